@@ -1,0 +1,24 @@
+"""Durable AI agents for Django."""
+
+from agentenkit.definitions.agents import Agent, Network
+from agentenkit.definitions.context import RunContext
+from agentenkit.definitions.outcomes import Ask, ToolResult, Wait
+from agentenkit.definitions.policy import Policy
+from agentenkit.definitions.tools import tool
+from agentenkit.errors import Refused, RunFailed, ToolError
+from agentenkit.upward import send_event
+
+__all__ = [
+    "Agent",
+    "Ask",
+    "Network",
+    "Policy",
+    "Refused",
+    "RunContext",
+    "RunFailed",
+    "ToolError",
+    "ToolResult",
+    "Wait",
+    "send_event",
+    "tool",
+]

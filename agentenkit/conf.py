@@ -1,0 +1,135 @@
+"""The `AGENTENKIT` setting, validated once and read as `config().max_prompt_chars`."""
+
+from decimal import Decimal
+from functools import cache
+from typing import Any, Literal, Self
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=str.upper, extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Prices(Section):
+    """Per million tokens, in `CURRENCY`."""
+
+    input: Decimal = Field(ge=0)
+    output: Decimal = Field(ge=0)
+    cached_input: Decimal | None = Field(default=None, ge=0)
+
+
+class ModelConfig(Section):
+    # "provider:name", "python:dotted.path" to a local model, or a local model itself.
+    model: Any
+    base_url: str | None = None
+    api_key: SecretStr | None = None
+    options: dict[str, Any] = {}
+    prices: Prices | None = None
+    context_tokens: PositiveInt | None = None
+    fallbacks: list[Any] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"MODEL": value}
+
+    @model_validator(mode="after")
+    def _names_a_model(self) -> Self:
+        if not (":" in self.model if isinstance(self.model, str) else hasattr(self.model, "complete")):
+            raise ValueError('MODEL must look like "provider:name"')
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.model if isinstance(self.model, str) else f"python:{type(self.model).__name__}"
+
+
+class Budget(Section):
+    per: Literal["run", "user", "scope", "agent", "site"]
+    period: Literal["day", "month"] = "day"
+    tokens: NonNegativeInt | None = None
+    cost: Decimal | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if self.tokens is None and self.cost is None:
+            raise ValueError("a budget needs TOKENS or COST")
+        return self
+
+
+class Config(Section):
+    models: dict[str, ModelConfig] = {}
+    policy: str = "agentenkit.Policy"
+    authenticate: str | None = None
+    # Other sites whose pages may call the JSON API and AG-UI, such as "https://app.example.com".
+    cors_origins: list[str] = []
+    # How many proxies in front of the site add to X-Forwarded-For.
+    proxies: NonNegativeInt = 0
+    site_url: str = ""
+
+    budgets: list[Budget] = []
+    currency: str = "USD"
+    budgeted_output_tokens: PositiveInt = 4096
+
+    max_prompt_chars: PositiveInt = 32_000
+    max_json_bytes: PositiveInt = 64 * KIB
+    max_json_depth: PositiveInt = 32
+    max_upload_bytes: PositiveInt = 10 * MIB
+    max_uploads: PositiveInt = 10
+    max_result_bytes: PositiveInt = MIB
+    max_result_chars_for_model: PositiveInt = 32_000
+    max_sends_per_minute: PositiveInt = 60
+    max_active_runs: PositiveInt = 20
+    max_queued_runs: PositiveInt = 1000
+    max_subagent_depth: PositiveInt = 3
+
+    lease_seconds: PositiveFloat = 10
+    stall_seconds: PositiveFloat = 90
+    retry_seconds: PositiveFloat = 0.5
+    worker_threads: PositiveInt = 256
+
+
+@cache
+def config() -> Config:
+    try:
+        return Config.model_validate(getattr(settings, "AGENTENKIT", {}))
+    except ValidationError as error:
+        raise ImproperlyConfigured(f"The AGENTENKIT setting is wrong. {describe(error)}") from None
+
+
+def describe(error: ValidationError) -> str:
+    """One line that names each wrong field and leaves its value out."""
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]])) for problem in error.errors()
+    )
+
+
+def is_embedded() -> bool:
+    """Whether the web process runs the worker, since no broker is configured."""
+    from celery import current_app
+
+    return not (getattr(settings, "CELERY_BROKER_URL", None) or current_app.conf.broker_url)
+
+
+@receiver(setting_changed)
+def _forget(*, setting: str, **kwargs: object) -> None:
+    if setting == "AGENTENKIT":
+        config.cache_clear()

@@ -1,0 +1,1 @@
+"""What app authors write: agents, networks, tools and the policy."""

@@ -1,0 +1,151 @@
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack
+
+from asgiref.sync import sync_to_async
+from pydantic import BaseModel
+
+from agentenkit import upward
+from agentenkit.definitions.context import RunContext, User
+from agentenkit.definitions.tools import Tool, Toolset
+
+if TYPE_CHECKING:
+    from django.db.models import Model
+
+    from agentenkit.llm.types import Reply, Request, Turn
+    from agentenkit.models import Event, Run, Thread
+
+# Every subclass that gives itself a name, and the last of each name. The system checks report any difference.
+declared: list[type["Agent"]] = []
+registry: dict[str, type["Agent"]] = {}
+
+
+class RunOptions(TypedDict, total=False):
+    user: User
+    thread: "Thread | None"
+    subject: "Model | None"
+    scope: str
+    state: BaseModel | Mapping[str, Any] | None
+    run_at: datetime | None
+    idempotency_key: str
+
+
+class Agent:
+    """Subclass it in an app's `agents.py`. Hooks run on a worker's thread, and may use the database."""
+
+    name: ClassVar[str] = ""
+    description: ClassVar[str] = ""
+    # "anyone", "users", "staff" or a permission. Left empty, only code starts the agent.
+    access: ClassVar[str] = ""
+    instructions: ClassVar[str] = ""
+    tools: ClassVar[Sequence["Tool | Toolset | type[Agent]"]] = ()
+    # An alias in MODELS. Left empty: the network's model, or else "default".
+    model: ClassVar[str] = ""
+    # What a client may choose: other aliases, and for each provider option its allowed values.
+    models: ClassVar[Sequence[str]] = ()
+    provider_options: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    state_model: ClassVar[type[BaseModel] | None] = None
+    shared: ClassVar[Sequence[str]] = ()
+    writable: ClassVar[Sequence[str]] = ()
+    output_model: ClassVar[type[BaseModel] | None] = None
+    subject_model: ClassVar["type[Model] | None"] = None
+    max_steps: ClassVar[int] = 25
+    # Left as None, answers stream unless `after_model` is overridden: it could not take back what was shown.
+    stream: ClassVar[bool | None] = None
+    # Who may attach files: "users", "anyone", or "" for nobody.
+    uploads: ClassVar[str] = "users"
+    # Dicts as in the BUDGETS setting. Left as None, an agent open to anyone gets a default one.
+    budgets: ClassVar[Sequence[Mapping[str, Any]] | None] = None
+    # Whether the model writes a thread's title. Otherwise it is the start of the first message.
+    model_titles: ClassVar[bool] = False
+    # A Celery queue. Left empty: the default one.
+    queue: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        if "output" in vars(cls):
+            cls.output_model = vars(cls)["output"]
+        if vars(cls).get("name"):
+            declared.append(cls)
+            registry[cls.name] = cls
+
+    def get_scope(self, user: User, subject: Any) -> str:
+        """The tenant of a new thread."""
+        return ""
+
+    def is_enabled(self, ctx: RunContext) -> bool:
+        """Whether it may run now, be routed to, or be offered as a subagent."""
+        return True
+
+    def get_instructions(self, ctx: RunContext) -> str:
+        return self.instructions
+
+    def get_tools(self, ctx: RunContext) -> Sequence["Tool | Toolset | type[Agent]"]:
+        return self.tools
+
+    def get_model(self, ctx: RunContext) -> str | Mapping[str, Any]:
+        """An alias, or a model dict with a tenant's key."""
+        return ctx.run.model if ctx.run.model and ctx.run.agent == self.name else self.model
+
+    def get_history(self, ctx: RunContext, turns: list["Turn"]) -> list["Turn"]:
+        """Filter what the model is sent. Keep each tool turn with the assistant turn before it."""
+        return turns
+
+    def before_model(self, ctx: RunContext, request: "Request") -> "Request | None":
+        """Change the request, return another, or raise `Refused` to fail the run."""
+        return None
+
+    def after_model(self, ctx: RunContext, reply: "Reply") -> "Reply | None":
+        """Change the reply, return another, or raise `Refused` to fail the run."""
+        return None
+
+    def around_step(self, ctx: RunContext) -> AbstractContextManager[object]:
+        """Entered around each model call's hooks and each tool call: set a tenant, language or time zone."""
+        return nullcontext()
+
+    def on_event(self, ctx: RunContext, event: "Event") -> None:
+        """Hears each event that the run's worker commits."""
+
+    def on_run_end(self, ctx: RunContext) -> None:
+        """Called once, however the run ended, in the process that ended it."""
+
+    @classmethod
+    def overrides(cls, hook: str) -> bool:
+        return getattr(cls, hook) is not getattr(Agent, hook)
+
+    @classmethod
+    def enqueue(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
+        """Store a run for a worker, or raise `Refused`. Inside a transaction, it starts with the commit."""
+        run: Run = upward.actions().enqueue(cls, prompt, **options)
+        return run
+
+    @classmethod
+    def run(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
+        """Run here and now until the run ends or waits. Raises `Refused` or `RunFailed`."""
+        run: Run = upward.inline().run(cls, prompt, **options)
+        return run
+
+    @classmethod
+    async def aenqueue(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
+        return await sync_to_async(cls.enqueue)(prompt, **options)
+
+    @classmethod
+    async def arun(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
+        run: Run = await upward.inline().arun(cls, prompt, **options)
+        return run
+
+
+class Network(Agent):
+    """Agents that take turns on one thread and share the network's state."""
+
+    agents: ClassVar[Sequence[type[Agent]]] = ()
+    max_turns: ClassVar[int] = 10
+    max_steps = 100
+
+    def route(self, ctx: RunContext) -> type[Agent] | None:
+        """The next agent, or None to end. Return `super().route(ctx)` to let a model choose."""
+        return ModelChooses
+
+
+class ModelChooses(Agent):
+    """Not an agent: what `Network.route` returns to leave the decision to a model."""

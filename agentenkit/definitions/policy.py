@@ -1,0 +1,57 @@
+from typing import TYPE_CHECKING, Any
+
+from django.apps import apps
+from django.db.models import QuerySet
+from django.utils.module_loading import import_string
+
+from agentenkit.conf import config
+from agentenkit.definitions.context import User
+
+if TYPE_CHECKING:
+    from agentenkit.definitions.agents import Agent
+    from agentenkit.models import Thread, ToolCall
+
+MODERATE = "agentenkit.moderate_thread"
+
+
+class Policy:
+    """Who may do what. Name a subclass in `AGENTENKIT["POLICY"]`. A visitor is an AnonymousUser with a `key`."""
+
+    def can_start(self, user: User, agent: type["Agent"], subject: Any) -> bool:
+        if agent.access == "anyone":
+            return True
+        if not (agent.access and user.is_authenticated and user.is_active):
+            return False
+        if agent.access == "staff":
+            return bool(user.is_staff)
+        return agent.access == "users" or bool(user.has_perm(agent.access))
+
+    def threads(self, user: User) -> QuerySet["Thread"]:
+        """The threads that a user may read."""
+        threads: QuerySet[Thread] = apps.get_model("agentenkit", "Thread").objects.all()
+        return threads.filter(user=user) if user.is_authenticated else threads.filter(visitor=user.key)
+
+    def can_write(self, user: User, thread: "Thread") -> bool:
+        """Whether a user who may read the thread may also send, stop, rename and delete."""
+        return thread.belongs_to(user)
+
+    def approvers(self, call: "ToolCall") -> QuerySet[Any]:
+        """Who may answer a waiting call. Where it needs a permission, the requester is taken out afterwards."""
+        from django.contrib import auth
+
+        users = auth.get_user_model()._default_manager
+        if call.for_owner:
+            return users.filter(pk=call.thread.user_id)
+        found = users.none()
+        for backend in auth.get_backends():
+            if hasattr(backend, "with_perm"):
+                found |= backend.with_perm(call.permission or MODERATE)
+        return found
+
+    def admit(self, user: User, agent: type["Agent"], scope: str) -> None:
+        """Raise `Refused("…", reason="…")` to keep a run from starting, whether a person or code asks."""
+
+
+def policy() -> Policy:
+    chosen: Policy = import_string(config().policy)()
+    return chosen

@@ -1,0 +1,134 @@
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any, Literal, Protocol, TypedDict, Unpack, overload, runtime_checkable
+
+from asgiref.sync import async_to_sync
+from pydantic import BaseModel, ValidationError
+
+from agentenkit import values
+from agentenkit.conf import describe
+from agentenkit.definitions import signatures
+from agentenkit.definitions.context import RunContext
+from agentenkit.definitions.outcomes import A_DAY
+from agentenkit.definitions.signatures import mistake
+from agentenkit.errors import Refused
+
+# What every provider accepts.
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+Approval = bool | str | Callable[..., bool | str | None]
+Guarantee = Literal["plain", "atomic", "idempotent"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tool:
+    name: str
+    description: str
+    schema: dict[str, Any]
+    function: Callable[..., Any]
+    # Validates the arguments. A subclass with a schema from elsewhere overrides `validate`.
+    parameters: type[BaseModel] | None = None
+    takes_context: bool = False
+    guarantee: Guarantee = "plain"
+    permission: str = ""
+    approval: Approval = False
+    approval_timeout: timedelta = A_DAY
+    timeout: float = 30
+    retries: int = 0
+    # Where a tool comes from when the code does not define it, such as "mcp". It may be gone at any step.
+    source: str = ""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The function's keyword arguments, or `Refused` with what is wrong in each."""
+        if self.parameters is None:
+            return arguments
+        try:
+            valid = self.parameters.model_validate_json(values.dumps(arguments))
+        except ValidationError as error:
+            fields: dict[str, list[str]] = {}
+            for problem in error.errors():
+                fields.setdefault(str(problem["loc"][0]) if problem["loc"] else "", []).append(problem["msg"])
+            raise Refused(describe(error), reason="invalid", fields=fields) from None
+        return {name.removeprefix("arg_"): value for name, value in valid}
+
+    def invoke(self, ctx: RunContext, arguments: dict[str, Any]) -> Any:
+        function = async_to_sync(self.function) if inspect.iscoroutinefunction(self.function) else self.function
+        keywords = self.validate(arguments)
+        return function(ctx, **keywords) if self.takes_context else function(**keywords)
+
+
+@runtime_checkable
+class Toolset(Protocol):
+    """Stands among an agent's `tools` for tools that are known only at run time."""
+
+    def list_tools(self, ctx: RunContext) -> Sequence[Tool]: ...
+
+
+class Options(TypedDict, total=False):
+    name: str
+    atomic: bool
+    idempotent: bool
+    permission: str
+    approval: Approval
+    approval_timeout: timedelta
+    timeout: float | timedelta
+    retries: int
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Unpack[Options]) -> Tool: ...
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
+    """Make a function a tool. Its signature and docstring are the schema."""
+    if function is None:
+        return partial(tool, **options)
+    name = options.get("name") or function.__name__
+    _refuse_mistakes(name, function, options)
+    parameters = signatures.parameters_of(function, name)
+    timeout = options.get("timeout", Tool.timeout)
+    return Tool(
+        name=name,
+        description=signatures.description_of(function),
+        schema=parameters.model_json_schema(),
+        function=function,
+        parameters=parameters,
+        takes_context=signatures.takes_context(function),
+        guarantee="atomic" if options.get("atomic") else "idempotent" if options.get("idempotent") else "plain",
+        permission=options.get("permission", ""),
+        approval=options.get("approval", False),
+        approval_timeout=options.get("approval_timeout", A_DAY),
+        timeout=timeout.total_seconds() if isinstance(timeout, timedelta) else timeout,
+        retries=options.get("retries", 0),
+    )
+
+
+def is_permission(value: object) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"\w+\.[^.]+", value) is not None
+
+
+def _refuse_mistakes(name: str, function: Callable[..., Any], options: Options) -> None:
+    approval = options.get("approval", False)
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise mistake(name, f"has no option {min(unknown)}", f"Choose from {', '.join(Options.__annotations__)}.")
+    if not NAME.fullmatch(name):
+        raise mistake(name, "has a name that providers refuse", "Use up to 64 ASCII letters, digits, _ and -.")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise mistake(name, "is a generator", "Return the result, and report along the way with ctx.progress().")
+    if options.get("atomic") and inspect.iscoroutinefunction(function):
+        raise mistake(name, "is both atomic and async", "Write it with `def`: Django's transactions are sync.")
+    if options.get("retries") and not (options.get("atomic") or options.get("idempotent")):
+        raise mistake(name, "has retries but may not run twice", "Declare it atomic=True or idempotent=True.")
+    if not (isinstance(approval, bool) or callable(approval) or is_permission(approval)):
+        raise mistake(name, f"has approval={approval!r}", 'Give True, a permission ("app.codename") or a function.')
+    if "permission" in options and not is_permission(options["permission"]):
+        raise mistake(name, f"has permission={options['permission']!r}", 'Write it as "app.codename".')
+    if not isinstance(options.get("approval_timeout", A_DAY), timedelta):
+        raise mistake(name, "has an approval_timeout that is no timedelta", "Write timedelta(hours=4).")

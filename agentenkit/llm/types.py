@@ -1,0 +1,105 @@
+"""What the engine says to a model and hears back, in no provider's terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from agentenkit.conf import ModelConfig
+from agentenkit.parts import Call, Reasoning, Text
+
+# Hears text as it arrives, on the event loop. The pieces add up to `text_of` and `reasoning_of` the reply.
+Listener = Callable[[Literal["text", "reasoning"], str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """An image or PDF, as its bytes or as a URL that only the provider may fetch."""
+
+    name: str
+    media_type: str
+    data: bytes = b""
+    url: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    id: str
+    name: str
+    text: str
+    failed: bool = False
+
+
+@dataclass(slots=True)
+class Turn:
+    """A user turn holds text and media; an assistant turn text, reasoning and calls; a tool turn their results."""
+
+    role: Literal["user", "assistant", "tool"]
+    parts: list[Text | Reasoning | Call | Media | Result]
+    # As in the `Reply` that an assistant turn came from.
+    provider: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Request:
+    model: ModelConfig
+    instructions: str
+    turns: list[Turn]
+    tools: list[ToolSpec] = field(default_factory=list)
+    # Laid over the model's OPTIONS.
+    options: dict[str, Any] = field(default_factory=dict)
+    # The answer's text must be JSON of this schema.
+    output_schema: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Input includes the cached tokens, and output the reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+@dataclass(slots=True)
+class Reply:
+    parts: list[Text | Reasoning | Call]
+    # None where the provider reported none.
+    usage: Usage | None = None
+    # The token limit cut it off.
+    truncated: bool = False
+    # JSON that the provider wants back with this message.
+    provider: dict[str, Any] = field(default_factory=dict)
+
+
+FailureCode = Literal[
+    "rate_limited", "unavailable", "timeout", "cut", "credentials", "quota", "rejected", "context_length", "content"
+]
+
+
+class ModelFailure(Exception):
+    """`detail` is for operators, and holds no key."""
+
+    def __init__(self, code: FailureCode, detail: str, *, retry_after: float | None = None) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.retry_after = retry_after
+
+    @property
+    def retryable(self) -> bool:
+        return self.code in ("rate_limited", "unavailable", "timeout", "cut")
+
+
+class LocalModel(Protocol):
+    """A model written in Python. It runs on the event loop, so it must not block."""
+
+    async def complete(self, request: Request, listener: Listener) -> Reply: ...

@@ -1,0 +1,50 @@
+"""The process's one background event loop: models stream on it, and the bus publishes from it."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextvars import Context
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def per_process(make: Callable[[], T]) -> Callable[[], T]:
+    """Make one value on first use, and a new one after a fork, which threads and sockets do not survive."""
+    made: list[T] = []
+    lock = threading.Lock()
+
+    def get() -> T:
+        if not made:
+            with lock:
+                if not made:
+                    made.append(make())
+        return made[0]
+
+    def forget() -> None:
+        nonlocal lock
+        lock = threading.Lock()
+        made.clear()
+
+    os.register_at_fork(after_in_child=forget)
+    return get
+
+
+def start_thread(name: str, target: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=target, name=f"agentenkit-{name}", daemon=True)
+    thread.start()
+    return thread
+
+
+@per_process
+def event_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    start_thread("loop", loop.run_forever)
+    return loop
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    """Run a coroutine on the loop, without the caller's context. Cancelling the future cancels it."""
+    return Context().run(asyncio.run_coroutine_threadsafe, coroutine, event_loop())

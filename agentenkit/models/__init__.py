@@ -1,0 +1,25 @@
+"""Rows and constraints. A row of a thread changes only through `transitions`."""
+
+from agentenkit.models.audit import AuditRecord
+from agentenkit.models.call import ToolCall
+from agentenkit.models.event import Event, SentEvent
+from agentenkit.models.message import Attachment, Message
+from agentenkit.models.operations import Counter, Pause, Worker
+from agentenkit.models.run import Run
+from agentenkit.models.step import Step
+from agentenkit.models.thread import Thread
+
+__all__ = [
+    "Attachment",
+    "AuditRecord",
+    "Counter",
+    "Event",
+    "Message",
+    "Pause",
+    "Run",
+    "SentEvent",
+    "Step",
+    "Thread",
+    "ToolCall",
+    "Worker",
+]

@@ -1,0 +1,37 @@
+from typing import Any
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+
+class AuditRecord(models.Model):
+    """Who did what. It has no foreign keys, so that its facts outlive the rows that they name."""
+
+    id = models.BigAutoField(primary_key=True)
+    # "requested", "approved", "rejected", "edited", "answered", "expired", "withdrawn", or an operator's action.
+    action = models.CharField(_("action"), max_length=30)
+    # Users' primary keys. No actor: the system, code, or a visitor.
+    actor = models.CharField(_("actor"), max_length=64, blank=True, db_index=True)
+    requester = models.CharField(_("requester"), max_length=64, blank=True, db_index=True)
+    # The name of a tool or an agent, or the id of a message.
+    target = models.CharField(_("target"), max_length=200, blank=True)
+    thread_id = models.UUIDField(_("thread"), null=True, db_index=True)
+    run_id = models.UUIDField(_("run"), null=True)
+    call_id = models.UUIDField(_("tool call"), null=True)
+    # Such as the arguments "before" and "after". The one field that erasure and redaction may blank.
+    content = models.JSONField(_("content"), default=dict)
+    created_at = models.DateTimeField(_("time"), default=timezone.now, db_index=True)
+
+    class Meta:
+        verbose_name = _("audit record")
+        verbose_name_plural = _("audit records")
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.target}"
+
+    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+        if not self._state.adding:
+            raise TypeError("An audit record never changes.")
+        super().save(**kwargs)

@@ -1,0 +1,70 @@
+import hashlib
+
+from django.db import models
+from django.utils import timezone
+
+from agentenkit.values import dumps
+
+
+def digest(*names: object) -> str:
+    """A key of fixed length for names of any length."""
+    return hashlib.sha256(dumps([str(name) for name in names]).encode(errors="surrogatepass")).hexdigest()
+
+
+class Event(models.Model):
+    """A thread's numbered record. It holds small facts, and refers to content."""
+
+    class Type(models.TextChoices):
+        STATE_CHANGE = "STATE_CHANGE"  # state, startedAt, endedAt, errorCode
+        RUN_REFUSED = "RUN_REFUSED"  # reason
+        STEP_STARTED = "STEP_STARTED"  # step, kind, agent, attempt
+        STEP_FINISHED = "STEP_FINISHED"  # step, kind, agent, status. An answer's step ends in its message.
+        MESSAGE_APPENDED = "MESSAGE_APPENDED"  # streamed, rewritten
+        TOOL_CALL = "TOOL_CALL"  # attempt
+        TOOL_PROGRESS = "TOOL_PROGRESS"
+        INPUT_REQUIRED = "INPUT_REQUIRED"  # reason
+        HITL_RESPONSE = "HITL_RESPONSE"  # approved
+        TOOL_CALL_RESULT = "TOOL_CALL_RESULT"
+        SHARED_STATE = "SHARED_STATE"
+        CUSTOM = "CUSTOM"  # name, value
+        THREAD_UPDATED = "THREAD_UPDATED"
+        # Messages were superseded or redacted: followers start again from a snapshot.
+        HISTORY_CHANGED = "HISTORY_CHANGED"
+
+    pk = models.CompositePrimaryKey("thread_id", "seq")
+    thread = models.ForeignKey("agentenkit.Thread", models.CASCADE, db_index=False, related_name="events")
+    seq = models.PositiveBigIntegerField()
+    type = models.CharField(max_length=20)
+    run_id = models.UUIDField(null=True)
+    message_id = models.UUIDField(null=True)
+    call_id = models.UUIDField(null=True)
+    data = models.JSONField(default=dict)
+    # Random, and the same for the events of one transition: after a lost connection it tells whether that committed.
+    stamp = models.BigIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return f"{self.seq} {self.type}"
+
+
+class SentEvent(models.Model):
+    """What `send_event` was given, kept until pruned so that a later `Wait` finds it."""
+
+    # The `digest` of its name and key.
+    key = models.CharField(primary_key=True, max_length=64)
+    name = models.CharField(max_length=200)
+    data = models.JSONField(null=True)
+    delivered = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ["view"]
+        indexes = [
+            models.Index(fields=["created_at"], condition=models.Q(delivered=False), name="agentenkit_undelivered")
+        ]
+
+    def __str__(self) -> str:
+        return self.name

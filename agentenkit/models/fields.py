@@ -1,0 +1,34 @@
+import json
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.db.models.functions import Now
+
+from agentenkit.values import dumps
+
+if TYPE_CHECKING:
+    AnyField = models.Field[Any, Any]
+else:
+    AnyField = models.Field
+
+
+class OrderedJSONField(AnyField):
+    """JSON kept as text, since PostgreSQL's jsonb reorders keys and a card must read the same after a reload."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else dumps(value)
+
+    def from_db_value(self, value: str | None, *args: object) -> Any:
+        return None if value is None else json.loads(value)
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj)
+
+
+def database_time(seconds: float = 0) -> Any:
+    """So many seconds from now by the database's clock, the only one that every process shares."""
+    return Now() + timedelta(seconds=seconds)

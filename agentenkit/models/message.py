@@ -1,0 +1,99 @@
+import uuid
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from agentenkit import parts as message_parts
+from agentenkit.parts import Part
+
+
+class Message(models.Model):
+    class Role(models.TextChoices):
+        USER = "user", _("User")
+        ASSISTANT = "assistant", _("Assistant")
+        # A person who answers in the agent's place.
+        OPERATOR = "operator", _("Operator")
+        # From the engine, to both the person and the model.
+        SYSTEM = "system", _("Note")
+
+    class Ending(models.TextChoices):
+        WHOLE = "", _("Whole")
+        STOPPED = "stopped", _("Stopped")
+        TRUNCATED = "truncated", _("Cut off at the token limit")
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    thread = models.ForeignKey("agentenkit.Thread", models.CASCADE, db_index=False, related_name="messages")
+    run = models.ForeignKey("agentenkit.Run", models.DO_NOTHING, null=True, db_constraint=False, related_name="messages")
+    # Set on a subagent's messages.
+    parent_call = models.ForeignKey(
+        "agentenkit.ToolCall", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    seq = models.PositiveBigIntegerField(default=0)
+    role = models.CharField(_("role"), max_length=10, choices=Role)
+    agent = models.CharField(_("agent"), max_length=100, blank=True)
+    sender = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    # "<owner key> <clientMessageId>": unique per sender, since a first send has no thread.
+    client_key = models.CharField(max_length=255, blank=True)
+
+    format = models.PositiveSmallIntegerField(default=message_parts.FORMAT)
+    parts = models.JSONField(default=list)
+    # The text parts again, for search.
+    text = models.TextField(_("text"), blank=True)
+    provider = models.JSONField(default=dict)
+
+    ending = models.CharField(max_length=10, choices=Ending, blank=True)
+    # An edit, retry or regeneration took it out of the conversation. Operators still see it.
+    superseded = models.BooleanField(_("superseded"), default=False)
+    redacted = models.BooleanField(_("redacted"), default=False)
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("message")
+        verbose_name_plural = _("messages")
+        default_permissions = ["view"]
+        constraints = [
+            models.UniqueConstraint(fields=["thread", "seq"], name="agentenkit_message_order"),
+            models.UniqueConstraint(
+                fields=["client_key"], condition=~models.Q(client_key=""), name="agentenkit_message_once"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.role} {self.id}"
+
+    @classmethod
+    def of(cls, content: Sequence[Part], **fields: Any) -> "Message":
+        return cls(parts=message_parts.dump(content), text=message_parts.text_of(content), **fields)
+
+    @cached_property
+    def content(self) -> list[Part]:
+        return message_parts.load(self.parts)
+
+    @property
+    def client_message_id(self) -> str:
+        return self.client_key.partition(" ")[2]
+
+
+def attachment_path(attachment: "Attachment", filename: str) -> str:
+    # No extension: should the host serve its media folder, a browser will not run what it finds there.
+    return f"agentenkit/{attachment.thread_id}/{uuid.uuid4().hex}"
+
+
+class Attachment(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    thread = models.ForeignKey("agentenkit.Thread", models.CASCADE, related_name="attachments")
+    file = models.FileField(upload_to=attachment_path, max_length=200)
+    name = models.CharField(max_length=255)
+    media_type = models.CharField(max_length=100)
+    size = models.PositiveIntegerField()
+
+    class Meta:
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,64 @@
+"""Rows about the site as a whole."""
+
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from agentenkit.conf import config
+from agentenkit.models.fields import database_time
+
+
+class Worker(models.Model):
+    """A worker process's heartbeat."""
+
+    name = models.CharField(_("name"), primary_key=True, max_length=200)
+    threads = models.PositiveIntegerField(_("threads"))
+    busy = models.PositiveIntegerField(_("busy"))
+    started_at = models.DateTimeField(_("started"), default=timezone.now)
+    # In database time.
+    seen_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def alive(cls) -> models.QuerySet["Worker"]:
+        return cls.objects.filter(seen_at__gt=database_time(-config().lease_seconds))
+
+
+class Pause(models.Model):
+    """An agent or a tool that operators have switched off for the whole site."""
+
+    class Kind(models.TextChoices):
+        AGENT = "agent", _("Agent")
+        TOOL = "tool", _("Tool")
+
+    id = models.BigAutoField(primary_key=True)
+    kind = models.CharField(_("kind"), max_length=10, choices=Kind)
+    name = models.CharField(_("name"), max_length=100)
+    created_at = models.DateTimeField(_("since"), default=timezone.now)
+
+    class Meta:
+        default_permissions = ["view"]
+        constraints = [models.UniqueConstraint(fields=["kind", "name"], name="agentenkit_pause_once")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+class Counter(models.Model):
+    """What has been used of one rate limit or budget. It outlives the threads that used it."""
+
+    key = models.CharField(primary_key=True, max_length=80)
+    used = models.BigIntegerField()
+    # In seconds since the epoch. After it, the count starts again.
+    expires = models.BigIntegerField(db_index=True)
+
+    class Meta:
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return self.key

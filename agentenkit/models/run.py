@@ -1,0 +1,143 @@
+import uuid
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from agentenkit import upward
+from agentenkit.definitions.agents import Agent, registry
+
+ACTIVE = ["QUEUED", "RUNNING", "WAITING_FOR_INPUT"]
+
+
+class Run(models.Model):
+    """An agent's work on one message: a root run, or a subagent's child run."""
+
+    class Status(models.TextChoices):
+        QUEUED = "QUEUED", _("Queued")
+        RUNNING = "RUNNING", _("Running")
+        WAITING = "WAITING_FOR_INPUT", _("Waiting")
+        COMPLETED = "COMPLETED", _("Completed")
+        CANCELLED = "CANCELLED", _("Stopped")
+        FAILED = "FAILED", _("Failed")
+
+    class Priority(models.IntegerChoices):
+        RECOVERED = 0
+        PERSON = 1
+        BACKGROUND = 2
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    thread = models.ForeignKey(
+        "agentenkit.Thread", models.CASCADE, db_index=False, related_name="runs", verbose_name=_("thread")
+    )
+    # The requester, in whose name tools run.
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="agent_runs",
+        verbose_name=_("user"),
+    )
+    # Whom limits and budgets count it against: "user:<pk>", "address:<ip>" for a visitor, or nobody.
+    account = models.CharField(max_length=100, blank=True)
+    agent = models.CharField(_("agent"), max_length=100)
+    status = models.CharField(_("state"), max_length=20, choices=Status, default=Status.QUEUED)
+
+    root = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="descendants"
+    )
+    parent_call = models.ForeignKey(
+        "agentenkit.ToolCall", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    depth = models.PositiveSmallIntegerField(default=0)
+    # The thread's number when it was queued, and when its turn began: a retry goes on with the same turn.
+    seq = models.PositiveBigIntegerField(default=0)
+    turn_seq = models.PositiveBigIntegerField(default=0)
+
+    # When a sweeper next looks at it, in database time. While it runs, this is the end of its lease.
+    next_wake_at = models.DateTimeField(null=True)
+    epoch = models.PositiveIntegerField(default=0)
+    worker = models.CharField(_("worker"), max_length=200, blank=True)
+    # Workers lost since the last step gained.
+    crashes = models.PositiveSmallIntegerField(default=0)
+    stop_requested = models.BooleanField(default=False)
+    background = models.BooleanField(_("background"), default=False)
+    queue = models.CharField(max_length=100, blank=True)
+    # A run for later keeps its "prompt" and "state" here, and takes no part in the thread until it is due.
+    scheduled = models.JSONField(null=True)
+    idempotency_key = models.CharField(max_length=64, blank=True)
+
+    max_steps = models.PositiveIntegerField(default=Agent.max_steps)
+    model = models.CharField(max_length=100, blank=True)
+    provider_options = models.JSONField(default=dict)
+    language = models.CharField(max_length=20, blank=True)
+    # Whatever else the client sent. Untrusted.
+    extra = models.JSONField(default=dict)
+    # The thread's state as its turn began, for edits to restore. A child run's own state.
+    state = models.JSONField(default=dict)
+
+    text = models.TextField(_("answer"), blank=True)
+    error = models.TextField(_("error"), blank=True)
+    error_code = models.CharField(_("error code"), max_length=100, blank=True)
+    # For operators only.
+    error_detail = models.TextField(_("error detail"), blank=True)
+
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    started_at = models.DateTimeField(_("started"), null=True)
+    ended_at = models.DateTimeField(_("ended"), null=True)
+
+    class Meta:
+        verbose_name = _("run")
+        verbose_name_plural = _("runs")
+        constraints = [
+            models.UniqueConstraint(
+                fields=["thread"],
+                condition=Q(status__in=ACTIVE, root=None, scheduled__isnull=True),
+                name="agentenkit_one_active_run",
+            ),
+            models.UniqueConstraint(
+                fields=["idempotency_key"], condition=~Q(idempotency_key=""), name="agentenkit_run_once"
+            ),
+            models.CheckConstraint(
+                condition=Q(ended_at__isnull=False) | Q(status__in=ACTIVE), name="agentenkit_run_end_is_dated"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["thread", "seq"], name="agentenkit_run_thread"),
+            models.Index(fields=["status", "background", "next_wake_at"], name="agentenkit_run_due"),
+            models.Index(fields=["account", "status"], name="agentenkit_run_account"),
+            models.Index(fields=["-created_at"], name="agentenkit_run_created"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.agent} {self.id}"
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def priority(self) -> "Run.Priority":
+        if self.crashes:
+            return self.Priority.RECOVERED
+        return self.Priority.BACKGROUND if self.background else self.Priority.PERSON
+
+    @property
+    def definition(self) -> type[Agent] | None:
+        return registry.get(self.agent)
+
+    @property
+    def output(self) -> Any:
+        """A completed run's answer as an instance of the agent's `output_model`; otherwise None."""
+        model = self.definition.output_model if self.definition else None
+        return model.model_validate_json(self.text) if model and self.status == self.Status.COMPLETED else None
+
+    def stop(self) -> bool:
+        """Stop it and its subagents. False if it had ended."""
+        stopped = bool(upward.actions().stop_run(self))
+        self.refresh_from_db()
+        return stopped

@@ -1,0 +1,122 @@
+import uuid
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from agentenkit import upward
+from agentenkit.definitions.agents import Agent, registry
+from agentenkit.definitions.context import User
+
+
+def subject_key(subject: models.Model | None) -> str:
+    return "" if subject is None else f"{subject._meta.label_lower}:{subject.pk}"
+
+
+def load_subject(key: str) -> Any:
+    """The instance that a key names, or None if there is no key or it is gone."""
+    if not key:
+        return None
+    label, _colon, pk = key.partition(":")
+    try:
+        return apps.get_model(label)._default_manager.filter(pk=pk).first()
+    except LookupError:
+        return None
+
+
+def owner_key(user: User) -> str:
+    """Names a user or a visitor in notices, counters and keys."""
+    return f"user:{user.pk}" if user.is_authenticated else f"visitor:{getattr(user, 'key', '')}"
+
+
+class Thread(models.Model):
+    """A conversation. Its row is the lock that orders everything in it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        db_index=False,
+        related_name="agent_threads",
+        verbose_name=_("user"),
+    )
+    # A random key in a visitor's session. With no user and no visitor, the thread is a background one.
+    visitor = models.CharField(_("visitor"), max_length=64, blank=True)
+    scope = models.CharField(_("scope"), max_length=200, blank=True)
+    subject = models.CharField(_("subject"), max_length=255, blank=True)
+    agent = models.CharField(_("agent"), max_length=100)
+    title = models.CharField(_("title"), max_length=200, blank=True)
+    state = models.JSONField(_("state"), default=dict, blank=True)
+    locked = models.BooleanField(_("locked"), default=False)
+
+    # The number of its last event.
+    seq = models.PositiveBigIntegerField(default=0)
+    # Its latest root run.
+    run = models.ForeignKey(
+        "agentenkit.Run", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    # The steps that stream now, by id, each with its "run", "agent" and "parent" call.
+    live = models.JSONField(default=dict)
+
+    # What the model is sent in place of the messages up to `summary_seq`.
+    summary = models.TextField(blank=True)
+    summary_seq = models.PositiveBigIntegerField(default=0)
+
+    # Sums over its steps, kept here so that a long thread opens as fast as a short one.
+    input_tokens = models.PositiveBigIntegerField(_("input tokens"), default=0)
+    cached_tokens = models.PositiveBigIntegerField(_("cached tokens"), default=0)
+    output_tokens = models.PositiveBigIntegerField(_("output tokens"), default=0)
+    cost_micros = models.PositiveBigIntegerField(default=0)
+    unpriced = models.BooleanField(_("unpriced"), default=False)
+    context_tokens = models.PositiveIntegerField(default=0)
+    context_limit = models.PositiveIntegerField(default=0)
+
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    updated_at = models.DateTimeField(_("updated"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("thread")
+        verbose_name_plural = _("threads")
+        permissions = [("read_transcript", "Can read transcripts"), ("moderate_thread", "Can moderate threads")]
+        indexes = [
+            models.Index(fields=["user", "-updated_at"], name="agentenkit_thread_user"),
+            models.Index(fields=["visitor"], condition=~models.Q(visitor=""), name="agentenkit_thread_visitor"),
+            models.Index(fields=["subject"], condition=~models.Q(subject=""), name="agentenkit_thread_subject"),
+            models.Index(fields=["-updated_at"], name="agentenkit_thread_updated"),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def status(self) -> str:
+        return self.run.status if self.run else "IDLE"
+
+    @property
+    def owner(self) -> str:
+        """As `owner_key` gives it; empty for a background thread."""
+        if self.user_id is not None:
+            return f"user:{self.user_id}"
+        return f"visitor:{self.visitor}" if self.visitor else ""
+
+    @property
+    def definition(self) -> type[Agent] | None:
+        return registry.get(self.agent)
+
+    @property
+    def shared_state(self) -> dict[str, Any]:
+        """The only part of the state that may leave the server."""
+        shared = self.definition.shared if self.definition else ()
+        return {name: self.state[name] for name in shared if name in self.state}
+
+    def belongs_to(self, user: User) -> bool:
+        return self.owner == owner_key(user)
+
+    def emit(self, name: str, value: Any = None, *, durable: bool = False) -> None:
+        """Send an event to the thread's pages and API clients, once any open transaction commits."""
+        upward.actions().emit(self, name, value, durable=durable)

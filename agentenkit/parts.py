@@ -1,0 +1,85 @@
+"""What a message is made of, and its stored form."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+# Stored with each message. Raise it, with a migration, when a part changes shape.
+FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+    # What the provider wants back unchanged, such as ids and signatures. Only llm/ reads it.
+    provider: dict[str, Any] = field(default_factory=dict)
+    type: Literal["text"] = "text"
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    text: str
+    provider: dict[str, Any] = field(default_factory=dict)
+    type: Literal["reasoning"] = "reasoning"
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A tool call as the model made it: the id is the provider's, and the arguments may not be JSON."""
+
+    id: str
+    name: str
+    arguments: str
+    provider: dict[str, Any] = field(default_factory=dict)
+    type: Literal["call"] = "call"
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """An `Attachment` row, or a URL that is handed to the provider and never fetched."""
+
+    name: str
+    media_type: str
+    attachment: str = ""
+    url: str = ""
+    type: Literal["file"] = "file"
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """A tool call that left the conversation in an edit, although it ran, or may have."""
+
+    call: str
+    name: str
+    arguments: str
+    certain: bool
+    type: Literal["effect"] = "effect"
+
+
+Part = Text | Reasoning | Call | File | Effect
+
+_stored: TypeAdapter[list[Part]] = TypeAdapter(list[Annotated[Part, Field(discriminator="type")]])
+
+
+def load(stored: list[dict[str, Any]]) -> list[Part]:
+    return _stored.validate_python(stored)
+
+
+def dump(parts: Iterable[Part]) -> list[dict[str, Any]]:
+    return [{name: getattr(part, name) for name in part.__slots__} for part in parts]
+
+
+def text_of(parts: Iterable[object]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))
+
+
+def reasoning_of(parts: Iterable[object]) -> str:
+    return "\n\n".join(part.text for part in parts if isinstance(part, Reasoning) and part.text)
+
+
+def streamed_reasoning_of(parts: Sequence[object]) -> str:
+    """Reasoning streams only until the answer starts, so one offset counts through both."""
+    return reasoning_of(takewhile(lambda part: not (isinstance(part, Text) and part.text), parts))

@@ -1,0 +1,66 @@
+"""Makes outside text and JSON fit to store, and holds them to the limits."""
+
+import json
+import math
+import re
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils.functional import Promise
+from django.utils.translation import gettext as _
+from pydantic_core import to_jsonable_python
+
+from agentenkit.conf import config
+from agentenkit.errors import Refused
+
+# PostgreSQL refuses NUL and lone surrogates.
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean_text(text: str) -> str:
+    """One character for one, so that offsets into streamed text hold."""
+    return UNSTORABLE.sub("\ufffd", text)
+
+
+def clean_json(value: Any, depth: int = 0) -> Any:
+    """Plain JSON values, from anything that pydantic can serialise."""
+    if isinstance(value, str | Promise):
+        return clean_text(str.__str__(value) if isinstance(value, str) else str(value))
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if not isinstance(value, dict | list | tuple | QuerySet):
+        return clean_json(to_jsonable_python(value), depth)
+    if depth >= config().max_json_depth:
+        raise too_deep()
+    if isinstance(value, dict):
+        return {clean_text(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
+    return [clean_json(item, depth + 1) for item in value]
+
+
+def bounded_json(value: Any, what: str) -> Any:
+    """`clean_json`, refused past `MAX_JSON_BYTES`. `what` names the value in the refusal."""
+    value = clean_json(value)
+    limit = config().max_json_bytes
+    if len(dumps(value).encode()) > limit:
+        message = _("%(what)s: larger than the limit of %(limit)s bytes.")
+        raise Refused(message % {"what": what, "limit": limit}, reason="too_large")
+    return value
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def loads(text: str | bytes) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise Refused(_("That is not valid JSON: %s") % error, reason="invalid") from None
+
+
+def too_deep() -> Refused:
+    return Refused(_("JSON may be nested %s levels deep at most.") % config().max_json_depth, reason="too_large")
