@@ -1,0 +1,12 @@
+"""Calls models. Importing this package is cheap: pydantic_ai and the providers' SDKs load on first use."""
+
+import os
+
+from agentenkit.llm.calling import complete, real_models_blocked, warm
+from agentenkit.llm.catalogue import problem_with
+from agentenkit.llm.prices import context_tokens, cost_micros
+
+__all__ = ["complete", "context_tokens", "cost_micros", "problem_with", "real_models_blocked", "warm"]
+
+# Otherwise pydantic_ai asks the network for its newest version.
+os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")

@@ -1,0 +1,81 @@
+"""Models that play a script in place of a provider."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from types import TracebackType
+from typing import Self
+
+from django.conf import settings
+
+from agentenkit import llm
+from agentenkit.llm.types import Listener, ModelFailure, Reply, Request
+from agentenkit.testing.steps import Step, play
+
+
+class FunctionModel:
+    """Answers every request with the step that `answer` returns. In a `with` block it stands in for every model."""
+
+    def __init__(self, answer: Callable[[Request], Step]) -> None:
+        self._answer = answer
+        self._installed = ExitStack()
+
+    async def complete(self, request: Request, listener: Listener) -> Reply:
+        return await play(self._answer, request, listener)
+
+    def __enter__(self) -> Self:
+        # Imported here, since a site may serve a FunctionModel and django.test is slow to load.
+        from django.test import override_settings
+
+        current = getattr(settings, "AGENTENKIT", {})
+        models = {
+            # Prices and limits stay, so that budgets behave as they do in production.
+            alias: {**(model if isinstance(model, dict) else {}), "MODEL": self, "FALLBACKS": []}
+            for alias, model in {"default": {}, **current.get("MODELS", {})}.items()
+        }
+        self._installed.enter_context(override_settings(AGENTENKIT={**current, "MODELS": models}))
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._installed.close()
+
+
+class ScriptedModel(FunctionModel):
+    """Answers each request with its next step. Leaving its `with` block checks that the script was followed."""
+
+    def __init__(self, *steps: Step) -> None:
+        super().__init__(self._next_step)
+        self.requests: list[Request] = []
+        self._unused = deque(steps)
+        self._expected = len(steps)
+
+    def _next_step(self, request: Request) -> Step:
+        # A copy, since the engine goes on adding to its turns.
+        self.requests.append(replace(request, turns=[replace(turn, parts=list(turn.parts)) for turn in request.turns]))
+        return self._unused.popleft() if self._unused else ModelFailure("rejected", self._mismatch())
+
+    def _mismatch(self) -> str:
+        return f"The script has {self._expected} step(s), and the model was called {len(self.requests)} time(s)."
+
+    def assert_finished(self) -> None:
+        if len(self.requests) != self._expected:
+            raise AssertionError(self._mismatch())
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        super().__exit__(kind, error, trace)
+        if error is None:
+            self.assert_finished()
+
+
+@contextmanager
+def block_real_models() -> Iterator[None]:
+    """Refuse every call to a provider, and fail on leaving if there was one."""
+    with llm.real_models_blocked() as asked_for:
+        yield
+    if asked_for:
+        raise AssertionError(f"Real models were called: {', '.join(asked_for)}.")
