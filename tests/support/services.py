@@ -1,0 +1,70 @@
+"""PostgreSQL and Redis from the machine's binaries, on free loopback ports. A restart keeps the port."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+import redis
+
+from tests.support.processes import Server, free_port, program
+
+
+def postgres_program(name):
+    # Debian keeps the server's programs off the PATH.
+    folders = [*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)), os.environ["PATH"]]
+    return program(name, package="postgresql", path=os.pathsep.join(folders))
+
+
+class Postgres(Server):
+    stop_signal = signal.SIGINT  # "fast" shutdown, which does not wait for clients
+
+    def __init__(self, directory):
+        initdb, postgres = postgres_program("initdb"), postgres_program("postgres")
+        # Not under `directory`, which only its owner may enter: PostgreSQL refuses to run as root.
+        self.data = tempfile.mkdtemp(prefix="agentenkit-postgres-")
+        options = {"cwd": self.data}
+        if os.geteuid() == 0:
+            shutil.chown(self.data, "nobody")
+            options["user"] = "nobody"
+        subprocess.run(
+            [initdb, "-D", self.data, "-U", "postgres", "--auth=trust", "--no-sync", "--no-locale", "-E", "UTF8"],
+            check=True,
+            stdout=subprocess.DEVNULL,
+            **options,
+        )
+        port = free_port()
+        command = [postgres, "-D", self.data, "-h", "127.0.0.1", "-p", port, "-k", "", "-F", "-N", 200]
+        super().__init__(command, directory / "postgres.log", port, **options)
+        self.url = f"postgres://postgres@127.0.0.1:{port}/postgres"
+
+    def is_ready(self):
+        try:
+            psycopg.connect(self.url).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.data)
+
+
+class Redis(Server):
+    """Saves nothing, so a restart also empties it."""
+
+    def __init__(self, directory):
+        port = free_port()
+        command = [program("redis-server", package="redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
+        super().__init__(command, directory / "redis.log", port, cwd=directory)
+        self.url = f"redis://127.0.0.1:{port}/0"
+
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
+    def flush(self):
+        with self.client() as client:
+            client.flushall()
