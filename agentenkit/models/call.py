@@ -118,6 +118,10 @@ class ToolCall(models.Model):
         return self.status == self.Status.WAITING and self.reason in FOR_PEOPLE
 
     @property
+    def overdue(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+    @property
     def for_owner(self) -> bool:
         """Whether the thread's user answers it, as against an approver or, in a background thread, an operator."""
         return not self.permission and bool(self.thread.owner)

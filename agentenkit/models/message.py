@@ -28,7 +28,9 @@ class Message(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     thread = models.ForeignKey("agentenkit.Thread", models.CASCADE, db_index=False, related_name="messages")
-    run = models.ForeignKey("agentenkit.Run", models.DO_NOTHING, null=True, db_constraint=False, related_name="messages")
+    run = models.ForeignKey(
+        "agentenkit.Run", models.DO_NOTHING, null=True, db_constraint=False, related_name="messages"
+    )
     # Set on a subagent's messages.
     parent_call = models.ForeignKey(
         "agentenkit.ToolCall", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"

@@ -1,0 +1,106 @@
+"""The questions that every interface asks, answered through the `Policy`."""
+
+import uuid
+from typing import Any
+
+from django.contrib.auth.models import AnonymousUser
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from agentenkit.definitions.agents import Agent, registry
+from agentenkit.definitions.context import User
+from agentenkit.definitions.policy import MODERATE, policy
+from agentenkit.errors import Refused
+from agentenkit.models import Thread, ToolCall
+from agentenkit.models.call import FOR_PEOPLE
+
+
+class Visitor(AnonymousUser):
+    """Someone who is not logged in, known by a key in their session, and limited by their address."""
+
+    def __init__(self, key: str = "", address: str = "") -> None:
+        self.key = key
+        self.address = address
+
+
+def not_found() -> Refused:
+    return Refused(_("This conversation does not exist, or is not yours to see."), reason="not_found")
+
+
+def forbidden() -> Refused:
+    return Refused(_("You are not allowed to do that."), reason="forbidden")
+
+
+def as_uuid(value: object) -> uuid.UUID:
+    """An id from outside. A malformed one names nothing, like any other unknown id."""
+    try:
+        return uuid.UUID(str(value))
+    except ValueError:
+        raise not_found() from None
+
+
+def threads(user: User) -> QuerySet[Thread]:
+    known = user.is_active if user.is_authenticated else getattr(user, "key", "")
+    return policy().threads(user) if known else Thread.objects.none()
+
+
+def find_thread(user: User, thread_id: object) -> Thread | None:
+    found = threads(user).filter(pk=as_uuid(thread_id)).select_related("run").defer("summary").order_by()
+    return next(iter(found), None)
+
+
+def readable_thread(user: User, thread_id: object) -> Thread:
+    if thread := find_thread(user, thread_id):
+        return thread
+    raise not_found()
+
+
+def writable_thread(user: User, thread_id: object) -> Thread:
+    thread = readable_thread(user, thread_id)
+    if not can_write(user, thread):
+        raise forbidden()
+    return thread
+
+
+def can_write(user: User, thread: Thread) -> bool:
+    return policy().can_write(user, thread)
+
+
+def can_start(user: User, agent: type[Agent], subject: Any = None) -> bool:
+    return policy().can_start(user, agent, subject)
+
+
+def agents(user: User, subject: Any = None) -> list[type[Agent]]:
+    return [agent for agent in registry.values() if can_start(user, agent, subject)]
+
+
+def can_upload(user: User, agent: type[Agent]) -> bool:
+    return agent.uploads == "anyone" or (agent.uploads == "users" and user.is_authenticated)
+
+
+def is_operator(user: User) -> bool:
+    return bool(user.is_authenticated and user.has_perm(MODERATE))
+
+
+def approvers(call: ToolCall) -> QuerySet[Any]:
+    """Whatever the policy says, nobody gives a permission's approval to their own request."""
+    found = policy().approvers(call)
+    return found.exclude(pk=call.run.user_id) if call.permission and call.run.user_id is not None else found
+
+
+def can_respond(user: User, call: ToolCall) -> bool:
+    if not user.is_authenticated:
+        return call.for_owner and call.thread.belongs_to(user) and can_write(user, call.thread)
+    if call.for_owner and call.thread.belongs_to(user) and not can_write(user, call.thread):
+        return False
+    return bool(user.is_active) and approvers(call).filter(pk=user.pk).exists()
+
+
+def inbox_candidates(user: User) -> QuerySet[ToolCall]:
+    """The waiting calls that may be this user's to answer as an approver, oldest first. Ask `can_respond` of each."""
+    waiting = ToolCall.objects.filter(status=ToolCall.Status.WAITING, reason__in=FOR_PEOPLE)
+    needed = waiting.exclude(permission="").order_by().values_list("permission", flat=True).distinct()
+    found = waiting.filter(permission__in=[name for name in needed if user.has_perm(name)]).exclude(run__user=user)
+    if is_operator(user):
+        found |= waiting.filter(permission="", thread__user=None, thread__visitor="")
+    return found.select_related("thread", "run", "run__user").order_by("created_at", "pk")

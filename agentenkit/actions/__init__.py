@@ -1,0 +1,32 @@
+"""What a person, an operator or the host's code may do, with its checks. Each raises `Refused` or does all of it."""
+
+from agentenkit.actions.attachments import Upload, open_attachment
+from agentenkit.actions.control import regenerate, retry, stop, stop_run
+from agentenkit.actions.events import emit, send_event
+from agentenkit.actions.responding import question_form, respond, tool_of
+from agentenkit.actions.sending import send
+from agentenkit.actions.starting import enqueue
+from agentenkit.actions.state import set_state
+from agentenkit.actions.threads import adopt_threads, delete_thread, latest_thread, list_threads, rename_thread
+
+__all__ = [
+    "Upload",
+    "adopt_threads",
+    "delete_thread",
+    "emit",
+    "enqueue",
+    "latest_thread",
+    "list_threads",
+    "open_attachment",
+    "question_form",
+    "regenerate",
+    "rename_thread",
+    "respond",
+    "retry",
+    "send",
+    "send_event",
+    "set_state",
+    "stop",
+    "stop_run",
+    "tool_of",
+]

@@ -1,0 +1,102 @@
+"""Files that people attach. What a file is follows from its bytes, never from its name or its sender's word."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.core.files.base import ContentFile
+from django.utils.translation import gettext as _
+
+from agentenkit import access
+from agentenkit.conf import config
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.models import Attachment, Thread
+from agentenkit.parts import File
+from agentenkit.values import clean_text
+
+# What every provider takes.
+SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
+    "application/pdf": re.compile(rb"%PDF-"),
+}
+TEXT = "text/plain"
+WEB_URL = re.compile(r"https?://[^\s\x00-\x1f]{1,4000}")
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file's bytes, or a `url` with its `media_type`, which is handed to the provider and never fetched."""
+
+    name: str
+    data: bytes = b""
+    url: str = ""
+    media_type: str = ""
+
+
+def check_size(name: str, size: int) -> None:
+    if size > (limit := config().max_upload_bytes):
+        message = _("“%(name)s” is larger than the limit of %(limit)s bytes.")
+        raise Refused(message % {"name": name, "limit": limit}, reason="too_large")
+
+
+@contextmanager
+def stored(thread: Thread, uploads: Sequence[Upload]) -> Iterator[tuple[list[File], list[Attachment]]]:
+    """Put files in storage, for the block to save their rows. If it fails they are taken out again."""
+    if len(uploads) > config().max_uploads:
+        raise Refused(_("A message may have %s files at most.") % config().max_uploads, reason="too_large")
+    checked = [(upload, name := clean_text(upload.name)[-255:], _media_type(upload, name)) for upload in uploads]
+    parts, rows = [], []
+    try:
+        for upload, name, media_type in checked:
+            if upload.url:
+                parts.append(File(name, media_type, url=clean_text(upload.url)))
+                continue
+            row = Attachment(thread_id=thread.pk, name=name, media_type=media_type, size=len(upload.data))
+            row.file.save("upload", ContentFile(upload.data), save=False)
+            rows.append(row)
+            parts.append(File(name, media_type, attachment=str(row.pk)))
+        yield parts, rows
+    except BaseException:
+        for row in rows:
+            row.file.delete(save=False)
+        raise
+
+
+def _media_type(upload: Upload, name: str) -> str:
+    if upload.url:
+        if upload.media_type not in SIGNATURES or not WEB_URL.fullmatch(upload.url):
+            message = _("A linked file needs an http(s) address and one of these types: %s.")
+            raise Refused(message % ", ".join(SIGNATURES), reason="invalid")
+        return upload.media_type
+    check_size(name, len(upload.data))
+    if not upload.data:
+        raise Refused(_("“%s” is empty.") % name, reason="invalid")
+    for media_type, signature in SIGNATURES.items():
+        if signature.match(upload.data):
+            return media_type
+    try:
+        text = upload.data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\x00"
+    if "\x00" in text:
+        message = _("“%s” is not a PNG, JPEG, GIF, WebP, PDF or UTF-8 text file. If it is text, save it as UTF-8.")
+        raise Refused(message % name, reason="invalid")
+    if len(text) > (limit := config().max_text_file_chars):
+        message = _("“%(name)s” is longer than the limit of %(limit)s characters.")
+        raise Refused(message % {"name": name, "limit": limit}, reason="too_large")
+    return TEXT
+
+
+def open_attachment(user: User, attachment_id: object) -> Attachment:
+    """For those who may see its thread, and operators who may read transcripts."""
+    attachment = Attachment.objects.filter(pk=access.as_uuid(attachment_id)).first()
+    if attachment is None:
+        raise access.not_found()
+    if not user.has_perm("agentenkit.read_transcript"):
+        access.readable_thread(user, attachment.thread_id)
+    return attachment

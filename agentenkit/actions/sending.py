@@ -1,0 +1,141 @@
+"""A person sends a message, or edits an earlier one."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import IntegrityError
+from django.utils.translation import gettext as _
+
+from agentenkit import access, values
+from agentenkit.actions import admission, attachments
+from agentenkit.actions.attachments import Upload
+from agentenkit.definitions.agents import Agent, registry
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.models import Message, Run, Thread
+from agentenkit.models.thread import owner_key
+from agentenkit.parts import File, Part, Text
+from agentenkit.transitions import runs, threads
+from agentenkit.transitions.change import Change, changing, creating
+
+CLIENT_ID_CHARS = 150
+
+
+def send(
+    user: User,
+    prompt: str,
+    *,
+    agent: str = "",
+    subject: Any = None,
+    thread_id: object = None,
+    create: bool = False,
+    client_message_id: str = "",
+    edit_message_id: object = None,
+    uploads: Sequence[Upload] = (),
+    run_id: uuid.UUID | None = None,
+    max_steps: int | None = None,
+    model: str = "",
+    provider_options: Mapping[str, Any] | None = None,
+    extra: Mapping[str, Any] | None = None,
+) -> Run:
+    """Queue a run for a message. The same `client_message_id` again gives the first run, and adds nothing.
+
+    With no `thread_id` it starts a thread, with `agent` and about `subject`. With `create`, it starts one of that
+    id if there is none, so that a client can choose the id and follow the thread from before it exists.
+    """
+    prompt = admission.checked_text(prompt, required=not uploads)
+    if len(client_message_id) > CLIENT_ID_CHARS:
+        raise Refused(_("A message's id may have %s characters at most.") % CLIENT_ID_CHARS, reason="invalid")
+    client_key = client_message_id and f"{owner_key(user)} {values.clean_text(client_message_id)}"
+    try:
+        thread, definition = _thread_for(user, agent, subject, thread_id, create)
+        options = values.bounded_json(dict(provider_options or {}), _("The provider options"))
+        admission.check_choices(definition, model, options)
+        if uploads and not access.can_upload(user, definition):
+            raise Refused(_("You cannot attach files here."), reason="forbidden")
+        run = admission.new_run(
+            definition,
+            thread,
+            user,
+            id=run_id or uuid.uuid4(),
+            max_steps=min(definition.max_steps, max_steps or definition.max_steps),
+            model=model,
+            provider_options=options,
+            extra=values.bounded_json(dict(extra or {}), _("The extra fields")),
+        )
+        admission.check_site(definition, run, user)
+        admission.check_queue()
+        return _store(run, prompt, uploads, client_key, edit_message_id)
+    except (Refused, IntegrityError) as error:
+        # A repeat is rare, and always ends here: in a busy thread, a limit, or the message's unique key.
+        if first := _first_run(user, client_key):
+            return first
+        if isinstance(error, Refused):
+            raise
+        if run_id and Run.objects.filter(pk=run_id).exists():
+            raise Refused(_("That run id is taken."), reason="conflict") from None
+        raise Refused(_("The assistant is still working on the last message."), reason="active_run") from None
+
+
+def _first_run(user: User, client_key: str) -> Run | None:
+    if not client_key:
+        return None
+    sent = Message.objects.filter(client_key=client_key).exclude(client_key="").select_related("run").first()
+    return sent.run if sent and access.find_thread(user, sent.thread_id) else None
+
+
+def _thread_for(user: User, name: str, subject: Any, thread_id: object, create: bool) -> tuple[Thread, type[Agent]]:
+    if thread_id and not (create and not Thread.objects.filter(pk=access.as_uuid(thread_id)).exists()):
+        thread = access.writable_thread(user, thread_id)
+        if name and name != thread.agent:
+            raise Refused(_("This conversation is with another assistant."), reason="invalid")
+        return thread, admission.agent_to_go_on(user, thread)
+    agent = _agent_for(user, name, subject)
+    thread = admission.new_thread(agent, user, subject, id=access.as_uuid(thread_id) if thread_id else uuid.uuid4())
+    if not thread.owner:
+        raise access.forbidden()
+    return thread, agent
+
+
+def _agent_for(user: User, name: str, subject: Any) -> type[Agent]:
+    if name and name not in registry:
+        raise Refused(_("There is no assistant of that name."), reason="invalid")
+    named = [registry[name]] if name else registry.values()
+    found = [agent for agent in named if access.can_start(user, agent, subject)]
+    if not found:
+        raise access.forbidden()
+    if len(found) > 1:
+        raise Refused(_("Say which assistant: %s.") % ", ".join(agent.name for agent in found), reason="invalid")
+    return found[0]
+
+
+def _store(run: Run, prompt: str, uploads: Sequence[Upload], client_key: str, edit_message_id: object) -> Run:
+    thread = run.thread
+    if thread._state.adding:
+        thread.title = threads.title_from(prompt.strip() or values.clean_text(uploads[0].name))
+    with (
+        attachments.stored(thread, uploads) as (files, rows),
+        creating(thread) if thread._state.adding else changing(thread.pk) as change,
+    ):
+        runs.refuse_if_busy(change)
+        admission.count_send(change, run)
+        if edit_message_id:
+            files = _take_back(change, run, edit_message_id) + files
+        for row in rows:
+            change.add(row)
+        content: list[Part] = [Text(prompt), *files]
+        return runs.queue(
+            change, run, Message.of(content, role=Message.Role.USER, sender=run.user, client_key=client_key)
+        )
+
+
+def _take_back(change: Change, run: Run, message_id: object) -> list[File]:
+    """Rewind to before one of the sender's own messages. Gives its files, which the edit keeps."""
+    try:
+        own = Message.objects.filter(thread=change.thread, role=Message.Role.USER, parent_call=None, sender=run.user)
+        message = own.get(pk=access.as_uuid(message_id), superseded=False, redacted=False)
+    except (Message.DoesNotExist, Refused):
+        raise Refused(_("That is not a message of yours in this conversation."), reason="invalid") from None
+    threads.rewind(change, message.seq, message.run.state if message.run else change.thread.state)
+    return [part for part in message.content if isinstance(part, File)]

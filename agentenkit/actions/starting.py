@@ -1,0 +1,57 @@
+"""The host's code starts a run. It needs no access, and no person's limits apply."""
+
+from typing import Unpack
+
+from django.db import IntegrityError
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agentenkit.actions import admission
+from agentenkit.context.run_context import dump_state, state_for
+from agentenkit.definitions.agents import Agent, RunOptions, registry
+from agentenkit.errors import Refused
+from agentenkit.models import Message, Run
+from agentenkit.models.event import digest
+from agentenkit.parts import Text
+from agentenkit.transitions import runs, threads
+from agentenkit.transitions.change import changing, creating
+
+
+def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
+    if unknown := options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"A run has no option {min(unknown)!r}. Choose from {', '.join(RunOptions.__annotations__)}.")
+    if not agent.name or registry.get(agent.name) is not agent:
+        raise TypeError(f"{agent.__name__} needs a `name` of its own before it can run.")
+    prompt = admission.checked_text(prompt)
+    user, given, run_at = options.get("user"), options.get("state"), options.get("run_at")
+    thread = options.get("thread") or admission.new_thread(
+        agent, user, options.get("subject"), options.get("scope"), given, title=threads.title_from(prompt)
+    )
+    if thread.agent != agent.name:
+        raise Refused(_("This conversation is with another assistant."), reason="invalid")
+    key = options.get("idempotency_key") or ""
+    key = key and digest(agent.name, thread.scope, key)
+    if first := _first_run(key):
+        return first
+    run = admission.new_run(agent, thread, user, background=True, idempotency_key=key)
+    admission.check_site(agent, run, user)
+    try:
+        with creating(thread) if thread._state.adding else changing(thread.pk) as change:
+            state = state_for(agent, change.thread.state, given)
+            if run_at and run_at.timestamp() > timezone.now().timestamp():
+                changed = {name: state[name] for name in dump_state(given or {}) if name in state}
+                runs.schedule(change, run, prompt, changed, run_at)
+            else:
+                runs.refuse_if_busy(change)
+                admission.check_unlocked(change.thread)
+                threads.set_state(change, state)
+                runs.queue(change, run, Message.of([Text(prompt)], role=Message.Role.USER, sender=run.user))
+    except (Refused, IntegrityError):
+        if first := _first_run(key):
+            return first
+        raise
+    return run
+
+
+def _first_run(key: str) -> Run | None:
+    return Run.objects.filter(idempotency_key=key).exclude(idempotency_key="").first() if key else None

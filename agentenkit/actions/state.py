@@ -1,0 +1,53 @@
+"""A client changes the state that an agent lets it write."""
+
+from copy import deepcopy
+from typing import Any
+
+import jsonpatch
+from django.utils.translation import gettext as _
+
+from agentenkit import access, values
+from agentenkit.actions import admission
+from agentenkit.context.run_context import state_for
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.models import Run
+from agentenkit.transitions import threads
+from agentenkit.transitions.change import changing
+
+
+def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = None) -> dict[str, Any]:
+    """Replace the fields in `value`, or apply an RFC 6902 `patch` to the shared state. Gives the shared state."""
+    thread = access.writable_thread(user, thread_id)
+    agent = admission.agent_of(thread)
+    if not ((isinstance(value, dict) and patch is None) or (isinstance(patch, list) and value is None)):
+        raise Refused(_("Give either a value, which is an object, or a patch, which is a list."), reason="invalid")
+    value, patch = values.bounded_json([value, patch], _("The state"))
+    with changing(thread.pk) as change:
+        thread = change.thread
+        admission.check_unlocked(thread)
+        if thread.status in (Run.Status.QUEUED, Run.Status.RUNNING):
+            raise Refused(_("The state cannot be changed while the assistant is working."), reason="active_run")
+        shared = thread.shared_state
+        wanted = shared | value if patch is None else _patched(shared, patch)
+        changed = {name for name in shared.keys() | wanted.keys() if shared.get(name, ...) != wanted.get(name, ...)}
+        if refused := changed - set(agent.writable):
+            raise Refused(_("These fields cannot be changed: %s.") % ", ".join(sorted(refused)), reason="invalid")
+        kept = {name: field for name, field in thread.state.items() if name not in changed}
+        threads.set_state(change, state_for(agent, kept, {name: wanted[name] for name in changed & wanted.keys()}))
+    return thread.shared_state
+
+
+def _patched(shared: dict[str, Any], patch: list[Any]) -> dict[str, Any]:
+    state: Any = deepcopy(shared)
+    for operation in patch:
+        try:
+            state = jsonpatch.apply_patch(state, [operation], in_place=True)
+        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError) as error:
+            raise Refused(_("The patch does not apply: %s") % str(error)[:200], reason="invalid") from None
+        # Each copy can double the state.
+        if operation["op"] == "copy":
+            state = values.bounded_json(state, _("The state"))
+    if not isinstance(state, dict):
+        raise Refused(_("The state must stay an object."), reason="invalid")
+    return state

@@ -1,0 +1,89 @@
+"""A person's list of threads."""
+
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q
+from django.utils.translation import gettext as _
+
+from agentenkit import access
+from agentenkit.actions import admission
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.models import Message, Run, Thread
+from agentenkit.models.run import ACTIVE
+from agentenkit.models.thread import subject_key
+from agentenkit.transitions import endings, threads
+from agentenkit.transitions.change import changing
+from agentenkit.values import clean_text
+
+PAGE_THREADS = 30
+TITLE_CHARS = 200
+
+
+def list_threads(
+    user: User, *, agent: str = "", subject: Any = None, search: str = "", after: str = ""
+) -> tuple[list[Thread], str | None]:
+    """A page of threads, the last changed first, and what to pass as `after` for the next."""
+    found = access.threads(user).select_related("run").defer("summary", "state").order_by("-updated_at", "-pk")
+    if agent:
+        found = found.filter(agent=clean_text(agent))
+    if subject is not None:
+        found = found.filter(subject=subject_key(subject))
+    if search := clean_text(search.strip()[:TITLE_CHARS]):
+        said = Message.objects.filter(thread=OuterRef("pk"), superseded=False, text__icontains=search)
+        found = found.filter(Q(title__icontains=search) | Exists(said))
+    if after:
+        when, _bar, pk = after.replace(" ", "+").partition("_")
+        try:
+            updated_at, last = datetime.fromisoformat(when), access.as_uuid(pk)
+            found = found.filter(Q(updated_at__lt=updated_at) | Q(updated_at=updated_at, pk__lt=last))
+        except (ValueError, Refused):
+            raise Refused(_("That is not a page of this list."), reason="invalid") from None
+    page = list(found[: PAGE_THREADS + 1])
+    if len(page) <= PAGE_THREADS:
+        return page, None
+    return page[:-1], f"{page[-2].updated_at.isoformat()}_{page[-2].pk}"
+
+
+def latest_thread(user: User, agent: str, subject: Any) -> Thread | None:
+    """The user's own, not one that they may merely read."""
+    whose = Q(user=user) if user.is_authenticated else Q(visitor=user.key)
+    found = access.threads(user).filter(whose, agent=agent, subject=subject_key(subject))
+    return found.order_by("-updated_at").first()
+
+
+def rename_thread(user: User, thread_id: object, title: str) -> None:
+    thread = access.writable_thread(user, thread_id)
+    title = clean_text(" ".join(title.split()))
+    if not 0 < len(title) <= TITLE_CHARS:
+        raise Refused(_("A title must have 1 to %s characters.") % TITLE_CHARS, reason="invalid")
+    with changing(thread.pk) as change:
+        admission.check_unlocked(change.thread)
+        threads.update(change, title=title)
+
+
+def delete_thread(user: User, thread_id: object) -> None:
+    thread = access.writable_thread(user, thread_id)
+    admission.check_unlocked(thread)
+    remove_thread(thread)
+
+
+def remove_thread(thread: Thread) -> None:
+    """Stop what runs, so that budgets get back what it reserved, then delete everything. It checks no access."""
+    with changing(thread.pk) as change:
+        for run_id in (
+            Run.objects.filter(thread=thread, status__in=ACTIVE).order_by("depth").values_list("pk", flat=True)
+        ):
+            if (run := Run.objects.get(pk=run_id)).active:
+                endings.cancel(change, run)
+        change.delete_thread()
+
+
+def adopt_threads(visitor_key: str, user: User) -> None:
+    """A visitor who logs in keeps their threads, and is from now on the requester of what is open in them."""
+    for thread_id in Thread.objects.filter(visitor=visitor_key).exclude(visitor="").values_list("pk", flat=True):
+        with changing(thread_id) as change:
+            threads.update(change, user=user, visitor="")
+            Run.objects.filter(thread=thread_id, user=None, account__startswith="address:").update(user=user)
+            Message.objects.filter(thread=thread_id, role=Message.Role.USER, sender=None).update(sender=user)

@@ -1,0 +1,173 @@
+"""Carries hints from every process to the web processes. Any of them may be lost: followers repair from the database.
+
+Everything that a process has to say goes out in one channel-layer message per tick, to one group.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any, Literal, NamedTuple
+
+from channels.layers import InMemoryChannelLayer, get_channel_layer
+
+from agentenkit.loop import event_loop, per_process
+
+logger = logging.getLogger(__name__)
+
+GROUP = "agentenkit"
+TICK = 0.1
+SEND_TIMEOUT = 2
+REJOIN_SECONDS = 3
+
+
+class Notice(NamedTuple):
+    """A thread changed. `listed`: in a way that its owner's list shows. `inbox`: in what waits for an approver."""
+
+    thread: str
+    seq: int
+    owner: str
+    listed: bool = False
+    inbox: bool = False
+
+
+class Piece(NamedTuple):
+    """Streamed text. `seq` is its step's, and `offset` counts the step's reasoning and then its answer."""
+
+    thread: str
+    step: str
+    seq: int
+    kind: Literal["text", "reasoning"]
+    offset: int
+    text: str
+
+
+class Live(NamedTuple):
+    """A custom event that is not stored. `value` is JSON."""
+
+    thread: str
+    name: str
+    value: str
+
+
+class Recheck(NamedTuple):
+    """Someone logged out or was changed, so their connections must check their access."""
+
+    owner: str
+
+
+Item = Notice | Piece | Live | Recheck
+KINDS: list[Any] = [Notice, Piece, Live, Recheck]
+
+_local_listeners: set[Callable[[list[Item]], object]] = set()
+
+
+def shared_layer() -> Any:
+    """The channel layer, if it reaches other processes."""
+    layer = get_channel_layer()
+    return None if isinstance(layer, InMemoryChannelLayer) else layer
+
+
+class Publisher:
+    """Lives on the event loop."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[object, Item] = {}
+        self.urgent = asyncio.Event()
+        self.task: asyncio.Task[None] | None = None
+        self.failing = False
+
+    def add(self, item: Item, now: bool) -> None:
+        key: object
+        if isinstance(item, Piece):
+            key = (item.step, item.kind)
+            if isinstance(earlier := self.waiting.get(key), Piece):
+                item = Piece(*earlier[:-1], earlier.text + item.text)
+        elif isinstance(item, Notice):
+            key = item.thread
+            if isinstance(earlier := self.waiting.get(key), Notice):
+                seq = max(item.seq, earlier.seq)
+                item = Notice(key, seq, item.owner, item.listed or earlier.listed, item.inbox or earlier.inbox)
+        else:
+            key = object()
+        self.waiting[key] = item
+        if now:
+            self.urgent.set()
+        if self.task is None:
+            self.task = asyncio.create_task(self.drain())
+
+    async def drain(self) -> None:
+        while self.waiting:
+            timer = asyncio.get_running_loop().call_later(TICK, self.urgent.set)
+            await self.urgent.wait()
+            timer.cancel()
+            self.urgent.clear()
+            items, self.waiting = list(self.waiting.values()), {}
+            try:
+                await self.send(items)
+            except Exception:
+                if not self.failing:
+                    logger.exception("The channel layer is away. Pages follow from the database until it is back.")
+                self.failing = True
+            else:
+                self.failing = False
+        self.task = None
+
+    async def send(self, items: list[Item]) -> None:
+        if layer := shared_layer():
+            packed = [[KINDS.index(type(item)), *item] for item in items]
+            async with asyncio.timeout(SEND_TIMEOUT):
+                await layer.group_send(GROUP, {"type": "agentenkit.items", "items": packed})
+        else:
+            for listener in list(_local_listeners):
+                listener(items)
+
+
+publisher = per_process(Publisher)
+
+
+def post(item: Item, *, now: bool = True) -> None:
+    """Publish from any thread, without blocking: at once, or with the next tick."""
+    event_loop().call_soon_threadsafe(publisher().add, item, now, context=Context())
+
+
+async def listen(hear: Callable[[list[Item]], None], joined: Callable[[], None]) -> None:
+    """Call `hear`, on the caller's loop, with everything published from `joined` until cancelled."""
+    if layer := shared_layer():
+        while True:
+            try:
+                await _listen_on(layer, hear, joined)
+            except* Exception as errors:
+                logger.warning("The channel layer is away: %r", errors.exceptions[0])
+            joined()
+            await asyncio.sleep(1)
+
+    loop = asyncio.get_running_loop()
+
+    def relay(items: list[Item]) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(hear, items)
+
+    _local_listeners.add(relay)
+    try:
+        joined()
+        await asyncio.Future()
+    finally:
+        _local_listeners.discard(relay)
+
+
+async def _listen_on(layer: Any, hear: Callable[[list[Item]], None], joined: Callable[[], None]) -> None:
+    channel = await layer.new_channel()
+
+    async def stay_joined() -> None:
+        # A Redis that was flushed or restarted has forgotten the group.
+        while True:
+            await layer.group_add(GROUP, channel)
+            joined()
+            await asyncio.sleep(REJOIN_SECONDS)
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(stay_joined())
+        while True:
+            message = await layer.receive(channel)
+            hear([KINDS[kind](*fields) for kind, *fields in message["items"]])

@@ -1,0 +1,124 @@
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from django.contrib.auth import get_user_model
+from django.contrib.auth.models import AnonymousUser
+from django.utils.translation import gettext as _
+from pydantic import BaseModel, ValidationError
+
+from agentenkit import bus, values
+from agentenkit.conf import describe
+from agentenkit.definitions.agents import Agent
+from agentenkit.definitions.context import TurnResult, User
+from agentenkit.errors import Refused
+from agentenkit.models import Run, Thread
+from agentenkit.models.thread import load_subject
+
+PROGRESS_CHARS = 500
+
+
+@dataclass(eq=False)
+class Context:
+    """The `RunContext` that user code is given. What it changes is collected here, for the engine to commit."""
+
+    user: User
+    thread: Thread
+    run: Run
+    subject: Any
+    state: Any = None
+    approved_by: User = None
+    idempotency_key: str = ""
+    agents_run: list[str] = field(default_factory=list)
+    last_result: TurnResult | None = None
+
+    # The state as last read or committed.
+    stored_state: dict[str, Any] = field(default_factory=dict)
+    # Events that wait for a commit: (name, value, durable).
+    emitted: deque[tuple[str, Any, bool]] = field(default_factory=deque)
+    # In an atomic tool even live events wait, so that a page never hears of a write that it cannot see yet.
+    atomic: bool = False
+    progress_text: str = ""
+    notify: Callable[[], None] = lambda: None
+
+    @classmethod
+    def of(cls, run: Run, thread: Thread) -> Self:
+        ctx = cls(requester_of(run), thread, run, load_subject(thread.subject))
+        ctx.read_state()
+        return ctx
+
+    def branch(self, **fields: Any) -> Self:
+        """A context for one tool call, whose changes count only if it succeeds."""
+        ctx = replace(self, emitted=deque(), **fields)
+        ctx.read_state()
+        return ctx
+
+    @property
+    def turn_count(self) -> int:
+        return len(self.agents_run)
+
+    def emit(self, name: str, value: Any = None, *, durable: bool = False) -> None:
+        name, value = event_of(name, value)
+        if durable or self.atomic:
+            self.emitted.append((name, value, durable))
+            self.notify()
+        else:
+            bus.post(bus.Live(str(self.thread.pk), name, values.dumps(value)))
+
+    def progress(self, text: str) -> None:
+        self.progress_text = values.clean_text(str(text)[:PROGRESS_CHARS])
+        self.notify()
+
+    def read_state(self) -> None:
+        agent = self.run.definition
+        if agent and agent.state_model:
+            self.state = valid_state(agent.state_model, self.run.state if self.run.root_id else self.thread.state)
+            self.stored_state = dump_state(self.state)
+
+    def state_changes(self) -> dict[str, Any]:
+        """The fields that user code changed, validated. Raises `Refused`."""
+        agent = self.run.definition
+        if not (agent and agent.state_model) or (dumped := dump_state(self.state)) == self.stored_state:
+            return {}
+        state = dump_state(valid_state(agent.state_model, dumped))
+        return {name: value for name, value in state.items() if self.stored_state.get(name, ...) != value}
+
+
+def requester_of(run: Run) -> User:
+    """Read anew, with no cached permissions."""
+    if run.user_id is not None:
+        return get_user_model()._default_manager.filter(pk=run.user_id).first()
+    return AnonymousUser() if run.account.startswith("address:") else None
+
+
+def event_of(name: str, value: Any) -> tuple[str, Any]:
+    if not 0 < len(name) <= 200:
+        raise Refused(_("An event's name must have 1 to 200 characters."), reason="invalid")
+    return values.clean_text(name), values.bounded_json(value, _("The event's value"))
+
+
+def valid_state(model: type[BaseModel], state: Mapping[str, Any]) -> BaseModel:
+    try:
+        return model.model_validate_json(values.dumps(state), by_name=True)
+    except ValidationError as error:
+        raise Refused(_("The state is not valid. %s") % describe(error), reason="invalid") from None
+
+
+def dump_state(state: BaseModel | Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(state, BaseModel):
+        # A value of the wrong type is for validation to report.
+        state = state.model_dump(mode="json", round_trip=True, by_alias=False, warnings=False)
+    dumped: dict[str, Any] = values.bounded_json(dict(state), _("The state"))
+    return dumped
+
+
+def state_for(
+    agent: type[Agent], stored: Mapping[str, Any], given: BaseModel | Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The whole state that results from laying `given` over `stored`, with defaults for the rest."""
+    if agent.state_model is None:
+        if given:
+            raise Refused(_("This agent keeps no state."), reason="invalid")
+        return dict(stored)
+    return dump_state(valid_state(agent.state_model, {**stored, **dump_state(given or {})}))

@@ -1,0 +1,39 @@
+"""The tools that an agent has at this moment."""
+
+from functools import cache
+
+from agentenkit.conf import config
+from agentenkit.context.run_context import Context
+from agentenkit.definitions.agents import Agent
+from agentenkit.definitions.outcomes import Delegate
+from agentenkit.definitions.tools import Tool, tool
+
+
+def toolbox(agent: Agent, ctx: Context) -> dict[str, Tool]:
+    """By name. A tool from a toolset never shadows one that the code defines."""
+    defined: list[Tool] = []
+    listed: list[Tool] = []
+    for item in agent.get_tools(ctx):
+        if isinstance(item, Tool):
+            defined.append(item)
+        elif not isinstance(item, type):
+            listed += item.list_tools(ctx)
+        elif ctx.run.depth < config().max_subagent_depth and item().is_enabled(ctx):
+            defined.append(subagent_tool(item))
+    tools: dict[str, Tool] = {}
+    for each in defined + listed:
+        tools.setdefault(each.name, each)
+    return tools
+
+
+@cache
+def subagent_tool(agent: type[Agent]) -> Tool:
+    def delegate(task: str) -> Delegate:
+        return Delegate(agent.name, task)
+
+    delegate.__doc__ = f"""{agent.description or f"Hand a task to the agent {agent.name}."}
+
+Args:
+    task: What to do, with all that it needs to know: it does not see this conversation.
+"""
+    return tool(delegate, name=agent.name, idempotent=True)

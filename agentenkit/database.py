@@ -1,0 +1,46 @@
+"""Living with a database that is sometimes busy or away."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from django.db import Error, InterfaceError, OperationalError, connection, connections
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 600
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether the same work may succeed later: a lost connection, a deadlock, a lock that was not had in time."""
+    if connection.vendor == "sqlite":
+        return isinstance(error, OperationalError) and "locked" in str(error)
+    return isinstance(error, OperationalError | InterfaceError)
+
+
+def release() -> None:
+    """Give up this thread's connections, before a wait or after an error."""
+    for each in connections.all(initialized_only=True):
+        if not each.in_atomic_block:
+            with suppress(Error):
+                each.close()
+
+
+def patiently(work: Callable[[], T], *, seconds: float = PATIENCE_SECONDS) -> T:
+    """Do `work`, again and again while the database is busy or away."""
+    deadline, pause = time.monotonic() + seconds, 0.0
+    while True:
+        try:
+            return work()
+        except Error as error:
+            if not is_transient(error) or connection.in_atomic_block or time.monotonic() > deadline:
+                raise
+            if not pause:
+                logger.warning("Waiting for the database: %s", error)
+            release()
+            pause = min(pause * 2 or 0.02, 1)
+            time.sleep(pause)

@@ -1,0 +1,34 @@
+"""Following a thread. HTML, JSON and AG-UI are three renderings of what this package gives.
+
+`snapshot` reads a thread once. A `Follower` goes on from a cursor, with one `catch_up` for each poll, and `follow`
+drives one for as long as a socket or stream lasts.
+"""
+
+from agentenkit.feed.cursor import Cursor
+from agentenkit.feed.entries import Entry, Page, page_of
+from agentenkit.feed.follower import Follower, snapshot
+from agentenkit.feed.hub import follow, off_loop, poll, watch
+from agentenkit.feed.status import Pending, Status, pending_of
+from agentenkit.feed.updates import Custom, Delta, Gone, Happened, Snapshot, Update
+
+__all__ = [
+    "Cursor",
+    "Custom",
+    "Delta",
+    "Entry",
+    "Follower",
+    "Gone",
+    "Happened",
+    "Page",
+    "Pending",
+    "Snapshot",
+    "Status",
+    "Update",
+    "follow",
+    "off_loop",
+    "page_of",
+    "pending_of",
+    "poll",
+    "snapshot",
+    "watch",
+]

@@ -1,0 +1,114 @@
+"""The one projection of messages and tool calls into what people see."""
+
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from agentenkit.models import Message, Thread, ToolCall
+from agentenkit.parts import Call, Effect, File, reasoning_of
+
+PAGE_MESSAGES = 40
+
+
+@dataclass(slots=True)
+class Entry:
+    """A text entry has its message's id, and a tool entry its call's."""
+
+    id: str
+    kind: Literal["text", "reasoning", "tool"]
+    role: str
+    text: str
+    agent: str
+    run_id: str
+    # The tool call whose subagent it belongs to.
+    parent_id: str = ""
+    # None for a tool entry, and while it streams.
+    message: Message | None = None
+    call: ToolCall | None = None
+
+    @property
+    def streaming(self) -> bool:
+        return self.message is None and self.call is None
+
+    @property
+    def files(self) -> list[File]:
+        shown = self.message.content if self.message and self.kind == "text" else []
+        return [part for part in shown if isinstance(part, File)]
+
+    @property
+    def state(self) -> Literal["running", "done", "error"]:
+        if self.streaming or (self.call and self.call.open):
+            return "running"
+        return "error" if self.call and self.call.status == ToolCall.Status.FAILED else "done"
+
+
+@dataclass(slots=True)
+class Page:
+    """Oldest first. A subagent's entries come after the entry of its call."""
+
+    entries: list[Entry]
+    # Asks `page_of` for older entries. None where there are none.
+    before: int | None
+
+
+def reasoning_id(message_id: object) -> str:
+    return f"{message_id}-reasoning"
+
+
+def entries_of(message: Message) -> list[Entry]:
+    """Its reasoning and its text, where it has them."""
+    about = (message.agent, _id(message.run_id), _id(message.parent_call_id), message)
+    entries = []
+    if reasoning := reasoning_of(message.content):
+        entries.append(Entry(reasoning_id(message.pk), "reasoning", message.role, reasoning, *about))
+    text = _shown_text(message)
+    if text or message.role == Message.Role.USER or message.ending:
+        entries.append(Entry(str(message.pk), "text", message.role, text, *about))
+    return entries
+
+
+def entry_of(call: ToolCall, message: Message) -> Entry:
+    parent = _id(message.parent_call_id)
+    return Entry(str(call.pk), "tool", "assistant", "", call.agent, str(call.run_id), parent, call=call)
+
+
+def _shown_text(message: Message) -> str:
+    if message.redacted:
+        return _("This message was removed by a moderator.")
+    if effects := [part for part in message.content if isinstance(part, Effect)]:
+        lines = [
+            (_("%s ran.") if effect.certain else _("%s may have run.")) % f"{effect.name} {effect.arguments}"
+            for effect in effects
+        ]
+        return "\n".join([_("The conversation was changed, but what these tools did still stands:"), *lines])
+    return message.text
+
+
+def page_of(thread: Thread, before: int | None = None, *, superseded: bool = False) -> Page:
+    """The last entries before a sequence number. Only operators see those that are `superseded`."""
+    messages: QuerySet[Message] = Message.objects.filter(thread=thread, seq__lt=before or thread.seq + 1)
+    if not superseded:
+        messages = messages.filter(superseded=False)
+    # A page begins at one of the thread's own messages, so that it holds the call of each subagent on it.
+    own = messages.filter(parent_call=None).order_by("-seq").values_list("seq", flat=True)
+    edge = list(own[PAGE_MESSAGES - 1 : PAGE_MESSAGES + 1])
+    first = edge[0] if len(edge) == 2 else None
+    shown = list(messages.filter(seq__gte=first or 0).order_by("seq"))
+
+    calls: defaultdict[uuid.UUID, list[ToolCall]] = defaultdict(list)
+    calling = [message.pk for message in shown if any(isinstance(part, Call) for part in message.content)]
+    for call in ToolCall.objects.filter(message__in=calling).order_by("position"):
+        calls[call.message_id].append(call)
+    entries: list[Entry] = []
+    for message in shown:
+        entries += entries_of(message)
+        entries += [entry_of(call, message) for call in calls[message.pk]]
+    return Page(entries, first)
+
+
+def _id(value: object) -> str:
+    return str(value or "")

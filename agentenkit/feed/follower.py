@@ -1,0 +1,194 @@
+"""Turns a thread's events and streamed pieces into updates for one client, each word once."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from agentenkit import access
+from agentenkit.bus import Piece
+from agentenkit.definitions.context import User
+from agentenkit.feed.cursor import Cursor
+from agentenkit.feed.drafts import Draft
+from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of
+from agentenkit.feed.status import Status, status_of
+from agentenkit.feed.updates import Delta, Gone, Happened, Snapshot, Update
+from agentenkit.models import Event, Message, Step, Thread, ToolCall
+from agentenkit.models.thread import owner_key
+from agentenkit.parts import streamed_reasoning_of
+
+# Further behind than this, a snapshot is cheaper.
+MAX_MISSED = 1000
+# How long a reading of the session is trusted.
+IDENTITY_SECONDS = 1
+
+
+class Follower:
+    """Without a `cursor` it begins with a snapshot.
+
+    `reread` gives the user anew, for a connection that may outlive a logout. An `operator` is let in by the
+    permission to read transcripts, and sees superseded messages too. An `expected` thread may not exist yet.
+    """
+
+    def __init__(
+        self,
+        user: User,
+        thread_id: object,
+        cursor: Cursor | None = None,
+        *,
+        reread: Callable[[], User] | None = None,
+        operator: bool = False,
+        expected: bool = False,
+    ) -> None:
+        self.user, self.reread, self.operator, self.expected = user, reread, operator, expected
+        self.owner = owner_key(user)
+        self.thread_id = str(access.as_uuid(thread_id))
+        self.identified_at = time.monotonic()
+        self.seq = cursor.seq if cursor else -1
+        self.drafts: dict[str, Draft] = {}
+        if cursor and cursor.stream:
+            self.drafts[cursor.stream] = Draft(cursor.stream, "", "", "", sent=cursor.offset)
+        self.status: Status | None = None
+
+    @property
+    def cursor(self) -> Cursor:
+        for draft in self.drafts.values():
+            if draft.sent and not draft.parent_id:
+                return Cursor(self.seq, draft.id, draft.sent)
+        return Cursor(max(self.seq, 0))
+
+    @property
+    def active(self) -> bool:
+        """Whether more is to come with nobody doing anything."""
+        return self.status is not None and self.status.phase in ("queued", "no_worker", "thinking", "tool", "stopping")
+
+    @property
+    def has_gap(self) -> bool:
+        return any(draft.early for draft in self.drafts.values())
+
+    def hear(self, piece: Piece) -> list[Update]:
+        """Needs no query. A piece of a step that has ended, or that a frozen worker still streams, is dropped."""
+        if draft := self.drafts.get(piece.step):
+            draft.hear(piece)
+            return list(self._deltas(draft))
+        return []
+
+    def catch_up(self, *, repair: bool = True) -> list[Update]:
+        """Read what was missed. To `repair` is also to read the saved drafts, and to look whether a worker lives."""
+        thread = self._read_thread()
+        if thread is None:
+            exists = Thread.objects.filter(pk=self.thread_id).exists()
+            if self.expected and not exists and owner_key(self.user) == self.owner:
+                self.seq = max(self.seq, 0)
+                return []
+            # Whether a thread exists is told only to someone who has seen it.
+            return [Gone(deleted=self.status is not None and not exists)]
+        self.expected = False
+        if not repair and thread.seq == self.seq:
+            return []
+        earlier, status = self.status, status_of(thread, self.user, overdue=repair)
+        if not 0 <= self.seq <= thread.seq <= self.seq + MAX_MISSED:
+            self.status = status
+            return [self._snapshot(status, thread.seq)]
+        # Every query comes first, so that a failed one leaves the follower as it was.
+        events, messages, calls = self._missed(thread)
+        saved = self._saved(thread) if repair else {}
+        before = self.seq, {id: Draft(*(getattr(d, name) for name in Draft.__slots__)) for id, d in self.drafts.items()}
+        try:
+            updates = list(self._replay(status, events, messages, calls))
+            if any(draft.sent and id not in thread.live for id, draft in self.drafts.items()):
+                updates.append(self._snapshot(status, thread.seq))
+        except BaseException:
+            self.seq, self.drafts = before
+            raise
+        self._adopt(thread, saved)
+        updates += [delta for draft in self.drafts.values() for delta in self._deltas(draft)]
+        if events or earlier is None or earlier.phase != status.phase:
+            updates.append(status)
+        self.status = status
+        return updates
+
+    def _read_thread(self) -> Thread | None:
+        if self.reread and time.monotonic() - self.identified_at > IDENTITY_SECONDS:
+            self.user, self.identified_at = self.reread(), time.monotonic()
+        if owner_key(self.user) != self.owner:
+            return None
+        if not self.operator:
+            return access.find_thread(self.user, self.thread_id)
+        allowed = self.user.has_perm("agentenkit.read_transcript")
+        return Thread.objects.select_related("run").filter(pk=self.thread_id).first() if allowed else None
+
+    def _missed(self, thread: Thread) -> tuple[list[Event], dict[Any, Message], dict[Any, ToolCall]]:
+        if thread.seq == self.seq:
+            return [], {}, {}
+        events = list(Event.objects.filter(thread=thread, seq__gt=self.seq, seq__lte=thread.seq).order_by("seq"))
+        calls = ToolCall.objects.in_bulk({event.call_id for event in events if event.call_id})
+        wanted = {event.message_id for event in events if event.message_id}
+        return events, Message.objects.in_bulk(wanted | {call.message_id for call in calls.values()}), calls
+
+    def _replay(
+        self, status: Status, events: list[Event], messages: dict[Any, Message], calls: dict[Any, ToolCall]
+    ) -> Iterator[Update]:
+        for event in events:
+            call = calls.get(event.call_id)
+            message = messages.get(call.message_id if call else event.message_id)
+            shown = message is not None and (self.operator or not message.superseded)
+            draft = self.drafts.get(event.data.get("step") or str(event.message_id))
+            broken = event.type == Event.Type.HISTORY_CHANGED
+            entries: list[Entry] = []
+            if event.type == Event.Type.STEP_FINISHED and draft:
+                broken = self.drafts.pop(draft.id).sent > 0
+            elif call and message and shown:
+                entries = [entry_of(call, message)]
+            elif message and not call:
+                broken = bool(draft and draft.sent and (event.data.get("rewritten") or message.redacted))
+                if shown and event.data.get("streamed") and not (broken or message.redacted):
+                    yield from self._rest_of(message)
+                self.drafts.pop(str(message.pk), None)
+                entries = entries_of(message) if shown else []
+            if broken:
+                yield self._snapshot(status, event.seq)
+            else:
+                self.seq = event.seq
+                if shown or not (event.call_id or event.message_id):
+                    yield Happened(event, entries, status, self.cursor)
+
+    def _rest_of(self, message: Message) -> Iterator[Delta]:
+        id = str(message.pk)
+        sent = self.drafts[id].sent if id in self.drafts else 0
+        about = (str(message.run_id), message.agent, str(message.parent_call_id or ""))
+        self.drafts[id] = Draft(id, *about, sent, streamed_reasoning_of(message.content), message.text)
+        return self._deltas(self.drafts[id])
+
+    def _deltas(self, draft: Draft) -> Iterator[Delta]:
+        return (Delta(entry, text, self.cursor) for entry, text in draft.unsent())
+
+    def _saved(self, thread: Thread) -> dict[str, tuple[str, str]]:
+        steps = Step.objects.filter(pk__in=list(thread.live)).values_list("pk", "draft_reasoning", "draft_text")
+        return {str(pk): (reasoning, text) for pk, reasoning, text in steps}
+
+    def _adopt(self, thread: Thread, saved: dict[str, tuple[str, str]]) -> None:
+        known, self.drafts = self.drafts, {}
+        for id, live in thread.live.items():
+            draft = self.drafts[id] = known.get(id) or Draft(id, "", "", "")
+            draft.run_id, draft.agent, draft.parent_id = live["run"], live["agent"], live["parent"]
+            draft.restore(*saved.get(id, ("", "")))
+
+    def _snapshot(self, status: Status, seq: int) -> Snapshot:
+        """As of `seq`, so that the events after it still reach the client."""
+        thread = status.thread
+        page = page_of(thread, seq + 1, superseded=self.operator)
+        if seq == thread.seq:
+            self._adopt(thread, self._saved(thread))
+        for draft in self.drafts.values():
+            draft.sent = draft.known if seq == thread.seq else 0
+            page.entries += draft.entries() if draft.sent else []
+        self.seq = seq
+        return Snapshot(page, status, self.cursor)
+
+
+def snapshot(user: User, thread_id: object, *, operator: bool = False) -> Snapshot:
+    """The thread as it is now, or `Refused` if this user may not see it."""
+    (update,) = Follower(user, thread_id, operator=operator).catch_up()
+    if not isinstance(update, Snapshot):
+        raise access.not_found()
+    return update

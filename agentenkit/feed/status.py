@@ -1,0 +1,105 @@
+"""What a thread is doing now, as one viewer sees it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from django.contrib.auth.models import Permission
+from django.utils.translation import gettext as _
+
+from agentenkit import access
+from agentenkit.definitions.context import User
+from agentenkit.models import Run, Thread, ToolCall, Worker
+from agentenkit.models.call import OPEN
+
+NAMED_APPROVERS = 3
+
+Phase = Literal["idle", "queued", "no_worker", "thinking", "tool", "waiting", "stopping", "stopped", "failed"]
+
+
+@dataclass(slots=True)
+class Pending:
+    """A call that waits for a person, an event or a page."""
+
+    call: ToolCall
+    can_respond: bool
+    # Says for whom or what.
+    label: str
+
+
+@dataclass(slots=True)
+class Status:
+    # With its title, usage, shared state and latest root `run`.
+    thread: Thread
+    phase: Phase
+    label: str
+    detail: str
+    pending: list[Pending]
+
+
+def status_of(thread: Thread, user: User, *, overdue: bool = True) -> Status:
+    """Workers are looked for only once a queued run is `overdue`, since most are claimed within milliseconds."""
+    run = thread.run
+    calls = _open_calls(thread) if run and run.active and run.started_at and not _streams_alone(thread) else []
+    waits = [call for call in calls if call.status == ToolCall.Status.WAITING]
+    pending = [pending_of(call, user) for call in waits if call.reason != ToolCall.Reason.SUBAGENT]
+    return Status(thread, *_activity(run, calls, pending, overdue), pending)
+
+
+def _streams_alone(thread: Thread) -> bool:
+    # A root run calls the model only when all of its calls have results.
+    return any(not draft["parent"] for draft in thread.live.values())
+
+
+def _open_calls(thread: Thread) -> list[ToolCall]:
+    calls = list(ToolCall.objects.filter(thread=thread, status__in=OPEN).order_by("created_at", "position"))
+    for call in calls:
+        call.thread = thread
+        if thread.run and call.run_id == thread.run.pk:
+            call.run = thread.run
+    return calls
+
+
+def _activity(run: Run | None, calls: list[ToolCall], pending: list[Pending], overdue: bool) -> tuple[Phase, str, str]:
+    if run is None or run.status == Run.Status.COMPLETED:
+        return "idle", "", ""
+    if run.status == Run.Status.FAILED:
+        return "failed", _("Failed"), run.error
+    if run.status == Run.Status.CANCELLED:
+        return "stopped", _("Stopped"), ""
+    if overdue and not (pending and run.status == Run.Status.WAITING) and not Worker.alive().exists():
+        return "no_worker", _("No worker is running"), _("Your message is saved, and will be answered when one starts.")
+    if run.stop_requested:
+        return "stopping", _("Stopping"), ""
+    if run.status == Run.Status.QUEUED:
+        return "queued", _("Queued"), ""
+    if pending:
+        return "waiting", pending[0].label, pending[0].call.name
+    if calls:
+        return "tool", _("Using a tool"), ", ".join(dict.fromkeys(call.name for call in calls))
+    return "thinking", _("Thinking"), ""
+
+
+def pending_of(call: ToolCall, user: User) -> Pending:
+    if call.reason == ToolCall.Reason.EVENT:
+        return Pending(call, False, _("Waiting for a reply"))
+    if call.reason == ToolCall.Reason.BROWSER:
+        return Pending(call, False, _("Waiting for the page"))
+    if access.can_respond(user, call):
+        approval = call.reason == ToolCall.Reason.APPROVAL
+        return Pending(call, True, _("Waiting for your approval") if approval else _("Waiting for your answer"))
+    return Pending(call, False, _("Waiting for %s") % _whom(call, user))
+
+
+def _whom(call: ToolCall, user: User) -> str:
+    if call.for_owner:
+        return _("the conversation's owner")
+    if not call.permission:
+        return _("an operator")
+    # Full names only, and not to visitors: a user name is half of a login.
+    people = list(access.approvers(call).order_by("pk")[: NAMED_APPROVERS + 1]) if user.is_authenticated else []
+    names = [person.get_full_name() if hasattr(person, "get_full_name") else "" for person in people]
+    if 0 < len(names) <= NAMED_APPROVERS and all(names):
+        return _(" or ").join(names)
+    app, _dot, codename = call.permission.partition(".")
+    named = Permission.objects.filter(content_type__app_label=app, codename=codename).values_list("name", flat=True)
+    return _("someone with the permission “%s”") % (named.first() or call.permission)

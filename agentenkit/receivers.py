@@ -1,0 +1,52 @@
+"""Keeps threads in step with what happens in the host: logins, logouts and deletions."""
+
+from functools import partial
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.signals import user_logged_in, user_logged_out
+from django.db import transaction
+from django.db.models.signals import post_delete, post_save
+from django.dispatch import receiver
+from django.http import HttpRequest
+
+from agentenkit import actions, bus
+from agentenkit.definitions.context import User
+from agentenkit.models import Attachment, Thread
+from agentenkit.models.thread import owner_key
+from agentenkit.transitions.change import post_on_commit
+from agentenkit.web import VISITOR_KEY
+
+# Past any thread's number, so that every follower looks.
+BEYOND = 2**62
+
+
+@receiver(user_logged_in)
+def keep_visitors_threads(request: HttpRequest | None, user: User, **kwargs: object) -> None:
+    if key := getattr(request, "session", {}).pop(VISITOR_KEY, ""):
+        actions.adopt_threads(key, user)
+        post_on_commit(bus.Recheck(f"visitor:{key}"))
+
+
+@receiver(user_logged_out)
+def end_connections(request: HttpRequest, user: User, **kwargs: object) -> None:
+    if user is not None:
+        # Django sends this signal just before it ends the session, and connections must find it ended.
+        request.session.delete()
+        post_on_commit(bus.Recheck(owner_key(user)))
+
+
+@receiver([post_save, post_delete], sender=settings.AUTH_USER_MODEL)
+def recheck_connections(instance: User, created: bool = False, update_fields: Any = None, **kwargs: object) -> None:
+    if not created and update_fields != {"last_login"}:
+        post_on_commit(bus.Recheck(owner_key(instance)))
+
+
+@receiver(post_delete, sender=Thread)
+def announce_deletion(instance: Thread, **kwargs: object) -> None:
+    post_on_commit(bus.Notice(str(instance.pk), BEYOND, instance.owner, listed=True, inbox=True))
+
+
+@receiver(post_delete, sender=Attachment)
+def delete_file(instance: Attachment, **kwargs: object) -> None:
+    transaction.on_commit(partial(instance.file.delete, save=False), robust=True)

@@ -1,0 +1,106 @@
+"""A model call reserves the most that it can use, and gives back the rest when it ends."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import F
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agentenkit.conf import Budget, config
+from agentenkit.definitions.agents import Agent
+from agentenkit.errors import Refused
+from agentenkit.models import Counter, Run, Thread
+from agentenkit.models.event import digest
+from agentenkit.transitions import counters
+
+FOR_ANYONE = [{"PER": "user", "TOKENS": 500_000}, {"PER": "agent", "TOKENS": 5_000_000}]
+# A run may wait for a long time, and its count must last.
+RUN_LIFE = timedelta(days=366)
+
+
+@dataclass(frozen=True, order=True)
+class Limit:
+    # Begins with the unit: "t" for tokens, "m" for micros.
+    key: str
+    amount: int
+    expires: float
+
+
+def budgets_of(agent: type[Agent]) -> list[Budget]:
+    default = FOR_ANYONE if agent.access == "anyone" else []
+    return [Budget.model_validate(budget) for budget in (default if agent.budgets is None else agent.budgets)]
+
+
+def limits(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> list[Limit]:
+    """The site's budgets, and those of the agents at work, in the order in which their rows are locked."""
+    found = [limit for budget in config().budgets for limit in _limits(budget, "", thread, run)]
+    for agent in set(agents):
+        found += [limit for budget in budgets_of(agent) for limit in _limits(budget, agent.name, thread, run)]
+    # Of two on one counter, the lower holds.
+    return sorted({limit.key: limit for limit in sorted(found, reverse=True)}.values())
+
+
+def _limits(budget: Budget, declared_by: str, thread: Thread, run: Run) -> Iterator[Limit]:
+    whose = {
+        "run": str(run.root_id or run.pk),
+        "user": run.account and f"{thread.scope} {run.account}",
+        "scope": f"scope {thread.scope}",
+        "agent": declared_by or thread.agent,
+        "site": "site",
+    }[budget.per]
+    if not whose:
+        return
+    now = datetime.now(timezone.get_default_timezone())
+    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    if budget.per == "run":
+        period, end = "", now + RUN_LIFE
+    elif budget.period == "day":
+        period, end = f"{now:%Y-%m-%d}", today + timedelta(days=1)
+    else:
+        period, end = f"{now:%Y-%m}", (today.replace(day=1) + timedelta(days=32)).replace(day=1)
+    key = digest(declared_by, budget.per, whose, period)
+    if budget.tokens is not None:
+        yield Limit(f"t{key}", budget.tokens, end.timestamp())
+    if budget.cost is not None:
+        yield Limit(f"m{key}", int(budget.cost * 1_000_000), end.timestamp())
+
+
+def require_price(limits: list[Limit], micros: int | None) -> None:
+    if micros is None and any(limit.key.startswith("m") for limit in limits):
+        raise Refused(_("This model has no known price, so its budget cannot be kept."), reason="billing")
+
+
+def reserve(limits: list[Limit], tokens: int, micros: int | None) -> dict[str, int]:
+    """Hold this much of each, or raise `Refused`, which rolls the transition back."""
+    require_price(limits, micros)
+    held = {}
+    for limit in limits:
+        amount = _amount(limit.key, tokens, micros)
+        used, _seconds = counters.add(limit.key, amount, limit.expires)
+        if used > limit.amount:
+            raise _used_up()
+        held[limit.key] = amount
+    return held
+
+
+def check(limits: list[Limit], tokens: int, micros: int | None) -> None:
+    """Refuse a send whose first call could not be reserved. `reserve` has the last word."""
+    if limits:
+        used = dict(Counter.objects.filter(key__in=[limit.key for limit in limits]).values_list("key", "used"))
+        if any(used.get(limit.key, 0) + max(_amount(limit.key, tokens, micros), 1) > limit.amount for limit in limits):
+            raise _used_up()
+
+
+def settle(reservation: dict[str, int], tokens: int, micros: int | None) -> None:
+    for key, held in sorted(reservation.items()):
+        Counter.objects.filter(key=key).update(used=F("used") + _amount(key, tokens, micros) - held)
+
+
+def _amount(key: str, tokens: int, micros: int | None) -> int:
+    return tokens if key.startswith("t") else micros or 0
+
+
+def _used_up() -> Refused:
+    return Refused(_("The budget for this assistant is used up for now."), reason="billing")

@@ -1,0 +1,160 @@
+"""A tool call's life. Every kind of wait begins in `wait` and ends in `settle`."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from agentenkit import signals
+from agentenkit.definitions.context import User
+from agentenkit.models import Event, Run, SentEvent, ToolCall
+from agentenkit.transitions import runs
+from agentenkit.transitions.audit import audit
+from agentenkit.transitions.change import Change, changing
+
+Status, Reason = ToolCall.Status, ToolCall.Reason
+
+# Results are for the model, so they are not translated.
+REJECTED = {"status": "rejected", "message": "A person rejected this call, so it did not run."}
+DECLINED = {"status": "declined", "message": "The person chose not to answer."}
+CANCELLED = {"status": "cancelled", "message": "The run was stopped before this call had a result."}
+UNKNOWN = {
+    "status": "unknown",
+    "message": "This call began but its outcome is unknown: it may have taken effect. Do not call it again.",
+}
+TIMED_OUT = {
+    Reason.APPROVAL: "Nobody approved this call in time, so it counts as refused and did not run.",
+    Reason.QUESTION: "Timed out: nobody answered in time.",
+    Reason.EVENT: "Timed out: what this call waited for did not happen in time.",
+    Reason.BROWSER: "Timed out: the page did not answer. It may have been closed.",
+}
+
+
+def propose(change: Change, call: ToolCall) -> None:
+    """Store a call already running, waiting or refused, as the engine planned it, to save a commit."""
+    call.seq = change.next_seq + (call.status not in (Status.READY, Status.RUNNING))
+    change.add(call)
+    change.record(Event.Type.TOOL_CALL, call=call, attempt=call.attempt)
+    if call.status == Status.WAITING:
+        _announce_wait(change, call)
+    elif not call.open:
+        _announce_result(change, call)
+
+
+def start(change: Change, call: ToolCall, guarantee: str) -> None:
+    fields = {"attempt": call.attempt + 1, "started_at": timezone.now(), "guarantee": guarantee}
+    change.update(call, status=Status.RUNNING, seq=change.next_seq, **fields)
+    change.record(Event.Type.TOOL_CALL, call=call, attempt=call.attempt)
+
+
+def report(change: Change, call: ToolCall, progress: str) -> None:
+    change.update(call, progress=progress, seq=change.next_seq)
+    change.record(Event.Type.TOOL_PROGRESS, call=call)
+
+
+def finish(change: Change, call: ToolCall, status: ToolCall.Status, result: Any, **fields: Any) -> None:
+    change.inbox |= call.waits_for_person
+    change.update(call, status=status, result=result, ended_at=timezone.now(), seq=change.next_seq, **fields)
+    _announce_result(change, call)
+
+
+def _announce_result(change: Change, call: ToolCall) -> None:
+    change.record(Event.Type.TOOL_CALL_RESULT, call=call)
+    change.signal(signals.call_finished, call=call)
+
+
+def wait(change: Change, call: ToolCall, reason: ToolCall.Reason, timeout: timedelta | None, **fields: Any) -> None:
+    """Only a subagent's wait has no deadline of its own: the child's waits and limits bound it."""
+    expires_at = None if timeout is None else timezone.now() + timeout
+    change.update(call, status=Status.WAITING, reason=reason, expires_at=expires_at, seq=change.next_seq, **fields)
+    _announce_wait(change, call)
+
+
+def _announce_wait(change: Change, call: ToolCall) -> None:
+    change.record(Event.Type.INPUT_REQUIRED, call=call, reason=str(call.reason))
+    if call.waits_for_person:
+        change.inbox = True
+        audit("requested", call=call, reason=str(call.reason), permission=call.permission, arguments=call.arguments)
+        change.signal(signals.input_requested, call=call)
+
+
+def interrupt(change: Change, call: ToolCall) -> None:
+    """Nobody saw a running call end. Only a person may repeat a plain one."""
+    if call.guarantee == "plain":
+        wait(change, call, Reason.INTERRUPTED, call.patience)
+    else:
+        change.update(call, status=Status.READY, seq=change.next_seq)
+        change.record(Event.Type.TOOL_PROGRESS, call=call)
+
+
+def settle(change: Change, call: ToolCall, status: ToolCall.Status, result: Any = None, **fields: Any) -> None:
+    """End a wait, with a result or by making the call ready to run. The last one in a pause resumes the run."""
+    if status == Status.READY:
+        change.inbox = True
+        change.update(call, status=status, seq=change.next_seq, **fields)
+        change.record(Event.Type.TOOL_PROGRESS, call=call)
+    else:
+        finish(change, call, status, result, **fields)
+    runs.resume_if_answered(change, call.run_id)
+
+
+def decide(change: Change, call: ToolCall, user: User, *, approved: bool, reason: str, answer: Any) -> None:
+    """A person answers a card."""
+    fields = {"decided_by": user if user.is_authenticated else None}
+    why = {"reason": reason} if reason else {}
+    change.record(Event.Type.HITL_RESPONSE, call=call, approved=approved)
+    if not approved:
+        audit("rejected", user, call=call, before=call.proposed_arguments, **why)
+        if call.reason == Reason.INTERRUPTED:
+            settle(change, call, Status.UNKNOWN, UNKNOWN | why, **fields)
+        else:
+            result = REJECTED if call.reason == Reason.APPROVAL else DECLINED
+            settle(change, call, Status.DENIED, result | why, **fields)
+    elif call.reason == Reason.QUESTION:
+        audit("answered", user, call=call, answer=answer)
+        settle(change, call, Status.DONE, answer, **fields)
+    else:
+        audit("approved", user, call=call, before=call.proposed_arguments, after=call.arguments)
+        settle(change, call, Status.READY, None, **fields)
+
+
+def expire(change: Change, run: Run) -> None:
+    for call in ToolCall.objects.filter(run=run, status=Status.WAITING, expires_at__lte=timezone.now()):
+        if call.waits_for_person:
+            audit("expired", call=call)
+        if call.reason == Reason.INTERRUPTED:
+            finish(change, call, Status.UNKNOWN, UNKNOWN)
+        elif call.reason == Reason.BROWSER:
+            finish(change, call, Status.FAILED, {"error": TIMED_OUT[Reason.BROWSER]})
+        else:
+            finish(change, call, Status.EXPIRED, {"status": "timeout", "message": TIMED_OUT[Reason(call.reason)]})
+    runs.resume_if_answered(change, run.pk)
+
+
+def cancel(change: Change, call: ToolCall) -> None:
+    """Its run is ending. A call that may have had an effect is never recorded as not run."""
+    if call.waits_for_person:
+        audit("withdrawn", call=call)
+    began = call.attempt and (call.status != Status.WAITING or call.reason == Reason.INTERRUPTED)
+    if began and call.guarantee != "atomic":
+        finish(change, call, Status.UNKNOWN, UNKNOWN)
+    else:
+        finish(change, call, Status.CANCELLED, CANCELLED)
+
+
+def take_sent_events(change: Change, calls: Iterable[ToolCall]) -> None:
+    waiting = [call for call in calls if call.status == Status.WAITING and call.reason == Reason.EVENT]
+    sent = SentEvent.objects.in_bulk([call.event_key for call in waiting])
+    for call in waiting:
+        if call.event_key in sent:
+            settle(change, call, Status.DONE, sent[call.event_key].data)
+
+
+def deliver(key: str) -> None:
+    """Wake what waits for a committed event. A wait that commits after this looks for the event as its run parks."""
+    waiting = ToolCall.objects.filter(event_key=key, status=Status.WAITING).exclude(event_key="")
+    for thread_id in set(waiting.values_list("thread_id", flat=True)):
+        with changing(thread_id) as change:
+            take_sent_events(change, waiting.filter(thread=thread_id))
+    SentEvent.objects.filter(key=key).update(delivered=True)

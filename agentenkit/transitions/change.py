@@ -1,0 +1,161 @@
+import random
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from django.db import connection, transaction
+from django.db.models import Model
+from django.dispatch import Signal
+from django.utils import timezone
+
+from agentenkit import bus
+from agentenkit.access import not_found
+from agentenkit.models import Event, Message, Run, Thread, ToolCall
+
+Row = TypeVar("Row", bound=Model)
+
+# These go out with the next tick, so that a burst of quick steps costs its followers one read.
+UNHURRIED = {Event.Type.STEP_STARTED, Event.Type.TOOL_CALL, Event.Type.TOOL_PROGRESS, Event.Type.TOOL_CALL_RESULT}
+LISTED = {Event.Type.STATE_CHANGE, Event.Type.THREAD_UPDATED, Event.Type.HISTORY_CHANGED}
+
+# A process that freezes inside a transition loses its lock after the first; others wait for it up to the second.
+POSTGRESQL_TIMEOUTS = (
+    " AND set_config('idle_in_transaction_session_timeout', '3s', true) IS NOT NULL"
+    " AND set_config('lock_timeout', '10s', true) IS NOT NULL"
+)
+
+
+class Change:
+    """One transition of one locked thread. Each records at least one event, so an unmoved `seq` means no change."""
+
+    def __init__(self, thread: Thread) -> None:
+        self.thread = thread
+        self.events: list[Event] = []
+        self.stamp = random.getrandbits(62)
+        self.unhurried = False
+        self.inbox = False
+        self._thread_fields: dict[str, Any] = {}
+        self._before: list[tuple[Model, dict[str, Any]]] = []
+        self._signals: list[tuple[Signal, dict[str, Model]]] = []
+
+    @property
+    def next_seq(self) -> int:
+        return self.thread.seq + 1
+
+    def add(self, row: Row) -> Row:
+        row.save(force_insert=True)
+        return row
+
+    def update(self, row: Model, **fields: Any) -> None:
+        self._before.append((row, vars(row).copy()))
+        for name, value in fields.items():
+            setattr(row, name, value)
+        if row is self.thread:
+            self._thread_fields |= fields
+        else:
+            type(row)._base_manager.filter(pk=row.pk).update(**fields)
+
+    def record(
+        self,
+        type: Event.Type,
+        *,
+        run: Run | None = None,
+        message: Message | None = None,
+        call: ToolCall | None = None,
+        **data: Any,
+    ) -> None:
+        self.thread.seq += 1
+        about = call or message
+        event = Event(
+            thread_id=self.thread.pk,
+            seq=self.thread.seq,
+            type=type.value,
+            run_id=run.pk if run else about.run_id if about else None,
+            message_id=message.pk if message else None,
+            call_id=call.pk if call else None,
+            data=data,
+            stamp=self.stamp,
+        )
+        self.events.append(event)
+
+    def signal(self, signal: Signal, **rows: Model) -> None:
+        self._signals.append((signal, rows))
+
+    def delete_thread(self) -> None:
+        Thread.objects.filter(pk=self.thread.pk).delete()
+        self.events.clear()
+        transaction.on_commit(self.send_signals)
+
+    def committed(self) -> bool:
+        """After a lost connection, under the thread's lock."""
+        return bool(self.events) and (
+            Event.objects.filter(thread=self.thread, seq=self.events[0].seq, stamp=self.stamp).exists()
+        )
+
+    def undo(self) -> None:
+        """Put the instances back as they were, after a rollback."""
+        while self._before:
+            row, fields = self._before.pop()
+            vars(row).update(fields)
+
+    def save(self) -> None:
+        if self.events:
+            Event.objects.bulk_create(self.events)
+            if self.listed:
+                self.update(self.thread, updated_at=timezone.now())
+            Thread.objects.filter(pk=self.thread.pk).update(seq=self.thread.seq, **self._thread_fields)
+            transaction.on_commit(self.announce)
+
+    @property
+    def listed(self) -> bool:
+        return any(event.type in LISTED for event in self.events)
+
+    def announce(self) -> None:
+        now = not (self.unhurried or all(event.type in UNHURRIED for event in self.events))
+        notice = bus.Notice(str(self.thread.pk), self.thread.seq, self.thread.owner, self.listed, self.inbox)
+        bus.post(notice, now=now or self.inbox)
+        self.send_signals()
+
+    def send_signals(self) -> None:
+        for signal, rows in self._signals:
+            signal.send_robust(type(next(iter(rows.values()))), **rows)
+
+
+@contextmanager
+def changing(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Change]:
+    """Lock a thread, or raise `Refused` if it is gone.
+
+    PostgreSQL's timeouts last to the end of a transaction, so a caller's gets them only if it asks, with `bounded`.
+    """
+    bounded = connection.vendor == "postgresql" and (bounded or not connection.in_atomic_block)
+    with transaction.atomic():
+        key = Thread._meta.pk.get_db_prep_value(thread_id, connection)
+        found = list(Thread.objects.raw(_lock_statement(bounded), [key]))
+        if not found:
+            raise not_found()
+        change = Change(found[0])
+        yield change
+        change.save()
+
+
+@contextmanager
+def creating(thread: Thread) -> Iterator[Change]:
+    with transaction.atomic():
+        change = Change(thread)
+        change.add(thread)
+        yield change
+        change.save()
+
+
+@cache
+def _lock_statement(bounded: bool) -> str:
+    # A write, where a SELECT … FOR UPDATE would do on PostgreSQL: SQLite cannot turn a reader into a writer.
+    columns = ", ".join(f'"{field.column}"' for field in Thread._meta.concrete_fields if field.name != "summary")
+    timeouts = POSTGRESQL_TIMEOUTS if bounded else ""
+    return f"UPDATE {Thread._meta.db_table} SET seq = seq WHERE id = %s{timeouts} RETURNING {columns}"
+
+
+def post_on_commit(item: bus.Item) -> None:
+    transaction.on_commit(partial(bus.post, item))

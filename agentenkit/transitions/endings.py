@@ -1,0 +1,78 @@
+"""Every run ends here: completed, cancelled, or failed with a reason."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from agentenkit import signals
+from agentenkit.models import Event, Run, ToolCall
+from agentenkit.models.call import OPEN
+from agentenkit.transitions import calls, runs, steps
+from agentenkit.transitions.change import Change
+from agentenkit.values import clean_text, loads
+
+DETAIL_CHARS = 20_000
+
+
+def complete(change: Change, run: Run, text: str) -> None:
+    _end(change, run, Run.Status.COMPLETED, text=text)
+
+
+def cancel(change: Change, run: Run) -> None:
+    steps.close_open(change, run, stopped=True)
+    _cancel_calls(change, run, OPEN)
+    _end(change, run, Run.Status.CANCELLED)
+
+
+def fail(change: Change, run: Run, code: str, message: str, detail: str = "") -> None:
+    """`message` is for the person, and `detail` for operators."""
+    steps.close_open(change, run)
+    _cancel_calls(change, run, OPEN)
+    detail = clean_text(detail[-DETAIL_CHARS:])
+    _end(change, run, Run.Status.FAILED, error_code=code[:100], error=clean_text(message), error_detail=detail)
+
+
+def stop(change: Change, run: Run) -> bool:
+    """A running run is flagged for its worker, who has the text so far. Any other ends now."""
+    if run.status == Run.Status.RUNNING:
+        change.update(run, stop_requested=True)
+        change.record(Event.Type.THREAD_UPDATED, run=run)
+        _cancel_calls(change, run, [ToolCall.Status.WAITING])
+    elif run.active:
+        cancel(change, run)
+    else:
+        return False
+    return True
+
+
+def _cancel_calls(change: Change, run: Run, statuses: list[str]) -> None:
+    for call in ToolCall.objects.filter(run=run, status__in=statuses).order_by("position"):
+        calls.cancel(change, call)
+        if call.reason == ToolCall.Reason.SUBAGENT:
+            stop(change, Run.objects.get(pk=call.wait["run"]))
+
+
+def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
+    fields |= {"ended_at": timezone.now(), "next_wake_at": None, "worker": ""}
+    if run.scheduled is None:
+        runs.set_status(change, run, status, **fields)
+    else:
+        # It never took part in the thread, whose state must not seem to change.
+        change.update(run, status=status.value, **fields)
+        change.record(Event.Type.THREAD_UPDATED, run=run)
+    change.signal(signals.run_ended, run=run)
+    if run.parent_call_id:
+        _answer_parent(change, run)
+
+
+def _answer_parent(change: Change, child: Run) -> None:
+    call = ToolCall.objects.filter(pk=child.parent_call_id, status=ToolCall.Status.WAITING).first()
+    if call is None:
+        return
+    if child.status == Run.Status.COMPLETED:
+        structured = child.definition and child.definition.output_model
+        calls.settle(change, call, ToolCall.Status.DONE, loads(child.text) if structured else child.text)
+    elif child.status == Run.Status.FAILED:
+        calls.settle(change, call, ToolCall.Status.FAILED, {"error": child.error})
+    else:
+        calls.settle(change, call, ToolCall.Status.CANCELLED, calls.CANCELLED)

@@ -1,0 +1,212 @@
+"""Who may write for a run: claims, the fence, renewal, and the three ways to give a run up."""
+
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from django.db import connection
+from django.db.models import F
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agentenkit import signals
+from agentenkit.conf import config
+from agentenkit.database import patiently
+from agentenkit.errors import Refused
+from agentenkit.models import Event, Run, Thread, ToolCall
+from agentenkit.models.call import OPEN
+from agentenkit.models.fields import database_time
+from agentenkit.transitions import calls, endings, runs, steps
+from agentenkit.transitions.change import Change, changing
+
+T = TypeVar("T")
+
+MAX_CRASHES = 3
+
+
+class LeaseLost(BaseException):
+    """The run is no longer this worker's. Not an Exception, so that nothing on the way out swallows it."""
+
+
+class Suspect(Exception):
+    """One more crash would fail this run, so it must not share a process with another such."""
+
+
+@dataclass(eq=False)
+class Lease:
+    run: Run
+    # As this lease's last commit left it.
+    thread: Thread
+    # Someone else changed the thread, so what the holder has in memory may be old.
+    stale: bool = False
+    # The run was stopped, deleted or taken over. The next write tells which.
+    interrupted: bool = False
+    # Set for that, and for whatever else the holder waits on.
+    attention: threading.Event = field(default_factory=threading.Event)
+    # Committed, and not yet shown to the agent's `on_event`.
+    unobserved: list[Event] = field(default_factory=list)
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        self.attention.set()
+
+    @contextmanager
+    def changing(self) -> Iterator[Change]:
+        """A fenced transition. Call `committed` once the transaction that holds it has."""
+        with self._locked() as change:
+            self._fence(change)
+            yield change
+
+    @contextmanager
+    def _locked(self) -> Iterator[Change]:
+        locked = False
+        try:
+            with changing(self.thread.pk, bounded=True) as change:
+                locked = True
+                yield change
+        except Refused:
+            if locked:
+                raise
+            raise LeaseLost from None
+
+    def _fence(self, change: Change) -> None:
+        # Every transition moves `seq`, so where it stands as we left it nothing needs to be read.
+        if change.thread.seq == self.thread.seq:
+            return
+        ours = Run.objects.filter(pk=self.run.pk, epoch=self.run.epoch, status=Run.Status.RUNNING)
+        stop_requested = ours.values_list("stop_requested", flat=True).first()
+        if stop_requested is None:
+            raise LeaseLost
+        self.stale = True
+        if stop_requested:
+            self.run.stop_requested = True
+            self.interrupt()
+
+    def committed(self, change: Change) -> None:
+        self.thread = change.thread
+        self.unobserved += change.events
+
+    def write(self, transition: Callable[[Change], T]) -> T:
+        """Make a fenced transition exactly once, through any outage of the database."""
+        unsure: list[tuple[Change, T]] = []
+
+        def attempt() -> T:
+            with self._locked() as change:
+                if unsure:
+                    earlier, result = unsure[0]
+                    if earlier.committed():
+                        earlier.announce()
+                        self.committed(earlier)
+                        return result
+                    unsure.pop()[0].undo()
+                self._fence(change)
+                try:
+                    result = transition(change)
+                except BaseException:
+                    change.undo()
+                    raise
+                unsure.append((change, result))
+            self.committed(change)
+            return result
+
+        return patiently(attempt)
+
+
+def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: bool = True) -> Lease | None:
+    """Take a queued run. A wake-up for any other does nothing."""
+    try:
+        with changing(thread_id) as change:
+            run = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED, scheduled__isnull=True).first()
+            if run is None:
+                return None
+            if is_suspect(run) and not suspects:
+                raise Suspect
+            if run.started_at is None:
+                change.signal(signals.run_started, run=run)
+            started_at = run.started_at or timezone.now()
+            until = database_time(config().lease_seconds)
+            runs.set_status(
+                change,
+                run,
+                Run.Status.RUNNING,
+                epoch=run.epoch + 1,
+                worker=worker,
+                started_at=started_at,
+                next_wake_at=until,
+            )
+            # The first step follows at once.
+            change.unhurried = True
+    except Refused:
+        return None
+    return Lease(run, change.thread, unobserved=list(change.events))
+
+
+def is_suspect(run: Run) -> bool:
+    return run.crashes >= MAX_CRASHES - 1
+
+
+def gain(change: Change, run: Run) -> None:
+    """A step was gained, so the crashes before it are forgiven."""
+    if run.crashes:
+        change.update(run, crashes=0)
+
+
+def standing(worker: str) -> set[tuple[uuid.UUID, int]]:
+    """The runs that a worker should still be working on, with their epochs."""
+    ours = Run.objects.filter(status=Run.Status.RUNNING, worker=worker, stop_requested=False)
+    return set(ours.values_list("pk", "epoch"))
+
+
+def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
+    ours = Run.objects.filter(pk__in=run_ids, status=Run.Status.RUNNING, worker=worker)
+    until = database_time(config().lease_seconds)
+    if connection.vendor != "postgresql":
+        ours.update(next_wake_at=until)
+        return
+    # Waiting for one locked row would let every other lease lapse, and could deadlock with a stop.
+    free, params = ours.values("pk").query.sql_with_params()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"UPDATE {Run._meta.db_table} SET next_wake_at = statement_timestamp() + make_interval(secs => %s)"
+            f" WHERE id IN ({free} FOR NO KEY UPDATE SKIP LOCKED)",
+            [config().lease_seconds, *params],
+        )
+
+
+def park(change: Change, run: Run) -> bool:
+    """Let go of a run that waits. False if the last answer came first, or a stop."""
+    calls.take_sent_events(change, ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
+    waits, deadline = runs.next_deadline(run)
+    if waits and not run.stop_requested:
+        runs.set_status(change, run, Run.Status.WAITING, worker="", next_wake_at=deadline)
+        return True
+    return False
+
+
+def hand_over(change: Change, run: Run, *, crashes: int | None = None) -> None:
+    """Put a running run back in the queue, with what it was in the middle of undone or put to a person."""
+    if run.stop_requested:
+        endings.cancel(change, run)
+        return
+    steps.close_open(change, run)
+    for call in ToolCall.objects.filter(run=run, status__in=OPEN).order_by("position"):
+        if call.status == ToolCall.Status.RUNNING:
+            calls.interrupt(change, call)
+    runs.requeue(change, run, crashes=run.crashes if crashes is None else crashes)
+
+
+def recover(change: Change, run_id: uuid.UUID) -> None:
+    """Take a run from a worker whose lease has lapsed."""
+    lapsed = Run.objects.filter(pk=run_id, status=Run.Status.RUNNING, next_wake_at__lte=database_time())
+    # Conditional, since a renewal does not take the thread's lock.
+    if not lapsed.update(epoch=F("epoch") + 1, worker=""):
+        return
+    run = Run.objects.get(pk=run_id)
+    if run.crashes + 1 < MAX_CRASHES or run.stop_requested:
+        hand_over(change, run, crashes=run.crashes + 1)
+    else:
+        detail = f"Its worker was lost {MAX_CRASHES} times with no step gained."
+        endings.fail(change, run, "crashed", _("The assistant kept crashing on this request, and gave up."), detail)

@@ -1,0 +1,76 @@
+"""Changes to a thread's messages and state."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from agentenkit import signals
+from agentenkit.models import Event, Message, Run, ToolCall
+from agentenkit.parts import Effect
+from agentenkit.transitions.change import Change
+from agentenkit.values import dumps
+
+TITLE_CHARS = 60
+
+
+def append(change: Change, message: Message, **facts: Any) -> Message:
+    message.thread, message.seq = change.thread, change.next_seq
+    change.add(message)
+    change.record(Event.Type.MESSAGE_APPENDED, message=message, **facts)
+    change.signal(signals.message_added, message=message)
+    return message
+
+
+def title_from(text: str) -> str:
+    words = " ".join(text[: TITLE_CHARS * 10].split())
+    return words if len(words) <= TITLE_CHARS else words[:TITLE_CHARS].rsplit(" ", 1)[0] + "…"
+
+
+def update(change: Change, **fields: Any) -> None:
+    change.update(change.thread, **fields)
+    change.record(Event.Type.THREAD_UPDATED)
+
+
+def set_state(change: Change, state: dict[str, Any]) -> None:
+    thread = change.thread
+    if state != thread.state:
+        shared = thread.shared_state
+        change.update(thread, state=state)
+        change.record(Event.Type.THREAD_UPDATED if thread.shared_state == shared else Event.Type.SHARED_STATE)
+
+
+def write_state(change: Change, run: Run, fields: Mapping[str, Any]) -> None:
+    """Field by field, so that a late writer undoes nobody else's. A subagent's state is its own."""
+    if fields and run.root_id:
+        stored = Run.objects.values_list("state", flat=True).get(pk=run.pk)
+        change.update(run, state=stored | dict(fields))
+        change.record(Event.Type.THREAD_UPDATED)
+    elif fields:
+        set_state(change, change.thread.state | dict(fields))
+
+
+def emit(change: Change, name: str, value: Any, run: Run | None = None) -> None:
+    change.record(Event.Type.CUSTOM, run=run, name=name, value=value)
+
+
+def rewind(change: Change, seq: int, state: dict[str, Any]) -> None:
+    """Take the messages from `seq` on out of the conversation, and say which of their tool calls still stand."""
+    thread = change.thread
+    leaving = Message.objects.filter(thread=thread, seq__gte=seq, superseded=False)
+    ran = ToolCall.objects.filter(message__in=leaving, attempt__gt=0).exclude(reason=ToolCall.Reason.SUBAGENT)
+    effects = [part for note in leaving.filter(role=Message.Role.SYSTEM) for part in note.content]
+    effects += [effect for call in ran.order_by("message__seq", "position") if (effect := _effect(call))]
+    leaving.update(superseded=True)
+    if thread.summary_seq >= seq:
+        change.update(thread, summary="", summary_seq=0)
+    set_state(change, state)
+    change.record(Event.Type.HISTORY_CHANGED)
+    if standing := [effect for effect in effects if isinstance(effect, Effect)]:
+        append(change, Message.of(standing, role=Message.Role.SYSTEM))
+
+
+def _effect(call: ToolCall) -> Effect | None:
+    # A tool that got as far as a wait has run. One that failed or was stopped may have, unless it was atomic.
+    certain = call.status == ToolCall.Status.DONE or call.reason in (ToolCall.Reason.EVENT, ToolCall.Reason.QUESTION)
+    if certain or call.guarantee != "atomic":
+        return Effect(str(call.pk), call.name, dumps(call.arguments), certain)
+    return None

@@ -1,0 +1,78 @@
+"""What the page, the JSON API and AG-UI all need of a request: who sends it, and about what."""
+
+import ipaddress
+import secrets
+from collections.abc import Callable
+from copy import copy
+from importlib import import_module
+from typing import Any
+
+from django.conf import settings
+from django.contrib import auth
+from django.core import signing
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+
+from agentenkit import access
+from agentenkit.conf import config
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.models.thread import load_subject, subject_key
+
+VISITOR_KEY = "agentenkit_visitor"
+SUBJECT_SALT = "agentenkit.subject"
+
+
+def user_of(request: HttpRequest, *, remember: bool = False) -> User:
+    """The session's user, or a `Visitor`. With `remember`, a new visitor gets a key, so that they can own threads."""
+    if request.user.is_authenticated:
+        return request.user
+    if remember and VISITOR_KEY not in request.session and access.agents(access.Visitor()):
+        request.session[VISITOR_KEY] = secrets.token_hex(16)
+    return access.Visitor(request.session.get(VISITOR_KEY, ""), address_of(request))
+
+
+def session_reader(session_key: str | None) -> Callable[[], User]:
+    """Reads who holds a session anew on each call, since a socket or a stream outlives a logout."""
+
+    def read() -> User:
+        request = HttpRequest()
+        request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
+        request.user = auth.get_user(request)
+        return user_of(request)
+
+    return read
+
+
+def rereader(request: HttpRequest, authenticate: Callable[[HttpRequest], User]) -> Callable[[], User]:
+    """As `session_reader`, for a token client."""
+    return lambda: authenticate(copy(request)) or access.Visitor()
+
+
+def address_of(request: HttpRequest) -> str:
+    """The client's address as the outermost of `PROXIES` saw it. An IPv6 client has a whole /64 to choose from."""
+    hops = [*filter(None, request.headers.get("X-Forwarded-For", "").split(",")), request.META.get("REMOTE_ADDR", "")]
+    try:
+        address = ipaddress.ip_address(hops[max(len(hops) - 1 - config().proxies, 0)].strip())
+    except ValueError:
+        return "unknown"
+    if isinstance(address, ipaddress.IPv6Address):
+        return str(address.ipv4_mapped or ipaddress.ip_network((address, 64), strict=False))
+    return str(address)
+
+
+def sign_subject(agent: str, subject: Any) -> str:
+    """The token that `{% agent_chat %}` puts on a page, and that the API takes as `subject`."""
+    return signing.Signer(salt=SUBJECT_SALT).sign_object([agent, subject_key(subject)])
+
+
+def read_subject(token: str) -> tuple[str, Any]:
+    """The agent's name and the subject, if any, that a token was signed for."""
+    try:
+        agent, key = signing.Signer(salt=SUBJECT_SALT).unsign_object(token)
+    except (signing.BadSignature, UnicodeError):
+        raise Refused(_("The subject's token is not valid. Reload the page."), reason="invalid") from None
+    subject = load_subject(key)
+    if key and subject is None:
+        raise Refused(_("What this conversation is about no longer exists."), reason="not_found")
+    return agent, subject
