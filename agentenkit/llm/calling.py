@@ -1,11 +1,13 @@
 """Sends a request to the local model or the provider that it names."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from agentenkit.conf import ModelConfig
-from agentenkit.llm import local
+from agentenkit.llm import local, prices
 from agentenkit.llm.types import Listener, ModelFailure, Reply, Request
+from agentenkit.parts import Call, Reasoning, Text
+from agentenkit.values import clean_json, clean_text
 
 # One list for each open `real_models_blocked`. Not a context variable, since calls come from other threads.
 _blocks: list[list[str]] = []
@@ -14,17 +16,29 @@ _blocks: list[list[str]] = []
 async def complete(request: Request, listener: Listener) -> Reply:
     """Make one attempt, on `agentenkit.loop`'s event loop. Whatever goes wrong at a provider is a `ModelFailure`."""
     if local.is_local(request.model):
-        return await local.complete(request, listener)
-    if _blocks:
+        reply = await local.complete(request, listener)
+    elif _blocks:
         _blocks[-1].append(request.model.name)
         raise ModelFailure("rejected", f"Real models are blocked in this test, and {request.model.name} is one.")
-    from agentenkit.llm import remote
+    else:
+        from agentenkit.llm import remote
 
-    return await remote.complete(request, listener)
+        reply = await remote.complete(request, listener)
+    return Reply([_cleaned(part) for part in reply.parts], reply.usage, reply.truncated, clean_json(reply.provider))
 
 
 def warm(models: Iterable[ModelConfig]) -> None:
     """Do the slow imports on this thread, so that the event loop never waits for them."""
+    for model in models:
+        # `complete` meets the same problem, and reports it.
+        with suppress(Exception):
+            if local.is_local(model):
+                local.load(model)
+            else:
+                from agentenkit.llm import remote
+
+                remote.warm(model)
+                prices.listed(model.name)
 
 
 @contextmanager
@@ -35,3 +49,9 @@ def real_models_blocked() -> Iterator[list[str]]:
         yield _blocks[-1]
     finally:
         _blocks.pop()
+
+
+def _cleaned(part: Text | Reasoning | Call) -> Text | Reasoning | Call:
+    if isinstance(part, Call):
+        return Call(clean_text(part.id), clean_text(part.name), clean_text(part.arguments), clean_json(part.provider))
+    return type(part)(clean_text(part.text), clean_json(part.provider))

@@ -1,5 +1,59 @@
+"""Whether a configured model can be called at all, for the system checks."""
+
+from importlib.util import find_spec
+
+from django.utils.translation import gettext as _
+
 from agentenkit.conf import ModelConfig
+from agentenkit.llm import local
+
+# For the common providers, the module that each needs and our extra that brings it. This spares a slow import.
+NEEDS = {
+    **dict.fromkeys(
+        ["openai", "openai-chat", "openai-responses", "azure", "ollama", "vllm", "deepseek", "openrouter"],
+        ("openai", "openai"),
+    ),
+    "anthropic": ("anthropic", "anthropic"),
+    "google": ("google.genai", "google"),
+}
 
 
 def problem_with(model: ModelConfig) -> tuple[str, str] | None:
+    """A message and a hint."""
+    if local.is_local(model):
+        return _local_problem(model)
+    provider, _colon, name = model.name.partition(":")
+    if not name:
+        return _("“%s” names no model.") % model.name, _("Write the model's name after the colon.")
+    missing = _("The package for the provider “%s” is not installed.") % provider
+    if provider in NEEDS:
+        module, extra = NEEDS[provider]
+        return None if _is_installed(module) else (missing, _('Run: pip install "agentenkit[%s]"') % extra)
+    from pydantic_ai.providers import infer_provider_class
+
+    try:
+        infer_provider_class(provider)
+    except ImportError as error:
+        return missing, str(error)
+    except ValueError:
+        hint = _("Use one of %s, or another that Pydantic AI knows.") % ", ".join(NEEDS)
+        return _("There is no provider “%s”.") % provider, hint
     return None
+
+
+def _local_problem(model: ModelConfig) -> tuple[str, str] | None:
+    hint = _("After “python:”, write the dotted path of an object with an async complete() method.")
+    try:
+        found = local.load(model)
+    except (ImportError, ValueError) as error:
+        return _("“%(model)s” cannot be imported: %(error)s") % {"model": model.name, "error": error}, hint
+    if isinstance(found, type) or not callable(getattr(found, "complete", None)):
+        return _("“%s” is not a model.") % model.name, hint
+    return None
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False

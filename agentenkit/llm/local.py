@@ -1,13 +1,10 @@
 """Models written in Python."""
 
-from dataclasses import replace
-
 from django.utils.module_loading import import_string
 
 from agentenkit.conf import ModelConfig
 from agentenkit.llm.types import Listener, LocalModel, Reply, Request
-from agentenkit.parts import Call, Reasoning, Text
-from agentenkit.values import clean_json, clean_text
+from agentenkit.values import clean_text
 
 PREFIX = "python:"
 
@@ -22,15 +19,4 @@ def load(model: ModelConfig) -> LocalModel:
 
 
 async def complete(request: Request, listener: Listener) -> Reply:
-    reply = await load(request.model).complete(request, lambda kind, text: listener(kind, clean_text(text)))
-    return cleaned(reply)
-
-
-def cleaned(reply: Reply) -> Reply:
-    return replace(reply, parts=[_cleaned(part) for part in reply.parts], provider=clean_json(reply.provider))
-
-
-def _cleaned(part: Text | Reasoning | Call) -> Text | Reasoning | Call:
-    if isinstance(part, Call):
-        return Call(clean_text(part.id), clean_text(part.name), clean_text(part.arguments), clean_json(part.provider))
-    return type(part)(clean_text(part.text), clean_json(part.provider))
+    return await load(request.model).complete(request, lambda kind, text: listener(kind, clean_text(text)))

@@ -1,0 +1,86 @@
+"""Names what went wrong at a provider."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import httpx2
+from pydantic_ai import exceptions as ai
+
+from agentenkit.conf import ModelConfig
+from agentenkit.llm.transport import Exchange
+from agentenkit.llm.types import FailureCode, ModelFailure
+from agentenkit.values import clean_text
+
+MAX_DETAIL_CHARS = 2000
+SECRET_HEADER = re.compile("auth|key|token|secret")
+# A shorter one is a placeholder, and removing it would garble the words that contain it.
+MIN_SECRET_CHARS = 4
+
+BY_KIND: list[tuple[type[Exception], FailureCode]] = [
+    (ai.ContentFilterError, "content"),
+    (ai.ModelContextWindowExceededError, "context_length"),
+    (ai.ModelQuotaExceededError, "quota"),
+    (ai.ModelAuthenticationError, "credentials"),
+    (ai.ModelRateLimitError, "rate_limited"),
+    (ai.ModelTimeoutError, "timeout"),
+    (ai.ModelRequestTimeout, "timeout"),
+    (httpx2.TimeoutException, "timeout"),
+]
+BY_STATUS: dict[int, FailureCode] = {
+    401: "credentials",
+    402: "quota",
+    403: "credentials",
+    408: "timeout",
+    409: "unavailable",
+    429: "rate_limited",
+}
+CONTENT_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+
+
+def failure_of(error: Exception, model: ModelConfig, exchange: Exchange) -> ModelFailure:
+    detail = error.detail if isinstance(error, ModelFailure) else _describe(error)
+    for secret in sorted(_secrets(model, exchange), key=len, reverse=True):
+        if len(secret) >= MIN_SECRET_CHARS:
+            detail = detail.replace(secret, "[key]")
+    wait = getattr(error, "retry_after", None)
+    return ModelFailure(
+        _code(error, exchange),
+        clean_text(detail[:MAX_DETAIL_CHARS]),
+        retry_after=wait if wait is not None and 0 <= wait < math.inf else None,
+    )
+
+
+def _code(error: Exception, exchange: Exchange) -> FailureCode:
+    if isinstance(error, ModelFailure):
+        return error.code
+    if getattr(error, "provider_error_code", None) in CONTENT_CODES:
+        return "content"
+    for kind, code in BY_KIND:
+        if isinstance(error, kind):
+            return code
+    if isinstance(error, ai.ModelHTTPError) and error.status_code >= 300:
+        return BY_STATUS.get(error.status_code, "unavailable" if error.status_code >= 500 else "rejected")
+    if isinstance(error, ai.ModelRequestRejectedError | ai.UserError):
+        return "rejected"
+    if isinstance(error, ai.ModelConnectionError | httpx2.TransportError | ai.UnexpectedModelBehavior):
+        return "cut" if exchange.answered else "unavailable"
+    # What fails before anything is sent, such as an option of the wrong type, would fail again.
+    return "unavailable" if exchange.answered or isinstance(error, ai.ModelAPIError) else "rejected"
+
+
+def _describe(error: BaseException) -> str:
+    """The SDKs say only "Connection error", so the first cause is added."""
+    cause = error
+    while cause.__cause__:
+        cause = cause.__cause__
+    described = f"{type(error).__name__.lstrip('_')}: {error}"
+    return f"{described} ({cause})" if isinstance(error, ai.ModelConnectionError) and cause is not error else described
+
+
+def _secrets(model: ModelConfig, exchange: Exchange) -> Iterator[str]:
+    if model.api_key:
+        yield model.api_key.get_secret_value().strip()
+    for name, value in (exchange.sent_headers or {}).items():
+        if SECRET_HEADER.search(name):
+            yield value.strip().rpartition(" ")[2]

@@ -1,0 +1,38 @@
+"""Tells the listener each piece of a reply once, whether it comes from the SDK or from the shortcut past it."""
+
+from typing import Literal
+
+from agentenkit.llm.types import Listener
+from agentenkit.values import clean_text
+
+Kind = Literal["text", "reasoning"]
+
+
+class Narrator:
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._kind: Kind = "text"
+        self._reasoning_part: int | None = None
+        # How many characters the listener has heard that the SDK has yet to report.
+        self._ahead = 0
+        # What the SDK has reported since the shortcut last emptied this.
+        self.echo: list[str] = []
+
+    def report(self, part: int, kind: Kind, text: str) -> None:
+        """The SDK has read `text`, which belongs to the part at that index."""
+        known = min(self._ahead, len(text))
+        self._ahead -= known
+        if not (text := text[known:]):
+            return
+        self._kind = kind
+        self.echo.append(text)
+        if kind == "reasoning":
+            if self._reasoning_part not in (None, part):
+                text = "\n\n" + text
+            self._reasoning_part = part
+        self._listener(kind, clean_text(text))
+
+    def run_ahead(self, text: str) -> None:
+        """`text` continues the part that the SDK reported last, and the SDK will report it later."""
+        self._ahead += len(text)
+        self._listener(self._kind, clean_text(text))

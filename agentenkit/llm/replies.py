@@ -1,0 +1,75 @@
+"""Makes a `Reply` of pydantic_ai's response."""
+
+from typing import Any
+
+from pydantic_ai import messages as ai
+from pydantic_ai.models import Model
+
+from agentenkit.llm.requests import is_a, json_object
+from agentenkit.llm.types import ModelFailure, Reply, Usage
+from agentenkit.parts import Call, Reasoning, Text
+from agentenkit.values import dumps
+
+# Only what pydantic_ai reads when it sends a message back is kept.
+PART_FIELDS = ("id", "signature", "provider_name")
+MESSAGE_FIELDS = ("provider_name", "canonical_system", "model_name", "provider_response_id")
+MESSAGE_DETAILS = ("store", "input_transformations")
+BULKY_PART_DETAILS = ("logprobs", "annotations")
+
+
+def reply_of(response: ai.ModelResponse, model: Model) -> Reply:
+    details = response.provider_details or {}
+    _check_ending(response, details, model)
+    truncated = response.finish_reason == "length"
+    parts = [part for part in map(_part, response.parts) if part]
+    if truncated and response.parts and _is_half_a_call(response.parts[-1]):
+        parts.pop()
+    kept = {name: details[name] for name in MESSAGE_DETAILS if name in details}
+    return Reply(parts, _usage(response), truncated, _provider_data(response, MESSAGE_FIELDS, kept))
+
+
+def _check_ending(response: ai.ModelResponse, details: dict[str, Any], model: Model) -> None:
+    given = details.get("finish_reason")
+    if response.finish_reason == "content_filter":
+        reason = details.get("refusal") or details.get("block_reason") or given
+        raise ModelFailure("content", f"The provider refused the content: {reason}")
+    if response.finish_reason == "error":
+        raise ModelFailure("unavailable", f"The provider gave up on its answer: {given}")
+    # For Chat Completions, pydantic_ai makes up a finish reason where the stream had none.
+    if not given and (response.finish_reason is None or is_a(model, "OpenAIChatModel")):
+        raise ModelFailure("cut", "The stream ended before the answer did.")
+
+
+def _part(part: ai.ModelResponsePart) -> Text | Reasoning | Call | None:
+    if not isinstance(part, ai.TextPart | ai.ThinkingPart | ai.ToolCallPart):
+        return None
+    kept = {name: value for name, value in (part.provider_details or {}).items() if name not in BULKY_PART_DETAILS}
+    provider = _provider_data(part, PART_FIELDS, kept)
+    if isinstance(part, ai.ToolCallPart):
+        arguments = part.args if part.args and isinstance(part.args, str) else dumps(part.args or {})
+        return Call(part.tool_call_id, part.tool_name, arguments, provider)
+    return (Text if isinstance(part, ai.TextPart) else Reasoning)(part.content, provider)
+
+
+def _is_half_a_call(part: ai.ModelResponsePart) -> bool:
+    return (
+        isinstance(part, ai.ToolCallPart) and not isinstance(part.args, dict) and json_object(part.args or "") is None
+    )
+
+
+def _provider_data(source: object, fields: tuple[str, ...], details: dict[str, Any]) -> dict[str, Any]:
+    data = {name: value for name in fields if (value := getattr(source, name, None))}
+    return data | {"provider_details": details} if details else data
+
+
+def _usage(response: ai.ModelResponse) -> Usage | None:
+    usage = response.usage
+    if not (usage.input_tokens or usage.output_tokens):
+        return None
+    return Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cached_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        reasoning_tokens=usage.output_reasoning_tokens or usage.details.get("reasoning_tokens", 0),
+    )
