@@ -9,10 +9,11 @@ from django.utils.translation import gettext as _
 
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
-from agentenkit.definitions.policy import MODERATE, policy
+from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT, policy
 from agentenkit.errors import Refused
 from agentenkit.models import Thread, ToolCall
 from agentenkit.models.call import FOR_PEOPLE
+from agentenkit.models.thread import BULKY
 
 
 class Visitor(AnonymousUser):
@@ -45,7 +46,7 @@ def threads(user: User) -> QuerySet[Thread]:
 
 
 def find_thread(user: User, thread_id: object) -> Thread | None:
-    found = threads(user).filter(pk=as_uuid(thread_id)).select_related("run").defer("summary").order_by()
+    found = threads(user).filter(pk=as_uuid(thread_id)).select_related("run").defer(*BULKY).order_by()
     return next(iter(found), None)
 
 
@@ -82,6 +83,14 @@ def is_operator(user: User) -> bool:
     return bool(user.is_authenticated and user.has_perm(MODERATE))
 
 
+def moderates(user: User, thread_id: uuid.UUID) -> bool:
+    return is_operator(user) and policy().moderated(user).filter(pk=thread_id).exists()
+
+
+def reads_transcript(user: User, thread_id: uuid.UUID) -> bool:
+    return bool(user.has_perm(READ_TRANSCRIPT)) and policy().moderated(user).filter(pk=thread_id).exists()
+
+
 def approvers(call: ToolCall) -> QuerySet[Any]:
     """Whatever the policy says, nobody gives a permission's approval to their own request."""
     found = policy().approvers(call)
@@ -92,6 +101,8 @@ def can_respond(user: User, call: ToolCall) -> bool:
     if not user.is_authenticated:
         return call.for_owner and call.thread.belongs_to(user) and can_write(user, call.thread)
     if call.for_owner and call.thread.belongs_to(user) and not can_write(user, call.thread):
+        return False
+    if not (call.for_owner or call.permission or policy().moderated(user).filter(pk=call.thread_id).exists()):
         return False
     return bool(user.is_active) and approvers(call).filter(pk=user.pk).exists()
 

@@ -4,12 +4,16 @@ from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
+from agentenkit import logs
+
 
 class AgentenkitConfig(AppConfig):
     name = "agentenkit"
     verbose_name = _("Agents")
 
     def ready(self) -> None:
-        for module in ("receivers",):
+        logs.install()
+        for module in ("checks", "receivers", "engine.observers", "tasks", "worker.broker", "worker.embedded"):
             import_module(f"agentenkit.{module}")
         autodiscover_modules("agents")
+        import_module("agentenkit.actions.data").follow_deletions()

@@ -5,6 +5,7 @@ Everything that a process has to say goes out in one channel-layer message per t
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from contextvars import Context
 from typing import Any, Literal, NamedTuple
@@ -16,7 +17,9 @@ from agentenkit.loop import event_loop, per_process
 logger = logging.getLogger(__name__)
 
 GROUP = "agentenkit"
-TICK = 0.1
+# In seconds. Few streams can afford a quicker one.
+QUICK_TICK, TICK = 0.04, 0.12
+FEW_STREAMS = 10
 SEND_TIMEOUT = 2
 REJOIN_SECONDS = 3
 
@@ -76,6 +79,8 @@ class Publisher:
         self.urgent = asyncio.Event()
         self.task: asyncio.Task[None] | None = None
         self.failing = False
+        # Models that are streaming, counted by the engine.
+        self.streams: set[object] = set()
 
     def add(self, item: Item, now: bool) -> None:
         key: object
@@ -98,7 +103,7 @@ class Publisher:
 
     async def drain(self) -> None:
         while self.waiting:
-            timer = asyncio.get_running_loop().call_later(TICK, self.urgent.set)
+            timer = asyncio.get_running_loop().call_later(until_tick(), self.urgent.set)
             await self.urgent.wait()
             timer.cancel()
             self.urgent.clear()
@@ -124,6 +129,12 @@ class Publisher:
 
 
 publisher = per_process(Publisher)
+
+
+def until_tick() -> float:
+    """Ticks fall on a grid, so that what reads the models' streams can do so just before each."""
+    tick = QUICK_TICK if len(publisher().streams) <= FEW_STREAMS else TICK
+    return tick - time.monotonic() % tick
 
 
 def post(item: Item, *, now: bool = True) -> None:

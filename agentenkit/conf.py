@@ -106,6 +106,23 @@ class Config(Section):
     stall_seconds: PositiveFloat = 90
     retry_seconds: PositiveFloat = 0.5
     worker_threads: PositiveInt = 256
+    background_threads: PositiveInt = 32
+
+    def fallback(self, given: Any) -> ModelConfig:
+        """An entry of `FALLBACKS`: another alias, or a model in its own right."""
+        return (
+            self.models[given] if isinstance(given, str) and given in self.models else ModelConfig.model_validate(given)
+        )
+
+    @model_validator(mode="after")
+    def _fallbacks_exist(self) -> Self:
+        for alias, model in self.models.items():
+            for given in model.fallbacks:
+                try:
+                    self.fallback(given)
+                except ValidationError as error:
+                    raise ValueError(f"a fallback of {alias!r} is no alias and no model ({describe(error)})") from None
+        return self
 
 
 @cache

@@ -30,6 +30,13 @@ def release() -> None:
                 each.close()
 
 
+def use_own_connection() -> None:
+    """Give this thread a connection outside the pool, which may be exhausted, or slow to refill after an outage."""
+    shared = connections["default"]
+    options = {name: value for name, value in shared.settings_dict["OPTIONS"].items() if name != "pool"}
+    connections["default"] = type(shared)({**shared.settings_dict, "OPTIONS": options}, shared.alias)
+
+
 def patiently(work: Callable[[], T], *, seconds: float = PATIENCE_SECONDS) -> T:
     """Do `work`, again and again while the database is busy or away."""
     deadline, pause = time.monotonic() + seconds, 0.0

@@ -23,7 +23,7 @@ def clean_text(text: str) -> str:
 
 
 def clean_json(value: Any, depth: int = 0) -> Any:
-    """Plain JSON values, from anything that pydantic can serialise."""
+    """Plain JSON values, by pydantic's rules. What it does not know, such as a row, becomes its `str`."""
     if isinstance(value, str | Promise):
         return clean_text(str.__str__(value) if isinstance(value, str) else str(value))
     if value is None or isinstance(value, int):
@@ -31,7 +31,7 @@ def clean_json(value: Any, depth: int = 0) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if not isinstance(value, dict | list | tuple | QuerySet):
-        return clean_json(to_jsonable_python(value), depth)
+        return clean_json(to_jsonable_python(value, fallback=str), depth)
     if depth >= config().max_json_depth:
         raise too_deep()
     if isinstance(value, dict):

@@ -97,6 +97,6 @@ def open_attachment(user: User, attachment_id: object) -> Attachment:
     attachment = Attachment.objects.filter(pk=access.as_uuid(attachment_id)).first()
     if attachment is None:
         raise access.not_found()
-    if not user.has_perm("agentenkit.read_transcript"):
+    if not access.reads_transcript(user, attachment.thread_id):
         access.readable_thread(user, attachment.thread_id)
     return attachment

@@ -23,7 +23,7 @@ def stop(user: User, thread_id: object) -> None:
 
 def stop_run(run: Run, *, operator: User = None) -> bool:
     """False if it had ended."""
-    if operator is not None and not access.is_operator(operator):
+    if operator is not None and not access.moderates(operator, run.thread_id):
         raise access.forbidden()
     with changing(run.thread_id) as change:
         stopped = endings.stop(change, Run.objects.get(pk=run.pk))
@@ -69,11 +69,9 @@ def regenerate(user: User, thread_id: object, *, model: str = "") -> Run:
 
 
 def _moderated(user: User, thread_id: object) -> Thread:
-    if not access.is_operator(user):
+    if not access.moderates(user, access.as_uuid(thread_id)):
         raise access.forbidden()
-    if thread := Thread.objects.select_related("run").filter(pk=access.as_uuid(thread_id)).first():
-        return thread
-    raise access.not_found()
+    return Thread.objects.select_related("run").get(pk=access.as_uuid(thread_id))
 
 
 def _again(last: Run, user: User, **fields: str) -> Run:

@@ -70,7 +70,7 @@ def _answerable(user: User, call_id: object, thread_id: object, approved: bool, 
     call = ToolCall.objects.select_related("thread", "run").filter(pk=access.as_uuid(call_id)).first()
     if call is None or (thread_id is not None and call.thread_id != access.as_uuid(thread_id)):
         raise access.not_found()
-    moderates = operator and access.is_operator(user)
+    moderates = operator and access.moderates(user, call.thread_id)
     entitled = (moderates and not (approved and call.permission)) or access.can_respond(user, call)
     if not (entitled or moderates):
         access.readable_thread(user, call.thread_id)

@@ -8,7 +8,7 @@ from django.db import IntegrityError
 from django.utils.translation import gettext as _
 
 from agentenkit import access, values
-from agentenkit.actions import admission, attachments
+from agentenkit.actions import admission, attachments, browser
 from agentenkit.actions.attachments import Upload
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
@@ -38,11 +38,13 @@ def send(
     model: str = "",
     provider_options: Mapping[str, Any] | None = None,
     extra: Mapping[str, Any] | None = None,
+    page: Any = None,
 ) -> Run:
     """Queue a run for a message. The same `client_message_id` again gives the first run, and adds nothing.
 
     With no `thread_id` it starts a thread, with `agent` and about `subject`. With `create`, it starts one of that
     id if there is none, so that a client can choose the id and follow the thread from before it exists.
+    `page` is what the sender's page offers, as in `browser.checked_offer`.
     """
     prompt = admission.checked_text(prompt, required=not uploads)
     if len(client_message_id) > CLIENT_ID_CHARS:
@@ -64,9 +66,10 @@ def send(
             provider_options=options,
             extra=values.bounded_json(dict(extra or {}), _("The extra fields")),
         )
+        offer = browser.checked_offer(page) if page and definition.browser_tools else {}
         admission.check_site(definition, run, user)
         admission.check_queue()
-        return _store(run, prompt, uploads, client_key, edit_message_id)
+        return _store(run, prompt, uploads, client_key, edit_message_id, offer)
     except (Refused, IntegrityError) as error:
         # A repeat is rare, and always ends here: in a busy thread, a limit, or the message's unique key.
         if first := _first_run(user, client_key):
@@ -110,7 +113,9 @@ def _agent_for(user: User, name: str, subject: Any) -> type[Agent]:
     return found[0]
 
 
-def _store(run: Run, prompt: str, uploads: Sequence[Upload], client_key: str, edit_message_id: object) -> Run:
+def _store(
+    run: Run, prompt: str, uploads: Sequence[Upload], client_key: str, edit_message_id: object, offer: dict[str, Any]
+) -> Run:
     thread = run.thread
     if thread._state.adding:
         thread.title = threads.title_from(prompt.strip() or values.clean_text(uploads[0].name))
@@ -120,11 +125,12 @@ def _store(run: Run, prompt: str, uploads: Sequence[Upload], client_key: str, ed
     ):
         runs.refuse_if_busy(change)
         admission.count_send(change, run)
-        if edit_message_id:
-            files = _take_back(change, run, edit_message_id) + files
+        kept = _take_back(change, run, edit_message_id) if edit_message_id else []
+        if run.definition and run.definition.browser_tools:
+            change.update(change.thread, page=offer)
         for row in rows:
             change.add(row)
-        content: list[Part] = [Text(prompt), *files]
+        content: list[Part] = [Text(prompt), *kept, *files]
         return runs.queue(
             change, run, Message.of(content, role=Message.Role.USER, sender=run.user, client_key=client_key)
         )

@@ -3,6 +3,7 @@
 from functools import cache
 
 from agentenkit.conf import config
+from agentenkit.context.page import page_tools
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.outcomes import Delegate
@@ -10,7 +11,7 @@ from agentenkit.definitions.tools import Tool, tool
 
 
 def toolbox(agent: Agent, ctx: Context) -> dict[str, Tool]:
-    """By name. A tool from a toolset never shadows one that the code defines."""
+    """By name. A tool from a toolset or a page never shadows one that the code defines."""
     defined: list[Tool] = []
     listed: list[Tool] = []
     for item in agent.get_tools(ctx):
@@ -21,7 +22,7 @@ def toolbox(agent: Agent, ctx: Context) -> dict[str, Tool]:
         elif ctx.run.depth < config().max_subagent_depth and item().is_enabled(ctx):
             defined.append(subagent_tool(item))
     tools: dict[str, Tool] = {}
-    for each in defined + listed:
+    for each in defined + listed + page_tools(agent, ctx):
         tools.setdefault(each.name, each)
     return tools
 

@@ -57,6 +57,8 @@ class Agent:
     uploads: ClassVar[str] = "users"
     # Dicts as in the BUDGETS setting. Left as None, an agent open to anyone gets a default one.
     budgets: ClassVar[Sequence[Mapping[str, Any]] | None] = None
+    # Whether pages may offer it tools and context: True, or the names of the tools that it takes.
+    browser_tools: ClassVar[bool | Sequence[str]] = False
     # Whether the model writes a thread's title. Otherwise it is the start of the first message.
     model_titles: ClassVar[bool] = False
     # A Celery queue. Left empty: the default one.

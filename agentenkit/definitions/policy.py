@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from agentenkit.models import Thread, ToolCall
 
 MODERATE = "agentenkit.moderate_thread"
+READ_TRANSCRIPT = "agentenkit.read_transcript"
 
 
 class Policy:
@@ -47,6 +48,11 @@ class Policy:
             if hasattr(backend, "with_perm"):
                 found |= backend.with_perm(call.permission or MODERATE)
         return found
+
+    def moderated(self, user: User) -> QuerySet["Thread"]:
+        """The threads that an operator sees in the admin, as far as their Django permissions go."""
+        threads: QuerySet[Thread] = apps.get_model("agentenkit", "Thread").objects.all()
+        return threads
 
     def admit(self, user: User, agent: type["Agent"], scope: str) -> None:
         """Raise `Refused("…", reason="…")` to keep a run from starting, whether a person or code asks."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from agentenkit import access
@@ -89,13 +90,13 @@ class Follower:
         if not 0 <= self.seq <= thread.seq <= self.seq + MAX_MISSED:
             self.status = status
             return [self._snapshot(status, thread.seq)]
-        # Every query comes first, so that a failed one leaves the follower as it was.
         events, messages, calls = self._missed(thread)
         saved = self._saved(thread) if repair else {}
-        before = self.seq, {id: Draft(*(getattr(d, name) for name in Draft.__slots__)) for id, d in self.drafts.items()}
+        # A query that fails must leave the follower as it was.
+        before = self.seq, {key: replace(draft) for key, draft in self.drafts.items()}
         try:
             updates = list(self._replay(status, events, messages, calls))
-            if any(draft.sent and id not in thread.live for id, draft in self.drafts.items()):
+            if any(draft.sent and key not in thread.live for key, draft in self.drafts.items()):
                 updates.append(self._snapshot(status, thread.seq))
         except BaseException:
             self.seq, self.drafts = before
@@ -114,7 +115,7 @@ class Follower:
             return None
         if not self.operator:
             return access.find_thread(self.user, self.thread_id)
-        allowed = self.user.has_perm("agentenkit.read_transcript")
+        allowed = access.reads_transcript(self.user, access.as_uuid(self.thread_id))
         return Thread.objects.select_related("run").filter(pk=self.thread_id).first() if allowed else None
 
     def _missed(self, thread: Thread) -> tuple[list[Event], dict[Any, Message], dict[Any, ToolCall]]:
@@ -153,11 +154,11 @@ class Follower:
                     yield Happened(event, entries, status, self.cursor)
 
     def _rest_of(self, message: Message) -> Iterator[Delta]:
-        id = str(message.pk)
-        sent = self.drafts[id].sent if id in self.drafts else 0
+        key = str(message.pk)
+        sent = self.drafts[key].sent if key in self.drafts else 0
         about = (str(message.run_id), message.agent, str(message.parent_call_id or ""))
-        self.drafts[id] = Draft(id, *about, sent, streamed_reasoning_of(message.content), message.text)
-        return self._deltas(self.drafts[id])
+        self.drafts[key] = Draft(key, *about, sent, streamed_reasoning_of(message.content), message.text)
+        return self._deltas(self.drafts[key])
 
     def _deltas(self, draft: Draft) -> Iterator[Delta]:
         return (Delta(entry, text, self.cursor) for entry, text in draft.unsent())
@@ -168,10 +169,10 @@ class Follower:
 
     def _adopt(self, thread: Thread, saved: dict[str, tuple[str, str]]) -> None:
         known, self.drafts = self.drafts, {}
-        for id, live in thread.live.items():
-            draft = self.drafts[id] = known.get(id) or Draft(id, "", "", "")
+        for key, live in thread.live.items():
+            draft = self.drafts[key] = known.get(key) or Draft(key, "", "", "")
             draft.run_id, draft.agent, draft.parent_id = live["run"], live["agent"], live["parent"]
-            draft.restore(*saved.get(id, ("", "")))
+            draft.restore(*saved.get(key, ("", "")))
 
     def _snapshot(self, status: Status, seq: int) -> Snapshot:
         """As of `seq`, so that the events after it still reach the client."""

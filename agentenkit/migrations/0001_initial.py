@@ -7,6 +7,7 @@ from django.db import migrations, models
 
 import agentenkit.models.fields
 import agentenkit.models.message
+import agentenkit.models.search
 
 
 class Migration(migrations.Migration):
@@ -81,6 +82,19 @@ class Migration(migrations.Migration):
                 "default_permissions": ["view"],
                 "constraints": [models.UniqueConstraint(fields=("kind", "name"), name="agentenkit_pause_once")],
             },
+        ),
+        migrations.CreateModel(
+            name="Catalogue",
+            fields=[],
+            options={
+                "verbose_name": "agents and tools",
+                "verbose_name_plural": "agents and tools",
+                "proxy": True,
+                "default_permissions": (),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("agentenkit.pause",),
         ),
         migrations.CreateModel(
             name="Run",
@@ -176,6 +190,87 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Step",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("seq", models.PositiveBigIntegerField(default=0)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("answer", "Model call"),
+                            ("route", "Routing"),
+                            ("summary", "Summary"),
+                            ("title", "Title"),
+                        ],
+                        default="answer",
+                        max_length=10,
+                        verbose_name="kind",
+                    ),
+                ),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("failed", "Failed"),
+                            ("stopped", "Stopped"),
+                            ("abandoned", "Abandoned"),
+                        ],
+                        default="running",
+                        max_length=10,
+                        verbose_name="state",
+                    ),
+                ),
+                ("agent", models.CharField(max_length=100, verbose_name="agent")),
+                ("model", models.CharField(blank=True, max_length=200, verbose_name="model")),
+                ("attempt", models.PositiveSmallIntegerField(default=1, verbose_name="attempt")),
+                ("request", models.JSONField(default=dict)),
+                ("decision", models.CharField(blank=True, max_length=100, verbose_name="decision")),
+                ("error", models.TextField(blank=True, verbose_name="error")),
+                ("draft_reasoning", models.TextField(blank=True)),
+                ("draft_text", models.TextField(blank=True)),
+                ("input_tokens", models.PositiveIntegerField(default=0, verbose_name="input tokens")),
+                ("cached_tokens", models.PositiveIntegerField(default=0, verbose_name="cached tokens")),
+                ("output_tokens", models.PositiveIntegerField(default=0, verbose_name="output tokens")),
+                ("reasoning_tokens", models.PositiveIntegerField(default=0, verbose_name="reasoning tokens")),
+                ("cost_micros", models.PositiveBigIntegerField(null=True)),
+                ("estimated", models.BooleanField(default=False, verbose_name="estimated")),
+                ("reservation", models.JSONField(default=dict)),
+                ("output_price", models.FloatField(default=0)),
+                ("started_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="started")),
+                ("ended_at", models.DateTimeField(null=True, verbose_name="ended")),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="steps",
+                        to="agentenkit.run",
+                        verbose_name="run",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "step",
+                "verbose_name_plural": "steps",
+                "default_permissions": ["view"],
+            },
+        ),
+        migrations.CreateModel(
+            name="UsageReport",
+            fields=[],
+            options={
+                "verbose_name": "usage",
+                "verbose_name_plural": "usage",
+                "proxy": True,
+                "default_permissions": (),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("agentenkit.step",),
+        ),
+        migrations.CreateModel(
             name="Thread",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
@@ -188,6 +283,7 @@ class Migration(migrations.Migration):
                 ("locked", models.BooleanField(default=False, verbose_name="locked")),
                 ("seq", models.PositiveBigIntegerField(default=0)),
                 ("live", models.JSONField(default=dict)),
+                ("page", models.JSONField(default=dict)),
                 ("summary", models.TextField(blank=True)),
                 ("summary_seq", models.PositiveBigIntegerField(default=0)),
                 ("input_tokens", models.PositiveBigIntegerField(default=0, verbose_name="input tokens")),
@@ -310,6 +406,46 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "message",
                 "verbose_name_plural": "messages",
+                "default_permissions": ["view"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Memory",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("scope", models.CharField(blank=True, max_length=200, verbose_name="scope")),
+                ("text", models.TextField(verbose_name="text")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="created")),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="agent_memories",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="memories",
+                        to="agentenkit.run",
+                    ),
+                ),
+                (
+                    "thread",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="memories",
+                        to="agentenkit.thread",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "memory",
+                "verbose_name_plural": "memories",
                 "default_permissions": ["view"],
             },
         ),
@@ -502,73 +638,21 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
-            name="Step",
-            fields=[
-                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("seq", models.PositiveBigIntegerField(default=0)),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[
-                            ("answer", "Model call"),
-                            ("route", "Routing"),
-                            ("summary", "Summary"),
-                            ("title", "Title"),
-                        ],
-                        default="answer",
-                        max_length=10,
-                        verbose_name="kind",
-                    ),
-                ),
-                (
-                    "status",
-                    models.CharField(
-                        choices=[
-                            ("running", "Running"),
-                            ("done", "Done"),
-                            ("failed", "Failed"),
-                            ("stopped", "Stopped"),
-                            ("abandoned", "Abandoned"),
-                        ],
-                        default="running",
-                        max_length=10,
-                        verbose_name="state",
-                    ),
-                ),
-                ("agent", models.CharField(max_length=100, verbose_name="agent")),
-                ("model", models.CharField(blank=True, max_length=200, verbose_name="model")),
-                ("attempt", models.PositiveSmallIntegerField(default=1, verbose_name="attempt")),
-                ("request", models.JSONField(default=dict)),
-                ("decision", models.CharField(blank=True, max_length=100, verbose_name="decision")),
-                ("error", models.TextField(blank=True, verbose_name="error")),
-                ("draft_reasoning", models.TextField(blank=True)),
-                ("draft_text", models.TextField(blank=True)),
-                ("input_tokens", models.PositiveIntegerField(default=0, verbose_name="input tokens")),
-                ("cached_tokens", models.PositiveIntegerField(default=0, verbose_name="cached tokens")),
-                ("output_tokens", models.PositiveIntegerField(default=0, verbose_name="output tokens")),
-                ("reasoning_tokens", models.PositiveIntegerField(default=0, verbose_name="reasoning tokens")),
-                ("cost_micros", models.PositiveBigIntegerField(null=True)),
-                ("estimated", models.BooleanField(default=False, verbose_name="estimated")),
-                ("reservation", models.JSONField(default=dict)),
-                ("output_price", models.FloatField(default=0)),
-                ("started_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="started")),
-                ("ended_at", models.DateTimeField(null=True, verbose_name="ended")),
-                (
-                    "run",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="steps",
-                        to="agentenkit.run",
-                        verbose_name="run",
-                    ),
-                ),
-            ],
+            name="Overview",
+            fields=[],
             options={
-                "verbose_name": "step",
-                "verbose_name_plural": "steps",
-                "default_permissions": ["view"],
-                "indexes": [models.Index(fields=["started_at"], name="agentenkit_step_started")],
+                "verbose_name": "overview",
+                "verbose_name_plural": "overview",
+                "proxy": True,
+                "default_permissions": (),
+                "indexes": [],
+                "constraints": [],
             },
+            bases=("agentenkit.worker",),
+        ),
+        migrations.AddIndex(
+            model_name="step",
+            index=models.Index(fields=["started_at"], name="agentenkit_step_started"),
         ),
         migrations.AddIndex(
             model_name="thread",
@@ -616,7 +700,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
-            index=models.Index(fields=["status", "background", "next_wake_at"], name="agentenkit_run_due"),
+            index=models.Index(fields=["status", "next_wake_at"], name="agentenkit_run_due"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("background", False), ("status", "QUEUED")),
+                fields=["next_wake_at"],
+                name="agentenkit_run_queue",
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -656,6 +748,10 @@ class Migration(migrations.Migration):
                 ),
                 name="agentenkit_run_end_is_dated",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=agentenkit.models.search.WordIndex(fields=["text"], name="agentenkit_message_words"),
         ),
         migrations.AddConstraint(
             model_name="message",

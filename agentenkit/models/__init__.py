@@ -1,8 +1,10 @@
 """Rows and constraints. A row of a thread changes only through `transitions`."""
 
+from agentenkit.models import console
 from agentenkit.models.audit import AuditRecord
 from agentenkit.models.call import ToolCall
 from agentenkit.models.event import Event, SentEvent
+from agentenkit.models.memory import Memory
 from agentenkit.models.message import Attachment, Message
 from agentenkit.models.operations import Counter, Pause, Worker
 from agentenkit.models.run import Run
@@ -14,6 +16,7 @@ __all__ = [
     "AuditRecord",
     "Counter",
     "Event",
+    "Memory",
     "Message",
     "Pause",
     "Run",
@@ -22,4 +25,5 @@ __all__ = [
     "Thread",
     "ToolCall",
     "Worker",
+    "console",
 ]

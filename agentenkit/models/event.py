@@ -28,6 +28,7 @@ class Event(models.Model):
         SHARED_STATE = "SHARED_STATE"
         CUSTOM = "CUSTOM"  # name, value
         THREAD_UPDATED = "THREAD_UPDATED"
+        PAGE_CHANGED = "PAGE_CHANGED"
         # Messages were superseded or redacted: followers start again from a snapshot.
         HISTORY_CHANGED = "HISTORY_CHANGED"
 

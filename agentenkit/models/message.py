@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit import parts as message_parts
+from agentenkit.models.search import WordIndex
 from agentenkit.parts import Part
 
 
@@ -58,6 +59,7 @@ class Message(models.Model):
         verbose_name = _("message")
         verbose_name_plural = _("messages")
         default_permissions = ["view"]
+        indexes = [WordIndex(fields=["text"], name="agentenkit_message_words")]
         constraints = [
             models.UniqueConstraint(fields=["thread", "seq"], name="agentenkit_message_order"),
             models.UniqueConstraint(
@@ -98,4 +100,4 @@ class Attachment(models.Model):
         default_permissions = ["view"]
 
     def __str__(self) -> str:
-        return self.name
+        return str(self.id)

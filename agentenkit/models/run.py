@@ -108,7 +108,10 @@ class Run(models.Model):
         ]
         indexes = [
             models.Index(fields=["thread", "seq"], name="agentenkit_run_thread"),
-            models.Index(fields=["status", "background", "next_wake_at"], name="agentenkit_run_due"),
+            models.Index(fields=["status", "next_wake_at"], name="agentenkit_run_due"),
+            models.Index(
+                fields=["next_wake_at"], condition=Q(status="QUEUED", background=False), name="agentenkit_run_queue"
+            ),
             models.Index(fields=["account", "status"], name="agentenkit_run_account"),
             models.Index(fields=["-created_at"], name="agentenkit_run_created"),
         ]
@@ -119,6 +122,11 @@ class Run(models.Model):
     @property
     def active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def parked(self) -> bool:
+        """It waits, and no worker has it. While it waits only for subagents that work, it counts as running."""
+        return self.status in (self.Status.WAITING, self.Status.RUNNING) and not self.worker
 
     @property
     def priority(self) -> "Run.Priority":
@@ -134,7 +142,11 @@ class Run(models.Model):
     def output(self) -> Any:
         """A completed run's answer as an instance of the agent's `output_model`; otherwise None."""
         model = self.definition.output_model if self.definition else None
-        return model.model_validate_json(self.text) if model and self.status == self.Status.COMPLETED else None
+        return (
+            model.model_validate_json(self.text)
+            if model and self.text and self.status == self.Status.COMPLETED
+            else None
+        )
 
     def stop(self) -> bool:
         """Stop it and its subagents. False if it had ended."""

@@ -11,6 +11,9 @@ from agentenkit import upward
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 
+# Columns that the lock and the followers leave unread.
+BULKY = ("summary", "page")
+
 
 def subject_key(subject: models.Model | None) -> str:
     return "" if subject is None else f"{subject._meta.label_lower}:{subject.pk}"
@@ -62,6 +65,9 @@ class Thread(models.Model):
     )
     # The steps that stream now, by id, each with its "run", "agent" and "parent" call.
     live = models.JSONField(default=dict)
+
+    # The tools and context that the page of the last message offers. Untrusted.
+    page = models.JSONField(default=dict)
 
     # What the model is sent in place of the messages up to `summary_seq`.
     summary = models.TextField(blank=True)

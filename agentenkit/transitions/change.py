@@ -13,6 +13,7 @@ from django.utils import timezone
 from agentenkit import bus
 from agentenkit.access import not_found
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
+from agentenkit.models.thread import BULKY
 
 Row = TypeVar("Row", bound=Model)
 
@@ -152,9 +153,9 @@ def creating(thread: Thread) -> Iterator[Change]:
 @cache
 def _lock_statement(bounded: bool) -> str:
     # A write, where a SELECT … FOR UPDATE would do on PostgreSQL: SQLite cannot turn a reader into a writer.
-    columns = ", ".join(f'"{field.column}"' for field in Thread._meta.concrete_fields if field.name != "summary")
+    columns = ", ".join(f'"{field.column}"' for field in Thread._meta.concrete_fields if field.name not in BULKY)
     timeouts = POSTGRESQL_TIMEOUTS if bounded else ""
-    return f"UPDATE {Thread._meta.db_table} SET seq = seq WHERE id = %s{timeouts} RETURNING {columns}"
+    return f"UPDATE agentenkit_thread SET seq = seq WHERE id = %s{timeouts} RETURNING {columns}"  # noqa: S608
 
 
 def post_on_commit(item: bus.Item) -> None:

@@ -2,10 +2,8 @@ import time
 
 from django.db import connection
 
-from agentenkit.models import Counter
-
-ADD = f"""
-INSERT INTO {Counter._meta.db_table} AS counter ("key", used, expires) VALUES (%(key)s, %(amount)s, %(expires)s)
+ADD = """
+INSERT INTO agentenkit_counter AS counter ("key", used, expires) VALUES (%(key)s, %(amount)s, %(expires)s)
 ON CONFLICT ("key") DO UPDATE SET
     used = CASE WHEN counter.expires > %(now)s THEN counter.used + excluded.used ELSE excluded.used END,
     expires = CASE WHEN counter.expires > %(now)s THEN counter.expires ELSE excluded.expires END

@@ -34,7 +34,7 @@ def fail(change: Change, run: Run, code: str, message: str, detail: str = "") ->
 
 def stop(change: Change, run: Run) -> bool:
     """A running run is flagged for its worker, who has the text so far. Any other ends now."""
-    if run.status == Run.Status.RUNNING:
+    if run.worker:
         change.update(run, stop_requested=True)
         change.record(Event.Type.THREAD_UPDATED, run=run)
         _cancel_calls(change, run, [ToolCall.Status.WAITING])

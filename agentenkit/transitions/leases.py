@@ -17,7 +17,6 @@ from agentenkit.conf import config
 from agentenkit.database import patiently
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Run, Thread, ToolCall
-from agentenkit.models.call import OPEN
 from agentenkit.models.fields import database_time
 from agentenkit.transitions import calls, endings, runs, steps
 from agentenkit.transitions.change import Change, changing
@@ -170,7 +169,7 @@ def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
     free, params = ours.values("pk").query.sql_with_params()
     with connection.cursor() as cursor:
         cursor.execute(
-            f"UPDATE {Run._meta.db_table} SET next_wake_at = statement_timestamp() + make_interval(secs => %s)"
+            "UPDATE agentenkit_run SET next_wake_at = statement_timestamp() + make_interval(secs => %s)"  # noqa: S608
             f" WHERE id IN ({free} FOR NO KEY UPDATE SKIP LOCKED)",
             [config().lease_seconds, *params],
         )
@@ -179,11 +178,7 @@ def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
 def park(change: Change, run: Run) -> bool:
     """Let go of a run that waits. False if the last answer came first, or a stop."""
     calls.take_sent_events(change, ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
-    waits, deadline = runs.next_deadline(run)
-    if waits and not run.stop_requested:
-        runs.set_status(change, run, Run.Status.WAITING, worker="", next_wake_at=deadline)
-        return True
-    return False
+    return not run.stop_requested and runs.park(change, run)
 
 
 def hand_over(change: Change, run: Run, *, crashes: int | None = None) -> None:
@@ -192,9 +187,8 @@ def hand_over(change: Change, run: Run, *, crashes: int | None = None) -> None:
         endings.cancel(change, run)
         return
     steps.close_open(change, run)
-    for call in ToolCall.objects.filter(run=run, status__in=OPEN).order_by("position"):
-        if call.status == ToolCall.Status.RUNNING:
-            calls.interrupt(change, call)
+    for call in ToolCall.objects.filter(run=run, status=ToolCall.Status.RUNNING).order_by("position"):
+        calls.interrupt(change, call)
     runs.requeue(change, run, crashes=run.crashes if crashes is None else crashes)
 
 

@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Min
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -84,23 +83,37 @@ def _announce(change: Change, run: Run) -> None:
 
 def requeue(change: Change, run: Run, **fields: Any) -> None:
     set_status(change, run, Run.Status.QUEUED, worker="", next_wake_at=database_time(WAKE_SECONDS), **fields)
+    _tell_parent(change, run)
 
 
-def next_deadline(run: Run) -> tuple[bool, Any]:
-    """Whether any of its calls waits, and when a sweeper must look at the first to expire."""
-    waiting = ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING)
-    if not waiting.exists():
-        return False, None
-    first = waiting.aggregate(at=Min("expires_at"))["at"]
-    return True, first and database_time(first.timestamp() - timezone.now().timestamp())
+def park(change: Change, run: Run) -> bool:
+    """Let a run wait, holding nothing, until its first deadline. False if none of its calls waits."""
+    waits = list(ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING).only("reason", "wait", "expires_at"))
+    if not waits:
+        return False
+    first = min((call.expires_at for call in waits if call.expires_at), default=None)
+    fields = {"worker": "", "next_wake_at": first and database_time(first.timestamp() - timezone.now().timestamp())}
+    children = [call.wait["run"] for call in waits if call.reason == ToolCall.Reason.SUBAGENT]
+    if len(children) == len(waits) and not Run.objects.filter(pk__in=children, status=Run.Status.WAITING).exists():
+        status = Run.Status.RUNNING
+    else:
+        status = Run.Status.WAITING
+    if status != run.status:
+        set_status(change, run, status, **fields)
+        _tell_parent(change, run)
+    else:
+        change.update(run, **fields)
+        change.record(Event.Type.THREAD_UPDATED, run=run)
+    return True
 
 
 def resume_if_answered(change: Change, run_id: Any) -> None:
-    """A parked run goes on once nothing waits. One that is still running finds out when it tries to park."""
+    """A parked run goes on once nothing waits. One that a worker has finds out when it tries to park."""
     run = Run.objects.get(pk=run_id)
-    if run.status == Run.Status.WAITING:
-        waits, deadline = next_deadline(run)
-        if waits:
-            change.update(run, next_wake_at=deadline)
-        else:
-            requeue(change, run)
+    if run.parked and not park(change, run):
+        requeue(change, run)
+
+
+def _tell_parent(change: Change, run: Run) -> None:
+    if run.parent_call_id:
+        resume_if_answered(change, ToolCall.objects.values_list("run_id", flat=True).get(pk=run.parent_call_id))

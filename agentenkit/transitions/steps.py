@@ -1,5 +1,6 @@
 """A step's beginning and end, with what it used."""
 
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +15,25 @@ from agentenkit.transitions.change import Change
 
 BYTES_PER_TOKEN = 4
 
-# The status is the fence: whoever takes a run over ends its step. The lengths make a repeat harmless.
-SAVE_DRAFT = f"""
-UPDATE {Step._meta.db_table} SET draft_reasoning = draft_reasoning || %s, draft_text = draft_text || %s
-WHERE id = %s AND status = 'running' AND length(draft_reasoning) + length(draft_text) = %s
+# The status is the fence: whoever takes a run over ends its step. The offsets make a repeat harmless.
+SAVE_DRAFT = """
+UPDATE agentenkit_step SET
+    draft_reasoning = substr(draft_reasoning, 1, %(reasoning_at)s) || %(reasoning)s,
+    draft_text = substr(draft_text, 1, %(text_at)s) || %(text)s
+WHERE id = %(id)s AND status = 'running'
+    AND length(draft_reasoning) >= %(reasoning_at)s AND length(draft_text) >= %(text_at)s
 """
+
+
+@dataclass(frozen=True)
+class Addition:
+    """What a step has streamed since its draft was last saved."""
+
+    id: uuid.UUID
+    reasoning_at: int
+    reasoning: str
+    text_at: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -65,7 +80,7 @@ def end(
     budgets.settle(step.reservation, spent.input_tokens + spent.output_tokens, spent.cost_micros)
     change.update(
         thread,
-        live={id: draft for id, draft in thread.live.items() if id != key},
+        live={other: draft for other, draft in thread.live.items() if other != key},
         input_tokens=thread.input_tokens + spent.input_tokens,
         cached_tokens=thread.cached_tokens + spent.cached_tokens,
         output_tokens=thread.output_tokens + spent.output_tokens,
@@ -78,6 +93,13 @@ def end(
         threads.append(change, message, streamed=streamed, rewritten=rewritten)
     else:
         change.record(Event.Type.STEP_FINISHED, run=step.run, status=str(status), **_facts(step))
+
+
+def record_decision(change: Change, step: Step, decision: str) -> None:
+    """A routing step that code made, and so begins and ends at once."""
+    step.status, step.decision, step.cost_micros, step.ended_at = Step.Status.DONE, decision, 0, timezone.now()
+    begin(change, step)
+    change.record(Event.Type.STEP_FINISHED, run=step.run, status=str(step.status), **_facts(step))
 
 
 def stop(change: Change, step: Step, reasoning: str, text: str) -> None:
@@ -97,10 +119,10 @@ def close_open(change: Change, run: Run, *, stopped: bool = False) -> None:
             end(change, step, Step.Status.ABANDONED, estimate(step, step.draft_reasoning + step.draft_text))
 
 
-def save_drafts(additions: Iterable[tuple[Step, int, str, str]]) -> None:
-    """Append (step, offset, reasoning, text) for all of a process's streams in one commit."""
+def save_drafts(additions: Iterable[Addition]) -> None:
+    """For all of a process's streams, in one commit."""
     key = Step._meta.pk.get_db_prep_value
-    rows = [(reasoning, text, key(step.pk, connection), offset) for step, offset, reasoning, text in additions]
+    rows = [vars(addition) | {"id": key(addition.id, connection)} for addition in additions]
     if rows:
         with transaction.atomic(), connection.cursor() as cursor:
             if connection.vendor == "postgresql":
@@ -114,4 +136,5 @@ def save_drafts(additions: Iterable[tuple[Step, int, str, str]]) -> None:
 
 
 def _facts(step: Step) -> dict[str, Any]:
-    return {"step": str(step.pk), "kind": str(step.kind), "agent": step.agent, "attempt": step.attempt}
+    facts = {"step": str(step.pk), "kind": str(step.kind), "agent": step.agent, "attempt": step.attempt}
+    return facts | ({"decision": step.decision} if step.decision else {})

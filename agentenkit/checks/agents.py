@@ -1,0 +1,101 @@
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.checks import CheckMessage, Error
+from django.core.exceptions import ImproperlyConfigured
+from pydantic import BaseModel, ValidationError
+
+from agentenkit.conf import config, describe
+from agentenkit.definitions.agents import Agent, Network, declared, registry
+from agentenkit.definitions.tools import NAME, Tool, Toolset, is_permission
+from agentenkit.transitions.budgets import budgets_of
+
+# A check's number, what is wrong, and the hint.
+Mistake = tuple[int, str, str]
+
+
+def check_agents(**kwargs: Any) -> list[CheckMessage]:
+    try:
+        config()
+    except ImproperlyConfigured:
+        return []
+    return [
+        Error(message, hint=hint, obj=f"{agent.__module__}.{agent.__qualname__}", id=f"agentenkit.E{number}")
+        for agent in declared
+        for check in (_identity, _models, _tools, _state, _members)
+        for number, message, hint in check(agent)
+    ]
+
+
+def _is_agent(item: object) -> bool:
+    return isinstance(item, type) and issubclass(item, Agent)
+
+
+def _identity(agent: type[Agent]) -> Iterator[Mistake]:
+    if not NAME.fullmatch(agent.name):
+        yield 101, f"The name {agent.name!r} cannot be used.", "Use up to 64 ASCII letters, digits, _ and -."
+    if registry.get(agent.name, agent) is not agent:
+        yield 102, f"Two agents are named {agent.name!r}.", "Give each a name of its own: rows refer to it."
+    if agent.access not in ("", "anyone", "users", "staff") and not is_permission(agent.access):
+        yield 103, f"access is {agent.access!r}.", 'Use "anyone", "users", "staff" or a permission, "app.codename".'
+    if agent.uploads not in ("", "anyone", "users"):
+        yield 103, f"uploads is {agent.uploads!r}.", 'Use "users", "anyone", or "" for nobody.'
+    try:
+        budgets_of(agent)
+    except ValidationError as error:
+        yield 104, f"A budget is wrong. {describe(error)}", 'Write it as {"PER": "user", "TOKENS": 100_000}.'
+
+
+def _models(agent: type[Agent]) -> Iterator[Mistake]:
+    # One that only works for others takes their model.
+    inherits = not agent.access and any(agent in (*getattr(o, "agents", ()), *o.tools) for o in declared if o != agent)
+    default = [] if inherits or agent.overrides("get_model") else ["default"]
+    for alias in [*([agent.model] if agent.model else default), *agent.models]:
+        if alias not in config().models:
+            hint = f'Add it: AGENTENKIT = {{"MODELS": {{"{alias}": "anthropic:claude-sonnet-4-5"}}}}.'
+            if ":" in str(alias):
+                hint = f'Name an alias here, and set AGENTENKIT = {{"MODELS": {{"default": "{alias}"}}}}.'
+            yield 105, f"The agent has no model: MODELS has no alias {alias!r}.", hint
+
+
+def _tools(agent: type[Agent]) -> Iterator[Mistake]:
+    names: Counter[str] = Counter()
+    for item in agent.tools:
+        if isinstance(item, Tool) or _is_agent(item):
+            names[getattr(item, "name", "")] += 1
+        elif isinstance(item, type) or not isinstance(item, Toolset):
+            yield 106, f"{getattr(item, '__name__', item)!r} is not a tool.", "Decorate the function with @tool."
+    for name, count in names.items():
+        if count > 1:
+            yield 107, f"Two tools are named {name!r}.", 'Rename one, or give it @tool(name="…").'
+
+
+def _state(agent: type[Agent]) -> Iterator[Mistake]:
+    for attribute in ("state_model", "output_model"):
+        model = getattr(agent, attribute)
+        if model is not None and not (isinstance(model, type) and issubclass(model, BaseModel)):
+            yield 108, f"{attribute} is not a pydantic model.", "Give a subclass of pydantic.BaseModel."
+            return
+    fields = agent.state_model.model_fields if agent.state_model else {}
+    for name in set(agent.shared) - set(fields):
+        yield 109, f"shared names {name!r}, which is no field of the state.", "Add it to the state_model."
+    for name in set(agent.writable) - set(agent.shared):
+        yield 109, f"{name!r} is writable but not shared.", "Add it to `shared`."
+    for name in [name for name, field in fields.items() if field.is_required() and agent.access]:
+        yield 110, f"The state's field {name!r} has no default.", "Give it one: a new chat begins with the defaults."
+
+
+def _members(agent: type[Agent]) -> Iterator[Mistake]:
+    members = agent.agents if issubclass(agent, Network) else ()
+    if issubclass(agent, Network) and not members:
+        yield 111, "The network has no agents.", "List them in `agents`."
+    for member in [*members, *filter(_is_agent, agent.tools)]:
+        if not (_is_agent(member) and vars(member).get("name")):
+            yield 112, f"{member!r} is not an agent with a name of its own.", "Subclass Agent, and set `name`."
+    for member in filter(_is_agent, members):
+        if member.state_model and not (agent.state_model and issubclass(agent.state_model, member.state_model)):
+            hint = (
+                f"Its agents share the network's state: set the network's state_model to {member.state_model.__name__}."
+            )
+            yield 113, f"{member.name!r} needs a state that the network does not have.", hint

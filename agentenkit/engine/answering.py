@@ -1,0 +1,154 @@
+"""An agent's step: ask the model, and commit its message together with the calls that it makes."""
+
+from dataclasses import replace
+from functools import partial
+
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from agentenkit import llm, values
+from agentenkit.conf import ModelConfig
+from agentenkit.context import vetting
+from agentenkit.context.page import page_context
+from agentenkit.context.toolbox import toolbox
+from agentenkit.database import patiently
+from agentenkit.definitions.outcomes import A_DAY
+from agentenkit.definitions.tools import Tool
+from agentenkit.engine import compaction, faults
+from agentenkit.engine.choosing import models_for
+from agentenkit.engine.claim import Claim
+from agentenkit.engine.failures import ModelGaveUp
+from agentenkit.engine.model_calls import Answered, call_model
+from agentenkit.engine.tool_calls import check_may_run, runs_in_order
+from agentenkit.errors import Refused
+from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
+from agentenkit.models import Message, Pause, Step, ToolCall
+from agentenkit.parts import Call, Text, streamed_reasoning_of, text_of
+from agentenkit.transitions import calls, endings
+from agentenkit.transitions.change import Change
+
+Status = ToolCall.Status
+MAX_CALLS = 128
+
+
+def answer(claim: Claim, *, may_complete: bool) -> dict[str, Tool]:
+    """Gives the tools that the model was offered. With `may_complete`, a final answer ends the run in its commit."""
+    agent = claim.agents[-1]
+    with claim.around_step():
+        first, *fallbacks = models_for(claim)
+        compaction.make_room(claim, first, fallbacks)
+        tools = toolbox(agent, claim.ctx)
+        request = _request(claim, tools, first)
+        guarded = any(each.overrides("after_model") for each in claim.agents)
+        shown = not guarded if agent.stream is None else agent.stream
+        try:
+            answered = call_model(claim, Step.Kind.ANSWER, request, fallbacks, shown=shown)
+        except ModelGaveUp as error:
+            if error.why != "context_length" or not compaction.make_room(claim, first, fallbacks, overflowed=True):
+                raise
+            answered = call_model(claim, Step.Kind.ANSWER, _request(claim, tools, first), fallbacks, shown=shown)
+        try:
+            message = _message(claim, answered.reply)
+            asked = [part for part in message.content if isinstance(part, Call)]
+            planned = [patiently(partial(_plan, claim, tools, part, at)) for at, part in enumerate(asked)]
+            claim.ctx.state_changes()
+        except Exception as error:
+            # What the call used is owed, whatever a guard thinks of the reply.
+            claim.commit(partial(answered.end, status=Step.Status.FAILED, error=values.clean_text(repr(error))))
+            raise
+    claim.commit_step(partial(_commit, claim, answered, message, planned, may_complete))
+    claim.history.add(message, planned)
+    faults.point("answer_committed", claim.run)
+    return tools
+
+
+def _request(claim: Claim, tools: dict[str, Tool], model: ModelConfig) -> Request:
+    agent, ctx = claim.agents[-1], claim.ctx
+    turns = claim.history.turns()
+    if any(each.overrides("get_history") or each.overrides("before_model") for each in claim.agents):
+        turns = [replace(turn, parts=list(turn.parts)) for turn in turns]
+    for each in claim.agents:
+        turns = list(each.get_history(ctx, turns))
+    if context := page_context(agent, ctx):
+        # As late as it can be, since a provider's cache holds only up to the first thing that changed.
+        at = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=0)
+        turns.insert(at, Turn("user", [Text(context)]))
+    if turns and turns[-1].role == "assistant":
+        # A provider would take the last answer for one to continue.
+        turns.append(Turn("user", [Text(f"[It is your turn now, as the agent {agent.name}.]")]))
+    offered = [tool for tool in tools.values() if not claim.is_paused(Pause.Kind.TOOL, tool.name)]
+    request = Request(
+        model,
+        str(agent.get_instructions(ctx)),
+        turns,
+        [ToolSpec(tool.name, tool.description, tool.schema) for tool in offered],
+        dict(claim.run.provider_options),
+        agent.output_model.model_json_schema() if agent.output_model else None,
+    )
+    for each in claim.agents:
+        request = each.before_model(ctx, request) or request
+    return request
+
+
+def _message(claim: Claim, reply: Reply) -> Message:
+    for agent in reversed(claim.agents):
+        reply = agent.after_model(claim.ctx, reply) or reply
+    parts, ids = [], set()
+    for part in reply.parts:
+        if not isinstance(part, Call):
+            parts.append(replace(part, text=values.clean_text(part.text)))
+        elif len(ids) < MAX_CALLS:
+            # Providers refuse two results under one id, although some send two calls so.
+            parts.append(part if part.id and part.id not in ids else replace(part, id=f"call_{len(ids)}_{part.id}"))
+            ids.add(parts[-1].id)
+    ending = Message.Ending.TRUNCATED if reply.truncated else Message.Ending.WHOLE
+    return Message.of(parts, role=Message.Role.ASSISTANT, ending=ending, provider=reply.provider)
+
+
+def _plan(claim: Claim, tools: dict[str, Tool], asked: Call, position: int) -> ToolCall:
+    """Decide what becomes of a call: it runs, waits for approval, or fails with an error that the model can act on."""
+    tool = tools.get(asked.name)
+    call = ToolCall(
+        thread=claim.lease.thread,
+        run=claim.run,
+        position=position,
+        agent=claim.agents[-1].name,
+        name=asked.name[:100],
+        patience=tool.approval_timeout if tool else A_DAY,
+    )
+    now = timezone.now()
+    try:
+        call.proposed_arguments = vetting.as_arguments(values.loads(asked.arguments.strip() or "{}"))
+        if tool is None:
+            raise Refused(_("There is no tool of that name. These exist: %s.") % ", ".join(tools))
+        call.source, call.guarantee = tool.source, tool.guarantee
+        check_may_run(claim, tool)
+        needed = vetting.approval_for(tool, claim.ctx, call.proposed_arguments)
+    except Refused as refusal:
+        call.status, call.result, call.ended_at = Status.FAILED, {"error": refusal.message}, now
+        return call
+    if needed:
+        call.status, call.reason, call.expires_at = Status.WAITING, ToolCall.Reason.APPROVAL, now + call.patience
+        call.permission = "" if needed is True else needed
+    elif not runs_in_order(claim, tool):
+        call.status, call.attempt, call.started_at = Status.RUNNING, 1, now
+    return call
+
+
+def _commit(
+    claim: Claim, answered: Answered, message: Message, planned: list[ToolCall], may_complete: bool, change: Change
+) -> None:
+    stream, spent = answered.stream, answered.spent
+    shown = streamed_reasoning_of(message.content), text_of(message.content)
+    answered.end(change, message=message, rewritten=stream.shown and shown != (stream.reasoning, stream.text))
+    if not claim.run.root_id:
+        limit = llm.context_tokens(answered.model) or 0
+        change.update(change.thread, context_tokens=spent.input_tokens + spent.output_tokens, context_limit=limit)
+    for call in planned:
+        call.message = message
+        if claim.run.stop_requested and call.open:
+            call.status, call.reason, call.attempt, call.started_at = Status.READY, "", 0, None
+        calls.propose(change, call)
+    change.unhurried = bool(planned) and not stream.text
+    if may_complete and not planned:
+        endings.complete(change, claim.run, message.text)

@@ -1,0 +1,156 @@
+"""One attempt at a tool call, on a thread of its own, since Python cannot stop one that overruns."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+from django.contrib.auth import get_user_model
+from django.db import Error, connection, transaction
+from django.db.models import Q
+
+from agentenkit import database
+from agentenkit.definitions.tools import Tool
+from agentenkit.engine import faults, outcomes
+from agentenkit.engine.claim import Claim, running
+from agentenkit.engine.outcomes import Outcome
+from agentenkit.errors import Refused
+from agentenkit.loop import start_thread
+from agentenkit.models import ToolCall
+from agentenkit.transitions import runs
+from agentenkit.transitions.change import changing
+
+Status = ToolCall.Status
+
+
+class Abandoned(BaseException):
+    """Rolls back an atomic tool that nobody waits for any more."""
+
+
+class Attempt:
+    def __init__(self, claim: Claim, tool: Tool, call: ToolCall, *, delay: float = 0) -> None:
+        self.claim, self.tool, self.call, self.number, self.delay = claim, tool, call, call.attempt, delay
+        approver = call.decided_by_id and get_user_model()._default_manager.filter(pk=call.decided_by_id).first()
+        self.ctx = claim.ctx.branch(
+            approved_by=approver or None,
+            idempotency_key=str(call.pk),
+            atomic=tool.guarantee == "atomic",
+            notify=claim.lease.attention.set,
+        )
+        self.deadline = time.monotonic() + delay + tool.timeout
+        self.reported = ""
+        self.done = False
+        self.outcome: Outcome | None = None
+        # An atomic tool's outcome went in with its own writes.
+        self.committed = False
+        # The database failed under an atomic tool, which is no fault of the tool's.
+        self.unlucky = False
+        # A lost lease or a test's crash, for the engine's thread to raise.
+        self.fatal: BaseException | None = None
+        # Set once, by whichever comes first: the outcome, or the engine giving up on it.
+        self._verdict: dict[str, bool] = {}
+        self._dead = False
+
+    def start(self) -> None:
+        if self.claim.single_threaded:
+            self._run()
+        else:
+            start_thread("tool", self._run_on_thread)
+
+    def abandon(self) -> bool:
+        """Stop waiting for it. False if its outcome came first."""
+        return self._verdict.setdefault("late", True)
+
+    def die(self) -> None:
+        """As if its process had: whatever the tool goes on to do is never written."""
+        self._dead = True
+
+    def _on_time(self) -> bool:
+        return not self._verdict.setdefault("late", False)
+
+    def _run_on_thread(self) -> None:
+        try:
+            with running(self.claim.run):
+                self._run()
+        finally:
+            database.release()
+
+    def _run(self) -> None:
+        try:
+            if self.delay:
+                time.sleep(self.delay)
+            faults.point("tool_starting", self.claim.run)
+            with self.claim.around_step(self.ctx):
+                if self.tool.guarantee == "atomic":
+                    self._run_atomic()
+                else:
+                    self.outcome = self._invoke()
+        except Abandoned:
+            return
+        except Exception as error:
+            self.unlucky = self.tool.guarantee == "atomic" and database.is_transient(error)
+            self.outcome = self.outcome or outcomes.of_error(error, self.call)
+        except BaseException as error:
+            self.fatal = error
+        if self._on_time():
+            self.done = True
+            self.claim.lease.attention.set()
+        else:
+            self.settle_late()
+
+    def _invoke(self) -> Outcome:
+        if self._verdict.get("late"):
+            raise Abandoned
+        try:
+            value = self.tool.invoke(self.ctx, self.call.arguments)
+        except SystemExit as error:
+            raise RuntimeError("The tool called sys.exit().") from error
+        faults.point("tool_returned", self.claim.run)
+        return outcomes.of_return(value, self.call, self.ctx)
+
+    def _run_atomic(self) -> None:
+        """The body first and the fence last, so that the thread is locked only for a moment."""
+        lease, change = self.claim.lease, None
+        try:
+            with transaction.atomic():
+                self._open_transaction()
+                outcome = self._invoke()
+                with lease.changing() as change:
+                    if not self._on_time():
+                        raise Abandoned
+                    outcome.write(change, self.call, self.ctx)
+        except BaseException:
+            if change:
+                change.undo()
+            raise
+        lease.committed(change)
+        self.outcome, self.committed = outcome, True
+
+    def _open_transaction(self) -> None:
+        with connection.cursor() as cursor:
+            if connection.vendor == "sqlite":
+                # Take the write lock now: a tool that reads first could not get it later.
+                cursor.execute("UPDATE agentenkit_pause SET name = name WHERE 0")
+            elif connection.vendor == "postgresql":
+                # Neither a frozen worker nor a tool past its timeout keeps the host's rows locked.
+                cursor.execute(
+                    "SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true),"
+                    " set_config('lock_timeout', %(limit)s, true)",
+                    {"limit": f"{int(self.tool.timeout * 1000) + 1000}ms"},
+                )
+
+    def settle_late(self) -> None:
+        """A plain tool did finish. That settles its own attempt, even for a worker that has lost the run."""
+        if self.outcome and self.tool.guarantee == "plain" and not self._dead:
+            with suppress(Refused, Error):
+                database.patiently(partial(self._settle_late, self.outcome))
+
+    def _settle_late(self, outcome: Outcome) -> None:
+        unsettled = Q(status__in=[Status.RUNNING, Status.READY]) | Q(
+            status=Status.WAITING, reason=ToolCall.Reason.INTERRUPTED
+        )
+        with changing(self.call.thread_id) as change:
+            if call := ToolCall.objects.filter(
+                unsettled, pk=self.call.pk, attempt=self.number, message__redacted=False
+            ).first():
+                outcome.write(change, call, self.ctx)
+                runs.resume_if_answered(change, call.run_id)

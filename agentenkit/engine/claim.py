@@ -1,0 +1,162 @@
+"""What a worker has in hand while it holds a run."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from django.conf import settings
+from django.db import connection
+from django.utils import translation
+from django.utils.translation import gettext as _
+
+from agentenkit import bus, database, logs, values
+from agentenkit.context.run_context import Context
+from agentenkit.definitions.agents import Agent, registry
+from agentenkit.engine import observers
+from agentenkit.engine.failures import Failure, Interrupted
+from agentenkit.engine.history import History
+from agentenkit.engine.keeper import draining
+from agentenkit.models import Pause, Run, ToolCall
+from agentenkit.transitions import leases, threads
+from agentenkit.transitions.change import Change, post_on_commit
+from agentenkit.transitions.leases import Lease
+
+T = TypeVar("T")
+
+PAUSES_SECONDS = 1
+
+
+def agent_named(name: str) -> Agent:
+    if name not in registry:
+        raise Failure("unknown_agent", _("The assistant “%s” no longer exists on this site.") % name)
+    return registry[name]()
+
+
+@contextmanager
+def running(run: Run) -> Iterator[None]:
+    """On each thread that works for a run: its requester's language, and its id for the logs."""
+    with translation.override(run.language or settings.LANGUAGE_CODE), logs.about(run.pk):
+        yield
+
+
+def single_threaded() -> bool:
+    """Whether other threads cannot share our rows: in a test case's transaction, or an in-memory database."""
+    return connection.in_atomic_block or bool(getattr(connection, "is_in_memory_db", bool)())
+
+
+class Claim:
+    def __init__(self, lease: Lease) -> None:
+        self.lease, self.run = lease, lease.run
+        self.single_threaded = single_threaded()
+        self.agent = agent_named(self.run.agent)
+        self.ctx = Context.of(self.run, lease.thread)
+        if lease.thread.subject and self.ctx.subject is None:
+            raise Failure("subject_gone", _("What this conversation is about no longer exists."))
+        # The agents of the runs above this one, outermost first: their tenant and model hold for a subagent too.
+        self.above = list(self._above(self.run))
+        # The run's agent, the networks below it, and last the agent whose turn it is.
+        self.agents = [self.agent]
+        self.history = History(self.run, lease.thread)
+        # The instructions and tools of the last step, which the next records only if they differ.
+        self.last_sent: object = None
+        self._pauses: set[tuple[str, str]] = set()
+        self._pauses_read = -float("inf")
+
+    def _above(self, run: Run) -> Iterator[tuple[Agent, Context]]:
+        if run.parent_call_id:
+            call = ToolCall.objects.select_related("run").get(pk=run.parent_call_id)
+            yield from self._above(call.run)
+            ctx = Context.of(call.run, self.lease.thread)
+            yield from ((agent_named(name), ctx) for name in dict.fromkeys([call.run.agent, call.agent]))
+
+    def refresh(self) -> None:
+        """Read again what someone else has changed."""
+        if self.lease.stale:
+            self.lease.stale = False
+            try:
+                self.history = History(self.run, self.lease.thread)
+            except BaseException:
+                self.lease.stale = True
+                raise
+            self._follow_thread()
+
+    def lineage(self, ctx: Context | None = None) -> list[tuple[Agent, Context]]:
+        return self.above + [(agent, ctx or self.ctx) for agent in self.agents]
+
+    @contextmanager
+    def around_step(self, ctx: Context | None = None) -> Iterator[None]:
+        with ExitStack() as stack:
+            for agent, its_ctx in self.lineage(ctx):
+                stack.enter_context(agent.around_step(its_ctx))
+            yield
+
+    def is_paused(self, kind: Pause.Kind, name: str) -> bool:
+        if time.monotonic() - self._pauses_read > PAUSES_SECONDS:
+            self._pauses, self._pauses_read = set(Pause.objects.values_list("kind", "name")), time.monotonic()
+        return (kind, name) in self._pauses
+
+    def check(self) -> None:
+        if self.lease.interrupted or draining:
+            raise Interrupted
+
+    def wait(self, seconds: float | None) -> None:
+        """Until something needs attention, holding no connection."""
+        if not self.single_threaded:
+            database.release()
+        self.lease.attention.wait(seconds)
+        self.lease.attention.clear()
+
+    def sleep(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            self.check()
+            self.wait(left)
+
+    def commit(self, transition: Callable[[Change], T], ctx: Context | None = None) -> T:
+        """Make a transition, with the events that user code has emitted."""
+        ctx = ctx or self.ctx
+        emitted = [ctx.emitted.popleft() for _each in range(len(ctx.emitted))]
+
+        def whole(change: Change) -> T:
+            write_events(change, self.run, emitted)
+            return transition(change)
+
+        result = self.lease.write(whole)
+        self.ctx.thread = self.lease.thread
+        self.observe()
+        return result
+
+    def commit_step(self, transition: Callable[[Change], T]) -> T:
+        """Make the transition that gains a step, with what its hooks did to the state."""
+        changes = self.ctx.state_changes()
+
+        def whole(change: Change) -> T:
+            leases.gain(change, self.run)
+            threads.write_state(change, self.run, changes)
+            return transition(change)
+
+        result = self.commit(whole)
+        if changes:
+            self.ctx.read_state()
+        return result
+
+    def tool_committed(self) -> None:
+        self._follow_thread()
+        self.observe()
+
+    def _follow_thread(self) -> None:
+        self.ctx.thread = self.lease.thread
+        self.ctx.read_state()
+
+    def observe(self) -> None:
+        events = self.lease.unobserved
+        observers.tell(self.agents, self.ctx, [events.pop(0) for _each in range(len(events))])
+
+
+def write_events(change: Change, run: Run, emitted: Sequence[tuple[str, object, bool]]) -> None:
+    for name, value, durable in emitted:
+        if durable:
+            threads.emit(change, name, value, run)
+        else:
+            post_on_commit(bus.Live(str(run.thread_id), name, values.dumps(value)))

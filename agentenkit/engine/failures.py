@@ -1,0 +1,33 @@
+from django.utils.translation import gettext_lazy as _
+
+from agentenkit.llm.types import FailureCode, ModelFailure
+
+FOR_PEOPLE = {
+    "rate_limited": _("The model is getting too many requests. Please try again in a moment."),
+    "unavailable": _("The model is not available right now. Please try again in a moment."),
+    "timeout": _("The model took too long to answer. Please try again."),
+    "cut": _("The model's answer broke off. Please try again."),
+    "credentials": _("The model did not accept this site's credentials. Please tell the site's operators."),
+    "quota": _("This site has used up its allowance with the model's provider."),
+    "rejected": _("The model could not take this request."),
+    "context_length": _("This conversation is too long for the model. Please start a new one."),
+    "content": _("The model declined to answer this."),
+}
+
+
+class Failure(Exception):
+    """Ends the run. `message` is for the person, and `detail` for operators."""
+
+    def __init__(self, code: str, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.code, self.message, self.detail = code, message, detail
+
+
+class ModelGaveUp(Failure):
+    def __init__(self, last: ModelFailure) -> None:
+        super().__init__(f"model_{last.code}", str(FOR_PEOPLE[last.code]), last.detail)
+        self.why: FailureCode = last.code
+
+
+class Interrupted(BaseException):
+    """The run was stopped or taken over, or its worker is draining. Not an Exception, so that nothing swallows it."""

@@ -1,0 +1,29 @@
+"""Named points at which a test can crash the engine."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from agentenkit.models import Run
+
+Point = Literal[
+    "claimed",
+    "model_started",
+    "model_answered",
+    "answer_committed",
+    "tool_starting",
+    "tool_returned",
+    "tool_committed",
+    "routed",
+    "parking",
+]
+
+hooks: list[Callable[[Point, Run], None]] = []
+
+
+class Crash(BaseException):
+    """Leaves everything as a killed worker would."""
+
+
+def point(name: Point, run: Run) -> None:
+    for hook in hooks:
+        hook(name, run)

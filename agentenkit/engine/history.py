@@ -1,0 +1,131 @@
+"""A run's conversation: read once for each claim, added to in memory, and told to the model as turns."""
+
+import logging
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable
+
+from agentenkit import values
+from agentenkit.conf import config
+from agentenkit.llm.types import Media, Result, Turn
+from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
+from agentenkit.parts import Call, Effect, File, Reasoning, Text
+
+logger = logging.getLogger(__name__)
+
+# In bytes of text that would cost as much. A PDF's pages are not counted, so its size stands in.
+TURN_SIZE = 16
+IMAGE_SIZE = 6000
+REMOVED = "[Removed by a moderator.]"
+
+
+class History:
+    def __init__(self, run: Run, thread: Thread) -> None:
+        self.summary = thread.summary if thread.summary_seq and not run.root_id else ""
+        if run.root_id:
+            messages = Message.objects.filter(run=run)
+        else:
+            messages = Message.objects.filter(thread=thread, parent_call=None, seq__gt=thread.summary_seq)
+        self.messages = list(messages.filter(superseded=False).order_by("seq"))
+        self.calls: defaultdict[uuid.UUID, list[ToolCall]] = defaultdict(list)
+        self._turns: dict[uuid.UUID, list[Turn]] = {}
+        calling = [message.pk for message in self.messages if any(part["type"] == "call" for part in message.parts)]
+        for call in ToolCall.objects.filter(message__in=calling).order_by("position"):
+            call.thread = thread
+            if call.run_id == run.pk:
+                call.run = run
+            self.calls[call.message_id].append(call)
+
+    def add(self, message: Message, calls: Iterable[ToolCall] = ()) -> None:
+        self.messages.append(message)
+        self.calls[message.pk] = list(calls)
+
+    def since(self, seq: int) -> list[Message]:
+        """What the agents and the engine said after `seq`. An operator's reply neither ends a turn nor begins one."""
+        recent = []
+        for message in reversed(self.messages):
+            if message.seq <= seq:
+                break
+            if message.role != Message.Role.OPERATOR:
+                recent.append(message)
+        return recent[::-1]
+
+    def turns(self) -> list[Turn]:
+        earlier = f"A summary of the conversation so far:\n{self.summary}"
+        turns = [Turn("user", [Text(earlier)])] if self.summary else []
+        for message in self.messages:
+            turns += self.turns_of(message)
+        return turns
+
+    def turns_of(self, message: Message) -> list[Turn]:
+        """A call and its result are never apart, since both come from one message."""
+        if message.pk not in self._turns:
+            self._turns[message.pk] = _turns(message, self.calls[message.pk])
+        return self._turns[message.pk]
+
+
+def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
+    content = message.content
+    if message.role in (Message.Role.USER, Message.Role.SYSTEM):
+        said: list[Text | Media] = [part for part in content if isinstance(part, Text) and part.text.strip()]
+        said += [_file(part) for part in content if isinstance(part, File)]
+        if effects := [part for part in content if isinstance(part, Effect)]:
+            said.append(Text(_effects(effects)))
+        return [Turn("user", [*said] if said and not message.redacted else [Text(REMOVED)])]
+    parts = [part for part in content if isinstance(part, Text | Reasoning | Call)]
+    if message.redacted:
+        parts = [Text(REMOVED), *(part for part in parts if isinstance(part, Call))]
+    elif message.ending == Message.Ending.STOPPED:
+        # Half a thought has no signature, and providers refuse it.
+        parts = [part for part in parts if isinstance(part, Text)]
+    if not any(isinstance(part, Call) or (isinstance(part, Text) and part.text.strip()) for part in parts):
+        return []
+    turns = [Turn("assistant", [*parts], message.provider)]
+    if calls:
+        asked = [part for part in parts if isinstance(part, Call)]
+        turns.append(Turn("tool", [_result(asked[call.position], call) for call in calls]))
+    return turns
+
+
+def _result(asked: Call, call: ToolCall) -> Result:
+    text = call.result if isinstance(call.result, str) else values.dumps(call.result)
+    if len(text) > (limit := config().max_result_chars_for_model):
+        text = f"{text[:limit]}\n[Shortened: you see the first {limit} of {len(text)} characters.]"
+    if call.edited_arguments is not None:
+        edited = values.dumps(call.edited_arguments)
+        text = f"[A person changed this call's arguments to {edited}. Do not try the old ones.]\n{text}"
+    return Result(asked.id, asked.name, text, failed=call.status == ToolCall.Status.FAILED)
+
+
+def _effects(effects: list[Effect]) -> str:
+    lines = [f"- {each.name} {each.arguments} {'ran' if each.certain else 'may have run'}" for each in effects]
+    intro = "[Part of this conversation was taken back, but the effects of these tool calls in it still stand."
+    return "\n".join([intro, *lines, "Do not repeat one that changes something unless you are asked to.]"])
+
+
+def _file(part: File) -> Text | Media:
+    if part.url:
+        return Media(part.name, part.media_type, url=part.url)
+    try:
+        with Attachment.objects.get(pk=part.attachment).file.open("rb") as file:
+            data = file.read()
+    except (Attachment.DoesNotExist, FileNotFoundError):
+        logger.warning("The attachment %s is gone from storage.", part.attachment)
+        return Text(f"[The attached file {values.dumps(part.name)} is no longer available.]")
+    if part.media_type == "text/plain":
+        return Text(f"[The attached file {values.dumps(part.name)}:]\n{data.decode('utf-8-sig')}")
+    return Media(part.name, part.media_type, data)
+
+
+def size_of(turns: Iterable[Turn]) -> int:
+    """In bytes. A token is about four of them, and never less than one."""
+    size = 0
+    for turn in turns:
+        size += TURN_SIZE
+        for part in turn.parts:
+            if isinstance(part, Media):
+                size += IMAGE_SIZE if part.media_type.startswith("image/") else max(IMAGE_SIZE, len(part.data) // 4)
+            else:
+                text = part.arguments if isinstance(part, Call) else part.text
+                size += len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return size

@@ -1,0 +1,77 @@
+"""`Agent.run()`: the same engine, on the caller's thread, with no broker."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Unpack
+
+from asgiref.sync import sync_to_async
+from django.db import connection, transaction
+from django.db.models import Q
+
+from agentenkit import actions, database
+from agentenkit.definitions.agents import Agent, RunOptions
+from agentenkit.engine.runner import advance
+from agentenkit.errors import RunFailed
+from agentenkit.models import Run
+from agentenkit.transitions import leases
+from agentenkit.transitions.change import changing
+
+POLL_SECONDS = 0.1
+
+# While set, what is queued is driven right here, and needs no wake-up.
+driving: ContextVar[bool] = ContextVar("agentenkit_driving", default=False)
+
+
+@contextmanager
+def _driving() -> Iterator[None]:
+    token = driving.set(True)
+    try:
+        yield
+    finally:
+        driving.reset(token)
+
+
+def run(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
+    if options.get("run_at"):
+        raise TypeError("run() runs now. For a later time, use enqueue().")
+    if not all(getattr(block, "_from_testcase", False) for block in connection.atomic_blocks):
+        raise transaction.TransactionManagementError(
+            "run() commits each step, so it cannot be called in a transaction. Use enqueue(), or call it outside."
+        )
+    with _driving():
+        started = actions.enqueue(agent, prompt, **options)
+    drive(started)
+    if started.status == Run.Status.FAILED:
+        raise RunFailed(started)
+    return started
+
+
+async def arun(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
+    if await sync_to_async(lambda: connection.in_atomic_block)():
+        return await sync_to_async(run)(agent, prompt, **options)
+
+    def apart() -> Run:
+        try:
+            return run(agent, prompt, **options)
+        finally:
+            database.release()
+
+    # Not on Django's one shared thread, which a run would hold for minutes.
+    return await sync_to_async(apart, thread_sensitive=False)()
+
+
+def drive(root: Run) -> None:
+    """Advance a run and its subagents until it ends or waits, and refresh it."""
+    family = Run.objects.filter(Q(pk=root.pk) | Q(root=root), thread=root.thread_id, scheduled__isnull=True)
+    with _driving():
+        while working := list(family.filter(Q(status=Run.Status.QUEUED) | ~Q(worker="")).order_by("worker", "seq")):
+            if not working[0].worker:
+                advance(root.thread_id, working[0].pk)
+                continue
+            # A worker took it first. Should that one die, there may be no sweeper but us.
+            time.sleep(POLL_SECONDS)
+            with changing(root.thread_id) as change:
+                leases.recover(change, working[0].pk)
+    root.refresh_from_db()

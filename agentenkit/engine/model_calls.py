@@ -1,0 +1,174 @@
+"""One model call: its budget, its attempts and fallbacks, and a step for each attempt."""
+
+import logging
+import random
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from agentenkit import bus, llm, loop, values
+from agentenkit.conf import ModelConfig, config
+from agentenkit.engine import faults
+from agentenkit.engine.claim import Claim
+from agentenkit.engine.failures import Interrupted, ModelGaveUp
+from agentenkit.engine.history import size_of
+from agentenkit.engine.keeper import draining, keeper
+from agentenkit.engine.streams import Stream
+from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
+from agentenkit.models import Step
+from agentenkit.parts import Call
+from agentenkit.transitions import budgets, steps
+from agentenkit.transitions.change import Change
+from agentenkit.transitions.steps import Spent
+
+logger = logging.getLogger(__name__)
+
+ATTEMPTS = 3
+# A provider that asks for a longer wait is passed over for the next.
+MAX_RETRY_AFTER = 120
+# What a provider adds to a request for tools, in tokens.
+TOOLS_PREAMBLE = 600
+
+
+@dataclass
+class Answered:
+    """A reply whose step is still open, for the caller to end with whatever follows from it."""
+
+    step: Step
+    reply: Reply
+    spent: Spent
+    stream: Stream
+    model: ModelConfig
+
+    def end(self, change: Change, status: Step.Status = Step.Status.DONE, **fields: Any) -> None:
+        steps.end(change, self.step, status, self.spent, **fields)
+
+
+def call_model(
+    claim: Claim, kind: Step.Kind, request: Request, fallbacks: list[ModelConfig], *, shown: bool = False
+) -> Answered:
+    number = 0
+    for model in [request.model, *fallbacks]:
+        llm.warm([model])
+        for attempt in range(1, ATTEMPTS + 1):
+            number += 1
+            try:
+                return _attempt(claim, kind, replace(request, model=model), number, shown)
+            except ModelFailure as error:
+                failure = error
+            logger.warning("Attempt %s at %s failed: %s", attempt, model.name, failure.detail)
+            if not (failure.retryable or failure.code == "quota"):
+                raise ModelGaveUp(failure)
+            if not failure.retryable or attempt == ATTEMPTS or (failure.retry_after or 0) > MAX_RETRY_AFTER:
+                break
+            claim.sleep(max(failure.retry_after or 0, backoff(attempt)))
+    raise ModelGaveUp(failure)
+
+
+def backoff(attempt: int) -> float:
+    """Spread out, so that runs which failed together do not come back together."""
+    return float(config().retry_seconds * 2 ** (attempt - 1) * random.uniform(1, 1.5))  # noqa: S311
+
+
+def request_size(request: Request) -> int:
+    beside = [request.instructions, request.output_schema, *([t.name, t.description, t.schema] for t in request.tools)]
+    return size_of(request.turns) + len(values.dumps(beside).encode(errors="replace"))
+
+
+def _attempt(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: bool) -> Answered:
+    step = _begin(claim, kind, request, number, shown)
+    stream = Stream(step, shown=shown)
+    try:
+        reply = _stream(claim, request, stream)
+    except ModelFailure as failure:
+        said = stream.reasoning + stream.text
+        spent = steps.estimate(step, said) if said else Spent()
+        error = values.clean_text(f"{failure.code}: {failure.detail}")
+        claim.commit(lambda change: steps.end(change, step, Step.Status.FAILED, spent, error=error))
+        raise
+    except Interrupted:
+        claim.commit(partial(_break_off, claim, stream))
+        raise
+    faults.point("model_answered", claim.run)
+    return Answered(step, reply, _spent(step, request.model, reply), stream, request.model)
+
+
+def _begin(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: bool) -> Step:
+    model, size = request.model, request_size(request)
+    tokens = steps.tokens_in(size)
+    step = Step(
+        run=claim.run,
+        kind=kind,
+        agent=claim.agents[-1].name,
+        model=model.name[:200],
+        attempt=number,
+        request=_record_of(claim, request),
+        input_tokens=tokens,
+        cost_micros=llm.cost_micros(model, Usage(input_tokens=tokens)),
+        output_price=(llm.cost_micros(model, Usage(output_tokens=1000)) or 0) / 1000,
+        estimated=True,
+    )
+    most = Usage()
+    if limits := budgets.limits(claim.lease.thread, claim.run, [type(agent) for agent, _ctx in claim.lineage()]):
+        cap = {**model.options, **request.options}.get("max_tokens") or config().budgeted_output_tokens
+        request.options = request.options | {"max_tokens": cap}
+        # The dearest case: a token for each byte, all of them written to the provider's cache.
+        size += TOOLS_PREAMBLE if request.tools else 0
+        most = Usage(input_tokens=size, cache_write_tokens=size, output_tokens=cap)
+    most_micros = llm.cost_micros(model, most) if limits else None
+
+    def begin(change: Change) -> None:
+        claim.check()
+        step.reservation = budgets.reserve(limits, most.input_tokens + most.output_tokens, most_micros)
+        steps.begin(change, step, streams=shown)
+
+    claim.commit(begin)
+    faults.point("model_started", claim.run)
+    return step
+
+
+def _record_of(claim: Claim, request: Request) -> dict[str, Any]:
+    # A model's own OPTIONS stay out, since they may hold a tenant's secrets.
+    steady = {"instructions": request.instructions, "tools": [tool.name for tool in request.tools]}
+    record = {"turns": len(request.turns), "options": request.options} | ({} if steady == claim.last_sent else steady)
+    claim.last_sent = steady
+    cleaned: dict[str, Any] = values.clean_json(record)
+    return cleaned
+
+
+def _stream(claim: Claim, request: Request, stream: Stream) -> Reply:
+    future = loop.submit(llm.complete(request, stream.hear))
+    future.add_done_callback(lambda _future: claim.lease.attention.set())
+    if stream.shown and not claim.single_threaded:
+        keeper().streams.add(stream)
+    bus.publisher().streams.add(stream)
+    deadline = None
+    try:
+        while not future.done():
+            if draining and deadline is None:
+                deadline = time.monotonic() + draining.grace
+            if claim.lease.interrupted or (deadline is not None and time.monotonic() >= deadline):
+                raise Interrupted
+            claim.wait(None)
+        return future.result()
+    finally:
+        future.cancel()
+        stream.close()
+        keeper().streams.discard(stream)
+        bus.publisher().streams.discard(stream)
+
+
+def _break_off(claim: Claim, stream: Stream, change: Change) -> None:
+    if claim.run.stop_requested and stream.shown:
+        steps.stop(change, stream.step, stream.reasoning, stream.text)
+    else:
+        status = Step.Status.STOPPED if claim.run.stop_requested else Step.Status.ABANDONED
+        steps.end(change, stream.step, status, steps.estimate(stream.step, stream.reasoning + stream.text))
+
+
+def _spent(step: Step, model: ModelConfig, reply: Reply) -> Spent:
+    if (usage := reply.usage) is None:
+        return steps.estimate(step, "".join(p.arguments if isinstance(p, Call) else p.text for p in reply.parts))
+    cost = llm.cost_micros(model, usage)
+    return Spent(usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.reasoning_tokens, cost)

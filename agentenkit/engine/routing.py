@@ -1,0 +1,152 @@
+"""Whose turn it is in a network. Each decision is a step, and where a run stands follows from those steps."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from django.utils.translation import gettext as _
+
+from agentenkit import values
+from agentenkit.definitions.agents import Agent, ModelChooses, Network
+from agentenkit.definitions.context import TurnResult
+from agentenkit.engine import faults
+from agentenkit.engine.choosing import models_for
+from agentenkit.engine.claim import Claim, agent_named
+from agentenkit.engine.failures import Failure
+from agentenkit.engine.model_calls import Answered, call_model
+from agentenkit.errors import Refused
+from agentenkit.llm.types import Request, ToolSpec, Turn
+from agentenkit.models import Pause, Step
+from agentenkit.parts import Call, Text, text_of
+from agentenkit.transitions import steps
+from agentenkit.transitions.change import Change
+
+DONE = ToolSpec("done", "The user's last message has been dealt with.", {"type": "object", "properties": {}})
+INSTRUCTIONS = """You route a conversation between agents, and never answer it yourself.
+Call select_agent with the agent that should act next. If an agent has already answered the user's last message, or has
+asked the user something, call done.
+
+The agents:
+{agents}"""
+
+
+@dataclass
+class Frame:
+    network: Network
+    agents_run: list[str] = field(default_factory=list)
+    # Those in this run, since a retry gets a new allowance.
+    turns: int = 0
+
+
+class Position:
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        root, run = claim.agent, claim.run
+        # The networks that have not ended, outermost first.
+        self.frames = [Frame(root)] if isinstance(root, Network) else []
+        self.agent: Agent | None = None if self.frames else root
+        # The agent's turn began after this.
+        self.since = run.turn_seq
+        if self.frames:
+            turn = Step.objects.filter(run__thread=run.thread_id, run__parent_call=run.parent_call_id)
+            decided = turn.filter(kind=Step.Kind.ROUTE, status=Step.Status.DONE, seq__gt=run.turn_seq)
+            for step in decided.order_by("seq"):
+                self._apply(step)
+        self._tell_claim()
+
+    def _apply(self, step: Step) -> None:
+        self._end_turn()
+        self.since = step.seq
+        if not step.decision:
+            ended = self.frames.pop()
+            if self.frames:
+                self.frames[-1].agents_run.append(ended.network.name)
+            return
+        self.frames[-1].turns += step.run_id == self.claim.run.pk
+        chosen = agent_named(step.decision)
+        if isinstance(chosen, Network):
+            self.frames.append(Frame(chosen))
+        else:
+            self.agent = chosen
+
+    def _end_turn(self) -> None:
+        if self.agent and self.frames:
+            self.frames[-1].agents_run.append(self.agent.name)
+            self.agent = None
+
+    def _tell_claim(self) -> None:
+        claim = self.claim
+        networks: list[Agent] = [frame.network for frame in self.frames]
+        claim.agents = networks + ([self.agent] if self.agent else []) or [claim.agent]
+        if self.frames:
+            claim.ctx.agents_run = list(self.frames[-1].agents_run)
+        if isinstance(claim.agent, Network):
+            since = self.since if self.agent else float("inf")
+            earlier = [m for m in claim.history.since(claim.run.turn_seq) if m.role == "assistant" and m.seq < since]
+            claim.ctx.last_result = TurnResult(earlier[-1].agent, earlier[-1].text) if earlier else None
+
+    def route(self) -> None:
+        """The agent, if any, has had its turn: let the innermost network decide."""
+        self._end_turn()
+        self._tell_claim()
+        claim, frame = self.claim, self.frames[-1]
+        network, answered = frame.network, None
+        with claim.around_step():
+            chosen = network.route(claim.ctx)
+            if chosen is ModelChooses:
+                answered, chosen = self._ask_model(frame)
+        step = answered.step if answered else Step(run=claim.run, kind=Step.Kind.ROUTE, agent=network.name)
+        try:
+            self._check(frame, chosen)
+        except Failure as failure:
+            if answered:
+                claim.commit(partial(answered.end, status=Step.Status.FAILED, error=failure.message))
+            raise
+        claim.commit_step(partial(_commit, step, answered, chosen.name if chosen else ""))
+        self._apply(step)
+        self._tell_claim()
+        faults.point("routed", claim.run)
+
+    def _check(self, frame: Frame, chosen: type[Agent] | None) -> None:
+        network = frame.network
+        if chosen is not None and chosen not in network.agents:
+            detail = f"{type(network).__name__}.route returned {chosen!r}, which is not among its agents."
+            raise Failure("routing", _("The assistant could not decide who should answer."), detail)
+        if chosen is not None and frame.turns >= network.max_turns:
+            raise Failure("max_turns", _("The assistant reached its limit of %s turns.") % network.max_turns)
+
+    def _ask_model(self, frame: Frame) -> tuple[Answered | None, type[Agent] | None]:
+        claim, network = self.claim, frame.network
+        enabled = [agent for agent in network.agents if agent().is_enabled(claim.ctx)]
+        agents = {agent.name: agent for agent in enabled if not claim.is_paused(Pause.Kind.AGENT, agent.name)}
+        if not agents and not frame.agents_run:
+            raise Failure("disabled", _("This assistant is not available right now."))
+        if not agents:
+            return None, None
+        listing = "\n".join(f"- {name}: {agent.description}" for name, agent in agents.items())
+        instructions = f"{network.get_instructions(claim.ctx)}\n\n{INSTRUCTIONS.format(agents=listing)}".strip()
+        schema = {"type": "object", "properties": {"name": {"type": "string", "enum": [*agents]}}, "required": ["name"]}
+        tools = [ToolSpec("select_agent", "Give the next turn to an agent.", schema), DONE]
+        turns = claim.history.turns()
+        if frame.agents_run:
+            turns.append(Turn("user", [Text(f"[These agents have acted: {', '.join(frame.agents_run)}. Route.]")]))
+        first, *fallbacks = models_for(claim)
+        answered = call_model(claim, Step.Kind.ROUTE, Request(first, instructions, turns, tools), fallbacks)
+        # A message must get some answer, whatever the router says.
+        return answered, agents.get(_choice(answered), None if frame.agents_run else next(iter(agents.values())))
+
+
+def _choice(answered: Answered) -> str:
+    for part in answered.reply.parts:
+        if isinstance(part, Call):
+            try:
+                return str(values.loads(part.arguments)["name"]) if part.name == "select_agent" else ""
+            except (Refused, LookupError, TypeError):
+                return ""
+    return text_of(answered.reply.parts).strip()
+
+
+def _commit(step: Step, answered: Answered | None, decision: str, change: Change) -> None:
+    if answered:
+        answered.end(change, decision=decision)
+    else:
+        steps.record_decision(change, step, decision)

@@ -1,0 +1,159 @@
+"""The agent loop. There is no other: networks and subagents run on it too."""
+
+import logging
+import traceback
+import uuid
+from contextlib import nullcontext, suppress
+from functools import partial
+
+from django.utils.translation import gettext as _
+
+from agentenkit import database
+from agentenkit.context.toolbox import toolbox
+from agentenkit.database import patiently
+from agentenkit.definitions.agents import Agent
+from agentenkit.definitions.tools import Tool
+from agentenkit.engine import answering, faults, finishing
+from agentenkit.engine.claim import Claim, running, single_threaded
+from agentenkit.engine.failures import Failure, Interrupted
+from agentenkit.engine.keeper import keeper
+from agentenkit.engine.routing import Position
+from agentenkit.engine.tool_calls import Round
+from agentenkit.errors import Refused
+from agentenkit.models import Event, Message, Pause, Step, ToolCall
+from agentenkit.transitions import endings, leases
+from agentenkit.transitions.change import Change
+from agentenkit.transitions.leases import Lease, LeaseLost
+
+logger = logging.getLogger(__name__)
+
+
+def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True) -> None:
+    """Work on a queued run until it ends, waits, or is no longer ours."""
+    lease = patiently(partial(leases.claim, thread_id, run_id, keeper().name, suspects=suspects), seconds=10)
+    if lease is None:
+        return
+    run = lease.run
+    with nullcontext() if single_threaded() else keeper().keeping(lease), running(run), suppress(LeaseLost):
+        try:
+            faults.point("claimed", run)
+            runner = patiently(partial(Runner, lease))
+            while run.worker:
+                patiently(runner.next)
+        except Interrupted:
+            lease.write(partial(leases.hand_over, run=run))
+        except Exception as error:
+            _fail(lease, error)
+
+
+def _fail(lease: Lease, error: Exception) -> None:
+    run = lease.run
+    if isinstance(error, Failure):
+        code, message, detail = error.code, error.message, error.detail
+    elif isinstance(error, Refused):
+        code, message, detail = error.reason, error.message, ""
+    else:
+        logger.error("The run failed.", exc_info=error)
+        code, message, detail = (
+            "error",
+            _("Something went wrong on our side."),
+            "".join(traceback.format_exception(error)),
+        )
+
+    def fail(change: Change) -> None:
+        if isinstance(error, Refused):
+            change.record(Event.Type.RUN_REFUSED, run=run, reason=code, error=message)
+        endings.fail(change, run, code, message, detail)
+
+    if run.worker:
+        database.release()
+        lease.write(fail)
+
+
+class Runner:
+    def __init__(self, lease: Lease) -> None:
+        self.claim = Claim(lease)
+        self.run = run = lease.run
+        self.position = Position(self.claim)
+        answers = Step.objects.filter(run=run, kind=Step.Kind.ANSWER, status=Step.Status.DONE)
+        self.steps = answers.count() if run.epoch > 1 else 0
+
+    def next(self) -> None:
+        """Do the one thing that the rows say comes next."""
+        claim, position = self.claim, self.position
+        claim.check()
+        claim.refresh()
+        turn = claim.history.since(position.since)
+        last = turn[-1] if turn and turn[-1].role == Message.Role.ASSISTANT else None
+        calls = claim.history.calls[last.pk] if last else []
+        agent = position.agent
+        if open_calls := [call for call in calls if call.open]:
+            self._go_on_with(open_calls)
+        elif agent and (calls or not last):
+            self._answer(agent, turn)
+        elif agent and last and (problem := finishing.problem_with(agent.output_model, last.text)):
+            finishing.ask_again(claim, turn, problem)
+        elif position.frames:
+            self._check_available(position.frames[-1].network)
+            position.route()
+        else:
+            self._complete()
+
+    def _answer(self, agent: Agent, turn: list[Message]) -> None:
+        claim, run = self.claim, self.run
+        own = sum(message.run_id == run.pk and message.role == Message.Role.ASSISTANT for message in turn)
+        for taken, limit in [(self.steps, run.max_steps), (own, agent.max_steps)]:
+            if taken >= limit:
+                raise Failure("max_steps", _("The assistant reached its limit of %s steps.") % limit)
+        self._check_available(agent)
+        simple = not (self.position.frames or agent.output_model or finishing.wants_title(claim))
+        tools = answering.answer(claim, may_complete=simple)
+        self.steps += 1
+        # Calls that need no approval run now, while the others wait.
+        self._run_calls(tools, [call for call in claim.history.calls[claim.history.messages[-1].pk] if call.open])
+
+    def _check_available(self, agent: Agent) -> None:
+        claim = self.claim
+        if any(claim.is_paused(Pause.Kind.AGENT, each.name) for each in claim.agents):
+            raise Failure("paused", _("This assistant is paused. Please try again later."))
+        if agent.overrides("is_enabled"):
+            with claim.around_step():
+                if not agent.is_enabled(claim.ctx):
+                    raise Failure("disabled", _("This assistant is not available right now."))
+
+    def _go_on_with(self, open_calls: list[ToolCall]) -> None:
+        claim = self.claim
+        waits = any(call.status == ToolCall.Status.WAITING for call in open_calls)
+        # While anything waits, an approved call waits with it. One that needed no approval goes on.
+        if due := [
+            call for call in open_calls if call.status != ToolCall.Status.WAITING and not (waits and call.reason)
+        ]:
+            with claim.around_step():
+                tools = toolbox(claim.agents[-1], claim.ctx)
+            self._run_calls(tools, due)
+        else:
+            faults.point("parking", self.run)
+            if not claim.commit(partial(leases.park, run=self.run)):
+                claim.lease.stale = True
+
+    def _run_calls(self, tools: dict[str, Tool], calls: list[ToolCall]) -> None:
+        try:
+            Round(self.claim, tools, calls).run()
+        except Exception as error:
+            # Calls in flight must be put right by whoever takes the run, never begun again from memory.
+            if database.is_transient(error):
+                raise Interrupted from error
+            raise
+
+    def _complete(self) -> None:
+        claim = self.claim
+        answers = [each for each in claim.history.since(self.run.turn_seq) if each.role == Message.Role.ASSISTANT]
+        text = answers[-1].text if answers else ""
+        if finishing.problem_with(claim.agent.output_model, text):
+            # A network whose last agent did not answer in its form takes a turn of its own.
+            self.position.agent = claim.agent
+            return
+        if finishing.wants_title(claim):
+            finishing.write_title(claim)
+        text = finishing.json_in(text) if claim.agent.output_model else text
+        claim.commit_step(partial(endings.complete, run=self.run, text=text))

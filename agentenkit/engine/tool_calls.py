@@ -1,0 +1,171 @@
+"""Runs one message's tool calls side by side, and commits each result as it comes."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from django.utils.translation import gettext as _
+
+from agentenkit.context import vetting
+from agentenkit.database import patiently
+from agentenkit.definitions.tools import Tool
+from agentenkit.engine import faults, outcomes
+from agentenkit.engine.attempts import Attempt
+from agentenkit.engine.claim import Claim
+from agentenkit.engine.failures import Failure, Interrupted
+from agentenkit.engine.keeper import draining
+from agentenkit.engine.model_calls import backoff
+from agentenkit.engine.outcomes import Outcome
+from agentenkit.errors import Refused
+from agentenkit.models import Pause, ToolCall
+from agentenkit.transitions import calls
+from agentenkit.transitions.change import Change
+
+Status = ToolCall.Status
+
+# How often an atomic tool is begun again because the database failed under it.
+UNLUCKY_RETRIES = 5
+PROGRESS_SECONDS = 0.2
+
+
+def runs_in_order(claim: Claim, tool: Tool) -> bool:
+    """Tools that can write the state take turns, so that each sees what the one before wrote."""
+    return tool.takes_context and claim.agent.state_model is not None
+
+
+def check_may_run(claim: Claim, tool: Tool) -> None:
+    if claim.is_paused(Pause.Kind.TOOL, tool.name):
+        raise Refused(_("This tool is paused."), reason="paused")
+    vetting.check_permission(tool, claim.ctx)
+
+
+class Round:
+    def __init__(self, claim: Claim, tools: dict[str, Tool], open_calls: list[ToolCall]) -> None:
+        self.claim, self.tools = claim, tools
+        self.todo = [call for call in open_calls if call.status != Status.WAITING]
+        self.attempts: list[Attempt] = []
+        self.failures: Counter[tuple[ToolCall, bool]] = Counter()
+        self.reported_at = 0.0
+
+    def run(self) -> None:
+        """Until each call has a result or waits. A draining worker finishes those that have begun."""
+        try:
+            self._launch()
+            while self.attempts:
+                if not any(attempt.done for attempt in self.attempts):
+                    self.claim.wait(self._pause())
+                for attempt in list(self.attempts):
+                    self._attend(attempt)
+                if self.claim.lease.interrupted:
+                    raise Interrupted
+                self._launch()
+        except faults.Crash:
+            for attempt in self.attempts:
+                attempt.die()
+            raise
+        finally:
+            for attempt in self.attempts:
+                if not attempt.abandon():
+                    attempt.settle_late()
+
+    def _pause(self) -> float:
+        if any(self._has_news(attempt) for attempt in self.attempts):
+            return max(self.reported_at + PROGRESS_SECONDS - time.monotonic(), 0)
+        return max(min(attempt.deadline for attempt in self.attempts) - time.monotonic(), 0.01)
+
+    def _launch(self) -> None:
+        for call in list(self.todo):
+            tool = self.tools.get(call.name)
+            if call.status == Status.READY and (draining or self.claim.lease.interrupted):
+                continue
+            if (
+                tool
+                and runs_in_order(self.claim, tool)
+                and any(runs_in_order(self.claim, a.tool) for a in self.attempts)
+            ):
+                continue
+            self.todo.remove(call)
+            if tool and tool.source == call.source:
+                self._begin(tool, call, again=call.status == Status.READY)
+            elif call.source:
+                gone = {"error": _("This tool is no longer available.")}
+                self._if_still(call, partial(calls.finish, call=call, status=Status.FAILED, result=gone))
+            else:
+                raise Failure("unknown_tool", _("The tool “%s” no longer exists on this site.") % call.name)
+
+    def _begin(self, tool: Tool, call: ToolCall, *, again: bool, delay: float = 0) -> None:
+        """A call that was stored as running was checked a moment ago. Any other may have waited for days."""
+        if again:
+            try:
+                patiently(partial(check_may_run, self.claim, tool))
+            except Refused as refusal:
+                result = {"error": refusal.message}
+                self._if_still(call, partial(calls.finish, call=call, status=Status.FAILED, result=result))
+                return
+            if not self._if_still(call, partial(self._start, tool, call)):
+                return
+        attempt = patiently(partial(Attempt, self.claim, tool, call, delay=delay))
+        self.attempts.append(attempt)
+        attempt.start()
+
+    def _start(self, tool: Tool, call: ToolCall, change: Change) -> None:
+        if self.claim.run.stop_requested:
+            raise Interrupted
+        calls.start(change, call, tool.guarantee)
+
+    def _attend(self, attempt: Attempt) -> None:
+        call = attempt.call
+        if attempt.fatal:
+            raise attempt.fatal
+        if attempt.done and attempt.outcome:
+            if not attempt.committed:
+                self._conclude(attempt, attempt.outcome)
+        elif time.monotonic() >= attempt.deadline and attempt.abandon():
+            if attempt.tool.guarantee == "plain":
+                self._if_still(call, partial(calls.interrupt, call=call))
+            else:
+                timed_out = _("The tool did not finish within %s seconds.") % f"{attempt.tool.timeout:g}"
+                self._conclude(attempt, outcomes.failure(timed_out, retryable=True))
+        else:
+            self._report(attempt)
+            return
+        self.attempts.remove(attempt)
+        self.claim.tool_committed()
+        faults.point("tool_committed", self.claim.run)
+
+    def _conclude(self, attempt: Attempt, outcome: Outcome) -> None:
+        call, tool = attempt.call, attempt.tool
+        self.failures[call, attempt.unlucky] += 1
+        failed = self.failures[call, attempt.unlucky]
+        if outcome.retryable and failed <= (UNLUCKY_RETRIES if attempt.unlucky else tool.retries):
+            self._begin(tool, call, again=True, delay=backoff(failed))
+        else:
+            self._if_still(call, partial(outcome.write, call=call, ctx=attempt.ctx))
+
+    def _has_news(self, attempt: Attempt) -> bool:
+        ctx = attempt.ctx
+        return not attempt.done and (ctx.progress_text != attempt.reported or bool(ctx.emitted and not ctx.atomic))
+
+    def _report(self, attempt: Attempt) -> None:
+        if self._has_news(attempt) and time.monotonic() >= self.reported_at + PROGRESS_SECONDS:
+            call, ctx = attempt.call, attempt.ctx
+            attempt.reported, self.reported_at = ctx.progress_text, time.monotonic()
+
+            def report(change: Change) -> None:
+                if call.status == Status.RUNNING and call.progress != attempt.reported:
+                    calls.report(change, call, attempt.reported)
+
+            self.claim.commit(report, None if ctx.atomic else ctx)
+
+    def _if_still(self, call: ToolCall, transition: Callable[[Change], object]) -> bool:
+        """Unless the call was settled meanwhile: by a late result, or by an atomic commit that seemed to fail."""
+
+        def guarded(change: Change) -> bool:
+            if self.claim.lease.stale:
+                call.refresh_from_db(fields=["status", "attempt"])
+            if still := call.status in (Status.READY, Status.RUNNING):
+                transition(change)
+            return still
+
+        return self.claim.commit(guarded)

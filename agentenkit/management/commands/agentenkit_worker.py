@@ -1,0 +1,54 @@
+import gc
+import logging
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from agentenkit import llm
+from agentenkit.conf import config, is_embedded
+from agentenkit.worker.app import celery_app, queue_name
+from agentenkit.worker.lifecycle import agent_queues
+
+
+class Command(BaseCommand):
+    help = "Runs agents: a Celery worker with a thread for each run. SIGTERM drains it."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--threads", type=int, help="How many runs at once. Default: the WORKER_THREADS setting.")
+        parser.add_argument("--queues", help="Celery queues, with commas between. Default: those of all agents.")
+
+    def handle(self, *args: Any, threads: int | None, queues: str | None, verbosity: int, **options: Any) -> None:
+        if is_embedded():
+            raise CommandError(
+                "No broker is configured, so the web process runs agents by itself. "
+                'For separate workers, set CELERY_BROKER_URL = "redis://…" and CHANNEL_LAYERS.'
+            )
+        app = celery_app()
+        app.set_default()
+        app.conf.update(
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+            worker_enable_prefetch_count_reduction=False,
+        )
+        if verbosity < 2:
+            # Several lines for each run and model call.
+            for name in ("celery.worker.strategy", "celery.app.trace", "httpx2"):
+                logging.getLogger(name).setLevel(logging.WARNING)
+        llm.warm(config().models.values())
+        # What is loaded by now lives as long as the process, so the collector need not walk it again and again.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
+        app.worker_main(
+            [
+                "worker",
+                "--pool=threads",
+                f"--concurrency={threads or config().worker_threads}",
+                f"--queues={queues or ','.join(sorted(map(queue_name, agent_queues())))}",
+                "--prefetch-multiplier=1",
+                "--loglevel=INFO",
+                "--without-gossip",
+                "--without-mingle",
+                "--without-heartbeat",
+            ]
+        )

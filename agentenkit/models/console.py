@@ -1,0 +1,27 @@
+"""Proxies with no table and no permissions: they put the console's reports in the admin's menu."""
+
+from django.utils.translation import gettext_lazy as _
+
+from agentenkit.models.operations import Pause, Worker
+from agentenkit.models.step import Step
+
+
+class Overview(Worker):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = verbose_name_plural = _("overview")
+
+
+class UsageReport(Step):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = verbose_name_plural = _("usage")
+
+
+class Catalogue(Pause):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = verbose_name_plural = _("agents and tools")

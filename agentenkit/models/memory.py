@@ -1,0 +1,27 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+
+class Memory(models.Model):
+    """Something that an agent remembers of a user, across the threads of one scope."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="agent_memories")
+    scope = models.CharField(_("scope"), max_length=200, blank=True)
+    text = models.TextField(_("text"))
+    # Where it was learnt, so that a redaction can reach it.
+    thread = models.ForeignKey("agentenkit.Thread", models.SET_NULL, null=True, related_name="memories")
+    run = models.ForeignKey("agentenkit.Run", models.SET_NULL, null=True, related_name="memories")
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("memory")
+        verbose_name_plural = _("memories")
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return str(self.id)

@@ -1,0 +1,109 @@
+"""Moves runs along in a test, with no broker and no worker. Each helper returns the run, refreshed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from agentenkit import actions
+from agentenkit.definitions.context import User
+from agentenkit.engine import faults, inline
+from agentenkit.models import Run, ToolCall
+from agentenkit.models.event import digest
+from agentenkit.models.fields import database_time
+from agentenkit.transitions import calls, leases, runs
+from agentenkit.transitions.change import changing
+
+
+def finish(run: Run) -> Run:
+    """Work on a queued run, scheduled or not, until it ends or waits. Unlike `Agent.run`, a failure raises nothing."""
+    run.refresh_from_db()
+    if run.active and run.scheduled is not None:
+        with changing(run.thread_id) as change:
+            runs.activate(change, run)
+    inline.drive(run)
+    return run
+
+
+def pending(run: Run, tool: str | None = None) -> ToolCall:
+    """The one call, of that tool if named, for which the run or one of its subagents waits."""
+    waiting = ToolCall.objects.filter(thread=run.thread_id, status=ToolCall.Status.WAITING)
+    found = [call for call in waiting.exclude(reason=ToolCall.Reason.SUBAGENT) if tool in (None, call.name)]
+    if len(found) != 1:
+        raise AssertionError(f"Expected one waiting call of {tool or 'any tool'}, found {[c.name for c in found]}.")
+    return found[0]
+
+
+def approve(run: Run, user: User, *, tool: str | None = None, arguments: dict[str, Any] | None = None) -> Run:
+    pending(run, tool).respond(user, approved=True, arguments=arguments)
+    return finish(run)
+
+
+def reject(run: Run, user: User, *, tool: str | None = None, reason: str = "") -> Run:
+    pending(run, tool).respond(user, approved=False, reason=reason)
+    return finish(run)
+
+
+def answer(run: Run, user: User, payload: Any, *, tool: str | None = None) -> Run:
+    pending(run, tool).respond(user, payload=payload)
+    return finish(run)
+
+
+def deliver(run: Run, name: str, *, key: object = "", data: Any = None) -> Run:
+    """`send_event`, without waiting for a commit that a test case never makes."""
+    actions.send_event(name, key=key, data=data)
+    calls.deliver(digest(name, key))
+    return finish(run)
+
+
+def time_out(run: Run, *, tool: str | None = None) -> Run:
+    call = pending(run, tool)
+    ToolCall.objects.filter(pk=call.pk).update(expires_at=timezone.now())
+    with changing(run.thread_id) as change:
+        calls.expire(change, call.run)
+    return finish(run)
+
+
+def crash(run: Run, *, at: faults.Point, skip: int = 0) -> Run:
+    """Work on a queued run, and die as a killed worker would on reaching `at`, after passing it `skip` times."""
+    try:
+        with _crashing(at, skip):
+            finish(run)
+    except faults.Crash:
+        run.refresh_from_db()
+        return run
+    raise AssertionError(f"The run came to {run.status} without crashing at {at!r}.")
+
+
+def recover(run: Run) -> Run:
+    """Do what a sweeper does once a crashed worker's lease has lapsed. `finish` then resumes the run."""
+    held = Run.objects.filter(Q(pk=run.pk) | Q(root=run), thread=run.thread_id).exclude(worker="")
+    held.update(next_wake_at=database_time(-1))
+    for run_id in list(held.values_list("pk", flat=True)):
+        with changing(run.thread_id) as change:
+            leases.recover(change, run_id)
+    run.refresh_from_db()
+    return run
+
+
+def resume(run: Run) -> Run:
+    return finish(recover(run))
+
+
+@contextmanager
+def _crashing(at: faults.Point, skip: int) -> Iterator[None]:
+    passed: list[Run] = []
+
+    def hook(point: faults.Point, run: Run) -> None:
+        if point == at:
+            passed.append(run)
+            if len(passed) > skip:
+                raise faults.Crash(point)
+
+    faults.hooks.append(hook)
+    try:
+        yield
+    finally:
+        faults.hooks.remove(hook)

@@ -1,0 +1,35 @@
+import threading
+from functools import cache
+
+from celery import Celery, current_app
+from django.conf import settings
+
+from agentenkit.conf import is_embedded
+from agentenkit.loop import per_process
+
+TASK = "agentenkit.advance"
+
+# Taken for good by whoever starts this process's embedded worker.
+embedded_started = per_process(threading.Lock)
+
+
+@cache
+def celery_app() -> Celery:
+    """The host's app if it has one, with a broker. Otherwise our own."""
+    # With no app of the host's, Celery makes one of this name.
+    if current_app.main != "default" and not is_embedded():
+        host: Celery = current_app._get_current_object()  # type: ignore[attr-defined]
+        return host
+    app = Celery("agentenkit", set_as_current=False, fixups=[])
+    if is_embedded():
+        app.conf.update(broker_url="memory://", broker_transport_options={"polling_interval": 0.01})
+    else:
+        app.config_from_object(settings, namespace="CELERY")
+    # A queue of our own: this app would throw away any task of the host's that it found on a shared one.
+    app.conf.update(task_default_queue="agentenkit", worker_enable_remote_control=False)
+    return app
+
+
+def queue_name(queue: str) -> str:
+    """Where the runs of an agent with this `queue` go."""
+    return queue or str(celery_app().amqp.router.route({}, TASK)["queue"].name)

@@ -1,0 +1,73 @@
+"""With no broker configured, a web process runs a real Celery worker on a thread, from its first request on."""
+
+import atexit
+import time
+from functools import partial
+from typing import Any
+
+from celery.concurrency.base import BasePool, apply_target
+from django.core.handlers.asgi import ASGIHandler
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.signals import request_started
+from django.dispatch import receiver
+
+from agentenkit import llm
+from agentenkit.conf import config, is_embedded
+from agentenkit.engine.keeper import draining
+from agentenkit.loop import start_thread
+from agentenkit.worker.app import celery_app, embedded_started
+from agentenkit.worker.lifecycle import start_sweeping
+from agentenkit.worker.slots import slots
+
+# How long the process's exit waits for running tools. What is left then is recovered as after a crash.
+EXIT_SECONDS = 3
+
+
+class DaemonPool(BasePool):  # type: ignore[misc]
+    """Celery's own threads would hold up the server's exit and its reloader, and need our app to be the default."""
+
+    signal_safe = False
+
+    def on_apply(self, target: Any, args: Any, kwargs: Any, callback: Any, accept_callback: Any, **_: Any) -> None:
+        def apply() -> None:
+            celery_app().set_current()
+            apply_target(target, args, kwargs, callback, accept_callback)
+
+        start_thread("run", apply)
+
+
+def start() -> None:
+    if not embedded_started().locked() and is_embedded() and embedded_started().acquire(blocking=False):
+        atexit.register(_drain)
+        start_thread("worker", _work)
+
+
+@receiver(request_started)
+def start_with_first_request(sender: type, **kwargs: object) -> None:
+    # Not for Django's test client, whose handlers are other classes.
+    if isinstance(sender, type) and issubclass(sender, WSGIHandler | ASGIHandler):
+        start()
+
+
+def _work() -> None:
+    app, threads = celery_app(), config().worker_threads
+    app.set_current()
+    worker = app.WorkController(
+        pool_cls=DaemonPool,
+        concurrency=threads,
+        prefetch_multiplier=1,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    start_sweeping(threads, None)
+    start_thread("warm", partial(llm.warm, config().models.values()))
+    worker.start()
+
+
+def _drain() -> None:
+    draining.grace = 0
+    draining.begin()
+    deadline = time.monotonic() + EXIT_SECONDS
+    while slots().busy and time.monotonic() < deadline:
+        time.sleep(0.02)

@@ -1,0 +1,67 @@
+"""Starts the sweeper in any Celery worker, the host's own included, and drains on SIGTERM."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from celery import signals
+
+from agentenkit.definitions.agents import registry
+from agentenkit.engine.keeper import draining
+from agentenkit.loop import start_thread
+from agentenkit.worker.app import queue_name
+from agentenkit.worker.broker import outbox
+from agentenkit.worker.slots import slots
+from agentenkit.worker.sweeper import Sweeper
+
+
+@dataclass
+class ThisWorker:
+    """Noted in the parent, and inherited by a prefork worker's children."""
+
+    controller: Any = None
+
+    @property
+    def forks(self) -> bool:
+        return "prefork" in self.controller.pool_cls.__module__
+
+
+this = ThisWorker()
+
+
+def agent_queues() -> set[str]:
+    return {"", *(agent.queue for agent in registry.values())}
+
+
+def start_sweeping(threads: int, queues: set[str] | None) -> None:
+    slots().threads = threads
+    start_thread("sweeper", Sweeper(outbox().put, queues).run)
+
+
+def _start(threads: int) -> None:
+    consumed = this.controller.app.amqp.queues.consume_from
+    # A worker for the host's other queues has nothing to do with us.
+    if queues := {queue for queue in agent_queues() if queue_name(queue) in consumed}:
+        start_sweeping(threads, queues)
+
+
+@signals.celeryd_after_setup.connect
+def before_the_pool(instance: Any, **kwargs: object) -> None:
+    this.controller = instance
+    draining.share_with_forks()
+
+
+@signals.worker_process_init.connect
+def in_a_child(**kwargs: object) -> None:
+    if this.controller and this.forks:
+        _start(1)
+
+
+@signals.worker_ready.connect
+def in_the_only_process(**kwargs: object) -> None:
+    if this.controller and not this.forks:
+        _start(this.controller.concurrency)
+
+
+@signals.worker_shutting_down.connect
+def drain(**kwargs: object) -> None:
+    draining.begin()

@@ -1,0 +1,142 @@
+"""Each worker looks for lapsed leases, deadlines and lost wake-ups, so nothing needs beat or a message's return."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from django.db.models import QuerySet
+
+from agentenkit import database
+from agentenkit.conf import config
+from agentenkit.engine.keeper import draining, keeper
+from agentenkit.errors import Refused
+from agentenkit.models import Run, SentEvent, Worker
+from agentenkit.models.fields import database_time
+from agentenkit.transitions import calls, leases, runs
+from agentenkit.transitions.change import Change, changing
+from agentenkit.worker.slots import slots
+
+logger = logging.getLogger(__name__)
+
+BATCH = 200
+Status = Run.Status
+
+
+def due() -> QuerySet[Run]:
+    return Run.objects.filter(next_wake_at__lte=database_time()).order_by("next_wake_at")
+
+
+def _each(found: QuerySet[Run], transition: Callable[[Change, uuid.UUID], None]) -> None:
+    for thread_id, run_id in list(found.values_list("thread_id", "pk")[:BATCH]):
+        try:
+            with changing(thread_id) as change:
+                transition(change, run_id)
+        except Refused:
+            continue
+        except Exception as error:
+            # One bad run must not stand before all the others for ever.
+            if database.is_transient(error):
+                raise
+            logger.exception("The run %s cannot be swept.", run_id)
+
+
+def recover_lapsed() -> None:
+    # Our own are alive, however late their renewal.
+    held = [lease.run.pk for lease in keeper().leases.copy()]
+    _each(due().filter(status=Status.RUNNING).exclude(pk__in=held, worker=keeper().name), leases.recover)
+
+
+def _meet_deadline(change: Change, run_id: uuid.UUID) -> None:
+    run = due().filter(pk=run_id).first()
+    if run and run.status == Status.WAITING:
+        calls.expire(change, run)
+    elif run and run.status == Status.QUEUED and run.scheduled is not None:
+        runs.activate(change, run)
+
+
+def meet_deadlines() -> None:
+    _each(due().filter(status=Status.WAITING), _meet_deadline)
+    _each(due().filter(status=Status.QUEUED, scheduled__isnull=False), _meet_deadline)
+    for key in SentEvent.objects.filter(delivered=False).values_list("key", flat=True)[:BATCH]:
+        with suppress(Refused):
+            calls.deliver(key)
+
+
+def overdue(queues: Collection[str] | None, room: int, *, background: bool) -> list[Run]:
+    """Queued runs to wake again, no more than there is room for. Moving their time keeps other sweepers off them."""
+    found = due().filter(status=Status.QUEUED, scheduled__isnull=True, background=background)
+    if queues is not None:
+        found = found.filter(queue__in=queues)
+    if not background:
+        found = found.order_by("-crashes", "next_wake_at")
+    later = database_time(runs.WAKE_SECONDS)
+    waiting = found.only("thread_id", "queue", "crashes", "background")[: min(room, BATCH)]
+    return [run for run in waiting if due().filter(pk=run.pk, status=Status.QUEUED).update(next_wake_at=later)]
+
+
+class Sweeper:
+    """`queues` are those that this worker takes runs from, as agents name them; None for all."""
+
+    def __init__(self, wake: Callable[[Run], None], queues: Collection[str] | None) -> None:
+        self.wake, self.queues = wake, queues
+        self.room = threading.Event()
+        self.reached_at = time.monotonic()
+        self.wary_until = self.beaten_at = self.swept_at = -float("inf")
+
+    def run(self) -> None:
+        slots().on_room = self.room.set
+        failing = False
+        while not draining:
+            interval = min(config().lease_seconds / 10, 1)
+            try:
+                if time.monotonic() - self.swept_at >= interval:
+                    self.swept_at = time.monotonic()
+                    self.sweep()
+                self._wake(slots().free_for_background, background=True)
+                failing = False
+            except Exception as error:
+                if not failing:
+                    logger.warning("The sweeper is held up: %s", error, exc_info=not database.is_transient(error))
+                failing, self.reached_at = True, -float("inf")
+            finally:
+                database.release()
+            if self.room.wait(interval):
+                # Let more runs end, and hand out their places together.
+                time.sleep(0.05)
+                self.room.clear()
+        self.sign_off()
+
+    def sweep(self) -> None:
+        lease = config().lease_seconds
+        if time.monotonic() - self.beaten_at >= lease / 4:
+            self._beat()
+        # Before the clock is read: a pool can wait out an outage and raise nothing.
+        any_lapsed = due().filter(status=Status.RUNNING).exists()
+        now = time.monotonic()
+        if now - self.reached_at > lease / 2:
+            # If we could not reach the database, others could not renew. Give them the time to.
+            self.wary_until = now + lease
+        self.reached_at = now
+        if any_lapsed and now >= self.wary_until:
+            recover_lapsed()
+        meet_deadlines()
+        self._wake(slots().free, background=False)
+
+    def _wake(self, room: int, *, background: bool) -> None:
+        for run in overdue(self.queues, room, background=background):
+            self.wake(run)
+
+    def _beat(self) -> None:
+        fields = {"threads": slots().threads, "busy": slots().busy, "seen_at": database_time()}
+        if not Worker.objects.filter(name=keeper().name).update(**fields):
+            Worker.objects.filter(seen_at__lt=database_time(-3600)).delete()
+            Worker.objects.create(name=keeper().name, **fields)
+        self.beaten_at = time.monotonic()
+
+    def sign_off(self) -> None:
+        with suppress(Exception):
+            Worker.objects.filter(name=keeper().name).delete()
+        database.release()
