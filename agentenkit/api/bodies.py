@@ -1,0 +1,63 @@
+"""Reads a request's JSON within the limits."""
+
+import base64
+from typing import Any, TypeVar
+from urllib.parse import unquote_to_bytes
+
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from pydantic import BaseModel, ValidationError
+
+from agentenkit import access, values
+from agentenkit.actions import Upload
+from agentenkit.conf import config, describe
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+
+Input = TypeVar("Input", bound=BaseModel)
+
+# The most bytes that JSON spends on one character: an escaped surrogate pair.
+ESCAPED = 12
+
+
+def read_json(request: HttpRequest, *, room: int = 0, uploader: User = None) -> dict[str, Any]:
+    """The body may hold a prompt and a few JSON values, `room` more bytes, and the files that `uploader` may attach.
+
+    It is read past DATA_UPLOAD_MAX_MEMORY_SIZE, whose default is smaller than one attachment.
+    """
+    if request.content_type != "application/json":
+        raise Refused(_("Send JSON, with the header Content-Type: application/json."), reason="invalid")
+    limit = plain_limit = ESCAPED * (config().max_prompt_chars + config().max_json_bytes) + room
+    body = request.read(limit + 1)
+    if len(body) > limit and uploader and any(access.can_upload(uploader, agent) for agent in access.agents(uploader)):
+        # Base64 adds a third, and some encoders escape its slashes.
+        limit += config().max_uploads * config().max_upload_bytes * 7 // 5
+        body += request.read(limit + 1 - len(body))
+    # Only files may fill the extra room: millions of small values would take many times their size in memory.
+    if len(body) > limit or (len(body) > plain_limit and body.count(b",") > plain_limit // ESCAPED):
+        raise Refused(_("The request is too large."), reason="too_large")
+    # The body itself does not count as a level.
+    data = values.clean_json(values.loads(body), depth=-1)
+    if not isinstance(data, dict):
+        raise Refused(_("The body must be a JSON object."), reason="invalid")
+    return data
+
+
+def parse(shape: type[Input], data: dict[str, Any]) -> Input:
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        raise Refused(describe(error)[:1000], reason="invalid") from None
+
+
+def upload_from(url: str, media_type: str, name: str) -> Upload:
+    """A `data:` URL holds the file. Any other is only handed to the provider."""
+    name = name or _("attachment")
+    if url[:5].lower() != "data:":
+        return Upload(name, url=url, media_type=media_type)
+    header, _comma, content = url.partition(",")
+    data = unquote_to_bytes(content)
+    try:
+        return Upload(name, base64.b64decode(data, validate=True) if header.lower().endswith(";base64") else data)
+    except ValueError:
+        raise Refused(_("“%s” is not valid base64.") % name[:255], reason="invalid") from None

@@ -1,0 +1,42 @@
+"""Where in a thread a client wants to read from."""
+
+import re
+import uuid
+from dataclasses import replace
+
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+
+from agentenkit import feed
+from agentenkit.errors import Refused
+from agentenkit.feed import Cursor, Snapshot
+from agentenkit.models import Message, Thread
+
+# Every entry's id begins with that of its message or call.
+ENTRY_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def resume_from(request: HttpRequest, thread: Thread) -> Cursor | None:
+    """The header comes first, since a browser that reconnects sends it along with the query that it began with."""
+    if given := request.headers.get("Last-Event-ID") or request.GET.get("cursor") or request.GET.get("since"):
+        return Cursor.parse(given)
+    seq = _seq_of(thread, request.GET.get("lastMessageId", ""))
+    return Cursor(seq) if seq else None
+
+
+def older(snapshot: Snapshot, before: str) -> tuple[Snapshot, int]:
+    """With the page before a sequence number or an entry's id, and that number."""
+    thread = snapshot.status.thread
+    seq = cursor.seq if (cursor := Cursor.parse(before)) else _seq_of(thread, before)
+    if not seq:
+        raise Refused(_("“before” must be the value that the last page gave, or an entry's id."), reason="invalid")
+    seq = min(seq, thread.seq + 1)
+    return replace(snapshot, page=feed.page_of(thread, seq)), seq
+
+
+def _seq_of(thread: Thread, entry_id: str) -> int | None:
+    if not (match := ENTRY_ID.match(entry_id)):
+        return None
+    seqs = Message.objects.filter(thread=thread, superseded=False).values_list("seq", flat=True)
+    pk = uuid.UUID(match[0])
+    return seqs.filter(pk=pk).first() or seqs.filter(calls=pk).first()

@@ -1,0 +1,137 @@
+from pathlib import Path
+
+from django.http import FileResponse, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.middleware.csrf import get_token
+from django.utils.translation import gettext as _
+
+from agentenkit import access, actions, feed, web
+from agentenkit.api import inputs, places, shapes
+from agentenkit.api.bodies import parse, read_json, upload_from
+from agentenkit.api.endpoints import endpoint
+from agentenkit.api.events import Events
+from agentenkit.api.identity import Caller
+from agentenkit.api.streaming import event_stream
+from agentenkit.errors import Refused
+
+OPENAPI = Path(__file__).with_name("openapi.json")
+
+
+@endpoint("POST", flag="accepted", remember=True)
+def run(request: HttpRequest, caller: Caller) -> JsonResponse:
+    given = parse(inputs.Send, read_json(request, uploader=caller.user))
+    agent, subject = web.read_subject(given.subject) if given.subject else (given.agent, None)
+    if given.agent and given.agent != agent:
+        raise Refused(_("The subject's token is for another assistant."), reason="invalid")
+    queued = actions.send(
+        caller.user,
+        given.prompt,
+        agent=agent or "",
+        subject=subject,
+        thread_id=given.thread_id,
+        client_message_id=given.client_message_id or "",
+        edit_message_id=given.edit_message_id,
+        uploads=[upload_from(each.url, each.media_type or "", each.name or "") for each in given.attachments or ()],
+        run_id=given.run_id,
+        max_steps=given.max_steps,
+        model=given.model or "",
+        provider_options=given.provider_options,
+        extra=given.model_extra,
+    )
+    return JsonResponse({"accepted": True, "threadId": queued.thread_id, "runId": queued.pk}, status=202)
+
+
+@endpoint("POST", flag="accepted")
+def control(request: HttpRequest, caller: Caller) -> JsonResponse:
+    given = parse(inputs.Control, read_json(request))
+    if given.action == "retry":
+        queued = actions.retry(caller.user, given.thread_id)
+    elif given.action == "regenerate":
+        queued = actions.regenerate(caller.user, given.thread_id, model=given.model or "")
+    else:
+        actions.stop(caller.user, given.thread_id)
+        return JsonResponse({"accepted": True})
+    return JsonResponse({"accepted": True, "runId": queued.pk})
+
+
+@endpoint("POST", flag="delivered")
+def respond(request: HttpRequest, caller: Caller) -> JsonResponse:
+    given = parse(inputs.Respond, read_json(request))
+    call = actions.respond(
+        caller.user,
+        given.tool_call_id,
+        thread_id=given.thread_id,
+        approved=given.approved,
+        arguments=given.arguments,
+        reason=given.reason or "",
+        payload=given.payload,
+        seen=given.version,
+    )
+    return JsonResponse({"delivered": True, "pending": True} if call.waits_for_person else {"delivered": True})
+
+
+@endpoint("POST")
+def state(request: HttpRequest, caller: Caller) -> JsonResponse:
+    given = parse(inputs.SetState, read_json(request))
+    shared = actions.set_state(caller.user, given.thread_id, value=given.value, patch=given.patch)
+    return JsonResponse({"sharedState": shared})
+
+
+@endpoint("GET")
+def history(request: HttpRequest, caller: Caller) -> JsonResponse:
+    snapshot, before = feed.snapshot(caller.user, _thread_id(request)), None
+    if request.GET.get("before"):
+        snapshot, before = places.older(snapshot, request.GET["before"])
+    return JsonResponse(shapes.history(snapshot, _files_url(request), before))
+
+
+@endpoint("GET")
+def stream(request: HttpRequest, caller: Caller) -> HttpResponseBase:
+    thread = access.readable_thread(caller.user, _thread_id(request))
+    follower = feed.Follower(caller.user, thread.pk, places.resume_from(request, thread), reread=caller.reread)
+    return event_stream(request, follower, Events(follower.cursor, _files_url(request)))
+
+
+@endpoint("GET")
+def usage(request: HttpRequest, caller: Caller) -> JsonResponse:
+    return JsonResponse(shapes.usage(access.readable_thread(caller.user, _thread_id(request))))
+
+
+@endpoint("GET", "PATCH", "DELETE")
+def threads(request: HttpRequest, caller: Caller) -> HttpResponse:
+    if request.method == "PATCH":
+        given = parse(inputs.Rename, read_json(request))
+        actions.rename_thread(caller.user, given.thread_id, given.title)
+    elif request.method == "DELETE":
+        in_body = "threadId" not in request.GET and request.content_type == "application/json"
+        thread_id = parse(inputs.AboutThread, read_json(request)).thread_id if in_body else _thread_id(request)
+        actions.delete_thread(caller.user, thread_id)
+    else:
+        filters = {name: request.GET.get(name, "") for name in ("agent", "search", "after")}
+        page, after = actions.list_threads(caller.user, **filters)
+        # A client with no page of the site's has nowhere else to get its CSRF token.
+        headers = {"X-CSRFToken": get_token(request)}
+        return JsonResponse({"threads": [shapes.listed_thread(each) for each in page], "next": after}, headers=headers)
+    return HttpResponse(status=204)
+
+
+@endpoint("GET")
+def attachment(request: HttpRequest, caller: Caller, attachment_id: str) -> HttpResponseBase:
+    found = actions.open_attachment(caller.user, attachment_id)
+    headers = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}
+    return FileResponse(
+        found.file.open(), as_attachment=True, filename=found.name, content_type=found.media_type, headers=headers
+    )
+
+
+@endpoint("GET")
+def openapi(request: HttpRequest, caller: Caller) -> HttpResponse:
+    return HttpResponse(OPENAPI.read_bytes(), content_type="application/json")
+
+
+def _thread_id(request: HttpRequest) -> str:
+    return parse(inputs.AboutThread, request.GET.dict()).thread_id
+
+
+def _files_url(request: HttpRequest) -> str:
+    # Relative to the route, so that it holds wherever, and however often, the host includes these URLs.
+    return request.build_absolute_uri("../attachments/")
