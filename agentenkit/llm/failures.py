@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from json import JSONDecodeError
 
 import httpx2
 from pydantic_ai import exceptions as ai
@@ -59,21 +60,25 @@ def _code(error: Exception, exchange: Exchange) -> FailureCode:
     for kind, code in BY_KIND:
         if isinstance(error, kind):
             return code
-    if isinstance(error, ai.ModelHTTPError) and error.status_code >= 300:
-        return BY_STATUS.get(error.status_code, "unavailable" if error.status_code >= 500 else "rejected")
+    status = error.status_code if isinstance(error, ai.ModelHTTPError) else exchange.status
+    if status and status >= 300:
+        return BY_STATUS.get(status, "unavailable" if status >= 500 else "rejected")
     if isinstance(error, ai.ModelRequestRejectedError | ai.UserError):
         return "rejected"
-    if isinstance(error, ai.ModelConnectionError | httpx2.TransportError | ai.UnexpectedModelBehavior):
-        return "cut" if exchange.answered else "unavailable"
+    broken = isinstance(error, ai.ModelConnectionError | httpx2.TransportError | ai.UnexpectedModelBehavior)
+    if broken or isinstance(_first_cause(error), JSONDecodeError):
+        return "cut" if exchange.status else "unavailable"
     # What fails before anything is sent, such as an option of the wrong type, would fail again.
-    return "unavailable" if exchange.answered or isinstance(error, ai.ModelAPIError) else "rejected"
+    return "unavailable" if exchange.status or isinstance(error, ai.ModelAPIError) else "rejected"
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    return _first_cause(error.__cause__) if error.__cause__ else error
 
 
 def _describe(error: BaseException) -> str:
     """The SDKs say only "Connection error", so the first cause is added."""
-    cause = error
-    while cause.__cause__:
-        cause = cause.__cause__
+    cause = _first_cause(error)
     described = f"{type(error).__name__.lstrip('_')}: {error}"
     return f"{described} ({cause})" if isinstance(error, ai.ModelConnectionError) and cause is not error else described
 

@@ -54,7 +54,9 @@ async def _stream(request: Request, narrator: Narrator, exchange: Exchange) -> R
             # Also here, for the providers that bring their own connections.
             exchange.heard_at = time.monotonic()
             _narrate(event, narrator)
-        return reply_of(stream.get(), model)
+        reply = reply_of(stream.get(), model)
+    reply.parts = narrator.as_told(reply.parts)
+    return reply
 
 
 def _narrate(event: ai.ModelResponseStreamEvent, narrator: Narrator) -> None:

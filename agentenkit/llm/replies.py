@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
+from yarl import URL
 
 from agentenkit.llm.requests import is_a, json_object
 from agentenkit.llm.types import ModelFailure, Reply, Usage
@@ -25,7 +26,11 @@ def reply_of(response: ai.ModelResponse, model: Model) -> Reply:
     if truncated and response.parts and _is_half_a_call(response.parts[-1]):
         parts.pop()
     kept = {name: details[name] for name in MESSAGE_DETAILS if name in details}
-    return Reply(parts, _usage(response), truncated, _provider_data(response, MESSAGE_FIELDS, kept))
+    provider = _provider_data(response, MESSAGE_FIELDS, kept)
+    if response.provider_url and is_a(model, "OpenAIResponsesModel"):
+        # Its ids mean something only to the server that made them.
+        provider["provider_url"] = str(URL(response.provider_url).with_user(None))
+    return Reply(parts, _usage(response), truncated, provider)
 
 
 def _check_ending(response: ai.ModelResponse, details: dict[str, Any], model: Model) -> None:

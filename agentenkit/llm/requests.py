@@ -12,13 +12,18 @@ from pydantic_core import from_json, to_json
 from agentenkit.llm.types import Media, Request, Result, Turn
 from agentenkit.parts import Call, Reasoning, Text
 
+DEFAULT_SETTINGS = {
+    "cache": True,
+    # It would tell the model to obey <system> tags in a user's turn. We send none, so only a user could.
+    "framing_announcement": "never",
+}
 PDF = "application/pdf"
 # Servers that usually stand inside the site's own network, where a user's URL must not be fetched either.
 SELF_HOSTED = ("ollama", "vllm")
 
 
 def settings_of(request: Request) -> ModelSettings:
-    settings = {"cache": True, **request.model.options, **request.options}
+    settings = {**DEFAULT_SETTINGS, **request.model.options, **request.options}
     # Retries are the engine's.
     settings.pop("max_retries", None)
     return cast(ModelSettings, settings)
@@ -41,6 +46,8 @@ def parameters_of(request: Request, model: Model) -> ModelRequestParameters:
 def messages_of(request: Request, model: Model) -> list[ai.ModelMessage]:
     messages: list[ai.ModelMessage] = []
     for turn in request.turns:
+        if not turn.parts:
+            continue
         if turn.role == "assistant":
             messages.append(ai.ModelResponse(_said(turn), **turn.provider))
         elif messages and isinstance(last := messages[-1], ai.ModelRequest):

@@ -40,6 +40,10 @@ class Shortcut:
         self._after_return = False
         self._run: Run | None = None
 
+    @property
+    def is_mid_run(self) -> bool:
+        return self._run is not None
+
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         for raw in self._split(chunk):
             head, event, delta = self._parse(raw)

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import math
 import os
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
@@ -17,11 +18,16 @@ import httpx2
 from yarl import URL
 
 from agentenkit import loop
-from agentenkit.conf import config
+from agentenkit.bus import until_tick
+from agentenkit.conf import KIB, config
 from agentenkit.llm.formats import Format, format_at
 from agentenkit.llm.shortcut import Shortcut
 
 TIMEOUT = httpx2.Timeout(600, connect=10)
+# All long streams are read together, this long before the bus publishes what they said.
+BEFORE_TICK = 0.005
+EAGER_SECONDS = 0.1
+BACKLOG_BYTES = 32 * KIB
 
 
 @dataclass(slots=True)
@@ -31,7 +37,7 @@ class Exchange:
     shortcut: Callable[[Format], Shortcut] | None = None
     heard_at: float = field(default_factory=time.monotonic)
     sent_headers: httpx2.Headers | None = None
-    answered: bool = False
+    status: int | None = None
     # Closes the connections, whatever the SDK does when it is cancelled.
     connections: AsyncExitStack = field(default_factory=AsyncExitStack)
 
@@ -65,7 +71,7 @@ class Transport(httpx2.AsyncBaseTransport):
         proxy = self._proxy_for(request.url.scheme, request.url.netloc.decode())
         response = await (self._send_through(proxy, request) if proxy else self._send(request))
         exchange.connections.push_async_callback(response.aclose)
-        exchange.heard_at, exchange.answered = time.monotonic(), True
+        exchange.heard_at, exchange.status = time.monotonic(), response.status_code
         headers, shortcut = response.headers, None
         readable = headers.get("Content-Type", "").startswith("text/event-stream") and "Content-Encoding" not in headers
         if readable and exchange.shortcut and (api := format_at(request.url.path)):
@@ -113,6 +119,12 @@ class AiohttpBody(httpx2.AsyncByteStream):
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self._response.content.iter_any()
 
+    def rest(self) -> None:
+        """Let words gather until the next tick. Waking for each costs more than all else that is done with it."""
+        if (connection := self._response.connection) and (socket := connection.transport):
+            socket.pause_reading()
+            _resume_before_tick(socket)
+
     async def aclose(self) -> None:
         # A connection that was read to its end is back in the pool by now.
         self._response.close()
@@ -132,11 +144,18 @@ class WatchedBody(httpx2.AsyncByteStream):
 
     @staticmethod
     async def _read(body: AsyncIterable[bytes], exchange: Exchange, shortcut: Shortcut | None) -> AsyncIterator[bytes]:
+        eager_until = math.inf
         with _as_httpx_errors(httpx2.ReadError):
             async for chunk in body:
-                exchange.heard_at = time.monotonic()
+                now = exchange.heard_at = time.monotonic()
                 for piece in shortcut.feed(chunk) if shortcut else (chunk,):
                     yield piece
+                if shortcut is None or not shortcut.is_mid_run:
+                    continue
+                # A short answer is never kept waiting, and neither is a provider that is ahead of us.
+                eager_until = min(eager_until, now + EAGER_SECONDS)
+                if now > eager_until and len(chunk) < BACKLOG_BYTES and isinstance(body, AiohttpBody):
+                    body.rest()
         for piece in shortcut.finish() if shortcut else ():
             yield piece
 
@@ -149,6 +168,15 @@ def _as_httpx_errors(broken: type[httpx2.TransportError]) -> Iterator[None]:
         raise httpx2.ReadTimeout(str(error)) from error
     except aiohttp.ClientError as error:
         raise broken(str(error)) from error
+
+
+def _resume_before_tick(socket: asyncio.Transport) -> None:
+    call_later = asyncio.get_running_loop().call_later
+    if (wait := until_tick()) > BEFORE_TICK:
+        call_later(wait - BEFORE_TICK, lambda: socket.is_closing() or socket.resume_reading())
+    else:
+        # This tick's words have just been read.
+        call_later(2 * BEFORE_TICK, _resume_before_tick, socket)
 
 
 def _proxy_for(scheme: str, host: str) -> str | None:

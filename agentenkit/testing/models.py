@@ -51,6 +51,15 @@ class ScriptedModel(FunctionModel):
         self.requests: list[Request] = []
         self._unused = deque(steps)
         self._expected = len(steps)
+        self._failed_assertions: list[AssertionError] = []
+
+    async def complete(self, request: Request, listener: Listener) -> Reply:
+        try:
+            return await super().complete(request, listener)
+        except AssertionError as error:
+            # The engine would turn it into a failed run, which the test might not look at.
+            self._failed_assertions.append(error)
+            raise ModelFailure("rejected", f"A step's assertion failed: {error}") from error
 
     def _next_step(self, request: Request) -> Step:
         # A copy, since the engine goes on adding to its turns.
@@ -61,6 +70,8 @@ class ScriptedModel(FunctionModel):
         return f"The script has {self._expected} step(s), and the model was called {len(self.requests)} time(s)."
 
     def assert_finished(self) -> None:
+        if self._failed_assertions:
+            raise self._failed_assertions[0]
         if len(self.requests) != self._expected:
             raise AssertionError(self._mismatch())
 

@@ -1,0 +1,114 @@
+"""Writes one answer in each API's stream format. Every stream reports 30 tokens in, 10 cached, 20 out."""
+
+import json
+
+SIGNATURE = "c2lnbmVkLXRob3VnaHQ="
+TEXT = ["It ", "is ", "naïve ", "☃ ", "if ", "a < b", ",\n", "\n", '"so" ', "data: ", "it ", "goes."]
+REASONING = ["Let ", "me ", "think", "."]
+ARGUMENTS = ['{"ci', 'ty": ', '"Oslo"', "}"]
+
+
+def sse(events, named=False):
+    return "".join(
+        (f"event: {event['type']}\n" if named else "") + f"data: {json.dumps(event)}\n\n" for event in events
+    ).encode()
+
+
+def chat_events(deltas, finish="stop"):
+    base = {"id": "chat-1", "object": "chat.completion.chunk", "created": 1, "model": "sample", "provider": "Sample"}
+    usage = {
+        "prompt_tokens": 30,
+        "completion_tokens": 20,
+        "total_tokens": 50,
+        "prompt_tokens_details": {"cached_tokens": 10},
+        "completion_tokens_details": {"reasoning_tokens": 5},
+    }
+    choices = [{"delta": delta, "finish_reason": None} for delta in [{"role": "assistant", "content": ""}, *deltas]]
+    choices.append({"delta": {}, "finish_reason": finish})
+    events = [{**base, "choices": [{"index": 0, **choice}]} for choice in choices]
+    return sse([*events, {**base, "choices": [], "usage": usage}]) + b"data: [DONE]\n\n"
+
+
+def chat(text=TEXT, reasoning=(), arguments=(), ending="stop"):
+    deltas = [{"reasoning_content": piece} for piece in reasoning] + [{"content": piece} for piece in text]
+    if arguments:
+        function = {"name": "weather", "arguments": ""}
+        deltas.append({"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]})
+        deltas += [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in arguments]
+    return chat_events(deltas, {"refused": "content_filter"}.get(ending, ending))
+
+
+def responses(text=TEXT, reasoning=(), arguments=(), ending="stop"):
+    response = {"id": "resp_1", "object": "response", "created_at": 1, "model": "sample", "output": []}
+    events = [{"type": "response.created", "response": {**response, "status": "in_progress"}}]
+
+    def add(item, kind, pieces, done=None, **place):
+        events.append({"type": "response.output_item.added", "output_index": 0, "item": item})
+        where = {"item_id": item["id"], "output_index": 0, **place}
+        events.extend({"type": f"response.{kind}.delta", "delta": piece, **where} for piece in pieces)
+        events.append({"type": "response.output_item.done", "output_index": 0, "item": item | (done or {})})
+
+    if reasoning:
+        item = {"type": "reasoning", "id": "rs_1", "summary": []}
+        add(item, "reasoning_summary_text", reasoning, {"encrypted_content": SIGNATURE}, summary_index=0)
+    if text:
+        item = {"type": "message", "id": "msg_1", "role": "assistant", "status": "in_progress", "content": []}
+        add(item, "output_text", text, content_index=0, logprobs=[])
+    if arguments:
+        item = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "weather", "arguments": ""}
+        add(item, "function_call_arguments", arguments, {"arguments": "".join(arguments)})
+    response["usage"] = {
+        "input_tokens": 30,
+        "output_tokens": 20,
+        "total_tokens": 50,
+        "input_tokens_details": {"cached_tokens": 10},
+        "output_tokens_details": {"reasoning_tokens": 5},
+    }
+    status = "completed" if ending == "stop" else "incomplete"
+    if ending != "stop":
+        response["incomplete_details"] = {"reason": "max_output_tokens" if ending == "length" else "content_filter"}
+    events.append({"type": f"response.{status}", "response": {**response, "status": status}})
+    return sse([{**event, "sequence_number": number} for number, event in enumerate(events)], named=True)
+
+
+def anthropic(text=TEXT, reasoning=(), arguments=(), ending="stop"):
+    usage = {"input_tokens": 20, "cache_read_input_tokens": 10, "output_tokens": 1}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "sample", "content": [], "usage": usage}
+    events = [{"type": "message_start", "message": message}, {"type": "ping"}]
+
+    def add(index, block, deltas):
+        events.append({"type": "content_block_start", "index": index, "content_block": block})
+        events.extend({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        events.append({"type": "content_block_stop", "index": index})
+
+    if reasoning:
+        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in reasoning]
+        deltas.append({"type": "signature_delta", "signature": SIGNATURE})
+        add(0, {"type": "thinking", "thinking": "", "signature": ""}, deltas)
+    if text:
+        add(1, {"type": "text", "text": ""}, [{"type": "text_delta", "text": piece} for piece in text])
+    if arguments:
+        deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in arguments]
+        add(2, {"type": "tool_use", "id": "call_1", "name": "weather", "input": {}}, deltas)
+    reason = {"stop": "end_turn", "length": "max_tokens", "refused": "refusal"}[ending]
+    events.append({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 20}})
+    return sse([*events, {"type": "message_stop"}], named=True)
+
+
+def google(text=TEXT, reasoning=(), arguments=(), ending="stop"):
+    parts = [{"text": piece, "thought": True} for piece in reasoning] + [{"text": piece} for piece in text]
+    # Gemini sends a call whole or not at all.
+    if "".join(arguments).endswith("}"):
+        function = {"id": "call_1", "name": "weather", "args": json.loads("".join(arguments))}
+        parts.append({"functionCall": function, "thoughtSignature": SIGNATURE})
+    candidates = [{"content": {"role": "model", "parts": [part]}} for part in parts]
+    candidates[-1]["finishReason"] = {"stop": "STOP", "length": "MAX_TOKENS", "refused": "SAFETY"}[ending]
+    usage = {"promptTokenCount": 30, "cachedContentTokenCount": 10, "candidatesTokenCount": 15, "thoughtsTokenCount": 5}
+    return sse({"candidates": [one], "usageMetadata": usage, "modelVersion": "sample"} for one in candidates)
+
+
+CHAT, RESPONSES = "openai-chat:gpt-4o-mini", "openai:gpt-5"
+ANTHROPIC, GOOGLE = "anthropic:claude-sonnet-4-6", "google:gemini-3-flash-preview"
+APIS = {CHAT: chat, RESPONSES: responses, ANTHROPIC: anthropic, GOOGLE: google}
+COMPATIBLE = dict.fromkeys(["ollama:qwen3", "vllm:sample", "deepseek:deepseek-v4-pro", "openrouter:sample/one"], chat)
+EVERY = APIS | COMPATIBLE

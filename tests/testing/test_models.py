@@ -1,0 +1,81 @@
+import pytest
+
+from agentenkit import llm, loop
+from agentenkit.conf import config
+from agentenkit.llm.types import ModelFailure, Request, Turn
+from agentenkit.parts import Reasoning, Text, text_of
+from agentenkit.testing import FunctionModel, ScriptedModel, block_real_models, call, say
+from tests.llm.provider import complete
+
+
+def request(text="Hello", alias="default"):
+    return Request(config().models[alias], "", [Turn("user", [Text(text)])])
+
+
+def test_steps_are_played_in_order_and_requests_are_kept():
+    with ScriptedModel([say("Looking", reasoning="Hm"), call("find", tool=1)], say("Do", truncated=True)) as model:
+        first, second = complete(request("One")), complete(request("Two"))
+    assert first.parts[:2] == [Reasoning("Hm"), Text("Looking")]
+    assert (first.parts[2].name, first.parts[2].arguments) == ("find", '{"tool":1}')
+    assert (first.usage.input_tokens, first.usage.output_tokens, first.usage.reasoning_tokens) == (1, 5, 1)
+    assert (first.truncated, second.truncated) == (False, True)
+    assert [text_of(asked.turns[0].parts) for asked in model.requests] == ["One", "Two"]
+
+
+def test_text_streams_word_by_word_until_a_failure():
+    heard = []
+    with ScriptedModel(["One two", ModelFailure("cut", "Gone")]), pytest.raises(ModelFailure, match="Gone"):
+        loop.submit(llm.complete(request(), lambda kind, text: heard.append(text))).result(30)
+    assert heard == ["One ", "two"]
+
+
+def test_several_pieces_of_reasoning_add_up_as_they_are_stored():
+    with ScriptedModel([say(reasoning="One"), say("Hi", reasoning="Two")]):
+        assert len(complete(request()).parts) == 3
+
+
+def test_an_unused_step_fails_the_test():
+    with pytest.raises(AssertionError, match=r"2 step\(s\), and the model was called 1"), ScriptedModel("One", "Two"):
+        complete(request())
+
+
+def test_an_unexpected_call_fails_the_test_although_its_error_was_caught():
+    with pytest.raises(AssertionError, match="called 1"), ScriptedModel(), pytest.raises(ModelFailure):
+        complete(request())
+
+
+def test_a_mistake_in_a_step_is_raised_in_the_test_although_the_run_caught_it():
+    def step(asked):
+        assert not asked.turns, "Too many turns"
+
+    with pytest.raises(AssertionError, match="Too many turns"), ScriptedModel(step), pytest.raises(ModelFailure):
+        complete(request())
+
+
+def test_a_script_does_not_hide_the_tests_own_error():
+    with pytest.raises(KeyError), ScriptedModel("Unused"):
+        raise KeyError
+
+
+def test_it_stands_in_for_every_alias_and_keeps_the_prices(configure):
+    configure(MODELS={"small": "openai:a", "large": {"MODEL": "openai:b", "PRICES": {"INPUT": 1, "OUTPUT": 2}}})
+    with ScriptedModel() as model:
+        assert [config().models[alias].model for alias in ("default", "small", "large")] == [model] * 3
+        assert config().models["large"].prices.output == 2
+    assert config().models["small"].model == "openai:a"
+
+
+def test_a_function_answers_every_request_and_each_call_has_its_own_id():
+    step = call("find")
+    with FunctionModel(lambda asked: [text_of(asked.turns[-1].parts).upper(), step]):
+        first, second = complete(request("a")), complete(request("b"))
+    assert (text_of(first.parts), text_of(second.parts)) == ("A", "B")
+    assert first.parts[1].id != second.parts[1].id
+
+
+def test_a_call_to_a_provider_fails_the_test_and_is_not_sent(mock_model):
+    with pytest.raises(AssertionError, match="openai-chat:mock"), block_real_models(), pytest.raises(ModelFailure):
+        complete(request("Blocked from leaving"))
+    assert not mock_model.requests("Blocked from leaving")
+    with block_real_models(), ScriptedModel("Fine"):
+        assert text_of(complete(request()).parts) == "Fine"
