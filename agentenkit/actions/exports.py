@@ -1,0 +1,172 @@
+"""Records of a thread or a user, written as JSON or Markdown piece by piece, so that size costs no memory.
+
+A record is fit to hand to the user: it leaves out private results, private state and error details.
+"""
+
+import base64
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from django.db.models import Prefetch, QuerySet
+from django.utils.translation import gettext as _
+
+from agentenkit import parts, values
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.models import Attachment, AuditRecord, Memory, Message, Thread, ToolCall
+
+# Its values are JSON, or iterators of further records.
+Record = dict[str, Any]
+
+CHUNK_ROWS = 100
+
+
+def user_record(
+    user: User,
+    threads: QuerySet[Thread],
+    elsewhere: QuerySet[Message],
+    memories: QuerySet[Memory],
+    records: QuerySet[AuditRecord],
+) -> Record:
+    return {
+        "user": {"id": str(user.pk), "name": str(user.get_username())},
+        "threads": map(thread_record, threads.order_by("created_at").iterator(CHUNK_ROWS)),
+        "messagesInOtherThreads": _messages(elsewhere.order_by("created_at")),
+        "memories": (
+            {"text": memory.text, "createdAt": memory.created_at.isoformat()}
+            for memory in memories.order_by("created_at").iterator()
+        ),
+        "audit": (
+            {"action": row.action, "target": row.target, "content": row.content, "at": row.created_at.isoformat()}
+            for row in records.order_by("pk").iterator()
+        ),
+    }
+
+
+def thread_record(thread: Thread) -> Record:
+    return {
+        "id": str(thread.pk),
+        "title": thread.title,
+        "agent": thread.agent,
+        "subject": thread.subject,
+        "createdAt": thread.created_at.isoformat(),
+        "sharedState": thread.shared_state,
+        "summary": thread.summary,
+        "messages": _messages(thread.messages.order_by("seq")),
+        "runs": (
+            {
+                "id": str(run.pk),
+                "agent": run.agent,
+                "state": run.status,
+                "error": run.error,
+                "scheduledPrompt": run.scheduled and run.scheduled["prompt"],
+                "createdAt": run.created_at.isoformat(),
+            }
+            for run in thread.runs.order_by("seq").iterator(CHUNK_ROWS)
+        ),
+        "attachments": map(_attachment, thread.attachments.order_by("pk")),
+    }
+
+
+def _messages(messages: QuerySet[Message]) -> Iterator[Record]:
+    for message in messages.prefetch_related(Prefetch("calls", ToolCall.objects.order_by("position"))).iterator(
+        CHUNK_ROWS
+    ):
+        yield {
+            "id": str(message.pk),
+            "role": message.role,
+            "agent": message.agent,
+            "createdAt": message.created_at.isoformat(),
+            "parentToolCallId": str(message.parent_call_id or ""),
+            "superseded": message.superseded,
+            "redacted": message.redacted,
+            "reasoning": parts.reasoning_of(message.content),
+            "text": message.text,
+            "files": parts.dump(part for part in message.content if isinstance(part, parts.File)),
+            "effects": parts.dump(part for part in message.content if isinstance(part, parts.Effect)),
+            "toolCalls": [_call(call) for call in message.calls.all()],
+        }
+
+
+def _call(call: ToolCall) -> Record:
+    return {
+        "id": str(call.pk),
+        "name": call.name,
+        "state": call.status,
+        "arguments": call.arguments,
+        "question": call.wait.get("question"),
+        "result": call.shown_result,
+        "sources": call.sources,
+    }
+
+
+def _attachment(attachment: Attachment) -> Record:
+    try:
+        with attachment.file.open("rb") as file:
+            data = base64.b64encode(file.read()).decode()
+    except FileNotFoundError:
+        data = None
+    return {"id": str(attachment.pk), "name": attachment.name, "mediaType": attachment.media_type, "base64": data}
+
+
+def writer(form: str) -> Callable[[Record], Iterator[str]]:
+    if form not in WRITERS:
+        raise Refused(_("Choose one of these formats: %s.") % ", ".join(WRITERS), reason="invalid")
+    return WRITERS[form]
+
+
+def as_json(record: Record) -> Iterator[str]:
+    for position, (name, value) in enumerate(record.items()):
+        yield f"{',' if position else '{'}{values.dumps(name)}:"
+        if isinstance(value, Iterator):
+            yield "["
+            for index, item in enumerate(value):
+                yield ",\n" if index else "\n"
+                yield from as_json(item)
+            yield "]"
+        else:
+            yield values.dumps(value)
+    yield "}"
+
+
+def as_markdown(record: Record) -> Iterator[str]:
+    """For reading: files are named, and only JSON holds their bytes. All that was said is in code blocks."""
+    if "user" not in record:
+        yield from _thread_markdown(record, "#")
+        return
+    yield f"# {_('User')}\n\n{_fenced(record['user']['name'])}"
+    for thread in record["threads"]:
+        yield from _thread_markdown(thread, "##")
+    yield f"## {_('Messages in other threads')}\n\n"
+    yield from (_message_markdown(message, "###") for message in record["messagesInOtherThreads"])
+    yield f"## {_('Memories')}\n\n"
+    yield from (_fenced(memory["text"]) for memory in record["memories"])
+    yield f"## {_('Audit records')}\n\n"
+    yield from map(_fenced, record["audit"])
+
+
+def _thread_markdown(thread: Record, level: str) -> Iterator[str]:
+    yield f"{level} {_('Thread')} {thread['id']}\n\n{_fenced(thread['title'])}"
+    yield from (_message_markdown(message, f"{level}#") for message in thread["messages"])
+
+
+def _message_markdown(message: Record, level: str) -> str:
+    marks = {"parentToolCallId": _("subagent"), "superseded": _("superseded"), "redacted": _("redacted")}
+    heading = [str(Message.Role(message["role"]).label), message["createdAt"]]
+    heading += [label for name, label in marks.items() if message[name]]
+    labelled = [(_("Reasoning"), message["reasoning"])] if message["reasoning"] else []
+    labelled += [(_("File"), file["url"] or file["name"]) for file in message["files"]]
+    labelled += [(_("Tool call"), call) for call in message["effects"] + message["toolCalls"]]
+    rest = "".join(f"{label}:\n\n{_fenced(value)}" for label, value in labelled)
+    return f"{level} {', '.join(heading)}\n\n{_fenced(message['text'])}{rest}"
+
+
+def _fenced(value: Any) -> str:
+    """The fence is longer than any run of backticks inside, so that nothing can close it."""
+    text = value if isinstance(value, str) else values.dumps(value)
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text}\n{fence}\n\n" if text else ""
+
+
+WRITERS = {"json": as_json, "markdown": as_markdown}

@@ -1,0 +1,37 @@
+"""What an operator may see and touch: Django's permissions, within the threads of `Policy.moderated`."""
+
+from typing import TypeVar
+
+from django.db.models import Model, QuerySet
+
+from agentenkit import access
+from agentenkit.definitions.context import User
+from agentenkit.definitions.policy import policy
+from agentenkit.models import Thread
+
+Row = TypeVar("Row", bound=Model)
+
+DELETE = "agentenkit.delete_thread"
+
+
+def require(operator: User, *permissions: str) -> None:
+    if not operator.has_perms(permissions):
+        raise access.forbidden()
+
+
+def sees_all(operator: User) -> bool:
+    return not policy().moderated(operator).query.where
+
+
+def within(operator: User, rows: QuerySet[Row], thread: str = "thread") -> QuerySet[Row]:
+    """The rows of the operator's threads. `thread` is the lookup from a row to its thread's id."""
+    if sees_all(operator):
+        return rows
+    return rows.filter(**{f"{thread}__in": policy().moderated(operator).values("pk")})
+
+
+def thread_for(operator: User, thread_id: object, *permissions: str) -> Thread:
+    require(operator, *permissions)
+    if thread := within(operator, Thread.objects.filter(pk=access.as_uuid(thread_id)), "pk").first():
+        return thread
+    raise access.not_found()

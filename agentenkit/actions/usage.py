@@ -1,0 +1,73 @@
+"""Tokens and cost, summed over model calls."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Count, F, Q, QuerySet, Sum
+from django.db.models.functions import Coalesce
+
+from agentenkit.models import Run, Step
+
+# A subagent's calls count toward its root run, and toward the subagent itself.
+GROUPS = {
+    "agent": F("agent"),
+    "model": F("model"),
+    "user": F("run__user"),
+    "scope": F("run__thread__scope"),
+    "thread": F("run__thread"),
+    "run": Coalesce("run__root", "run"),
+}
+SUMS = {
+    "calls": Count("*"),
+    "input": Sum("input_tokens", default=0),
+    "cached": Sum("cached_tokens", default=0),
+    "output": Sum("output_tokens", default=0),
+    "reasoning": Sum("reasoning_tokens", default=0),
+    "micros": Sum("cost_micros", default=0),
+    "unpriced": Count("kind", filter=Q(cost_micros=None)),
+}
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Cached tokens are among the input, and reasoning among the output. `micros` leaves out the `unpriced` calls."""
+
+    key: Any = None
+    calls: int = 0
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    reasoning: int = 0
+    micros: int = 0
+    unpriced: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
+
+
+def model_calls() -> QuerySet[Step]:
+    """Those that have ended: a running one holds only an estimate."""
+    return Step.objects.exclude(status=Step.Status.RUNNING).exclude(model="")
+
+
+def total(steps: QuerySet[Step]) -> Usage:
+    return Usage(**steps.aggregate(**SUMS))
+
+
+def summed_by(group: str, steps: QuerySet[Step], limit: int | None = None) -> list[Usage]:
+    """The dearest first."""
+    rows = steps.values(key=GROUPS[group]).annotate(**SUMS).order_by("-micros", "-input", "key")
+    return [Usage(**row) for row in rows[:limit]]
+
+
+def of_runs(runs: Collection[Run]) -> dict[Any, Usage]:
+    """By run id, in two queries at most. A root run's usage includes that of its subagents."""
+    roots = [run for run in runs if not run.root_id]
+    families = Run.objects.filter(Q(pk__in=[run.pk for run in roots]) | Q(root__in=roots))
+    # The threads are named because only they are indexed.
+    found = summed_by("run", model_calls().filter(run__in=families.filter(thread__in={run.thread_id for run in roots})))
+    children = model_calls().filter(run__in=[run for run in runs if run.root_id])
+    found += [Usage(**row) for row in children.values(key=F("run")).annotate(**SUMS)]
+    return {run.pk: Usage(run.pk) for run in runs} | {usage.key: usage for usage in found}

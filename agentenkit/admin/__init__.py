@@ -1,0 +1,33 @@
+"""The operators' console. It is on Django's default admin site, and `register(site)` puts it on another."""
+
+from django.contrib import admin
+
+from agentenkit.admin.audit import AuditRecordAdmin
+from agentenkit.admin.calls import ToolCallAdmin
+from agentenkit.admin.catalogue import CatalogueAdmin
+from agentenkit.admin.reports import OverviewAdmin, UsageAdmin
+from agentenkit.admin.runs import RunAdmin
+from agentenkit.admin.threads import ThreadAdmin
+from agentenkit.models import AuditRecord, Run, Thread, ToolCall
+from agentenkit.models.console import Catalogue, Overview, UsageReport
+
+__all__ = ["register"]
+
+PAGES = {
+    Thread: ThreadAdmin,
+    Run: RunAdmin,
+    ToolCall: ToolCallAdmin,
+    AuditRecord: AuditRecordAdmin,
+    Overview: OverviewAdmin,
+    UsageReport: UsageAdmin,
+    Catalogue: CatalogueAdmin,
+}
+
+
+def register(site: admin.AdminSite) -> None:
+    for model, page in PAGES.items():
+        if not site.is_registered(model):
+            site.register(model, page)
+
+
+register(admin.site)

@@ -1,0 +1,89 @@
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from agentenkit.actions import searching
+from agentenkit.admin import formats
+from agentenkit.admin.base import can_read
+from agentenkit.admin.filters import ActionFilter
+from agentenkit.admin.rows import Rows
+from agentenkit.models import AuditRecord
+
+SEARCHED_USERS = 100
+
+
+class AuditRecordAdmin(Rows):
+    thread_lookup = "thread_id"
+    lookups = ["created_at", "thread_id"]
+    list_display = ["created_at", "what", "target", "by", "requested_by", "its_thread"]
+    list_filter = [ActionFilter, "created_at"]
+    ordering = ["-pk"]
+    sortable_by = []
+    search_help_text = gettext_lazy("A user, a tool's name, or the id of a thread, run or call.")
+
+    def matches(self, request: HttpRequest, rows: QuerySet[AuditRecord], term: str) -> Q:
+        users = [str(pk) for pk in searching.users_named(term).values_list("pk", flat=True)[:SEARCHED_USERS]]
+        ids = searching.by_id(term, "thread_id", "run_id", "call_id")
+        return ids | Q(target=term) | Q(actor__in=[term, *users]) | Q(requester__in=[term, *users])
+
+    def prepare(self, rows: list[Any]) -> None:
+        names = names_of({key for record in rows for key in (record.actor, record.requester) if key})
+        for record in rows:
+            record.names = names
+
+    @admin.display(description=gettext_lazy("action"))
+    def what(self, record: AuditRecord) -> str:
+        return str(ActionFilter.labels.get(record.action, record.action))
+
+    @admin.display(description=gettext_lazy("actor"))
+    def by(self, record: Any) -> str:
+        return str(record.names.get(record.actor, ""))
+
+    @admin.display(description=gettext_lazy("requester"))
+    def requested_by(self, record: Any) -> str:
+        return str(record.names.get(record.requester, ""))
+
+    @admin.display(description=gettext_lazy("thread"))
+    def its_thread(self, record: AuditRecord) -> str:
+        return self.link("thread", record.thread_id)
+
+    def parts(self, request: HttpRequest, row: AuditRecord) -> dict[str, Any]:
+        self.prepare([row])
+        facts = [
+            (_("Action"), self.what(row)),
+            (_("Time"), row.created_at),
+            (_("Actor"), self.by(row)),
+            (_("Requester"), self.requested_by(row)),
+            (_("Target"), row.target),
+            (_("Thread"), self.its_thread(row)),
+            (_("Run"), self.link("run", row.run_id)),
+            (_("Tool call"), self.link("toolcall", row.call_id)),
+        ]
+        labels = {
+            "arguments": _("Arguments"),
+            "before": _("Arguments before"),
+            "after": _("Arguments after"),
+            "permission": _("Permission"),
+            "reason": _("Reason"),
+            "answer": _("Answer"),
+        }
+        content = [(labels.get(name, name), row.content.get(name)) for name in labels | row.content]
+        return {"facts": facts, "contents": formats.contents(*content, whole=True) if can_read(request) else []}
+
+
+def names_of(keys: Iterable[str]) -> dict[str, str]:
+    """A record outlives its users, and then only their keys are left."""
+    model, pks = get_user_model(), []
+    for key in keys:
+        with suppress(ValidationError):
+            pks.append(model._meta.pk.to_python(key))
+    gone = {key: _("Deleted user %s") % key for key in keys}
+    return gone | {str(user.pk): user.get_username() for user in model._base_manager.filter(pk__in=pks)}

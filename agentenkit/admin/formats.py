@@ -1,0 +1,87 @@
+"""Values as the console shows them."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.utils import timezone
+from django.utils.formats import number_format
+from django.utils.html import format_html
+from django.utils.translation import gettext as _
+
+from agentenkit.actions.usage import Usage
+from agentenkit.conf import config
+
+# In a transcript or a timeline. A tool call's own page shows everything.
+EXCERPT_CHARS = 4000
+
+Facts = list[tuple[str, Any]]
+
+
+def badge(status: str, label: object) -> str:
+    return format_html('<span class="ak-state ak-{}">{}</span>', status.lower(), label)
+
+
+def number(value: int) -> str:
+    return number_format(value, force_grouping=True)
+
+
+def money(micros: int) -> str:
+    places = 6 if 0 < micros < 10_000 else 4 if 0 < micros < 1_000_000 else 2
+    amount = round(Decimal(micros) / 1_000_000, places)
+    return f"{number_format(amount, places, force_grouping=True)} {config().currency}"
+
+
+def cost(micros: int | None, unpriced: object = False) -> str:
+    """An unknown price never reads as zero."""
+    if micros is None or (unpriced and not micros):
+        return _("unpriced")
+    return _("%s + unpriced") % money(micros) if unpriced else money(micros)
+
+
+def tokens(input: int, cached: int, output: int, reasoning: int) -> str:
+    counts = {"input": input, "cached": cached, "output": output, "reasoning": reasoning}
+    words = _("%(input)s in (%(cached)s cached), %(output)s out (%(reasoning)s reasoning)")
+    return words % {name: number(count) for name, count in counts.items()}
+
+
+def usage_facts(usage: Usage) -> Facts:
+    return [
+        (_("Tokens"), tokens(usage.input, usage.cached, usage.output, usage.reasoning)),
+        (_("Cost"), cost(usage.micros, usage.unpriced)),
+    ]
+
+
+def seconds(count: float) -> str:
+    if count < 1:
+        return _("%s ms") % round(count * 1000)
+    for limit, size, unit in [(120, 1, _("%s s")), (7200, 60, _("%s min")), (172_800, 3600, _("%s h"))]:
+        if count < limit:
+            return unit % number_format(round(count / size, 1), 1)
+    return _("%s days") % number_format(round(count / 86_400, 1), 1)
+
+
+def duration(start: datetime | None, end: datetime | None) -> str:
+    # Two machines' clocks may have given the two times.
+    return seconds(max((end - start).total_seconds(), 0)) if start and end else ""
+
+
+def age(start: datetime) -> str:
+    return duration(start, timezone.now())
+
+
+def text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def contents(*pairs: tuple[str, Any], whole: bool = False) -> Facts:
+    """Labelled texts and JSON values, without those that are empty."""
+    texts = [(label, text(value)) for label, value in pairs if value not in (None, "", [], {})]
+    return [
+        (label, each if whole or len(each) <= EXCERPT_CHARS else each[:EXCERPT_CHARS] + "…") for label, each in texts
+    ]
+
+
+def requester(user: Any, visitor: object) -> str:
+    return user.get_username() if user else _("A visitor") if visitor else _("No user")

@@ -1,0 +1,117 @@
+"""Pages about the whole site, for whoever may view runs."""
+
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from agentenkit.actions import overview, usage
+from agentenkit.admin import formats
+from agentenkit.admin.base import Console
+from agentenkit.admin.charts import Chart, chart
+from agentenkit.models import Worker
+
+PERIODS = {"1": 1, "7": 7, "30": 30, "90": 90}
+TOP_ROWS = 100
+GROUPS = {
+    "agent": gettext_lazy("Agent"),
+    "model": gettext_lazy("Model"),
+    "user": gettext_lazy("User"),
+    "scope": gettext_lazy("Scope"),
+    "thread": gettext_lazy("Thread"),
+    "run": gettext_lazy("Run"),
+}
+
+
+class Report(Console):
+    routes = {"": "changelist"}
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("agentenkit.view_run")
+
+    def get_urls(self) -> list[URLPattern]:
+        return self.own_urls()
+
+    def report(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+        return self.page(request, template, capfirst(self.opts.verbose_name), cl={"opts": self.opts}, **context)
+
+
+def days_of(request: HttpRequest) -> int:
+    return PERIODS.get(request.GET.get("days", ""), 7)
+
+
+class OverviewAdmin(Report):
+    routes = Report.routes | {"live/": "live"}
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        days = days_of(request)
+        charts = charts_of(overview.by_day(request.user, days))
+        return self.report(request, "overview", charts=charts, days=days, periods=PERIODS.values(), **self.now(request))
+
+    def live_view(self, request: HttpRequest) -> HttpResponse:
+        return self.report(request, "overview", **self.now(request))
+
+    def now(self, request: HttpRequest) -> dict[str, Any]:
+        waits = overview.longest_waits(request.user) if request.user.has_perm("agentenkit.view_toolcall") else None
+        return {
+            "load": overview.load(request.user),
+            "workers": list(Worker.alive().order_by("name")),
+            "waits": waits
+            and [(call, self.link("toolcall", call.pk, call.name), formats.age(call.created_at)) for call in waits],
+        }
+
+
+def charts_of(days: list[overview.Day]) -> list[Chart]:
+    def whole(value: float) -> str:
+        return formats.number(round(value))
+
+    def money(value: float) -> str:
+        return formats.money(round(value))
+
+    runs = [(day.date, day.runs, whole(day.runs)) for day in days]
+    failures = [(day.date, day.failures, whole(day.failures)) for day in days]
+    means = [(day.date, day.latency.total_seconds() if day.latency else 0) for day in days]
+    latency = [(date, mean, formats.seconds(mean) if mean else "-") for date, mean in means]
+    cost = [(day.date, day.micros, formats.cost(day.micros, day.unpriced)) for day in days]
+    cost_title = _("Cost, without unpriced calls") if any(day.unpriced for day in days) else _("Cost")
+    return [
+        chart("runs", _("Runs"), runs, whole, least=2),
+        chart("failures", _("Failures"), failures, whole, least=2),
+        chart("latency", _("Latency: mean of model calls"), latency, formats.seconds, least=0.01),
+        chart("cost", cost_title, cost, money, least=20_000),
+    ]
+
+
+class UsageAdmin(Report):
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        days, group = days_of(request), request.GET.get("by", "")
+        group = group if group in GROUPS else "agent"
+        calls = overview.model_calls(request.user, days)
+        sums = usage.summed_by(group, calls, TOP_ROWS)
+        names = self.names(group, [each.key for each in sums if each.key not in (None, "")])
+        return self.report(
+            request,
+            "usage",
+            rows=[(names.get(each.key, _("None")), figures(each)) for each in sums],
+            total=figures(usage.total(calls)),
+            cut=len(sums) == TOP_ROWS and TOP_ROWS,
+            days=days,
+            periods=PERIODS.values(),
+            group=group,
+            groups=GROUPS.items(),
+            heading=GROUPS[group],
+        )
+
+    def names(self, group: str, keys: list[Any]) -> dict[Any, str]:
+        if group == "user":
+            return {pk: user.get_username() for pk, user in get_user_model()._base_manager.in_bulk(keys).items()}
+        return {key: self.link(group, key) if group in ("thread", "run") else key for key in keys}
+
+
+def figures(used: usage.Usage) -> list[str]:
+    counts = (used.calls, used.input, used.cached, used.output, used.reasoning)
+    return [*map(formats.number, counts), formats.cost(used.micros, used.unpriced)]

@@ -1,0 +1,129 @@
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import Max, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
+
+from agentenkit import actions
+from agentenkit.actions import oversight, searching, usage
+from agentenkit.admin import formats
+from agentenkit.admin.base import can_read
+from agentenkit.admin.filters import AgentFilter, UserFilter
+from agentenkit.admin.rows import LiveRows
+from agentenkit.admin.timelines import timeline
+from agentenkit.admin.transcripts import transcript
+from agentenkit.definitions.policy import MODERATE
+from agentenkit.errors import Refused
+from agentenkit.models import Message, Run
+from agentenkit.models.run import ACTIVE
+
+
+class RunAdmin(LiveRows):
+    routes = LiveRows.routes | {"<uuid:pk>/live/": "live", "<uuid:pk>/cancel/": "cancel", "<uuid:pk>/retry/": "retry"}
+    lookups = ["status", "created_at", "background", "thread", "user"]
+    list_display = ["short_id", "agent", "requester", "live_state", "created_at", "took", "tokens", "cost"]
+    list_filter = ["status", UserFilter, "created_at", "background", AgentFilter]
+    ordering = ["-created_at"]
+    sortable_by = ["created_at"]
+    search_help_text = gettext_lazy("An id, user, agent or error code. If you may read transcripts, words in messages.")
+    actions = ["cancel_runs"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
+        return super().get_queryset(request).prefetch_related("user")
+
+    def matches(self, request: HttpRequest, rows: QuerySet[Run], term: str) -> Q:
+        found = searching.by_id(term, "pk", "thread") | Q(user__in=searching.users_named(term))
+        found |= Q(agent=term) | Q(error_code=term)
+        return found | self.said(request, rows, term, "run") if can_read(request) else found
+
+    def prepare(self, rows: list[Any]) -> None:
+        used = usage.of_runs(rows)
+        for run in rows:
+            run.used = used[run.pk]
+
+    @admin.display(description=gettext_lazy("user"))
+    def requester(self, run: Run) -> str:
+        return formats.requester(run.user, run.account.startswith("address:"))
+
+    @admin.display(description=gettext_lazy("duration"))
+    def took(self, run: Run) -> str:
+        return formats.duration(run.started_at, run.ended_at)
+
+    @admin.display(description=gettext_lazy("tokens"))
+    def tokens(self, run: Any) -> str:
+        return formats.number(run.used.tokens)
+
+    @admin.display(description=gettext_lazy("cost"))
+    def cost(self, run: Any) -> str:
+        return formats.cost(run.used.micros, run.used.unpriced)
+
+    def parts(self, request: HttpRequest, row: Run) -> dict[str, Any]:
+        # The thread is read first, so that what the page shows is no older than its version.
+        thread, readable = row.thread, can_read(request)
+        row.refresh_from_db(fields=[field.name for field in row._meta.concrete_fields if not field.is_relation])
+        stopping = row.active and row.stop_requested
+        facts = [
+            (_("State"), formats.badge(row.status, _("Stopping") if stopping else row.get_status_display())),
+            (_("Agent"), row.agent),
+            (_("User"), self.requester(row)),
+            (_("Thread"), self.link("thread", thread.pk)),
+            (_("Part of"), self.link("run", row.root_id)),
+            (_("Scope"), thread.scope),
+            (_("Created"), row.created_at),
+            (_("Due"), row.next_wake_at if row.scheduled else None),
+            (_("Started"), row.started_at),
+            (_("Ended"), row.ended_at),
+            (_("Duration"), self.took(row)),
+            (_("Worker"), row.worker),
+            (_("Error code"), row.error_code),
+            *formats.usage_facts(usage.of_runs([row])[row.pk]),
+        ]
+        contents = [(_("Error"), row.error), (_("Error detail"), row.error_detail), (_("Scheduled"), row.scheduled)]
+        moments = timeline(row, readable=readable)
+        return self.transcript(request, row) | {
+            "facts": facts,
+            "contents": formats.contents(*contents, whole=True) if readable else [],
+            "timeline": [(each, self.link(*each.page, each.name) if each.page else each.name) for each in moments],
+            "retriable": thread.run_id == row.pk and row.status in (Run.Status.FAILED, Run.Status.CANCELLED),
+        }
+
+    def transcript(self, request: HttpRequest, row: Run) -> dict[str, Any]:
+        """The conversation as far as this run took it."""
+        if row.active or row.thread.run_id == row.pk or not can_read(request):
+            return transcript(request, row.thread)
+        last = Message.objects.filter(run=row).aggregate(seq=Max("seq"))["seq"]
+        return transcript(request, row.thread, (last or row.seq) + 1)
+
+    def cancel_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        def cancel() -> str:
+            if not actions.stop_run(self.row(request, pk), operator=request.user):
+                raise Refused(_("The run had already ended."), reason="conflict")
+            return _("The run was cancelled.")
+
+        return self.act(request, cancel, self.url("run_change", pk))
+
+    @admin.action(description=gettext_lazy("Cancel selected runs"), permissions=["moderate"])
+    def cancel_runs(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
+        count = 0
+        for run in runs.filter(status__in=ACTIVE).prefetch_related(None).order_by("depth"):
+            # Its thread may have been deleted since.
+            with suppress(Refused):
+                count += bool(actions.stop_run(run, operator=request.user))
+        done = ngettext("%s run was cancelled.", "%s runs were cancelled.", count) % count
+        self.message_user(request, done, messages.SUCCESS if count else messages.WARNING)
+
+    def retry_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        oversight.require(request.user, MODERATE)
+        run = self.row(request, pk)
+
+        def retry() -> str:
+            if run.thread.run_id != run.pk:
+                raise Refused(_("The conversation has moved on since then."), reason="conflict")
+            actions.retry(request.user, run.thread_id, operator=True)
+            return _("The run is being tried again.")
+
+        return self.act(request, retry, self.url("thread_change", run.thread_id))

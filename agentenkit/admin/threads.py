@@ -1,0 +1,81 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from agentenkit.actions import searching, usage
+from agentenkit.admin import formats
+from agentenkit.admin.base import can_read
+from agentenkit.admin.data import DataViews
+from agentenkit.admin.filters import AgentFilter, ScopeFilter, UserFilter
+from agentenkit.admin.moderation import ModerationViews, ReplyForm
+from agentenkit.admin.rows import LiveRows
+from agentenkit.admin.transcripts import transcript
+from agentenkit.models import Thread
+
+
+class ThreadAdmin(ModerationViews, DataViews, LiveRows):
+    routes = LiveRows.routes | ModerationViews.routes | DataViews.routes | {"<uuid:pk>/live/": "live"}
+    thread_lookup = "pk"
+    lookups = ["updated_at", "locked", "user"]
+    list_display = ["short_id", "title", "agent", "owner", "live_state", "updated_at", "tokens", "cost"]
+    list_filter = [UserFilter, ScopeFilter, "updated_at", "locked", AgentFilter]
+    ordering = ["-updated_at"]
+    sortable_by = ["updated_at"]
+    search_help_text = gettext_lazy("An id, user, agent or subject. If you may read transcripts, titles and messages.")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Thread]:
+        return super().get_queryset(request).prefetch_related("user", "run")
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return [column for column in super().get_list_display(request) if column != "title" or can_read(request)]
+
+    def matches(self, request: HttpRequest, rows: QuerySet[Thread], term: str) -> Q:
+        found = searching.by_id(term, "pk") | Q(user__in=searching.users_named(term)) | Q(agent=term) | Q(subject=term)
+        return (
+            found | Q(title__icontains=term) | self.said(request, rows, term, "thread") if can_read(request) else found
+        )
+
+    def status(self, row: Thread) -> tuple[str, str]:
+        return super().status(row.run) if row.run else ("idle", _("Idle"))
+
+    @admin.display(description=gettext_lazy("user"))
+    def owner(self, thread: Thread) -> str:
+        return formats.requester(thread.user, thread.visitor)
+
+    @admin.display(description=gettext_lazy("tokens"))
+    def tokens(self, thread: Thread) -> str:
+        return formats.number(thread.input_tokens + thread.output_tokens)
+
+    @admin.display(description=gettext_lazy("cost"))
+    def cost(self, thread: Thread) -> str:
+        return formats.cost(thread.cost_micros, thread.unpriced)
+
+    def parts(self, request: HttpRequest, row: Thread) -> dict[str, Any]:
+        readable = can_read(request)
+        facts = [
+            (_("Title"), row.title if readable else ""),
+            (_("State"), formats.badge(*self.status(row))),
+            (_("Locked"), _("Yes") if row.locked else ""),
+            (_("Agent"), row.agent),
+            (_("User"), self.owner(row)),
+            (_("Scope"), row.scope),
+            (_("Subject"), row.subject),
+            (_("Latest run"), self.link("run", row.run_id)),
+            (_("Created"), row.created_at),
+            (_("Updated"), row.updated_at),
+            *formats.usage_facts(usage.total(usage.model_calls().filter(run__thread=row))),
+        ]
+        contents = formats.contents((_("Agent state"), row.state), (_("Summary"), row.summary), whole=True)
+        return self.transcript(request, row) | {
+            "facts": facts,
+            "contents": contents if readable else [],
+            "can_delete": self.has_delete_permission(request, row),
+            "reply": ReplyForm(),
+        }
+
+    def transcript(self, request: HttpRequest, row: Thread) -> dict[str, Any]:
+        return transcript(request, row)

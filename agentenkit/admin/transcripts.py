@@ -1,0 +1,67 @@
+"""A thread's entries as an operator reads them: as plain text, with what was superseded or private."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import Http404, HttpRequest
+from django.utils.translation import gettext as _
+
+from agentenkit import feed
+from agentenkit.admin import formats
+from agentenkit.admin.base import can_read
+from agentenkit.errors import Refused
+from agentenkit.models import Message, Thread, ToolCall
+
+
+@dataclass(frozen=True)
+class Line:
+    entry: feed.Entry
+    # For a tool entry, the message that made the call. None while it streams.
+    message: Message | None
+    speaker: str
+    state: str
+    contents: formats.Facts
+
+
+def call_contents(call: ToolCall, *, whole: bool = False) -> formats.Facts:
+    return formats.contents(
+        (_("Proposed arguments"), None if call.edited_arguments is None else call.proposed_arguments),
+        (_("Arguments"), call.arguments),
+        (_("Question"), call.wait.get("question")),
+        (_("Progress"), (call.open and call.progress) or ""),
+        (_("Result"), call.result),
+        (_("Shown to the user"), call.display),
+        (_("Sources"), call.sources),
+        (_("Error detail"), call.error_detail),
+        whole=whole,
+    )
+
+
+def transcript(request: HttpRequest, thread: Thread, end: int | None = None) -> dict[str, Any]:
+    """The entries before the URL's `before`, or else before `end`, or else the latest, with what streams."""
+    if not can_read(request):
+        return {}
+    asked = feed.Cursor.parse(request.GET.get("before"))
+    if before := asked.seq if asked else end:
+        page = feed.page_of(thread, before, superseded=True)
+    else:
+        try:
+            page = feed.snapshot(request.user, thread.pk, operator=True).page
+        except Refused:
+            raise Http404 from None
+    calling = Message.objects.defer("parts", "text", "provider").in_bulk(
+        {entry.call.message_id for entry in page.entries if entry.call}
+    )
+    lines = [
+        _line(entry, calling.get(entry.call.message_id) if entry.call else entry.message) for entry in page.entries
+    ]
+    return {"thread": thread, "lines": lines, "older": page.before, "paged": asked is not None}
+
+
+def _line(entry: feed.Entry, message: Message | None) -> Line:
+    if call := entry.call:
+        return Line(
+            entry, message, call.name, formats.badge(call.status, call.get_status_display()), call_contents(call)
+        )
+    speaker = entry.agent if entry.role == Message.Role.ASSISTANT else str(Message.Role(entry.role).label)
+    return Line(entry, message, speaker, "", [])
