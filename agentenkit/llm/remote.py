@@ -75,6 +75,7 @@ def _narrate(event: ai.ModelResponseStreamEvent, narrator: Narrator) -> None:
 async def _unless_stalled(exchange: Exchange) -> AsyncIterator[None]:
     """One timer that looks when it is due, since moving it for every chunk costs as much as reading the chunk."""
     limit, loop = config().stall_seconds, asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def look() -> None:
         nonlocal timer

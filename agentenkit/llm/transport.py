@@ -173,10 +173,15 @@ def _as_httpx_errors(broken: type[httpx2.TransportError]) -> Iterator[None]:
 def _resume_before_tick(socket: asyncio.Transport) -> None:
     call_later = asyncio.get_running_loop().call_later
     if (wait := until_tick()) > BEFORE_TICK:
-        call_later(wait - BEFORE_TICK, lambda: socket.is_closing() or socket.resume_reading())
+        call_later(wait - BEFORE_TICK, _resume, socket)
     else:
         # This tick's words have just been read.
         call_later(2 * BEFORE_TICK, _resume_before_tick, socket)
+
+
+def _resume(socket: asyncio.Transport) -> None:
+    if not socket.is_closing():
+        socket.resume_reading()
 
 
 def _proxy_for(scheme: str, host: str) -> str | None:
