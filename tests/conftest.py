@@ -11,6 +11,7 @@ from agentenkit.definitions import agents
 from tests.support import npm, users
 from tests.support.browsers import Browser, Chromium
 from tests.support.databases import TEST_DB
+from tests.support.demo import DemoSite
 from tests.support.models import MockModel, mock_settings
 from tests.support.services import Postgres, Redis
 from tests.support.sites import Site
@@ -139,6 +140,12 @@ def _shared_site(new_site):
 def live_site(_shared_site, attach):
     """The site that tests share. It is never emptied: make your own users, and leave its processes alone."""
     return attach(_shared_site)
+
+
+@pytest.fixture
+def demo_site(make_site):
+    """The demo, freshly seeded, with its scripted model."""
+    return make_site(kind=DemoSite)
 
 
 @pytest.fixture(scope="session")

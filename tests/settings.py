@@ -25,6 +25,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_htmx",
     "agentenkit",
+    "project.shop",
     "tests.testapp",
 ]
 MIDDLEWARE = [

@@ -16,8 +16,9 @@ from tests.support.users import HttpSession
 
 ROOT = Path(__file__).parents[2]
 DEFAULT_MODE = "production" if TEST_DB == "postgres" else "embedded"
-# What a developer's shell may hold that would send a site to real services.
-FOREIGN = ("DATABASE_URL", "REDIS_URL", "CELERY_", "DEMO_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")
+# What this process's environment may hold that would change a site, or send it to real services.
+PROVIDERS = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")
+FOREIGN = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY", "ALLOWED_HOSTS", "CELERY_", "DEMO_", "DJANGO_", *PROVIDERS)
 
 SETTINGS = """\
 from {base} import *
@@ -33,6 +34,10 @@ globals().update({settings!r})
 """
 
 
+def clean_environment():
+    return {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)}
+
+
 class Worker(Process):
     def is_ready(self):
         return " ready." in self.log
@@ -44,6 +49,8 @@ class Site:
     `workers` workers on PostgreSQL and Redis. `agentenkit` and `settings` hold overrides, as plain literals.
     """
 
+    settings_module = "tests.settings"
+    asgi = "tests.asgi:application"
     running = []  # whose logs a failing test shows
 
     def __init__(
@@ -53,14 +60,14 @@ class Site:
         model_url,
         mode=DEFAULT_MODE,
         workers=1,
-        settings_module="tests.settings",
-        asgi="tests.asgi:application",
+        settings_module=None,
+        asgi=None,
         agentenkit=None,
         settings=None,
         env=None,
     ):
         assert mode in ("embedded", "production", "wsgi")
-        self.directory, self.model_url, self.mode, self.asgi = directory, model_url, mode, asgi
+        self.directory, self.model_url, self.mode, self.asgi = directory, model_url, mode, asgi or self.asgi
         self.agentenkit, self.extra_env = agentenkit or {}, env or {}
         self.worker_count = workers if mode == "production" else 0
         self.port = free_port()
@@ -70,7 +77,8 @@ class Site:
         self.workers = []
         self._cleanup = ExitStack()
         self._log_marks = {}
-        text = SETTINGS.format(base=settings_module, agentenkit=self.agentenkit, settings=settings or {})
+        base = settings_module or self.settings_module
+        text = SETTINGS.format(base=base, agentenkit=self.agentenkit, settings=settings or {})
         (directory / "site_settings.py").write_text(text)
 
     def __enter__(self):
@@ -90,13 +98,16 @@ class Site:
         if self.mode == "production":
             self.postgres = self._cleanup.enter_context(Postgres(self.directory))
             self.redis = self._cleanup.enter_context(Redis(self.directory))
+        self.prepare_database()
         self.start_processes()
         # An embedded worker starts with the first request.
         with HttpSession(self.url) as http:
             http.get("/admin/login/")
 
-    def start_processes(self):
+    def prepare_database(self):
         self.manage("migrate", "--skip-checks")
+
+    def start_processes(self):
         if self.mode == "wsgi":
             command = ["django", "runserver", "--noasgi", "--noreload", "--insecure", f"127.0.0.1:{self.port}"]
         else:
@@ -134,9 +145,8 @@ class Site:
     @property
     def env(self):
         return {
-            **{name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)},
+            **clean_environment(),
             "DJANGO_SETTINGS_MODULE": "site_settings",
-            "DJANGO_ALLOW_ASYNC_UNSAFE": "",
             "PYTHONPATH": os.pathsep.join([str(self.directory), str(ROOT)]),
             "PYTHONUNBUFFERED": "1",
             **self.service_env(),

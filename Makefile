@@ -1,0 +1,41 @@
+# make demo [PORT=8000]      the demo site; with DATABASE_URL and REDIS_URL it runs as in production
+# make test [DB=postgres] [ARGS="-k stop"]
+# make lint
+
+PYTHON ?= python3
+VENV ?= .venv
+PORT ?= 8000
+DB ?= sqlite
+
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint setup
+
+demo: $(VENV)/.demo
+	@exec $(BIN)/python -m project.demo --port $(PORT)
+
+test: setup
+	TEST_DB=$(DB) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
+
+setup: $(VENV)/.dev
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: name one with PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: requirements.txt pyproject.toml | $(BIN)/python
+	@echo "Installing the requirements into $(VENV)"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	@echo "Installing the requirements and the development tools into $(VENV)"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(VENV)/.demo

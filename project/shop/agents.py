@@ -1,0 +1,97 @@
+"""The support desk."""
+
+from decimal import Decimal
+from typing import Annotated, Any
+
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+from pydantic import Field
+
+from agentenkit import Agent, Refused, RunContext, ToolError, tool
+from project.shop.models import Order
+
+MANAGER = "shop.approve_refund"
+# Once an order's refunds add up to this, a manager must approve.
+THRESHOLD = Decimal(100)
+
+
+def orders_of(ctx: RunContext) -> QuerySet[Order]:
+    """A model may name any order, so every tool starts from those of the person in the chat."""
+    return Order.objects.filter(customer_id=ctx.user.pk if ctx.user else None)
+
+
+def pick(orders: QuerySet[Order], number: int) -> Order:
+    if order := orders.filter(number=number).first():
+        return order
+    raise ToolError(_("You have no order %(number)s.") % {"number": number})
+
+
+def describe(order: Order) -> dict[str, Any]:
+    fields = ["number", "item", "status", "placed_on", "arrives_on", "total", "refundable"]
+    return {field: getattr(order, field) for field in fields}
+
+
+def needs_manager(order: Order, amount: Decimal) -> bool:
+    if amount > order.refundable:
+        message = _("Only $%(left)s of order %(number)s can still be refunded.")
+        raise ToolError(message % {"left": order.refundable, "number": order.number})
+    return order.refunded + amount >= THRESHOLD
+
+
+def who_approves(ctx: RunContext, number: int, amount: Decimal, **others: object) -> bool | str:
+    try:
+        return MANAGER if needs_manager(pick(orders_of(ctx), number), amount) else True
+    except ToolError as error:
+        # Nobody is asked to approve a refund that cannot be paid.
+        raise Refused(str(error), reason="invalid") from None
+
+
+@tool(idempotent=True)
+def list_orders(ctx: RunContext) -> list[dict[str, Any]]:
+    """List the customer's orders, newest first."""
+    return [describe(order) for order in orders_of(ctx).prefetch_related("refunds")]
+
+
+@tool(idempotent=True)
+def find_order(ctx: RunContext, number: int) -> dict[str, Any]:
+    """Look up one of the customer's orders."""
+    return describe(pick(orders_of(ctx), number))
+
+
+@tool(atomic=True, permission="shop.request_refund", approval=who_approves)
+def refund(
+    ctx: RunContext,
+    number: int,
+    amount: Annotated[Decimal, Field(gt=0, max_digits=8, decimal_places=2)],
+    reason: Annotated[str, Field(max_length=200)] = "",
+) -> dict[str, Any]:
+    """Refund all or part of an order. The customer or a manager is asked to approve first.
+
+    Args:
+        number: The order's number.
+        amount: In dollars.
+        reason: Why, in a few words.
+    """
+    order = pick(orders_of(ctx).select_for_update(), number)
+    # Checked again under the lock: other refunds may have been paid while this one waited.
+    if needs_manager(order, amount) and not ctx.approved_by.has_perm(MANAGER):
+        raise ToolError(_("With the refunds paid since, this one needs a manager. Ask for it again."))
+    order.refunds.create(amount=amount, reason=reason, approved_by=ctx.approved_by)
+    ctx.emit("order-changed", number)
+    return {"number": number, "paid": f"{amount:.2f}"}
+
+
+class Support(Agent):
+    name = "support"
+    description = "Answers questions about orders, and makes refunds."
+    access = "users"
+    instructions = (
+        "You are the support desk of Sample Shop. Help the customer with their orders, briefly and kindly. "
+        "Look orders up rather than guess. When asked for a refund, call the tool: it asks for approval itself."
+    )
+    tools = [list_orders, find_order, refund]
+
+    def get_instructions(self, ctx: RunContext) -> str:
+        if isinstance(ctx.subject, Order):
+            return f"{self.instructions} The customer is looking at order {ctx.subject.number}."
+        return self.instructions

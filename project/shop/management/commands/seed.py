@@ -1,0 +1,59 @@
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.models import Group, Permission, User
+from django.core.management import BaseCommand
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from project.shop.models import Order
+
+VIEW_SHOP = Q(content_type__app_label="shop", codename__startswith="view_")
+GROUPS = {
+    "Customers": Q(content_type__app_label="shop", codename="request_refund"),
+    "Managers": Q(content_type__app_label="shop", codename="approve_refund") | VIEW_SHOP,
+    "Operators": Q(content_type__app_label="agentenkit") | VIEW_SHOP,
+}
+USERS = {"customer": "Customers", "other-customer": "Customers", "manager": "Managers", "operator": "Operators"}
+# Number, customer, item, total, status, and days since it was placed.
+ORDERS = [
+    (1001, "customer", "Sample teapot", "48.00", Order.Status.DELIVERED, 21),
+    (1002, "customer", "Sample armchair", "420.00", Order.Status.DELIVERED, 12),
+    (1003, "customer", "Sample desk lamp", "75.50", Order.Status.SHIPPED, 3),
+    (1004, "customer", "Sample wool blanket", "129.00", Order.Status.PACKING, 1),
+    (1005, "other-customer", "Sample bicycle", "640.00", Order.Status.SHIPPED, 2),
+]
+DELIVERY = timedelta(days=5)
+
+
+class Command(BaseCommand):
+    help = "Add the sample users and orders that are missing."
+
+    @transaction.atomic
+    def handle(self, *args: Any, **options: Any) -> None:
+        for name, permissions in GROUPS.items():
+            Group.objects.get_or_create(name=name)[0].permissions.add(*Permission.objects.filter(permissions))
+        for username, group in USERS.items():
+            fields = {
+                "email": f"{username}@example.com",
+                "password": make_password(None),
+                "is_staff": group == "Operators",
+            }
+            user, created = User.objects.get_or_create(username=username, defaults=fields)
+            if created:
+                user.groups.add(Group.objects.get(name=group))
+        for number, username, item, total, status, age in ORDERS:
+            placed_on = timezone.localdate() - timedelta(days=age)
+            Order.objects.get_or_create(
+                number=number,
+                defaults={
+                    "customer": User.objects.get(username=username),
+                    "item": item,
+                    "total": total,
+                    "status": status,
+                    "placed_on": placed_on,
+                    "arrives_on": placed_on + DELIVERY,
+                },
+            )

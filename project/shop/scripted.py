@@ -1,0 +1,115 @@
+"""The model that the demo uses when it has no key. It matches a few English words; the tools that it calls are real."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from agentenkit.llm.types import Request, Result
+from agentenkit.parts import text_of
+from agentenkit.testing import FunctionModel, call, say
+from agentenkit.testing.steps import Step
+
+WORDS_A_SECOND = 30
+SUGGESTIONS = [
+    "Where is order 1003?",
+    "List my orders",
+    "Refund $20 of order 1001",
+    "Refund $150 of order 1002",
+    "Tell me a long story",
+]
+MONEY = re.compile(r"\$\s*(\d[\d,]*(?:\.\d+)?)|(\d[\d,]*(?:\.\d+)?)\s*(?:\$|dollars?|usd)")
+ORDER = re.compile(r"(?:order\s*(?:number\s*)?#?|#)(\d{1,9})\b|\b(1\d{3})\b")
+NUMBER = re.compile(r"(\d[\d,]*(?:\.\d+)?)")
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the customer's last message asks for."""
+
+    text: str
+    number: int | None
+    amount: str | None
+
+    @classmethod
+    def read(cls, request: Request) -> "Wish":
+        text = next((text_of(turn.parts) for turn in reversed(request.turns) if turn.role == "user"), "").lower()
+        rest = MONEY.sub("", text)
+        number = first(ORDER, rest) or first(ORDER, request.instructions)
+        amount = first(MONEY, text) or first(NUMBER, ORDER.sub("", rest))
+        return cls(text, int(number) if number else None, amount)
+
+    def mentions(self, pattern: str) -> bool:
+        return re.search(rf"\b({pattern})", self.text) is not None
+
+
+def first(pattern: re.Pattern[str], text: str) -> str | None:
+    match = pattern.search(text)
+    return next(filter(None, match.groups())).replace(",", "") if match else None
+
+
+def answer(request: Request) -> Step:
+    wish, last = Wish.read(request), request.turns[-1].parts[-1]
+    step = follow_up(wish, last) if isinstance(last, Result) else begin(wish)
+    return say(step, rate=WORDS_A_SECOND) if isinstance(step, str) else step
+
+
+def begin(wish: Wish) -> Step:
+    if wish.mentions("story|long answer|slow"):
+        return say(story(), reasoning=_("The customer wants something long, so I will take my time."), rate=8)
+    if wish.mentions("refund|money back"):
+        if wish.number is None:
+            return _("Which order should I refund? Say, for example: *%(example)s*") % {"example": SUGGESTIONS[2]}
+        if wish.amount:
+            return call("refund", number=wish.number, amount=wish.amount)
+        return call("find_order", number=wish.number)
+    if wish.number and wish.mentions(r"order\b|where|when|status|arriv|deliver|\d{4}"):
+        return call("find_order", number=wish.number)
+    if wish.mentions("order"):
+        return call("list_orders")
+    suggestions = "\n".join(f"- {suggestion}" for suggestion in SUGGESTIONS)
+    return _("I am a scripted model, and understand only a few requests. Try one of these:") + f"\n\n{suggestions}"
+
+
+def follow_up(wish: Wish, result: Result) -> Step:
+    found = value_of(result)
+    fields: dict[str, Any] = found if isinstance(found, dict) else {}
+    match result.name, found:
+        case "list_orders", []:
+            return _("You have no orders yet.")
+        case "list_orders", [*orders]:
+            rows = "".join("| {number} | {item} | {status} | ${total} |\n".format_map(order) for order in orders)
+            return _("Here are your orders.\n\n| Order | Item | Status | Total |") + f"\n|---|---|---|--:|\n{rows}"
+        case "find_order", {"refundable": left} if wish.mentions("refund|money back"):
+            if float(left):
+                return call("refund", number=wish.number, amount=left)
+            return _("That order has been refunded in full.")
+        case "find_order", {"status": "delivered"}:
+            return _("Order **%(number)s** (%(item)s, $%(total)s) was **delivered** on %(arrives_on)s.") % fields
+        case "find_order", {"status": str()}:
+            return _("Order **%(number)s** (%(item)s, $%(total)s) is **%(status)s**, and due %(arrives_on)s.") % fields
+        case "refund", {"paid": str()}:
+            return _("Done: I have refunded **$%(paid)s** of order %(number)s.") % fields
+    return _("That did not go through. I was told:") + f"\n\n> {result.text}"
+
+
+def value_of(result: Result) -> Any:
+    try:
+        # A note about edited arguments may stand on a line before it.
+        return None if result.failed else json.loads(result.text.rpartition("\n")[2])
+    except ValueError:
+        return None
+
+
+def story() -> str:
+    opening = _("This takes about a minute. Press **Stop**, reload the page, or cancel the run in the admin.")
+    day = _(
+        "**Day %(day)s.** The sample parcel woke in depot %(day)s, was weighed, stamped and admired, and rolled onto "
+        "another van. It watched the hills go by through a gap in the door, and wondered whether it was nearly there."
+    )
+    return "\n\n".join([opening, *(day % {"day": number} for number in range(1, 13)), _("Then it arrived. The end.")])
+
+
+model = FunctionModel(answer)

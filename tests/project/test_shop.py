@@ -1,0 +1,130 @@
+"""The support desk's tools, through the engine and the demo's scripted model."""
+
+from decimal import Decimal
+
+import pytest
+from django.contrib.auth import authenticate
+from django.contrib.auth.models import User
+from django.core.management import call_command
+
+from agentenkit import Refused
+from agentenkit.testing import FunctionModel, approve, pending, reject
+from project.shop import scripted
+from project.shop.agents import Support
+from project.shop.models import Order, Refund
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture(autouse=True)
+def _shop(db, monkeypatch):
+    call_command("seed")
+    monkeypatch.setattr(scripted, "WORDS_A_SECOND", None)
+    with FunctionModel(scripted.answer):
+        yield
+
+
+def named(username):
+    return User.objects.get(username=username)
+
+
+def ask(prompt, **options):
+    return Support.run(prompt, **{"user": named("customer"), **options})
+
+
+def refunds():
+    return list(Refund.objects.values_list("order", "amount", "approved_by__username"))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("Where is order 1003?", "Sample desk lamp, $75.50) is **shipped**"),
+        ("what about #1001", "was **delivered**"),
+        ("List my orders", "| 1002 | Sample armchair | delivered | $420.00 |"),
+        ("I want a refund", "Which order"),
+        ("Hello", "Refund $20 of order 1001"),
+    ],
+)
+def test_the_scripted_model_answers_from_the_tools(prompt, expected):
+    assert expected in ask(prompt).text
+
+
+def test_the_order_on_the_page_needs_no_number():
+    assert "Sample armchair" in ask("Where is my order?", subject=Order.objects.get(number=1002)).text
+
+
+@pytest.mark.parametrize("prompt", ["Where is order 1005?", "Refund $5 of order 1005"])
+def test_another_customers_order_is_out_of_reach(prompt):
+    assert "You have no order 1005" in ask(prompt).text
+    assert "1005" not in ask("List my orders").text
+
+
+@pytest.mark.parametrize(
+    ("prompt", "amount"),
+    [("Refund $20 of order 1001", "20.00"), ("refund 9.5 on 1001", "9.50"), ("Refund order 1001", "48.00")],
+)
+def test_the_customer_approves_a_small_refund(prompt, amount):
+    run = ask(prompt)
+    assert refunds() == []
+    assert f"refunded **${amount}**" in approve(run, named("customer")).text
+    assert refunds() == [(1001, Decimal(amount), "customer")]
+
+
+def test_only_the_manager_approves_a_large_refund():
+    run = ask("Refund $100 of order 1002")
+    with pytest.raises(Refused):
+        approve(run, named("customer"))
+    assert "$90.00" in approve(run, named("manager"), arguments={"number": 1002, "amount": "90"}).text
+    assert refunds() == [(1002, 90, "manager")]
+
+
+def test_a_rejected_refund_is_not_paid():
+    run = reject(ask("Refund $150 of order 1002"), named("manager"), reason="Too late")
+    assert "Too late" in run.text
+    assert refunds() == []
+
+
+def test_small_refunds_that_add_up_go_to_the_manager():
+    first, second = ask("Refund $60 of order 1002"), ask("Refund $60 of order 1002")
+    approve(first, named("customer"))
+    assert "needs a manager" in approve(second, named("customer")).text
+    assert pending(ask("Refund $60 of order 1002")).permission == "shop.approve_refund"
+    assert refunds() == [(1002, 60, "customer")]
+
+
+def test_refunds_never_exceed_the_order():
+    assert "Only $48.00" in ask("Refund $48.01 of order 1001").text
+    first, second = ask("Refund $30 of order 1001"), ask("Refund $30 of order 1001")
+    approve(first, named("customer"))
+    assert "Only $18.00" in approve(second, named("customer")).text
+    assert refunds() == [(1001, 30, "customer")]
+
+
+@pytest.mark.parametrize("amount", ["0", "-5", "0.001", "NaN"])
+def test_an_amount_that_is_no_money_is_refused(amount):
+    with pytest.raises(Refused, match="amount"):
+        approve(ask("Refund $20 of order 1001"), named("customer"), arguments={"number": 1001, "amount": amount})
+
+
+def test_seeding_again_changes_nothing():
+    Order.objects.filter(number=1004).update(status="shipped")
+    before = list(User.objects.values()), list(Order.objects.values())
+    call_command("seed")
+    assert (list(User.objects.values()), list(Order.objects.values())) == before
+
+
+def test_the_sample_logins_need_the_demos_backend(settings):
+    assert authenticate(username="operator", password="demo") is None
+    settings.AUTHENTICATION_BACKENDS = ["project.shop.logins.SampleLogins"]
+    assert authenticate(username="operator", password="demo") == named("operator")
+    assert authenticate(username="operator", password="wrong") is None
+
+
+def test_a_user_with_a_password_of_their_own_keeps_it(settings):
+    settings.AUTHENTICATION_BACKENDS = ["project.shop.logins.SampleLogins"]
+    operator = named("operator")
+    operator.set_password("their own")
+    operator.save()
+    assert authenticate(username="operator", password="demo") is None
+    assert authenticate(username="operator", password="their own") == operator
