@@ -52,3 +52,7 @@ class RunFailed(Exception):
 
 class ToolError(Exception):
     """Raise it in a tool to tell the model, and the person, what went wrong."""
+
+
+class OutcomeUnknown(Exception):
+    """Raise it in a tool that asked another system to act and heard nothing back. The call counts as interrupted."""

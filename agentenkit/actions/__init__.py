@@ -5,7 +5,7 @@ from agentenkit.actions.control import regenerate, retry, stop, stop_run
 from agentenkit.actions.events import emit, send_event
 from agentenkit.actions.responding import question_form, respond, tool_of
 from agentenkit.actions.sending import send
-from agentenkit.actions.starting import enqueue
+from agentenkit.actions.starting import enqueue, import_history
 from agentenkit.actions.state import set_state
 from agentenkit.actions.threads import adopt_threads, delete_thread, latest_thread, list_threads, rename_thread
 
@@ -15,6 +15,7 @@ __all__ = [
     "delete_thread",
     "emit",
     "enqueue",
+    "import_history",
     "latest_thread",
     "list_threads",
     "open_attachment",

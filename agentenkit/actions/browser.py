@@ -51,7 +51,7 @@ def checked_offer(page: Any) -> dict[str, Any]:
 
 
 def offer(user: User, thread_id: object, page: Any) -> None:
-    """Update what a tab offers. A thread keeps one offer: that of the tab that sent its last message, while it lives."""
+    """Update what a tab offers. A thread keeps one offer: its last sender's, until that tab closes."""
     thread, new = access.writable_thread(user, thread_id), checked_offer(page)
     if thread.definition and thread.definition.browser_tools:
         with changing(thread.pk) as change:
@@ -70,7 +70,7 @@ def withdraw(user: User, thread_id: object, tab: str) -> None:
 
 
 def claim(user: User, thread_id: object, call_id: object, tab: str) -> ToolCall:
-    """Take a call to run it. Only the first to ask gets it. `wait["offered_by"]` names the tab that should ask first."""
+    """Take a call to run it. The first to ask gets it, and `wait["offered_by"]` names the tab that should."""
     with changing(access.writable_thread(user, thread_id).pk) as change:
         call = _own_call(change, user, call_id)
         if "tab" in call.wait:

@@ -89,8 +89,11 @@ def _changed() -> Refused:
 
 def tool_of(call: ToolCall) -> Tool | None:
     """A call's tool as its agent has it now, for its schema."""
-    agent = registry.get(call.agent)
-    return toolbox(agent(), Context.of(call.run, call.thread)).get(call.name) if agent else None
+    if call.agent not in registry:
+        return None
+    agent, ctx = registry[call.agent](), Context.of(call.run, call.thread)
+    with agent.around_step(ctx):
+        return agent.get_tool_for(ctx, call.asked) or toolbox(agent, ctx).get(call.name)
 
 
 def _edit(user: User, call: ToolCall, arguments: Any) -> tuple[dict[str, Any], str, bool] | None:

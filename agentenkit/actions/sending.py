@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from django.db import IntegrityError
@@ -10,6 +11,7 @@ from django.utils.translation import gettext as _
 from agentenkit import access, values
 from agentenkit.actions import admission, attachments, browser
 from agentenkit.actions.attachments import Upload
+from agentenkit.actions.state import write_shared
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
@@ -39,12 +41,13 @@ def send(
     provider_options: Mapping[str, Any] | None = None,
     extra: Mapping[str, Any] | None = None,
     page: Any = None,
+    state: Mapping[str, Any] | None = None,
 ) -> Run:
     """Queue a run for a message. The same `client_message_id` again gives the first run, and adds nothing.
 
     With no `thread_id` it starts a thread, with `agent` and about `subject`. With `create`, it starts one of that
     id if there is none, so that a client can choose the id and follow the thread from before it exists.
-    `page` is what the sender's page offers, as in `browser.checked_offer`.
+    `page` is what the sender's page offers, as in `browser.checked_offer`, and `state` sets writable fields.
     """
     prompt = admission.checked_text(prompt, required=not uploads)
     if len(client_message_id) > CLIENT_ID_CHARS:
@@ -66,10 +69,11 @@ def send(
             provider_options=options,
             extra=values.bounded_json(dict(extra or {}), _("The extra fields")),
         )
-        offer = browser.checked_offer(page) if page and definition.browser_tools else {}
+        offer = (browser.checked_offer(page) if page else {}) if definition.browser_tools else None
+        shared = values.bounded_json(dict(state or {}), _("The state"))
         admission.check_site(definition, run, user)
         admission.check_queue()
-        return _store(run, prompt, uploads, client_key, edit_message_id, offer)
+        return _store(run, Sent(prompt, uploads, client_key, edit_message_id, offer, shared))
     except (Refused, IntegrityError) as error:
         # A repeat is rare, and always ends here: in a busy thread, a limit, or the message's unique key.
         if first := _first_run(user, client_key):
@@ -113,27 +117,38 @@ def _agent_for(user: User, name: str, subject: Any) -> type[Agent]:
     return found[0]
 
 
-def _store(
-    run: Run, prompt: str, uploads: Sequence[Upload], client_key: str, edit_message_id: object, offer: dict[str, Any]
-) -> Run:
+@dataclass(frozen=True)
+class Sent:
+    """What comes with a message, checked as far as it can be before the thread is locked."""
+
+    prompt: str
+    uploads: Sequence[Upload]
+    client_key: str
+    edit_message_id: object
+    offer: dict[str, Any] | None
+    state: dict[str, Any]
+
+
+def _store(run: Run, sent: Sent) -> Run:
     thread = run.thread
     if thread._state.adding:
-        thread.title = threads.title_from(prompt.strip() or values.clean_text(uploads[0].name))
+        thread.title = threads.title_from(sent.prompt.strip() or values.clean_text(sent.uploads[0].name))
     with (
-        attachments.stored(thread, uploads) as (files, rows),
+        attachments.stored(thread, sent.uploads) as (files, rows),
         creating(thread) if thread._state.adding else changing(thread.pk) as change,
     ):
         runs.refuse_if_busy(change)
         admission.count_send(change, run)
-        kept = _take_back(change, run, edit_message_id) if edit_message_id else []
-        if run.definition and run.definition.browser_tools:
-            change.update(change.thread, page=offer)
+        kept = _take_back(change, run, sent.edit_message_id) if sent.edit_message_id else []
+        if sent.offer is not None:
+            change.update(change.thread, page=sent.offer)
+        if sent.state:
+            write_shared(change, change.thread.shared_state | sent.state)
         for row in rows:
             change.add(row)
-        content: list[Part] = [Text(prompt), *kept, *files]
-        return runs.queue(
-            change, run, Message.of(content, role=Message.Role.USER, sender=run.user, client_key=client_key)
-        )
+        content: list[Part] = [Text(sent.prompt), *kept, *files]
+        message = Message.of(content, role=Message.Role.USER, sender=run.user, client_key=sent.client_key)
+        return runs.queue(change, run, message)
 
 
 def _take_back(change: Change, run: Run, message_id: object) -> list[File]:

@@ -1,6 +1,7 @@
 """The host's code starts a run. It needs no access, and no person's limits apply."""
 
-from typing import Unpack
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
 
 from django.db import IntegrityError
 from django.utils import timezone
@@ -9,12 +10,14 @@ from django.utils.translation import gettext as _
 from agentenkit.actions import admission
 from agentenkit.context.run_context import dump_state, state_for
 from agentenkit.definitions.agents import Agent, RunOptions, registry
+from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
-from agentenkit.models import Message, Run
+from agentenkit.models import Event, Message, Run, Thread
 from agentenkit.models.event import digest
 from agentenkit.parts import Text
 from agentenkit.transitions import runs, threads
 from agentenkit.transitions.change import changing, creating
+from agentenkit.values import clean_text
 
 
 def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
@@ -51,6 +54,25 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
             return first
         raise
     return run
+
+
+def import_history(
+    agent: type[Agent], messages: Iterable[Mapping[str, Any]], user: User, subject: Any, scope: str | None
+) -> Thread:
+    thread = admission.new_thread(agent, user, subject, scope)
+    rows = []
+    for seq, given in enumerate(messages, 1):
+        role, text = given.get("role"), given.get("text")
+        if role not in (Message.Role.USER, Message.Role.ASSISTANT) or not isinstance(text, str):
+            raise Refused(_("Message %s needs a role, user or assistant, and a text.") % seq, reason="invalid")
+        said_by = {"sender": thread.user} if role == Message.Role.USER else {"agent": agent.name}
+        at = given.get("created_at") or thread.created_at
+        rows.append(Message.of([Text(clean_text(text))], thread=thread, seq=seq, role=role, created_at=at, **said_by))
+    thread.seq, thread.title = len(rows), threads.title_from(rows[0].text if rows else "")
+    with creating(thread) as change:
+        Message.objects.bulk_create(rows, batch_size=500)
+        change.record(Event.Type.HISTORY_CHANGED)
+    return thread
 
 
 def _first_run(key: str) -> Run | None:

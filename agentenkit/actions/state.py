@@ -13,13 +13,12 @@ from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Run
 from agentenkit.transitions import threads
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import Change, changing
 
 
 def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = None) -> dict[str, Any]:
     """Replace the fields in `value`, or apply an RFC 6902 `patch` to the shared state. Gives the shared state."""
     thread = access.writable_thread(user, thread_id)
-    agent = admission.agent_of(thread)
     if not ((isinstance(value, dict) and patch is None) or (isinstance(patch, list) and value is None)):
         raise Refused(_("Give either a value, which is an object, or a patch, which is a list."), reason="invalid")
     value, patch = values.bounded_json([value, patch], _("The state"))
@@ -28,14 +27,19 @@ def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = 
         admission.check_unlocked(thread)
         if thread.status in (Run.Status.QUEUED, Run.Status.RUNNING):
             raise Refused(_("The state cannot be changed while the assistant is working."), reason="active_run")
-        shared = thread.shared_state
-        wanted = shared | value if patch is None else _patched(shared, patch)
-        changed = {name for name in shared.keys() | wanted.keys() if shared.get(name, ...) != wanted.get(name, ...)}
-        if refused := changed - set(agent.writable):
-            raise Refused(_("These fields cannot be changed: %s.") % ", ".join(sorted(refused)), reason="invalid")
-        kept = {name: field for name, field in thread.state.items() if name not in changed}
-        threads.set_state(change, state_for(agent, kept, {name: wanted[name] for name in changed & wanted.keys()}))
+        write_shared(change, thread.shared_state | value if patch is None else _patched(thread.shared_state, patch))
     return thread.shared_state
+
+
+def write_shared(change: Change, wanted: dict[str, Any]) -> None:
+    """Make the shared state `wanted`, if only writable fields differ and the whole is valid."""
+    thread = change.thread
+    agent, shared = admission.agent_of(thread), thread.shared_state
+    changed = {name for name in shared.keys() | wanted.keys() if shared.get(name, ...) != wanted.get(name, ...)}
+    if refused := changed - set(agent.writable):
+        raise Refused(_("These fields cannot be changed: %s.") % ", ".join(sorted(refused)), reason="invalid")
+    kept = {name: field for name, field in thread.state.items() if name not in changed}
+    threads.set_state(change, state_for(agent, kept, {name: wanted[name] for name in changed & wanted.keys()}))
 
 
 def _patched(shared: dict[str, Any], patch: list[Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack
@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from agentenkit import upward
 from agentenkit.definitions.context import RunContext, User
 from agentenkit.definitions.tools import Tool, Toolset
+from agentenkit.parts import Call
 
 if TYPE_CHECKING:
     from django.db.models import Model
@@ -42,6 +43,8 @@ class Agent:
     tools: ClassVar[Sequence["Tool | Toolset | type[Agent]"]] = ()
     # An alias in MODELS. Left empty: the network's model, or else "default".
     model: ClassVar[str] = ""
+    # Whether its model also serves its subagents, and a network's agents.
+    lends_model: ClassVar[bool] = True
     # What a client may choose: other aliases, and for each provider option its allowed values.
     models: ClassVar[Sequence[str]] = ()
     provider_options: ClassVar[Mapping[str, Sequence[Any]]] = {}
@@ -85,6 +88,10 @@ class Agent:
     def get_tools(self, ctx: RunContext) -> Sequence["Tool | Toolset | type[Agent]"]:
         return self.tools
 
+    def get_tool_for(self, ctx: RunContext, call: Call) -> Tool | None:
+        """A tool for this one call, in place of the offered one of its name."""
+        return None
+
     def get_model(self, ctx: RunContext) -> str | Mapping[str, Any]:
         """An alias, or a model dict with a tenant's key."""
         return ctx.run.model if ctx.run.model and ctx.run.agent == self.name else self.model
@@ -126,6 +133,14 @@ class Agent:
         """Run here and now until the run ends or waits. Raises `Refused` or `RunFailed`."""
         run: Run = upward.inline().run(cls, prompt, **options)
         return run
+
+    @classmethod
+    def import_history(
+        cls, messages: Iterable[Mapping[str, Any]], *, user: User = None, subject: Any = None, scope: str | None = None
+    ) -> "Thread":
+        """A new thread of these messages, each with a "role" ("user" or "assistant"), "text" and maybe "created_at"."""
+        thread: Thread = upward.actions().import_history(cls, messages, user, subject, scope)
+        return thread
 
     @classmethod
     async def aenqueue(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":

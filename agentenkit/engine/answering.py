@@ -107,7 +107,7 @@ def _message(claim: Claim, reply: Reply) -> Message:
 
 def _plan(claim: Claim, tools: dict[str, Tool], asked: Call, position: int) -> ToolCall:
     """Decide what becomes of a call: it runs, waits for approval, or fails with an error that the model can act on."""
-    tool = tools.get(asked.name)
+    tool = claim.agents[-1].get_tool_for(claim.ctx, asked) or tools.get(asked.name)
     call = ToolCall(
         thread=claim.lease.thread,
         run=claim.run,

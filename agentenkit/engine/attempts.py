@@ -140,7 +140,7 @@ class Attempt:
 
     def settle_late(self) -> None:
         """A plain tool did finish. That settles its own attempt, even for a worker that has lost the run."""
-        if self.outcome and self.tool.guarantee == "plain" and not self._dead:
+        if self.outcome and not self.outcome.unknown and self.tool.guarantee == "plain" and not self._dead:
             with suppress(Refused, Error):
                 database.patiently(partial(self._settle_late, self.outcome))
 

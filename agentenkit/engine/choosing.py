@@ -16,7 +16,9 @@ NO_KEY = SecretStr("none")
 
 def models_for(claim: Claim) -> list[ModelConfig]:
     """The innermost agent's choice and its fallbacks. But a tenant's model, at any level, beats the site's aliases."""
-    choices = [agent.get_model(ctx) for agent, ctx in reversed(claim.lineage())]
+    *outer, innermost = claim.lineage()
+    lenders = [(agent, ctx) for agent, ctx in reversed(outer) if agent.lends_model]
+    choices = [agent.get_model(ctx) for agent, ctx in [innermost, *lenders]]
     for choice in choices:
         if isinstance(choice, Mapping):
             first = _tenants(choice)

@@ -29,9 +29,9 @@ class History:
         self.messages = list(messages.filter(superseded=False).order_by("seq"))
         self.calls: defaultdict[uuid.UUID, list[ToolCall]] = defaultdict(list)
         self._turns: dict[uuid.UUID, list[Turn]] = {}
-        calling = [message.pk for message in self.messages if any(part["type"] == "call" for part in message.parts)]
-        for call in ToolCall.objects.filter(message__in=calling).order_by("position"):
-            call.thread = thread
+        calling = {each.pk: each for each in self.messages if any(part["type"] == "call" for part in each.parts)}
+        for call in ToolCall.objects.filter(message__in=list(calling)).order_by("position"):
+            call.thread, call.message = thread, calling[call.message_id]
             if call.run_id == run.pk:
                 call.run = run
             self.calls[call.message_id].append(call)
@@ -82,12 +82,12 @@ def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
         return []
     turns = [Turn("assistant", [*parts], message.provider)]
     if calls:
-        asked = [part for part in parts if isinstance(part, Call)]
-        turns.append(Turn("tool", [_result(asked[call.position], call) for call in calls]))
+        turns.append(Turn("tool", [_result(call) for call in calls]))
     return turns
 
 
-def _result(asked: Call, call: ToolCall) -> Result:
+def _result(call: ToolCall) -> Result:
+    asked = call.asked
     text = call.result if isinstance(call.result, str) else values.dumps(call.result)
     if len(text) > (limit := config().max_result_chars_for_model):
         text = f"{text[:limit]}\n[Shortened: you see the first {limit} of {len(text)} characters.]"

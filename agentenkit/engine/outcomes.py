@@ -13,7 +13,7 @@ from agentenkit.context.run_context import Context, state_for
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.outcomes import Ask, Delegate, InBrowser, ToolResult, Wait
 from agentenkit.engine.claim import write_events
-from agentenkit.errors import Refused, ToolError
+from agentenkit.errors import OutcomeUnknown, Refused, ToolError
 from agentenkit.models import Message, Run, ToolCall
 from agentenkit.models.event import digest
 from agentenkit.parts import Text
@@ -38,6 +38,8 @@ class Outcome:
     state_changes: dict[str, Any] = field(default_factory=dict)
     # An unforeseen error, which `retries=` covers.
     retryable: bool = False
+    # It may have had its effect.
+    unknown: bool = False
 
     def write(self, change: Change, call: ToolCall, ctx: Context) -> None:
         leases.gain(change, call.run)
@@ -70,14 +72,17 @@ def of_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
 
 def of_error(error: Exception, call: ToolCall) -> Outcome:
     if isinstance(error, ToolError | Refused):
-        return failure(str(error))
+        return Outcome(Status.FAILED, {"error": _storable(str(error))})
+    if isinstance(error, OutcomeUnknown):
+        return Outcome(Status.FAILED, {"error": _("The tool gave no answer.")}, retryable=True, unknown=True)
     logger.error("The tool %s failed.", call.name, exc_info=error)
     detail = values.clean_text("".join(traceback.format_exception(error))[-20_000:])
     return Outcome(Status.FAILED, {"error": _("The tool failed.")}, {"error_detail": detail}, retryable=True)
 
 
-def failure(message: str, *, retryable: bool = False) -> Outcome:
-    return Outcome(Status.FAILED, {"error": _storable(message)}, retryable=retryable)
+def of_timeout(seconds: float) -> Outcome:
+    message = _("The tool did not finish within %s seconds.") % f"{seconds:g}"
+    return Outcome(Status.FAILED, {"error": message}, retryable=True, unknown=True)
 
 
 def _storable(value: Any) -> Any:

@@ -76,7 +76,7 @@ class Round:
 
     def _launch(self) -> None:
         for call in list(self.todo):
-            tool = self.tools.get(call.name)
+            tool = self.claim.agents[-1].get_tool_for(self.claim.ctx, call.asked) or self.tools.get(call.name)
             if call.status == Status.READY and (draining or self.claim.lease.interrupted):
                 continue
             if (
@@ -115,18 +115,13 @@ class Round:
         calls.start(change, call, tool.guarantee)
 
     def _attend(self, attempt: Attempt) -> None:
-        call = attempt.call
         if attempt.fatal:
             raise attempt.fatal
         if attempt.done and attempt.outcome:
             if not attempt.committed:
                 self._conclude(attempt, attempt.outcome)
         elif time.monotonic() >= attempt.deadline and attempt.abandon():
-            if attempt.tool.guarantee == "plain":
-                self._if_still(call, partial(calls.interrupt, call=call))
-            else:
-                timed_out = _("The tool did not finish within %s seconds.") % f"{attempt.tool.timeout:g}"
-                self._conclude(attempt, outcomes.failure(timed_out, retryable=True))
+            self._conclude(attempt, outcomes.of_timeout(attempt.tool.timeout))
         else:
             self._report(attempt)
             return
@@ -138,7 +133,9 @@ class Round:
         call, tool = attempt.call, attempt.tool
         self.failures[call, attempt.unlucky] += 1
         failed = self.failures[call, attempt.unlucky]
-        if outcome.retryable and failed <= (UNLUCKY_RETRIES if attempt.unlucky else tool.retries):
+        if outcome.unknown and tool.guarantee == "plain":
+            self._if_still(call, partial(calls.interrupt, call=call))
+        elif outcome.retryable and failed <= (UNLUCKY_RETRIES if attempt.unlucky else tool.retries):
             self._begin(tool, call, again=True, delay=backoff(failed))
         else:
             self._if_still(call, partial(outcome.write, call=call, ctx=attempt.ctx))

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from agentenkit import upward
 from agentenkit.definitions.context import User
 from agentenkit.models.fields import OrderedJSONField
+from agentenkit.parts import Call
 
 OPEN = ["ready", "running", "waiting"]
 FOR_PEOPLE = ["approval", "question", "interrupted"]
@@ -104,6 +105,11 @@ class ToolCall(models.Model):
         """What will run, or ran."""
         arguments: dict[str, Any] = self.proposed_arguments if self.edited_arguments is None else self.edited_arguments
         return arguments
+
+    @property
+    def asked(self) -> Call:
+        """As the model made it."""
+        return [part for part in self.message.content if isinstance(part, Call)][self.position]
 
     @property
     def shown_result(self) -> Any:
