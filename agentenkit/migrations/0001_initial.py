@@ -675,6 +675,10 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["-updated_at"], name="agentenkit_thread_updated"),
         ),
         migrations.AddIndex(
+            model_name="memory",
+            index=agentenkit.models.search.WordIndex(fields=["text"], name="agentenkit_memory_words"),
+        ),
+        migrations.AddIndex(
             model_name="toolcall",
             index=models.Index(fields=["thread", "status"], name="agentenkit_call_thread"),
         ),

@@ -5,6 +5,8 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from agentenkit.models.search import WordIndex
+
 
 class Memory(models.Model):
     """Something that an agent remembers of a user, across the threads of one scope."""
@@ -22,6 +24,7 @@ class Memory(models.Model):
         verbose_name = _("memory")
         verbose_name_plural = _("memories")
         default_permissions = ["view"]
+        indexes = [WordIndex(fields=["text"], name="agentenkit_memory_words")]
 
     def __str__(self) -> str:
         return str(self.id)

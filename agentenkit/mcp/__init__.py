@@ -1,0 +1,5 @@
+"""Gives agents the tools of MCP servers."""
+
+from agentenkit.mcp.servers import MCPServer
+
+__all__ = ["MCPServer"]

@@ -1,0 +1,161 @@
+"""One connection to a server. All of this runs on the process's event loop."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import anyio
+from mcp import Client, MCPError, types
+
+from agentenkit.errors import OutcomeUnknown
+from agentenkit.mcp import listings, transports
+from agentenkit.mcp.endpoints import Endpoint, NotSent
+
+logger = logging.getLogger(__name__)
+
+# A slow server goes on starting for this long, after steps have stopped waiting for it.
+OPEN_SECONDS = 60
+CLOSE_SECONDS = 10
+# How long a server that could not be reached is left alone.
+RETRY_SECONDS = 10
+IDLE_SECONDS = 300
+LIST_SECONDS = 60
+
+# The package also makes these up itself, for a broken stream, a gateway's error page or an unreadable answer.
+INCONCLUSIVE = {
+    types.CONNECTION_CLOSED,
+    types.REQUEST_TIMEOUT,
+    types.INTERNAL_ERROR,
+    types.INVALID_REQUEST,
+    types.PARSE_ERROR,
+}
+
+
+class Connection:
+    """One task opens, keeps and closes it, as the package's cancel scopes require."""
+
+    def __init__(self, endpoint: Endpoint, patience: float) -> None:
+        self.endpoint = endpoint
+        self.users = 0
+        # It takes no new callers, and closes after its last.
+        self.retired = False
+        self._client: Client | None = None
+        self._tools: list[listings.Listed] = []
+        self._created_at = self._listed_at = time.monotonic()
+        self._wants_list = False
+        self._settled, self._changed = asyncio.Event(), asyncio.Event()
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + max(OPEN_SECONDS, patience))
+        self.task = asyncio.create_task(self._live())
+
+    def retire(self) -> None:
+        self.retired = True
+        self._changed.set()
+
+    def close(self) -> None:
+        """At once, whatever it is doing."""
+        self.retire()
+        self._scope.cancel()
+
+    async def tools(self, patience: float) -> list[listings.Listed]:
+        """The list as last read. An old one is read again in the background, for the next step."""
+        with self._in_use():
+            await self._ready(patience)
+            self._wants_list = time.monotonic() - self._listed_at > LIST_SECONDS
+            return self._tools
+
+    async def call(
+        self, name: str, arguments: dict[str, Any], progress: Callable[[str], None], patience: float, seconds: float
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        """Raises `NotSent`, `OutcomeUnknown`, or the `MCPError` with which the server refused."""
+
+        async def report(done: float, total: float | None, message: str | None) -> None:
+            progress(message or (f"{done:g} / {total:g}" if total else f"{done:g}"))
+
+        with self._in_use():
+            client = await self._ready(patience)
+            try:
+                with anyio.fail_after(seconds):
+                    return await client.session.call_tool(
+                        name, arguments, progress_callback=report, allow_input_required=True
+                    )
+            except Exception as error:
+                not_sent = transports.was_not_sent(error)
+                if isinstance(error, MCPError) and error.code not in INCONCLUSIVE and not not_sent:
+                    raise
+                self._warn(f"did not answer a call of {name!r}", error)
+                self.retire()
+                raise (NotSent if not_sent else OutcomeUnknown)() from None
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        self.users += 1
+        try:
+            yield
+        finally:
+            self.users -= 1
+            self._changed.set()
+
+    async def _ready(self, patience: float) -> Client:
+        """Patience counts from when it began to connect, so a server that hangs delays one step, not each."""
+        if not self._settled.is_set():
+            with anyio.move_on_after(self._created_at + patience - time.monotonic()):
+                await self._settled.wait()
+        if not self._settled.is_set():
+            logger.warning("The MCP server %s has not answered yet.", self.endpoint.name)
+        if self._client is None:
+            raise NotSent
+        return self._client
+
+    async def _live(self) -> None:
+        try:
+            with self._scope:
+                async with transports.client_for(self.endpoint, self._hung_up) as client:
+                    await self._list(client)
+                    self._scope.deadline, self._client = math.inf, client
+                    self._settled.set()
+                    await self._serve(client)
+                    self._scope.deadline = anyio.current_time() + CLOSE_SECONDS
+            if not self.retired:
+                raise TimeoutError
+        except Exception as error:
+            self._warn("is unavailable", error)
+        never_opened, self._client = not self._settled.is_set(), None
+        self._settled.set()
+        with anyio.move_on_after(RETRY_SECONDS if never_opened else 0):
+            while not self.retired:
+                await self._next_change()
+        self.retired = True
+
+    async def _serve(self, client: Client) -> None:
+        while self.users or not self.retired:
+            with anyio.move_on_after(IDLE_SECONDS) as idle:
+                await self._next_change()
+            if idle.cancelled_caught and not self.users:
+                self.retired = True
+            elif self._wants_list and not self.retired:
+                try:
+                    with anyio.fail_after(OPEN_SECONDS):
+                        await self._list(client)
+                except Exception as error:
+                    self._warn("did not list its tools", error)
+                    self.retired = True
+
+    async def _next_change(self) -> None:
+        await self._changed.wait()
+        self._changed.clear()
+
+    async def _list(self, client: Client) -> None:
+        self._tools = await listings.fetch(client, self.endpoint.name)
+        self._listed_at, self._wants_list = time.monotonic(), False
+
+    def _hung_up(self) -> None:
+        # One that never opened stays in the pool for a while, as the record of its failure.
+        if self._client:
+            self.retire()
+
+    def _warn(self, what: str, error: Exception) -> None:
+        logger.warning("The MCP server %s %s: %s", self.endpoint.name, what, transports.describe(error))

@@ -1,0 +1,123 @@
+"""A server's tools as ours. They run on a worker's thread, and hand only plain data to the event loop."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from django.utils.translation import gettext as _
+from mcp import MCPError, types
+
+from agentenkit.definitions.context import RunContext
+from agentenkit.definitions.tools import Tool
+from agentenkit.errors import Refused, ToolError
+from agentenkit.loop import submit
+from agentenkit.mcp import names
+from agentenkit.mcp.connections import CLOSE_SECONDS
+from agentenkit.mcp.endpoints import Endpoint, NotSent
+from agentenkit.mcp.listings import Listed, validator_of
+from agentenkit.mcp.pool import pool
+
+if TYPE_CHECKING:
+    from agentenkit.mcp.servers import MCPServer
+
+logger = logging.getLogger(__name__)
+
+SOURCE = "mcp"
+# OpenAI refuses a request with more than 128 tools.
+MAX_OFFERED = 100
+MAX_PROBLEMS = 10
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RemoteTool(Tool):
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        fields: dict[str, list[str]] = {}
+        for problem in islice(validator_of(self.schema).iter_errors(arguments), MAX_PROBLEMS):
+            fields.setdefault(str(problem.path[0]) if problem.path else "", []).append(problem.message[-300:])
+        if fields:
+            found = [f"{name}: {problem}" if name else problem for name in fields for problem in fields[name]]
+            raise Refused("; ".join(found), reason="invalid", fields=fields)
+        return arguments
+
+    def invoke(self, ctx: RunContext, arguments: dict[str, Any]) -> Any:
+        # Not `takes_context`: it cannot touch the state, so it need not take turns with other tools.
+        return self.function(self.validate(arguments), ctx.progress)
+
+
+def tools_of(server: "MCPServer", endpoint: Endpoint) -> list[Tool]:
+    try:
+        listed = submit(_list(endpoint, server.connect_timeout)).result()
+    except NotSent:
+        return []
+    allowed = [each for each in listed if server.allows(each.tool.name)]
+    if len(allowed) > MAX_OFFERED:
+        logger.warning(
+            "Only %s tools of the MCP server %s are offered. Choose with allow=.", MAX_OFFERED, endpoint.name
+        )
+    return [
+        RemoteTool(
+            name=names.of_tool(endpoint.name, each.tool.name),
+            description=each.description,
+            schema=each.schema,
+            function=partial(_run, server, endpoint, each.tool.name),
+            guarantee="idempotent" if server.may_repeat(each.tool.name) else "plain",
+            permission=server.permission,
+            approval=server.approval_of(each.tool.name),
+            approval_timeout=server.approval_timeout,
+            # Our own deadlines come first, since they know whether the call was sent.
+            timeout=2 * server.connect_timeout + server.timeout + CLOSE_SECONDS,
+            source=SOURCE,
+        )
+        for each in allowed[:MAX_OFFERED]
+        if each.schema is not None
+    ]
+
+
+def _run(
+    server: "MCPServer", endpoint: Endpoint, name: str, arguments: dict[str, Any], progress: Callable[[str], None]
+) -> Any:
+    try:
+        result = submit(_call(endpoint, name, arguments, progress, server.connect_timeout, server.timeout)).result()
+    except NotSent:
+        raise ToolError(_("The tool's server is unavailable. The tool did not run.")) from None
+    except MCPError as refusal:
+        raise ToolError(refusal.message) from None
+    if isinstance(result, types.InputRequiredResult):
+        raise ToolError(_("The tool's server asked for input that this site cannot give."))
+    text = "\n".join(map(_text_of, result.content))
+    if result.is_error:
+        raise ToolError(text or _("The tool failed."))
+    has_text = any(isinstance(block, types.TextContent) for block in result.content)
+    return text if has_text or result.structured_content is None else result.structured_content
+
+
+def _text_of(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink():
+            return f"{block.name}: {block.uri}"
+        case _:
+            return f"[Content of the type {block.type!r} was left out.]"
+
+
+async def _list(endpoint: Endpoint, patience: float) -> list[Listed]:
+    return await pool().get(endpoint, patience).tools(patience)
+
+
+async def _call(
+    endpoint: Endpoint,
+    name: str,
+    arguments: dict[str, Any],
+    progress: Callable[[str], None],
+    patience: float,
+    seconds: float,
+) -> types.CallToolResult | types.InputRequiredResult:
+    # A kept connection may have gone stale, as when the server has restarted and forgotten its session.
+    with suppress(NotSent):
+        return await pool().get(endpoint, patience).call(name, arguments, progress, patience, seconds)
+    return await pool().get(endpoint, patience).call(name, arguments, progress, patience, seconds)

@@ -1,0 +1,111 @@
+"""Opens the mcp package's client on an endpoint, and reads its failures."""
+
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any
+
+import aiohttp
+import anyio
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import SessionNotFoundError
+
+from agentenkit.mcp.endpoints import Endpoint
+from agentenkit.mcp.websocket import MAX_MESSAGE_BYTES, Incoming, Streams, websocket_client
+
+# Each request has a deadline of its own, and an event stream may rightly be silent.
+HTTP_TIMEOUT = httpx2.Timeout(10, read=None)
+SILENCE_SECONDS = 3600
+
+
+class TurnedAway(httpx2.RequestError):
+    """An HTTP status that says that the request was not acted on. The package would report it like a 502."""
+
+
+def client_for(endpoint: Endpoint, on_end: Callable[[], None]) -> Client:
+    # The protocol versions that need no handshake are defined for stdio and Streamable HTTP only.
+    mode = "auto" if endpoint.transport in ("stdio", "http") else "legacy"
+    # A result that breaks its schema still means that the tool ran, so it must not become a failure.
+    return Client(_watched(_transport(endpoint), on_end), mode=mode, cache=None, validate_tool_results=False)
+
+
+def was_not_sent(error: Exception) -> bool:
+    cause = error.__cause__
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | TurnedAway):
+        # A GET is an attempt to resume the answer to a request that did arrive.
+        return cause.request.method == "POST"
+    return isinstance(error, SessionNotFoundError)
+
+
+def describe(error: BaseException) -> str:
+    """For the log. The HTTP libraries' own messages may quote a url or a header."""
+    if isinstance(error, BaseExceptionGroup):
+        return describe(error.exceptions[0])
+    if isinstance(error, httpx2.HTTPStatusError):
+        return f"HTTP {error.response.status_code}"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return f"HTTP {error.status}"
+    if isinstance(error, MCPError) and error.__cause__:
+        return describe(error.__cause__)
+    safe = isinstance(error, MCPError | OSError | httpx2.ConnectError | TurnedAway) and str(error)
+    return f"{type(error).__name__}: {safe[:300]!r}" if safe else type(error).__name__
+
+
+def _transport(endpoint: Endpoint) -> AbstractAsyncContextManager[Any]:
+    credentials = dict(endpoint.credentials)
+    match endpoint.transport:
+        case "stdio":
+            # Of our environment, the package passes on only the likes of PATH and HOME.
+            program, *args = endpoint.command
+            child = StdioServerParameters(command=program, args=args, env=credentials, cwd=endpoint.cwd)
+            # Celery replaces sys.stderr with an object that a child cannot write to.
+            return stdio_client(child, errlog=sys.__stderr__ or sys.stderr)
+        case "sse":
+            return sse_client(
+                endpoint.url,
+                credentials,
+                timeout=10,
+                sse_read_timeout=SILENCE_SECONDS,
+                max_sse_event_size=MAX_MESSAGE_BYTES,
+            )
+        case "websocket":
+            return websocket_client(endpoint.url, credentials)
+        case "http":
+            return _streamable_http(endpoint.url, credentials)
+
+
+@asynccontextmanager
+async def _streamable_http(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=HTTP_TIMEOUT, event_hooks={"response": [_check_status]}) as http,
+        streamable_http_client(
+            url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=MAX_MESSAGE_BYTES
+        ) as streams,
+    ):
+        yield streams
+
+
+async def _check_status(response: httpx2.Response) -> None:
+    if response.status_code in (401, 403, 429):
+        raise TurnedAway(f"HTTP {response.status_code}", request=response.request)
+
+
+@asynccontextmanager
+async def _watched(transport: AbstractAsyncContextManager[Any], on_end: Callable[[], None]) -> AsyncIterator[Streams]:
+    """Tells when the server hangs up. The client would tell only the next caller, too late to know it did no harm."""
+
+    async def forward() -> None:
+        with forwarded, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in incoming:
+                await forwarded.send(message)
+        on_end()
+
+    forwarded, watched = anyio.create_memory_object_stream[Incoming]()
+    with forwarded, watched:
+        async with transport as (incoming, outgoing), anyio.create_task_group() as tasks:
+            tasks.start_soon(forward)
+            yield watched, outgoing
+            tasks.cancel_scope.cancel()

@@ -1,0 +1,50 @@
+"""The rows. They are the record whatever the store, so one page, export, erasure and redaction serve every store."""
+
+import uuid
+
+from django.db import connection, transaction
+from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+
+from agentenkit import values
+from agentenkit.definitions.context import RunContext, User
+from agentenkit.errors import Refused
+from agentenkit.models import Memory
+
+MAX_CHARS = 1000
+# For one user in one scope.
+MAX_MEMORIES = 500
+
+
+def has_memory(user: User) -> bool:
+    return user is not None and bool(user.is_authenticated)
+
+
+def of(user: User) -> QuerySet[Memory]:
+    """A user's memories in every scope, the newest first."""
+    return Memory.objects.filter(user=user).order_by("-created_at", "pk") if has_memory(user) else Memory.objects.none()
+
+
+def forget(user: User, memory_id: uuid.UUID) -> None:
+    of(user).filter(pk=memory_id).delete()
+
+
+def in_scope(ctx: RunContext) -> QuerySet[Memory]:
+    return of(ctx.user).filter(scope=ctx.thread.scope)
+
+
+def keep(ctx: RunContext, text: str) -> Memory:
+    """The id follows from the text, so neither a crash nor a model that repeats itself doubles a memory."""
+    text = values.clean_text(" ".join(text.split()))
+    if not 0 < len(text) <= MAX_CHARS:
+        raise Refused(_("A memory must have 1 to %s characters.") % MAX_CHARS, reason="invalid")
+    key = uuid.uuid5(uuid.NAMESPACE_OID, values.dumps([str(ctx.user.pk), ctx.thread.scope, text]))
+    memory = Memory(key, user=ctx.user, scope=ctx.thread.scope, text=text, thread=ctx.thread, run=ctx.run)
+    with transaction.atomic():
+        # Calls take turns, so that the count holds: by the user's row, or on SQLite by writing before reading.
+        if connection.features.has_select_for_no_key_update:
+            ctx.user._meta.model._base_manager.select_for_update(no_key=True).get(pk=ctx.user.pk)
+        Memory.objects.bulk_create([memory], ignore_conflicts=True)
+        if in_scope(ctx).count() > MAX_MEMORIES:
+            raise Refused(_("The memory is full, at %s. Forget something first.") % MAX_MEMORIES, reason="too_large")
+        return Memory.objects.get(pk=key)
