@@ -1,0 +1,157 @@
+// <agent-chat>. docs/chat.md describes its properties, methods and events.
+
+const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
+const [{ LiveElement }, { Composer }, { Reader }, { Threads }] = await Promise.all(
+  ["live", "composer", "reader", "threads"].map(load),
+);
+
+const POLL_WORKING = 500;
+const POLL_IDLE = 2500;
+
+class AgentChat extends LiveElement {
+  #composer;
+  #opening;
+  #heard = 0;
+  #state;
+
+  get threadId() {
+    return this.dataset.thread;
+  }
+
+  get agent() {
+    return this.dataset.agent;
+  }
+
+  get phase() {
+    return this.querySelector("[data-phase]")?.dataset.phase;
+  }
+
+  get state() {
+    return JSON.parse(this.#stateText);
+  }
+
+  /** Whether the thread has yet to get its first message. */
+  get isNew() {
+    return !parseInt(this.dataset.cursor);
+  }
+
+  /** Sends a message as if it had been typed. */
+  send(text) {
+    this.#composer.send(text);
+  }
+
+  /** Shows another thread, or with no id a new one. A run in the thread that is left goes on. */
+  async open(threadId = "new", { remember = true } = {}) {
+    this.#opening?.abort();
+    const { signal } = (this.#opening = new AbortController());
+    try {
+      const html = await this.fetch(this.url(this.dataset.openUrl, { thread: threadId }), signal);
+      this.disconnect();
+      this.emit("leave", { threadId: this.threadId });
+      this.#clear();
+      this.paint(html);
+      this.connect();
+      this.emit("open", { threadId: this.threadId, remember });
+      return true;
+    } catch (error) {
+      if (!signal.aborted) this.showError(error.message);
+      return false;
+    }
+  }
+
+  setUp() {
+    this.#composer = new Composer(this);
+    new Reader(this);
+    new Threads(this);
+    this.#tellState();
+    this.addEventListener("agentenkit:painted", () => this.#tellState());
+    this.addEventListener("agentenkit:response", ({ detail }) => {
+      if (!detail.ok) return;
+      // A visitor's first message gave them a session.
+      if (detail.action === "send" && !this.dataset.cursor) {
+        this.dataset.cursor = "0";
+        this.connect();
+      }
+      if (detail.action === "delete" && detail.form.isConnected) this.open();
+    });
+    this.#setUpPanels();
+  }
+
+  connect() {
+    if (this.dataset.cursor) super.connect();
+    else this.report("idle");
+  }
+
+  address() {
+    const parameters = { thread: this.threadId, cursor: this.dataset.cursor, language: this.lang };
+    return this.url(this.dataset.liveUrl, this.find("threads") ? { ...parameters, threads: 1 } : parameters);
+  }
+
+  pollPause() {
+    const working = ["queued", "thinking", "tool", "stopping"].includes(this.phase);
+    return working && !document.hidden ? POLL_WORKING : POLL_IDLE;
+  }
+
+  // A socket that opens while the page polls may begin a little earlier than the last poll ended.
+  isRepeat({ seq }) {
+    if (seq <= this.#heard) return true;
+    this.#heard = seq ?? this.#heard;
+    return false;
+  }
+
+  handle(event, apply) {
+    apply();
+    if (event.type === "CUSTOM") {
+      this.dispatchEvent(new CustomEvent(event.name, { detail: { value: event.value }, bubbles: true }));
+    } else if (event.type === "THREAD_DELETED" || event.type === "ACCESS_LOST") {
+      this.#leave();
+    }
+    this.emit("handled", event);
+  }
+
+  async #leave() {
+    const asked = this.querySelector("[data-ak-form=delete]")?.closest("details[open]");
+    this.disconnect();
+    this.report("closed");
+    this.find("log").replaceChildren();
+    if ((await this.open()) && !asked) this.showError(this.string("gone"));
+  }
+
+  // Morphing one thread into another would carry over what was typed and unfolded in it.
+  #clear() {
+    for (const name of ["log", "outbox", "heading", "status", "state", "composer", "error"]) {
+      this.find(name)?.replaceChildren();
+    }
+    this.#heard = 0;
+  }
+
+  get #stateText() {
+    return this.find("state")?.firstElementChild?.dataset.state ?? "{}";
+  }
+
+  #tellState() {
+    if (this.#state === this.#stateText) return;
+    this.#state = this.#stateText;
+    this.emit("state", { state: this.state });
+  }
+
+  #setUpPanels() {
+    const panel = this.find("panel");
+    const shut = (details) => {
+      if (details.contains(document.activeElement)) details.querySelector("summary").focus();
+      details.querySelectorAll("[data-ak-menu] details").forEach((inner) => (inner.open = false));
+      details.open = false;
+    };
+    const menu = () => this.querySelector("[data-ak-menu][open]");
+    panel?.addEventListener("toggle", () => panel.open && this.#composer.focus());
+    this.onClick("[data-ak=close]", () => shut(panel));
+    this.addEventListener("click", ({ target }) => menu() && !menu().contains(target) && shut(menu()));
+    this.addEventListener("agentenkit:response", ({ detail }) => detail.ok && menu()?.contains(detail.form) && shut(menu()));
+    this.addEventListener("keydown", (event) => {
+      const open = menu() ?? panel;
+      if (event.key === "Escape" && !event.defaultPrevented && !event.isComposing && open) shut(open);
+    });
+  }
+}
+
+customElements.get("agent-chat") ?? customElements.define("agent-chat", AgentChat);

@@ -1,0 +1,217 @@
+// Writing: a message shows at once, and comes back into the box if it was refused or lost.
+
+const { halt } = await import(document.querySelector("[data-ak-module=live]").href);
+
+const THUMBNAIL = 64;
+// `crypto.randomUUID` is missing on plain HTTP.
+const newId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("");
+
+export class Composer {
+  #files = [];
+  // What was typed in the threads that were left.
+  #drafts = new Map();
+  // The messages that are on their way, by form.
+  #sending = new WeakMap();
+  // One that may have arrived although its response did not. Sent again unchanged, it keeps its id.
+  #unsure;
+  #beforeEdit = "";
+
+  constructor(chat) {
+    this.chat = chat;
+    const on = (name, listener, capture) => chat.addEventListener(name, listener, capture);
+    on("keydown", (event) => this.#key(event));
+    on("submit", (event) => this.#submit(event), true);
+    on("change", ({ target }) => target === this.#fields?.files && this.#attach(target.files));
+    on("paste", (event) => event.target === this.#box && this.#take(event, event.clipboardData));
+    on("drop", (event) => this.#take(event, event.dataTransfer));
+    on("dragover", (event) => this.#drag(event));
+    for (const name of ["dragleave", "drop"]) on(name, () => chat.removeAttribute("data-dragging"));
+    on("agentenkit:request", ({ detail }) => detail.action === "send" && this.#sent(detail.form));
+    on("agentenkit:response", (event) => event.detail.action === "send" && this.#answered(event));
+    on("agentenkit:painted", () => this.#confirm());
+    on("agentenkit:leave", () => this.#drafts.set(this.#draftKey, this.#box?.value));
+    on("agentenkit:open", () => this.#opened());
+    chat.onClick("[data-ak-edit]", (link) => this.#edit(link.dataset.akEdit));
+    chat.onClick("[data-ak-suggestion]", (button) => this.send(button.textContent));
+  }
+
+  get #form() {
+    return this.chat.querySelector("[data-ak-form=send]");
+  }
+
+  get #fields() {
+    return this.#form?.elements;
+  }
+
+  get #box() {
+    return this.#fields?.prompt;
+  }
+
+  get #draftKey() {
+    return this.chat.isNew ? "new" : this.chat.threadId;
+  }
+
+  focus() {
+    // On a phone the keyboard would cover the conversation.
+    if (!matchMedia("(pointer: coarse)").matches) this.#box?.focus({ preventScroll: true });
+  }
+
+  send(text) {
+    if (!this.#box) return;
+    const typed = this.#box.value;
+    this.#box.value = text;
+    this.#form.requestSubmit();
+    this.#box.value = typed;
+    this.focus();
+  }
+
+  #key(event) {
+    // Safari ends a composition just before the Enter that confirms it, which only its key code then tells.
+    if (event.target !== this.#box || event.isComposing || event.keyCode === 229) return;
+    if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
+      event.preventDefault();
+      this.#form.requestSubmit();
+    } else if (event.key === "Escape" && this.#fields.editMessageId.value) {
+      event.preventDefault();
+      this.#edit("");
+    }
+  }
+
+  #submit(event) {
+    const form = event.target;
+    if (form.dataset.akForm === "regenerate") form.elements.model.value = this.#fields?.model?.value ?? "";
+    if (form !== this.#form) return;
+    if (!this.#box.value.trim() && !this.#files.length) return halt(event);
+    const again = this.#unsure?.text === this.#box.value && this.#unsure.files.length === this.#files.length;
+    this.#fields.clientMessageId.value = again ? this.#unsure.id : newId();
+  }
+
+  #sent(form) {
+    const { clientMessageId, editMessageId, prompt } = form.elements;
+    const message = { id: clientMessageId.value, edit: editMessageId.value, text: prompt.value, files: this.#files };
+    message.draftKey = this.#draftKey;
+    this.#sending.set(form, message);
+    this.#unsure = null;
+    message.bubble = this.#copyOf("sending");
+    message.bubble.dataset.clientId = message.id;
+    message.bubble.querySelector("[data-ak-text]").textContent = message.text;
+    message.bubble.querySelector(".ak-files")?.append(...message.files.map((file) => this.#chip(file)));
+    this.chat.find("outbox").append(message.bubble);
+    this.#entry(message.edit)?.setAttribute("data-replaced", "");
+    this.#fill({ text: message.edit ? this.#beforeEdit : "", files: [], edit: "" });
+  }
+
+  #answered(event) {
+    const { form, ok, refused } = event.detail;
+    const message = this.#sending.get(form);
+    if (ok) {
+      form.elements.new?.remove();
+    } else if (this.#isStored(message)) {
+      event.preventDefault();
+    } else if (form.isConnected) {
+      message.bubble.remove();
+      this.#entry(message.edit)?.removeAttribute("data-replaced");
+      const text = [message.text, this.#box.value].filter(Boolean).join("\n\n");
+      this.#fill({ text, files: [...message.files, ...this.#files], edit: message.edit });
+      this.#unsure = refused ? null : message;
+    } else {
+      this.#drafts.set(message.draftKey, message.text);
+    }
+  }
+
+  #isStored({ id }) {
+    return this.chat.find("log").querySelector(`[data-client-id="${id}"]`);
+  }
+
+  #confirm() {
+    for (const bubble of [...this.chat.find("outbox").children]) {
+      if (this.#isStored({ id: bubble.dataset.clientId })) bubble.remove();
+    }
+    if (this.#unsure && this.#isStored(this.#unsure)) {
+      if (this.#box?.value === this.#unsure.text) this.#fill({ text: "", files: [], edit: "" });
+      this.chat.showError("");
+      this.#unsure = null;
+    }
+  }
+
+  #opened() {
+    this.#unsure = null;
+    this.#files = [];
+    if (this.#box) this.#box.value = this.#drafts.get(this.#draftKey) ?? "";
+    this.#drafts.delete(this.#draftKey);
+    if ([this.chat, document.body].some((place) => place.matches(":focus-within") || place === document.activeElement)) {
+      this.focus();
+    }
+  }
+
+  #entry(id) {
+    return id ? this.chat.querySelector(`#ak-${id}`) : null;
+  }
+
+  #edit(id) {
+    if (!this.#fields.editMessageId.value) this.#beforeEdit = this.#box.value;
+    const text = this.#entry(id)?.querySelector("[data-ak-text]").textContent ?? this.#beforeEdit;
+    this.#fill({ text, files: this.#files, edit: id });
+    this.#box.focus();
+  }
+
+  #fill({ text, files, edit }) {
+    this.#box.value = text;
+    this.#fields.editMessageId.value = edit;
+    this.chat.find("editing").hidden = !edit;
+    this.#setFiles(files);
+  }
+
+  #drag(event) {
+    if (!this.#fields?.files || !event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    this.chat.setAttribute("data-dragging", "");
+  }
+
+  #take(event, transfer) {
+    // Office programs put a picture of copied text beside the text.
+    const isText = event.type === "paste" && transfer.types.includes("text/rtf");
+    if (!this.#fields?.files || !transfer?.files.length || isText) return;
+    event.preventDefault();
+    this.#attach(transfer.files);
+  }
+
+  #attach(files) {
+    const fitting = [...files].filter((file) => file.size <= this.#fields.files.dataset.maxBytes);
+    const large = [...files].find((file) => !fitting.includes(file));
+    this.chat.showError(large ? `${large.name}: ${this.chat.string("tooLarge")}` : "");
+    this.#setFiles([...this.#files, ...fitting]);
+  }
+
+  #setFiles(files) {
+    this.#files = files;
+    if (!this.#fields.files) return;
+    const transfer = new DataTransfer();
+    files.forEach((file) => transfer.items.add(file));
+    this.#fields.files.files = transfer.files;
+    const remove = (file) => () => (this.#setFiles(this.#files.filter((other) => other !== file)), this.focus());
+    this.chat.find("chips").replaceChildren(...files.map((file) => this.#chip(file, remove(file))));
+  }
+
+  #chip(file, remove) {
+    const chip = this.#copyOf("chip");
+    chip.querySelector("span").textContent = file.name;
+    if (remove) chip.querySelector("button").addEventListener("click", remove);
+    else chip.querySelector("button").remove();
+    if (file.type.startsWith("image/")) this.#preview(file, chip);
+    return chip;
+  }
+
+  // On a canvas, since a strict Content-Security-Policy allows no blob: image.
+  async #preview(file, chip) {
+    const picture = await createImageBitmap(file, { resizeHeight: THUMBNAIL, resizeQuality: "high" }).catch(() => null);
+    if (!picture) return;
+    const canvas = Object.assign(document.createElement("canvas"), { width: picture.width, height: picture.height });
+    canvas.getContext("2d").drawImage(picture, 0, 0);
+    chip.firstElementChild.replaceWith(canvas);
+  }
+
+  #copyOf(name) {
+    return document.importNode(this.chat.find(name).content.firstElementChild, true);
+  }
+}

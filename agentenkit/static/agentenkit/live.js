@@ -1,0 +1,183 @@
+// An element that the server keeps up to date. It owns a connection, paints once a frame, and posts its forms.
+
+const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
+const [{ Connection }, fragments, forms] = await Promise.all(["connection", "fragments", "forms"].map(load));
+
+// A tab in the background gets no frames.
+const UNSEEN_PAINT = 250;
+const PROBLEMS = { 0: "unreachable", 200: "expired", 403: "expired", 413: "tooLarge" };
+
+export class LiveElement extends HTMLElement {
+  #queue = [];
+  #scheduled;
+  #ready;
+  #posting = new WeakSet();
+
+  connection = new Connection({
+    address: () => (this.flush(), this.address()),
+    fetch: (url, signal) => this.fetch(url, signal),
+    pause: () => (this.flush(), this.pollPause()),
+    receive: (html) => this.#receive(html),
+    report: (state) => this.report(state),
+  });
+
+  async connectedCallback() {
+    await (this.#ready ??= this.#setUp());
+    if (this.isConnected) this.connect();
+  }
+
+  disconnectedCallback() {
+    this.disconnect();
+  }
+
+  async #setUp() {
+    await forms.loaded;
+    forms.watch(this, () => this.headers, (form, outcome) => this.#posted(form, outcome));
+    this.addEventListener("submit", (event) => this.#posting.has(event.target) && halt(event), true);
+    this.setUp();
+    window.htmx?.process(this);
+  }
+
+  // What a subclass may change.
+
+  setUp() {}
+
+  address() {
+    return this.url(this.dataset.liveUrl, { language: this.lang });
+  }
+
+  pollPause() {
+    return 3000;
+  }
+
+  /** The built-in handling of an event that no listener claimed. */
+  handle(event, apply) {
+    apply();
+  }
+
+  /** Whether listeners have heard this event before. */
+  isRepeat(event) {
+    return false;
+  }
+
+  // What it and its helpers use.
+
+  connect() {
+    this.connection.open();
+  }
+
+  /** Nothing more arrives, not even what waits to be painted. */
+  disconnect() {
+    this.connection.close();
+    this.#queue.length = 0;
+  }
+
+  report(state) {
+    this.dataset.connection = state;
+    const label = this.find("connection");
+    if (label) label.textContent = this.string(state);
+    this.emit("connection", { state });
+  }
+
+  get headers() {
+    return { Agentenkit: this.lang, "X-CSRFToken": this.dataset.csrf };
+  }
+
+  find(name) {
+    return this.querySelector(`[data-ak=${name}]`);
+  }
+
+  string(name) {
+    return this.find("strings").content.querySelector(`[data-name=${name}]`)?.textContent ?? "";
+  }
+
+  /** Dispatches `agentenkit:<name>`. False if a listener called `preventDefault`. */
+  emit(name, detail = {}) {
+    return this.dispatchEvent(new CustomEvent(`agentenkit:${name}`, { detail, bubbles: true, cancelable: true }));
+  }
+
+  /** Listens for plain clicks on what matches a selector, and leaves those that open a new tab to the browser. */
+  onClick(selector, listener) {
+    this.addEventListener("click", (event) => {
+      const element = event.target.closest(selector);
+      if (!element || event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      listener(element);
+    });
+  }
+
+  url(path, parameters = {}) {
+    const url = new URL(path, location.href);
+    url.search = new URLSearchParams([...new URLSearchParams(this.dataset.query), ...Object.entries(parameters)]);
+    return url;
+  }
+
+  /** Gets fragments, or throws an error whose message is fit to show. */
+  async fetch(url, signal) {
+    const outcome = await forms.outcomeOf(fetch(url, { headers: { Agentenkit: this.lang }, signal }));
+    signal?.throwIfAborted();
+    if (outcome.kind !== "fragments") throw new Error(this.#problem(outcome));
+    return outcome.text;
+  }
+
+  /** Applies fragments now. */
+  paint(html) {
+    this.#queue.push(html);
+    this.flush();
+  }
+
+  flush() {
+    this.#scheduled?.();
+    this.#scheduled = null;
+    if (!this.#queue.length) return;
+    while (this.#queue.length) {
+      fragments.apply(this, fragments.parse(this.#queue.shift()), (event, apply) => {
+        if (this.isRepeat(event)) apply();
+        else if (this.emit("event", event)) this.handle(event, apply);
+      });
+    }
+    this.emit("painted");
+  }
+
+  /** Shows a problem in the card or menu that `near` is in, or else in the element's own place. "" clears it. */
+  showError(message, near) {
+    const scope = near?.isConnected && near.closest("[data-ak-scope]");
+    const place = (scope && scope.querySelector("[data-ak-error]")) || this.find("error");
+    if (place) place.textContent = message;
+  }
+
+  #receive(html) {
+    this.#queue.push(html);
+    if (this.#scheduled) return;
+    const frame = requestAnimationFrame(() => this.flush());
+    const timer = setTimeout(() => this.flush(), UNSEEN_PAINT);
+    this.#scheduled = () => (cancelAnimationFrame(frame), clearTimeout(timer));
+  }
+
+  async #posted(form, pending) {
+    const action = form.dataset.akForm;
+    this.#posting.add(form);
+    this.showError("");
+    this.showError("", form);
+    this.emit("request", { action, form });
+    const outcome = await pending;
+    this.#posting.delete(form);
+    const ok = outcome.kind === "fragments" && outcome.status < 400;
+    const refused = outcome.kind === "refusal";
+    if (outcome.kind === "fragments") this.paint(outcome.text);
+    if (this.emit("response", { action, form, ok, refused }) && outcome.kind !== "fragments") {
+      this.showError(this.#problem(outcome), form);
+    }
+    this.connection.nudge();
+  }
+
+  #problem({ kind, status, text }) {
+    return kind === "refusal" ? text : this.string(PROBLEMS[status] ?? "failed");
+  }
+}
+
+/** Keeps a submit from both the browser and htmx. */
+export function halt(event) {
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}

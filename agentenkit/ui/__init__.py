@@ -1,0 +1,1 @@
+"""The chat page: views, sockets, and the HTML that they send."""

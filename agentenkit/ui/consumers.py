@@ -1,0 +1,64 @@
+"""The chat's socket: one thread, and the list beside it."""
+
+import asyncio
+from contextlib import aclosing, suppress
+from functools import partial
+
+from django.db import Error
+
+from agentenkit import access, bus, feed
+from agentenkit.actions.threads import PAGE_THREADS
+from agentenkit.errors import Refused
+from agentenkit.ui import fragments
+from agentenkit.ui.chats import Chat
+from agentenkit.ui.fragments import Viewer
+from agentenkit.ui.painter import Painter
+from agentenkit.ui.sockets import HEARTBEAT_SECONDS, PageSocket
+from agentenkit.ui.views import follower_for
+
+# A run's first changes come in a burst, which costs the list one query.
+LIST_SECONDS = 0.3
+
+
+class ChatSocket(PageSocket):
+    """Its query has `thread`, `cursor` and `language`; and for the list `threads`, with the chat's own query."""
+
+    async def serve(self) -> None:
+        follower = follower_for(self.request, await feed.off_loop(self.read_user), self.read_user)
+        listing = asyncio.create_task(self._list(follower)) if "threads" in self.request.GET else None
+        try:
+            await self._follow(follower)
+        finally:
+            if listing:
+                listing.cancel()
+
+    async def _follow(self, follower: feed.Follower) -> None:
+        painter = Painter(follower)
+        async with aclosing(feed.follow(follower, heartbeat=HEARTBEAT_SECONDS)) as batches:
+            async for updates in batches:
+                if painter.needs_templates(updates):
+                    await self.push(await feed.off_loop(partial(painter.paint, updates)))
+                else:
+                    await self.push(painter.paint(updates))
+
+    async def _list(self, follower: feed.Follower) -> None:
+        changed: set[str] = set()
+        async with aclosing(feed.watch(follower.owner)) as batches:
+            async for items in batches:
+                changed.update(item.thread for item in items if isinstance(item, bus.Notice))
+                if not changed:
+                    continue
+                # What fails here is shown with the next change.
+                with suppress(Error, Refused, TimeoutError):
+                    await self.push(await feed.off_loop(partial(self._rows, changed)))
+                    changed.clear()
+                await asyncio.sleep(LIST_SECONDS)
+
+    def _rows(self, ids: set[str]) -> str:
+        viewer = Viewer(self.read_user())
+        chat = Chat.named_in(self.request.GET, viewer.user)
+        found = access.threads(viewer.user).filter(pk__in=ids).select_related("run").defer("summary", "state")
+        threads = [thread for thread in found.order_by("-updated_at") if chat.holds(thread)]
+        rows = "".join(viewer.render("threads/row", thread=thread) for thread in threads[:PAGE_THREADS])
+        gone = (fragments.swap("remove", f"#ak-thread-{pk}") for pk in ids - {str(thread.pk) for thread in threads})
+        return fragments.event("THREADS_CHANGED", fragments.swap("first", "[data-ak=threads]", rows) + "".join(gone))

@@ -1,0 +1,60 @@
+"""Names, values and figures, as people read them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.utils.formats import number_format
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from pydantic_core import to_json
+
+from agentenkit.conf import config
+from agentenkit.models import Thread
+
+VALUE_CHARS = 20_000
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    url: str
+
+
+def label(name: object) -> str:
+    return str(capfirst(str(name).replace("_", " ").replace("-", " ")))
+
+
+def value(data: Any, limit: int | None = VALUE_CHARS) -> str:
+    """Text as it is, and anything else as JSON. A `limit` of 0 shows all of it."""
+    text = data if isinstance(data, str) else to_json(data, indent=2, fallback=str).decode()
+    if not limit or len(text) <= limit:
+        return text
+    return text[:limit] + "\n" + _("… and %s more characters") % count(len(text) - limit)
+
+
+def count(number: int) -> str:
+    return number_format(number, force_grouping=True)
+
+
+def moment(at: datetime | None) -> str:
+    """Milliseconds since the epoch, for the timer."""
+    return f"{at.timestamp() * 1000:.0f}" if at else ""
+
+
+def source(given: Mapping[str, Any]) -> Source:
+    url = str(given.get("url") or "")
+    return Source(str(given.get("title") or url), url if url.lower().startswith(("https://", "http://", "/")) else "")
+
+
+def usage(thread: Thread) -> dict[str, str]:
+    tokens, cost = thread.input_tokens + thread.output_tokens, Decimal(thread.cost_micros).scaleb(-6)
+    amount = number_format(round(cost, 2 if cost >= 1 else 4), force_grouping=True)
+    return {
+        "tokens": count(tokens) if tokens else "",
+        # Some steps had no price, so the sum is a lower bound.
+        "cost": f"{'≥ ' * thread.unpriced}{amount} {config().currency}" if cost else "",
+        "load": f"{min(thread.context_tokens / thread.context_limit, 1) * 100:.0f}" if thread.context_limit else "",
+    }

@@ -1,0 +1,84 @@
+"""Entries as HTML, the same in a page and on a socket."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.utils.safestring import SafeString
+
+from agentenkit.feed import Entry, Page, Status
+from agentenkit.feed.entries import reasoning_id
+from agentenkit.models import Message, ToolCall
+from agentenkit.ui import cards, display, markdown
+from agentenkit.ui.fragments import Viewer
+
+TOOL_NAME = re.compile(r"[\w-]+")
+
+
+@dataclass
+class Transcript:
+    viewer: Viewer
+    status: Status
+
+    def page(self, page: Page) -> SafeString:
+        nested: defaultdict[str, list[Entry]] = defaultdict(list)
+        for entry in page.entries:
+            nested[entry.parent_id].append(entry)
+        answered = {reasoning_id(entry.id) for entry in page.entries if entry.kind == "text"}
+
+        def under(parent_id: str) -> SafeString:
+            html = (self.entry(each, children=under(each.id), folded=each.id in answered) for each in nested[parent_id])
+            return SafeString("".join(html))
+
+        older = page.before and self.viewer.render("entries/older", thread=self.status.thread, before=str(page.before))
+        return SafeString((older or "") + under(""))
+
+    def entry(
+        self, entry: Entry, *, body: str | None = None, children: str | None = None, folded: bool = False
+    ) -> SafeString:
+        """Without `children`, the page keeps those that a tool entry has."""
+        thread = self.status.thread
+        if entry.call:
+            return self._tool(entry, entry.call, children)
+        context = {"entry": entry, "message": entry.message, "thread": thread}
+        if entry.role == Message.Role.SYSTEM or (entry.message and entry.message.redacted):
+            return self.viewer.render("entries/note", **context)
+        if entry.role == Message.Role.USER:
+            own = entry.message is not None and entry.message.sender_id == self.viewer.user.pk
+            return self.viewer.render("entries/user", editable=own and not entry.parent_id, **context)
+        return self.viewer.render(
+            "entries/reasoning" if entry.kind == "reasoning" else "entries/answer",
+            body=SafeString(markdown.render(entry.text) if body is None else body),
+            folded=folded or not entry.streaming,
+            **context,
+        )
+
+    def _tool(self, entry: Entry, call: ToolCall, children: str | None) -> SafeString:
+        waits = call.status == ToolCall.Status.WAITING
+        pending = next((each for each in self.status.pending if waits and each.call.pk == call.pk), None)
+        result = call.shown_result
+        failed = entry.state == "error" and isinstance(result, dict)
+        context = {"entry": entry, "call": call, "thread": self.status.thread, "pending": pending}
+        card = self.viewer.render(
+            *_cards_for(call),
+            arguments=call.arguments,
+            result=result,
+            error=result.get("error") if failed else None,
+            **context,
+        )
+        return self.viewer.render(
+            "entries/tool",
+            card=card,
+            waiting=cards.render(self.viewer, pending) if pending else "",
+            children=children,
+            sources=[display.source(source) for source in call.sources],
+            **context,
+        )
+
+
+def _cards_for(call: ToolCall) -> Sequence[str]:
+    # A call that failed before it began may have any name and any arguments, which no host's template expects.
+    invalid = call.status == ToolCall.Status.FAILED and not call.attempt
+    own = [] if invalid or not TOOL_NAME.fullmatch(call.name) else [f"tools/{call.name}"]
+    return [*own, "entries/call"]

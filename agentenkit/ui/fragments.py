@@ -1,0 +1,55 @@
+"""What the server sends to a page: HTML inside <template> elements that say where it goes. fragments.js applies it."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any, Literal
+
+from django.http import HttpRequest
+from django.middleware.csrf import get_token
+from django.template import loader
+from django.utils.safestring import SafeString
+
+from agentenkit import values, web
+from agentenkit.definitions.context import User
+
+Swap = Literal["inner", "outer", "put", "first", "remove", "fold", "grow"]
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """Whom HTML is for. Templates get no request, so that they render the same in a page and on a socket."""
+
+    user: User
+    # Only a page without JavaScript needs one in each form. Django's tag renders nothing for this value.
+    csrf_token: str = "NOTPROVIDED"  # noqa: S105
+
+    @classmethod
+    def of(cls, request: HttpRequest) -> "Viewer":
+        return cls(web.user_of(request), get_token(request))
+
+    def render(self, *names: str, **context: Any) -> SafeString:
+        """The first of these templates under agentenkit/ that exists. A host's template may query."""
+        template = loader.select_template([f"agentenkit/{name}.html" for name in names])
+        return SafeString(template.render({"user": self.user, "csrf_token": self.csrf_token, **context}).strip())
+
+
+def swap(how: Swap, target: str, html: str = "", *, mark: str = "") -> str:
+    """`target` is a selector within the element that applies it."""
+    extra = f' data-mark="{mark}"' if mark else ""
+    return f'<template hx-swap-oob="{how}:{target}"{extra}>{html}</template>'
+
+
+def region(name: str, html: str) -> str:
+    return swap("inner", f"[data-ak={name}]", html)
+
+
+def event(kind: str, swaps: str = "", /, **facts: Any) -> str:
+    """Swaps that a page's script may claim before they are applied."""
+    detail = escape(values.dumps({**facts, "type": kind}), quote=False).replace("'", "&#39;")
+    return f"<template hx-swap-oob=\"event\" data-event='{detail}'>{swaps}</template>"
+
+
+def data(**attributes: object) -> str:
+    """Sets data attributes on the element that applies it."""
+    pairs = "".join(f' data-{name}="{escape(str(value))}"' for name, value in attributes.items())
+    return f'<template hx-swap-oob="data"{pairs}></template>'

@@ -1,0 +1,59 @@
+"""The views of the chat's forms."""
+
+from django.http import HttpRequest, HttpResponse
+
+from agentenkit import actions, web
+from agentenkit.conf import config
+from agentenkit.ui import http
+
+
+@http.view("POST")
+def send(request: HttpRequest) -> HttpResponse:
+    form, limits = request.POST, config()
+    token = form.get("subject")
+    agent, subject = web.read_subject(token) if token else (form.get("agent", ""), None)
+    # One more than a limit allows is enough for the action to refuse.
+    files = request.FILES.getlist("files")[: limits.max_uploads + 1]
+    run = actions.send(
+        web.user_of(request, remember=True),
+        http.typed(request, "prompt"),
+        agent=agent,
+        subject=subject,
+        thread_id=form.get("thread"),
+        create=bool(form.get("new")),
+        client_message_id=form.get("clientMessageId", ""),
+        edit_message_id=form.get("editMessageId"),
+        uploads=[actions.Upload(file.name or "", file.read(limits.max_upload_bytes + 1)) for file in files],
+        model=form.get("model", ""),
+    )
+    return http.done(request, f"thread={run.thread_id}")
+
+
+@http.view("POST")
+def stop(request: HttpRequest) -> HttpResponse:
+    actions.stop(web.user_of(request), request.POST.get("thread"))
+    return http.done(request)
+
+
+@http.view("POST")
+def retry(request: HttpRequest) -> HttpResponse:
+    actions.retry(web.user_of(request), request.POST.get("thread"))
+    return http.done(request)
+
+
+@http.view("POST")
+def regenerate(request: HttpRequest) -> HttpResponse:
+    actions.regenerate(web.user_of(request), request.POST.get("thread"), model=request.POST.get("model", ""))
+    return http.done(request)
+
+
+@http.view("POST")
+def rename(request: HttpRequest) -> HttpResponse:
+    actions.rename_thread(web.user_of(request), request.POST.get("thread"), request.POST.get("title", ""))
+    return http.done(request)
+
+
+@http.view("POST")
+def delete(request: HttpRequest) -> HttpResponse:
+    actions.delete_thread(web.user_of(request), request.POST.get("thread"))
+    return http.done(request, "")

@@ -1,0 +1,101 @@
+"""The views that read."""
+
+from collections.abc import Callable
+from uuid import UUID
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+
+from agentenkit import access, actions, feed, web
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.ui import fragments, http
+from agentenkit.ui.chats import NEW, Chat, Look
+from agentenkit.ui.entries import Transcript
+from agentenkit.ui.fragments import Viewer
+from agentenkit.ui.painter import Painter
+
+
+@http.view("GET")
+def page(request: HttpRequest) -> HttpResponse:
+    viewer, thread_id = Viewer.of(request), request.GET.get("thread") or NEW
+    chat = Chat.named_in(request.GET, viewer.user)
+    try:
+        if thread_id == NEW and not (chat.can_start or viewer.user.is_authenticated):
+            raise access.forbidden()
+        snapshot = chat.open(thread_id)
+    except Refused:
+        if viewer.user.is_authenticated:
+            raise
+        return redirect_to_login(request.get_full_path())
+    thread = snapshot.status.thread
+    if before := http.number(request.GET.get("before")):
+        # With JavaScript after all, a cursor from the future brings the latest entries back.
+        snapshot.page, snapshot.cursor = feed.page_of(thread, before), feed.Cursor(2**53)
+    html = chat.render(viewer, snapshot, Look(), request.GET)
+    return render(request, "agentenkit/page.html", {"chat": html, "thread": thread})
+
+
+@http.view("GET")
+def open_thread(request: HttpRequest) -> HttpResponse:
+    viewer = Viewer.of(request)
+    chat = Chat.named_in(request.GET, viewer.user)
+    snapshot = chat.open(request.GET.get("thread") or NEW)
+    regions = (fragments.region(*each) for each in chat.regions(viewer, snapshot).items())
+    return http.fragments(*regions, fragments.data(**chat.attributes(snapshot), csrf=viewer.csrf_token))
+
+
+@http.view("GET")
+def older(request: HttpRequest) -> HttpResponse:
+    viewer = Viewer.of(request)
+    thread = access.readable_thread(viewer.user, request.GET.get("thread"))
+    entries = feed.page_of(thread, http.number(request.GET.get("before")))
+    html = Transcript(viewer, feed.Status(thread, "idle", "", "", [])).page(entries)
+    return http.fragments(fragments.swap("outer", "[data-ak-older]", html))
+
+
+@http.view("GET")
+def threads(request: HttpRequest) -> HttpResponse:
+    viewer, after = Viewer.of(request), request.GET.get("after", "")
+    html = Chat.named_in(request.GET, viewer.user).threads(viewer, request.GET.get("search", ""), after)
+    return http.fragments(
+        fragments.swap("outer", "[data-ak-more]", html) if after else fragments.region("threads", html)
+    )
+
+
+@http.view("GET")
+def poll(request: HttpRequest) -> HttpResponse:
+    if not http.is_scripted(request):
+        # A socket's handshake that a WSGI server or a proxy passed on as a plain request.
+        return HttpResponse(status=426 if "Sec-WebSocket-Key" in request.headers else 400)
+    follower = follower_for(request, web.user_of(request))
+    return http.fragments(Painter(follower).paint(follower.catch_up()))
+
+
+def follower_for(request: HttpRequest, user: User, reread: Callable[[], User] | None = None) -> feed.Follower:
+    cursor = feed.Cursor.parse(request.GET.get("cursor"))
+    expected = (cursor is None or cursor.seq == 0) and bool(user.is_authenticated or user.key)
+    return feed.Follower(user, request.GET.get("thread"), cursor, reread=reread, expected=expected)
+
+
+@http.view("GET")
+def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
+    """Only images show in place. Whatever a file holds, the browser runs none of it as this site."""
+    found = actions.open_attachment(web.user_of(request), attachment_id)
+    try:
+        # Read whole, since ASGI would buffer a FileResponse too. MAX_UPLOAD_BYTES bounds it.
+        with found.file.open("rb") as file:
+            content = file.read()
+    except FileNotFoundError:
+        raise access.not_found() from None
+    download = not found.media_type.startswith("image/")
+    headers = {
+        "Content-Type": found.media_type + "; charset=utf-8" * found.media_type.startswith("text/"),
+        "Content-Disposition": content_disposition_header(download, found.name) or "inline",
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return HttpResponse(content, headers=headers)
