@@ -1,7 +1,7 @@
 """What agents remember of a user from thread to thread."""
 
-from agentenkit.memory.records import forget, of
+from agentenkit.memory.records import forget, forget_all, of
 from agentenkit.memory.stores import Store
 from agentenkit.memory.tools import Memories
 
-__all__ = ["Memories", "Store", "forget", "of"]
+__all__ = ["Memories", "Store", "forget", "forget_all", "of"]

@@ -29,6 +29,10 @@ def forget(user: User, memory_id: uuid.UUID) -> None:
     of(user).filter(pk=memory_id).delete()
 
 
+def forget_all(user: User) -> None:
+    of(user).delete()
+
+
 def in_scope(ctx: RunContext) -> QuerySet[Memory]:
     return of(ctx.user).filter(scope=ctx.thread.scope)
 
