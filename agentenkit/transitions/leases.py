@@ -3,8 +3,9 @@
 import threading
 import uuid
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from django.db import connection
@@ -14,7 +15,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit import signals
 from agentenkit.conf import config
-from agentenkit.database import patiently
+from agentenkit.database import PATIENCE_SECONDS, patiently
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Run, Thread, ToolCall
 from agentenkit.models.fields import database_time
@@ -63,7 +64,7 @@ class Lease:
     def _locked(self) -> Iterator[Change]:
         locked = False
         try:
-            with changing(self.thread.pk, bounded=True) as change:
+            with changing(self.thread.pk, bounded=True, known=self.thread) as change:
                 locked = True
                 yield change
         except Refused:
@@ -90,57 +91,70 @@ class Lease:
 
     def write(self, transition: Callable[[Change], T]) -> T:
         """Make a fenced transition exactly once, through any outage of the database."""
-        unsure: list[tuple[Change, T]] = []
 
-        def attempt() -> T:
-            with self._locked() as change:
-                if unsure:
-                    earlier, result = unsure[0]
-                    if earlier.committed():
-                        earlier.announce()
-                        self.committed(earlier)
-                        return result
-                    unsure.pop()[0].undo()
-                self._fence(change)
+        def fenced(change: Change) -> T:
+            self._fence(change)
+            return transition(change)
+
+        change, result = _exactly_once(self._locked, fenced, PATIENCE_SECONDS)
+        self.committed(change)
+        return result
+
+
+def _exactly_once(
+    locked: Callable[[], AbstractContextManager[Change]], transition: Callable[[Change], T], seconds: float
+) -> tuple[Change, T]:
+    """A commit that seemed to fail may have landed, which the next attempt finds out under the lock."""
+    made: list[tuple[Change, T]] = []
+
+    def attempt() -> tuple[Change, T]:
+        with locked() as change:
+            landed = bool(made) and made[0][0].committed()
+            if not landed:
+                if made:
+                    made.pop()[0].undo()
                 try:
-                    result = transition(change)
+                    made.append((change, transition(change)))
                 except BaseException:
                     change.undo()
                     raise
-                unsure.append((change, result))
-            self.committed(change)
-            return result
+        if landed:
+            # Only now: receivers must not run under the lock, nor again if this attempt's own commit fails.
+            made[0][0].announce()
+        return made[0]
 
-        return patiently(attempt)
+    return patiently(attempt, seconds=seconds)
 
 
 def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: bool = True) -> Lease | None:
     """Take a queued run. A wake-up for any other does nothing."""
+
+    def take(change: Change) -> Run | None:
+        run = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED, scheduled__isnull=True).first()
+        if run is None:
+            return None
+        if is_suspect(run) and not suspects:
+            raise Suspect
+        if run.started_at is None:
+            change.signal(signals.run_started, run=run)
+        runs.set_status(
+            change,
+            run,
+            Run.Status.RUNNING,
+            epoch=run.epoch + 1,
+            worker=worker,
+            started_at=run.started_at or timezone.now(),
+            next_wake_at=database_time(config().lease_seconds),
+        )
+        # The first step follows at once.
+        change.unhurried = True
+        return run
+
     try:
-        with changing(thread_id) as change:
-            run = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED, scheduled__isnull=True).first()
-            if run is None:
-                return None
-            if is_suspect(run) and not suspects:
-                raise Suspect
-            if run.started_at is None:
-                change.signal(signals.run_started, run=run)
-            started_at = run.started_at or timezone.now()
-            until = database_time(config().lease_seconds)
-            runs.set_status(
-                change,
-                run,
-                Run.Status.RUNNING,
-                epoch=run.epoch + 1,
-                worker=worker,
-                started_at=started_at,
-                next_wake_at=until,
-            )
-            # The first step follows at once.
-            change.unhurried = True
+        change, run = _exactly_once(partial(changing, thread_id), take, config().lease_seconds)
     except Refused:
         return None
-    return Lease(run, change.thread, unobserved=list(change.events))
+    return run and Lease(run, change.thread, unobserved=list(change.events))
 
 
 def is_suspect(run: Run) -> bool:
