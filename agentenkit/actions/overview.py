@@ -60,7 +60,7 @@ def by_day(operator: User, days: int) -> list[Day]:
         unpriced=usage.SUMS["unpriced"],
     )
     found: dict[date, dict[str, Any]] = {since.date() + timedelta(days=offset): {} for offset in range(days)}
-    for row in [*counted, *summed]:
+    for row in map(dict[str, Any], [*counted, *summed]):
         found.get(row.pop("day"), {}).update(row)
     return [Day(day, **figures) for day, figures in found.items()]
 

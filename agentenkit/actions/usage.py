@@ -58,7 +58,7 @@ def total(steps: QuerySet[Step]) -> Usage:
 
 def summed_by(group: str, steps: QuerySet[Step], limit: int | None = None) -> list[Usage]:
     """The dearest first."""
-    rows = steps.values(key=GROUPS[group]).annotate(**SUMS).order_by("-micros", "-input", "key")
+    rows = steps.values(key=GROUPS[group]).annotate(**SUMS).order_by(F("micros").desc(), F("input").desc(), "key")
     return [Usage(**row) for row in rows[:limit]]
 
 

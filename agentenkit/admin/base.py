@@ -114,6 +114,10 @@ class Console(ModelAdmin):
                 self.message_user(request, action(), messages.SUCCESS)
                 return HttpResponseRedirect(back)
             except Refused as refusal:
+                if refusal.reason == "conflict":
+                    # The form is about what no longer is, so it must be drawn anew.
+                    self.message_user(request, refusal.message, messages.ERROR)
+                    return HttpResponseRedirect(back)
                 form.add_error(None, explain(refusal))
         return None
 

@@ -72,4 +72,4 @@ class ToolCallAdmin(LiveRows):
         call = self.row(request, pk)
         answer = Answer(request.user, call, posted(request))
         done = self.submit(request, answer.form, answer.give, self.url("toolcall_change", pk))
-        return done or self.show(request, call, answer=answer)
+        return done or self.show(request, call, answer=answer if call.waits_for_person else None)

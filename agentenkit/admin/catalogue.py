@@ -1,5 +1,7 @@
 """Each registered agent with its tools and rules, and the switches that pause them."""
 
+import inspect
+import textwrap
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -76,7 +78,9 @@ def describe_tool(tool: object) -> dict[str, Any]:
     return {
         "name": tool.name,
         "description": tool.description,
-        "contents": formats.contents((_("Parameters"), tool.schema), whole=True),
+        "contents": formats.contents(
+            (_("Parameters"), tool.schema), (_("Approval rule"), source_of(tool.approval)), whole=True
+        ),
         "guarantee": guarantees[tool.guarantee],
         "permission": tool.permission,
         "approval": describe_approval(tool),
@@ -86,9 +90,18 @@ def describe_tool(tool: object) -> dict[str, Any]:
     }
 
 
+def source_of(rule: object) -> str:
+    if not callable(rule):
+        return ""
+    try:
+        return textwrap.dedent(inspect.getsource(rule))
+    except (OSError, TypeError):
+        return str(getattr(rule, "__name__", type(rule).__name__))
+
+
 def describe_approval(tool: Tool) -> str:
     if callable(tool.approval):
-        who = _("As the rule %s decides") % getattr(tool.approval, "__name__", type(tool.approval).__name__)
+        who = _("As its rule decides")
     elif tool.approval:
         who = _("The thread's user") if tool.approval is True else tool.approval
     else:

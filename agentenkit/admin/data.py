@@ -49,7 +49,7 @@ class DataViews(Rows):
 
         def erase() -> str:
             data.erase_user(user, operator=request.user)
-            return _("The data of %s was erased.") % user.get_username()
+            return _("The data of %s was erased.") % str(user.get_username())
 
         if request.method == "POST":
             return self.act(request, erase, self.url("thread_changelist"))

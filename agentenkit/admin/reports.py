@@ -37,7 +37,9 @@ class Report(Console):
         return self.own_urls()
 
     def report(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
-        return self.page(request, template, capfirst(self.opts.verbose_name), cl={"opts": self.opts}, **context)
+        # The frame is that of Django's list, which adds an inline style unless `actions_on_top` is set.
+        frame = {"cl": {"opts": self.opts}, "actions_on_top": True}
+        return self.page(request, template, capfirst(self.opts.verbose_name), **frame, **context)
 
 
 def days_of(request: HttpRequest) -> int:

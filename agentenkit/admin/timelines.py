@@ -106,8 +106,10 @@ def _events(run: Run, runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
         following[event.call_id] = event
         if event.type == Type.STATE_CHANGE:
             status, own = Run.Status(event.data["state"]), event.run_id == run.pk
+            # A state that has passed must not look like the present one.
+            look = status if status == runs[event.run_id].status else "over"
             about |= {"what": _("Run")} if own else {"what": _("Subagent"), "page": ("run", event.run_id)}
-            yield Moment(name=runs[event.run_id].agent, state=formats.badge(status, status.label), **about)
+            yield Moment(name=runs[event.run_id].agent, state=formats.badge(look, status.label), **about)
         elif call:
             about |= {"name": call.name, "page": ("toolcall", call.pk)}
             if event is first[call.pk]:
@@ -122,7 +124,7 @@ def _events(run: Run, runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
                 yield Moment(what=_("Tool call"), attempt=event.data["attempt"], **about)
             elif event.type == Type.INPUT_REQUIRED:
                 what = _("Wait: %s") % ToolCall.Reason(event.data["reason"]).label
-                took = formats.duration(event.created_at, then and then.created_at)
+                took = formats.duration(event.created_at, then.created_at if then else None)
                 yield Moment(what=what, state=_outcome(then), took=took, **about)
 
 

@@ -63,5 +63,7 @@ def _line(entry: feed.Entry, message: Message | None) -> Line:
         return Line(
             entry, message, call.name, formats.badge(call.status, call.get_status_display()), call_contents(call)
         )
+    if entry.parent_id and entry.role == Message.Role.USER:
+        return Line(entry, message, _("Task"), "", [])
     speaker = entry.agent if entry.role == Message.Role.ASSISTANT else str(Message.Role(entry.role).label)
     return Line(entry, message, speaker, "", [])

@@ -1,5 +1,6 @@
 """Takes a message's content out of every row that holds it, or that was made from it."""
 
+import uuid
 from collections.abc import Collection
 
 from django.db.models import Q
@@ -47,10 +48,10 @@ def _cancel_runs(change: Change) -> None:
         endings.cancel(change, run)
 
 
-def _with_subagents(message: Message) -> tuple[list[Message], list[object]]:
+def _with_subagents(message: Message) -> tuple[list[Message], list[uuid.UUID]]:
     """The message and all under its calls, and the ids of their calls."""
     messages: list[Message] = []
-    calls: list[object] = []
+    calls: list[uuid.UUID] = []
     level = [message]
     while level:
         made = list(ToolCall.objects.filter(message__in=level).values_list("pk", flat=True))
@@ -59,9 +60,9 @@ def _with_subagents(message: Message) -> tuple[list[Message], list[object]]:
     return messages, calls
 
 
-def _blank_answers(change: Change, messages: list[Message]) -> list[object]:
+def _blank_answers(change: Change, messages: list[Message]) -> list[uuid.UUID]:
     """Gives the calls that had one of these answers as their subagent's result."""
-    calls: list[object] = []
+    calls: list[uuid.UUID] = []
     for message in messages:
         if message.role == Message.Role.ASSISTANT and message.run:
             # A retry is another run of the same turn.
@@ -74,7 +75,7 @@ def _blank_answers(change: Change, messages: list[Message]) -> list[object]:
     return calls
 
 
-def _blank_calls(change: Change, calls: Collection[object]) -> None:
+def _blank_calls(change: Change, calls: Collection[uuid.UUID]) -> None:
     found = ToolCall.objects.filter(pk__in=calls)
     found.update(result=RESULT, private=False, display=None, sources=[], progress="", error_detail="")
 
@@ -86,7 +87,7 @@ def _blank_message(message: Message) -> None:
     Message.objects.filter(pk=message.pk).update(parts=stored, text="", provider={}, redacted=True)
     if message.role == Message.Role.USER:
         Run.objects.filter(thread=message.thread_id, turn_seq=message.seq).update(extra={})
-        Run.objects.filter(pk=message.run_id).exclude(root=None).update(state={})
+        Run.objects.filter(messages=message).exclude(root=None).update(state={})
     if kept:
         _blank_arguments(message)
 
@@ -117,7 +118,7 @@ def _delete_files(change: Change, messages: list[Message]) -> None:
             Message.objects.filter(pk=other.pk).update(parts=parts.dump(kept))
 
 
-def _blank_traces(change: Change, message: Message, runs: Collection[object]) -> None:
+def _blank_traces(change: Change, message: Message, runs: Collection[uuid.UUID]) -> None:
     """What later work kept, and nobody can tell to be free of the message."""
     sent_it = Step.objects.filter(run__thread=change.thread, seq__gt=message.seq).values("run")
     later = Run.objects.filter(Q(pk__in=runs) | Q(pk__in=sent_it), thread=change.thread)
@@ -140,6 +141,8 @@ def _blank_thread(change: Change, message: Message) -> None:
         top = top.parent_call.message
     if thread.summary_seq >= top.seq:
         change.update(thread, summary="", summary_seq=0)
+    if message.role == Message.Role.USER:
+        change.update(thread, page={})
     # A title comes from the first message. An edit of that one can be titled too, and a user may copy any.
     earlier = Message.objects.filter(thread=thread, role=Message.Role.USER, superseded=False, seq__lt=message.seq)
     first = message.role == Message.Role.USER and not earlier.exists()

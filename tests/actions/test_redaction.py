@@ -41,13 +41,13 @@ def test_a_user_s_message_goes_with_its_files_title_summary_and_memories(redact,
 
     run = talk(user, "Hello", said=SECRET, uploads=[Upload(SECRET, b"x")], extra={"a": SECRET}, agent="mindful")
     later = talk(user, "Again", thread_id=run.thread_id)
-    Thread.objects.update(summary=SECRET, summary_seq=run.messages.latest("seq").seq)
+    Thread.objects.update(summary=SECRET, summary_seq=run.messages.latest("seq").seq, page={"context": SECRET})
     for made_in in (run, later):
         Memory.objects.create(user=user, thread=run.thread, run=made_in, text=SECRET)
     file = Attachment.objects.get().file
     assert places_of(SECRET) == {
         *("Message.parts", "Message.text", "Attachment.name", "Run.extra", "Step.request"),
-        *("Thread.title", "Thread.summary", "Memory.text"),
+        *("Thread.title", "Thread.summary", "Thread.page", "Memory.text"),
     }
 
     redact(run.messages.get(role="user"))
@@ -85,6 +85,7 @@ def test_calls_lose_their_content_everywhere_and_still_pair_up(redact, user, moc
     actions.respond(user, run.calls.get(name="pay").pk, approved=True, arguments={"note": f"{SECRET}!"})
     actions.respond(user, run.calls.get(name="inquire").pk, approved=True, payload=SECRET)
     without_script(testing.finish(run))
+    ToolCall.objects.update(progress=SECRET)
     columns = ["proposed_arguments", "edited_arguments", "result", "display", "wait", "progress", "error_detail"]
     assert places_of(SECRET) == {"Message.parts", "AuditRecord.content", *(f"ToolCall.{name}" for name in columns)}
     facts = list(AuditRecord.objects.order_by("pk").values_list("action", "actor", "created_at"))

@@ -22,7 +22,7 @@ def audited(operator):
 def decide(console, call, *, approve, **fields):
     data = {"decision-seen": call.seq} | ({"decision-approve": ""} if approve else {})
     data |= {name if name == "answer" else f"decision-{name}": value for name, value in fields.items()}
-    response = console.post(url("toolcall_answer", call.pk), data)
+    response = console.post(url("toolcall_answer", call.pk), data, follow=True)
     call.refresh_from_db()
     return response
 
@@ -85,7 +85,9 @@ def test_a_rejection_s_reason_reaches_the_model(console, user):
 
 def test_a_card_that_changed_is_not_approved_unseen(console, user):
     pending = talk(user, call("pay", note="rent"), "Done").calls.get()
-    assert "look again" in decide(console, pending, approve=True, seen=pending.seq - 1).text
+    page = decide(console, pending, approve=True, seen=pending.seq - 1)
+    assert "look again" in page.text
+    assert page.context["answer"].form["seen"].value() == pending.seq
     assert pending.waits_for_person
 
     actions.respond(user, pending.pk, approved=False)

@@ -130,7 +130,7 @@ def test_each_agent_s_tools_and_rules_can_be_read(console):
 
     page = console.get(url("catalogue_changelist")).text
     teller = page[page.index('id="agent-teller"') :]
-    for fact in ["Count twice.", "Wire money.", "Idempotent", "testapp.request_refund", "over_the_limit", "Remote"]:
+    for fact in ["Count twice.", "Wire money.", "Idempotent", "testapp.request_refund", "amount &gt; 100", "Remote"]:
         assert fact in teller
     assert "500,000 tokens / user / day" in teller
     assert "<dd>get_tools</dd>" in teller

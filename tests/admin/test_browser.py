@@ -1,0 +1,64 @@
+"""The console in Chromium, under a strict Content-Security-Policy."""
+
+from playwright.sync_api import expect
+
+from agentenkit import actions
+from tests.agents.console import Clerk
+from tests.support.console import make_operator, url
+from tests.support.models import call, script
+from tests.support.users import make_user
+
+
+def open_strictly(browser, site, path):
+    def with_policy(route):
+        response = route.fetch()
+        route.fulfill(response=response, headers=response.headers | {"content-security-policy": "default-src 'self'"})
+
+    page = browser.context(site, make_operator()).new_page()
+    page.route(lambda address: address == site.url + path, with_policy)
+    page.goto(path)
+    return page
+
+
+def test_a_run_s_page_streams_and_keeps_what_the_operator_opened(live_site, browser):
+    user = make_user()
+    run = actions.send(user, script(call("pay", note="rent"), {"words": 5000, "rate": 20}), agent=Clerk.name)
+    page = open_strictly(browser, live_site, url("run_change", run.pk))
+    expect(page.locator("#ak-facts")).to_contain_text("Waiting")
+    first_step = page.locator("#ak-timeline details").first
+    first_step.locator("summary").click()
+
+    actions.respond(user, run.calls.get().pk, approved=True)
+    streaming = page.locator("#ak-transcript li", has_text="Streaming").locator(".ak-said")
+    expect(streaming).not_to_have_text(streaming.inner_text())
+    expect(page.locator("#ak-timeline")).to_contain_text("Accepted")
+    expect(first_step.get_by_text("You are a clerk.")).to_be_visible()
+
+    page.get_by_role("button", name="Cancel run").click()
+    expect(page.get_by_role("button", name="Retry")).to_be_visible()
+    expect(page.locator("#ak-transcript")).not_to_contain_text("Streaming")
+
+
+def test_a_list_s_states_change_by_themselves_and_keep_the_selection(live_site, browser):
+    user = make_user()
+    run = actions.send(user, script(call("pay", note="rent"), "Done"), agent=Clerk.name)
+    page = open_strictly(browser, live_site, url("run_changelist"))
+    page.get_by_role("searchbox", name="User").fill(user.username)
+    page.keyboard.press("Enter")
+    expect(page.locator("#result_list tbody tr")).to_have_count(1)
+    expect(page.locator(f"#state-{run.pk}")).to_have_text("Waiting")
+    page.locator(".action-select").check()
+
+    actions.respond(user, run.calls.get().pk, approved=True)
+    expect(page.locator(f"#state-{run.pk}")).to_have_text("Completed")
+    expect(page.locator(".action-select")).to_be_checked()
+
+
+def test_the_overview_shows_a_new_wait_by_itself(live_site, browser):
+    page = open_strictly(browser, live_site, url("overview_changelist"))
+    waiting = page.locator("#ak-load div", has_text="Waiting").locator("dd")
+    before = waiting.inner_text()
+    run = actions.send(make_user(), script(call("pay", note="rent")), agent=Clerk.name)
+    expect(waiting).not_to_have_text(before)
+    expect(page.locator(".ak-chart")).to_have_count(4)
+    run.stop()
