@@ -1,5 +1,6 @@
 """An agent's step: ask the model, and commit its message together with the calls that it makes."""
 
+import uuid
 from dataclasses import replace
 from functools import partial
 
@@ -23,7 +24,7 @@ from agentenkit.engine.tool_calls import check_may_run, runs_in_order
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
 from agentenkit.models import Message, Pause, Step, ToolCall
-from agentenkit.parts import Call, Text, streamed_reasoning_of, text_of
+from agentenkit.parts import Call, Part, Text, streamed_reasoning_of, text_of
 from agentenkit.transitions import calls, endings
 from agentenkit.transitions.change import Change
 
@@ -93,14 +94,16 @@ def _request(claim: Claim, tools: dict[str, Tool], model: ModelConfig) -> Reques
 def _message(claim: Claim, reply: Reply) -> Message:
     for agent in reversed(claim.agents):
         reply = agent.after_model(claim.ctx, reply) or reply
-    parts, ids = [], set()
+    parts: list[Part] = []
+    ids: set[str] = set()
     for part in reply.parts:
         if not isinstance(part, Call):
             parts.append(replace(part, text=values.clean_text(part.text)))
         elif len(ids) < MAX_CALLS:
             # Providers refuse two results under one id, although some send two calls so.
-            parts.append(part if part.id and part.id not in ids else replace(part, id=f"call_{len(ids)}_{part.id}"))
-            ids.add(parts[-1].id)
+            own = part.id if part.id and part.id not in ids else f"call_{uuid.uuid4().hex[:24]}"
+            parts.append(replace(part, id=own))
+            ids.add(own)
     ending = Message.Ending.TRUNCATED if reply.truncated else Message.Ending.WHOLE
     return Message.of(parts, role=Message.Role.ASSISTANT, ending=ending, provider=reply.provider)
 

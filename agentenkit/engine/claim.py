@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from typing import TypeVar
 
 from django.conf import settings
@@ -25,6 +26,7 @@ from agentenkit.transitions.leases import Lease
 T = TypeVar("T")
 
 PAUSES_SECONDS = 1
+BRIEF_SECONDS = 0.01
 
 
 def agent_named(name: str) -> Agent:
@@ -50,7 +52,7 @@ class Claim:
         self.lease, self.run = lease, lease.run
         self.single_threaded = single_threaded()
         self.agent = agent_named(self.run.agent)
-        self.ctx = Context.of(self.run, lease.thread)
+        self.ctx = Context.of(copy(self.run), copy(lease.thread))
         if lease.thread.subject and self.ctx.subject is None:
             raise Failure("subject_gone", _("What this conversation is about no longer exists."))
         # The agents of the runs above this one, outermost first: their tenant and model hold for a subagent too.
@@ -67,7 +69,7 @@ class Claim:
         if run.parent_call_id:
             call = ToolCall.objects.select_related("run").get(pk=run.parent_call_id)
             yield from self._above(call.run)
-            ctx = Context.of(call.run, self.lease.thread)
+            ctx = Context.of(call.run, copy(self.lease.thread))
             yield from ((agent_named(name), ctx) for name in dict.fromkeys([call.run.agent, call.agent]))
 
     def refresh(self) -> None:
@@ -102,10 +104,13 @@ class Claim:
 
     def wait(self, seconds: float | None) -> None:
         """Until something needs attention, holding no connection."""
-        if not self.single_threaded:
-            database.release()
-        self.lease.attention.wait(seconds)
-        self.lease.attention.clear()
+        attention = self.lease.attention
+        # Giving a connection back and taking another costs more than a quick tool does.
+        if not attention.wait(BRIEF_SECONDS):
+            if not self.single_threaded:
+                database.release()
+            attention.wait(seconds and max(seconds - BRIEF_SECONDS, 0))
+        attention.clear()
 
     def sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -123,7 +128,7 @@ class Claim:
             return transition(change)
 
         result = self.lease.write(whole)
-        self.ctx.thread = self.lease.thread
+        self._show_rows()
         self.observe()
         return result
 
@@ -146,8 +151,12 @@ class Claim:
         self.observe()
 
     def _follow_thread(self) -> None:
-        self.ctx.thread = self.lease.thread
+        self._show_rows()
         self.ctx.read_state()
+
+    def _show_rows(self) -> None:
+        # Copies: user code that refreshed the lease's own rows would move the fence.
+        self.ctx.run, self.ctx.thread = copy(self.run), copy(self.lease.thread)
 
     def observe(self) -> None:
         events = self.lease.unobserved

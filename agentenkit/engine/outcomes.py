@@ -58,6 +58,7 @@ class Outcome:
 def of_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
     """Raises `Refused` if the tool left the state invalid."""
     changes = ctx.state_changes()
+    fields: dict[str, Any]
     if isinstance(value, Delegate):
         run = _child(value, call, ctx.run)
         fields = {"reason": Reason.SUBAGENT, "timeout": None, "wait": {"run": str(run.pk)}}

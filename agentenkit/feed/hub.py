@@ -120,7 +120,8 @@ class Hub:
 
 
 def _seqs(thread_ids: Iterable[str]) -> dict[str, int]:
-    found, ids = {}, iter(thread_ids)
+    found: dict[str, int] = {}
+    ids = iter(thread_ids)
     while batch := list(islice(ids, 900)):
         found |= {str(pk): seq for pk, seq in Thread.objects.filter(pk__in=batch).values_list("pk", "seq")}
     return found

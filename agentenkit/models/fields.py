@@ -1,9 +1,7 @@
 import json
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
-from django.db.models.functions import Now
 
 from agentenkit.values import dumps
 
@@ -29,6 +27,19 @@ class OrderedJSONField(AnyField):
         return self.value_from_object(obj)
 
 
+class DatabaseTime(models.Expression):
+    output_field = models.DateTimeField()
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self.seconds = seconds
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[str]]:
+        if connection.vendor == "sqlite":
+            return "strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now', %s)", (f"{self.seconds:+.3f} seconds",)
+        return "(statement_timestamp() + %s::interval)", (f"{self.seconds:+.3f} seconds",)
+
+
 def database_time(seconds: float = 0) -> Any:
     """So many seconds from now by the database's clock, the only one that every process shares."""
-    return Now() + timedelta(seconds=seconds)
+    return DatabaseTime(seconds)

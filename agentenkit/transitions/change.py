@@ -2,10 +2,12 @@ import random
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from django.db import connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 from django.dispatch import Signal
 from django.utils import timezone
@@ -14,6 +16,7 @@ from agentenkit import bus
 from agentenkit.access import not_found
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
 from agentenkit.models.thread import BULKY
+from agentenkit.transitions.writes import Writes
 
 Row = TypeVar("Row", bound=Model)
 
@@ -31,13 +34,13 @@ POSTGRESQL_TIMEOUTS = (
 class Change:
     """One transition of one locked thread. Each records at least one event, so an unmoved `seq` means no change."""
 
-    def __init__(self, thread: Thread) -> None:
-        self.thread = thread
+    def __init__(self, thread: Thread, writes: Writes) -> None:
+        self.thread, self.writes = thread, writes
         self.events: list[Event] = []
         self.stamp = random.getrandbits(62)
         self.unhurried = False
         self.inbox = False
-        self._thread_fields: dict[str, Any] = {}
+        self._thread_fields = {"seq"}
         self._before: list[tuple[Model, dict[str, Any]]] = []
         self._signals: list[tuple[Signal, dict[str, Model]]] = []
 
@@ -46,7 +49,7 @@ class Change:
         return self.thread.seq + 1
 
     def add(self, row: Row) -> Row:
-        row.save(force_insert=True)
+        self.writes.insert(row)
         return row
 
     def update(self, row: Model, **fields: Any) -> None:
@@ -54,9 +57,9 @@ class Change:
         for name, value in fields.items():
             setattr(row, name, value)
         if row is self.thread:
-            self._thread_fields |= fields
+            self._thread_fields.update(fields)
         else:
-            type(row)._base_manager.filter(pk=row.pk).update(**fields)
+            self.writes.update(row, fields)
 
     def record(
         self,
@@ -103,11 +106,13 @@ class Change:
 
     def save(self) -> None:
         if self.events:
-            Event.objects.bulk_create(self.events)
+            for event in self.events:
+                self.writes.insert(event)
             if self.listed:
                 self.update(self.thread, updated_at=timezone.now())
-            Thread.objects.filter(pk=self.thread.pk).update(seq=self.thread.seq, **self._thread_fields)
+            self.writes.update(self.thread, sorted(self._thread_fields))
             transaction.on_commit(self.announce)
+        self.writes.send()
 
     @property
     def listed(self) -> bool:
@@ -125,37 +130,59 @@ class Change:
 
 
 @contextmanager
-def changing(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Change]:
-    """Lock a thread, or raise `Refused` if it is gone.
+def changing(thread_id: uuid.UUID, *, bounded: bool = False, known: Thread | None = None) -> Iterator[Change]:
+    """Lock a thread, or raise `Refused` if it is gone. A `known` copy saves reading it, if nothing has changed.
 
     PostgreSQL's timeouts last to the end of a transaction, so a caller's gets them only if it asks, with `bounded`.
     """
+    connection = connections[DEFAULT_DB_ALIAS]
     bounded = connection.vendor == "postgresql" and (bounded or not connection.in_atomic_block)
+    key = Thread._meta.pk.get_db_prep_value(thread_id, connection)
     with transaction.atomic():
-        key = Thread._meta.pk.get_db_prep_value(thread_id, connection)
-        found = list(Thread.objects.raw(_lock_statement(bounded), [key]))
-        if not found:
+        if known and _lock_if_unchanged(connection, key, known.seq, bounded):
+            thread: Thread | None = copy(known)
+        else:
+            thread = next(iter(list(Thread.objects.raw(_lock_statement(bounded), [key]))), None)
+        if thread is None:
             raise not_found()
-        change = Change(found[0])
-        yield change
-        change.save()
+        with _transition(thread, connection) as change:
+            yield change
 
 
 @contextmanager
 def creating(thread: Thread) -> Iterator[Change]:
-    with transaction.atomic():
-        change = Change(thread)
+    with transaction.atomic(), _transition(thread, connections[DEFAULT_DB_ALIAS]) as change:
         change.add(thread)
         yield change
+
+
+@contextmanager
+def _transition(thread: Thread, connection: BaseDatabaseWrapper) -> Iterator[Change]:
+    change = Change(thread, Writes(connection))
+    with connection.execute_wrapper(change.writes.send_first):
+        yield change
+    try:
         change.save()
+    except BaseException:
+        change.undo()
+        raise
+
+
+def _lock(bounded: bool) -> str:
+    # A write, where a SELECT … FOR UPDATE would do on PostgreSQL: SQLite cannot turn a reader into a writer.
+    return "UPDATE agentenkit_thread SET seq = seq WHERE id = %s" + (POSTGRESQL_TIMEOUTS if bounded else "")
+
+
+def _lock_if_unchanged(connection: BaseDatabaseWrapper, key: object, seq: int, bounded: bool) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(f"{_lock(bounded)} AND seq = %s", [key, seq])
+        return bool(cursor.rowcount)
 
 
 @cache
 def _lock_statement(bounded: bool) -> str:
-    # A write, where a SELECT … FOR UPDATE would do on PostgreSQL: SQLite cannot turn a reader into a writer.
     columns = ", ".join(f'"{field.column}"' for field in Thread._meta.concrete_fields if field.name not in BULKY)
-    timeouts = POSTGRESQL_TIMEOUTS if bounded else ""
-    return f"UPDATE agentenkit_thread SET seq = seq WHERE id = %s{timeouts} RETURNING {columns}"  # noqa: S608
+    return f"{_lock(bounded)} RETURNING {columns}"
 
 
 def post_on_commit(item: bus.Item) -> None:

@@ -1,0 +1,75 @@
+"""A transition's INSERTs and UPDATEs. The ORM takes longer to build these statements than the database to run them.
+
+They wait until the transition ends or runs any other query, so that on PostgreSQL they take one round trip.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import Field, Model
+
+from agentenkit.models.fields import DatabaseTime
+
+Statement = tuple[str, list[Any]]
+
+
+class Writes:
+    def __init__(self, connection: BaseDatabaseWrapper) -> None:
+        self.connection = connection
+        self._waiting: list[Statement] = []
+
+    def insert(self, row: Model) -> None:
+        fields = _fields(type(row))
+        marks, params = self._values(row, fields.values())
+        self._waiting.append((f"{_insert_into(type(row))} ({', '.join(marks)})", params))
+        row._state.adding, row._state.db = False, self.connection.alias
+
+    def update(self, row: Model, names: Iterable[str]) -> None:
+        known = _fields(type(row))
+        fields = [known[name] for name in names]
+        marks, params = self._values(row, [*fields, known["id"]])
+        assignments = ", ".join(f'"{field.column}" = {mark}' for field, mark in zip(fields, marks, strict=False))
+        self._waiting.append((f"UPDATE {row._meta.db_table} SET {assignments} WHERE id = %s", params))  # noqa: S608
+
+    def _values(self, row: Model, fields: Iterable["Field[Any, Any]"]) -> tuple[list[str], list[Any]]:
+        marks, params = [], []
+        for field in fields:
+            value, mark = getattr(row, field.attname), "%s"
+            if isinstance(value, DatabaseTime):
+                mark, (value,) = value.as_sql(None, self.connection)
+            elif value is not None:
+                value = field.get_db_prep_save(value, self.connection)
+            marks.append(mark)
+            params.append(value)
+        return marks, params
+
+    def send(self) -> None:
+        statements, self._waiting = self._waiting, []
+        # PostgreSQL takes several statements at once only where the client fills in the parameters.
+        if len(statements) > 1 and getattr(self.connection.features, "uses_server_side_binding", None) is False:
+            statements = [
+                (";".join(sql for sql, _ in statements), [each for _, params in statements for each in params])
+            ]
+        if statements:
+            with self.connection.cursor() as cursor:
+                for sql, params in statements:
+                    cursor.execute(sql, params)
+
+    def send_first(self, execute: Callable[..., Any], *query: Any) -> Any:
+        """An execute wrapper, by which every query of a transition sees the writes before it."""
+        if self._waiting:
+            self.send()
+        return execute(*query)
+
+
+@cache
+def _fields(model: type[Model]) -> dict[str, "Field[Any, Any]"]:
+    return {field.name: field for field in model._meta.concrete_fields}
+
+
+@cache
+def _insert_into(model: type[Model]) -> str:
+    columns = ", ".join(f'"{field.column}"' for field in model._meta.concrete_fields)
+    return f"INSERT INTO {model._meta.db_table} ({columns}) VALUES"
