@@ -20,8 +20,8 @@ class Viewer:
     """Whom HTML is for. Templates get no request, so that they render the same in a page and on a socket."""
 
     user: User
-    # Only a page without JavaScript needs one in each form. Django's tag renders nothing for this value.
-    csrf_token: str = "NOTPROVIDED"  # noqa: S105
+    # A socket has none to give, so the page's script puts its own into each form that is submitted.
+    csrf_token: str = "-"  # noqa: S105
 
     @classmethod
     def of(cls, request: HttpRequest) -> "Viewer":

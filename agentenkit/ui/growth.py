@@ -154,6 +154,8 @@ def _long(source: str) -> Long | None:
 
 def _draft(source: str) -> str:
     html = render(source, colours=False)
+    if html.endswith("</div><p>|</p>"):
+        return html.removesuffix("<p>|</p>")
     if "<pre " in html or "<table>" in html or (mended := _mended(source)) == source:
         return html
     return render(mended, colours=False)

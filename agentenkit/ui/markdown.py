@@ -85,7 +85,7 @@ def _link(url: str, html: str) -> str:
 
 
 def _code(language: str, html: str, colours: bool) -> str:
-    if colours and language:
+    if colours and language and html:
         html = highlight(unescape(html), language.lower())
     copy = (
         f'<button type="button" class="ak-quiet" data-ak-copy="pre">{icon("copy")}{icon("check")}{_("Copy")}</button>'

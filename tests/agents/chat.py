@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from agentenkit import Agent, RunContext, ToolError, ToolResult, tool
+from agentenkit.conf import config
 from tests.support.waiting import eventually
 from tests.testapp.models import Effect
 
@@ -78,6 +79,7 @@ class Helper(Agent):
     description = "Answers questions about orders."
     access = "users"
     tools = [look_up, pay_back, gated, cite, parrot, forecast, announce, Researcher]
+    models = [alias for alias in config().models if alias == "second"]
 
 
 class Writer(Agent):

@@ -33,7 +33,7 @@ export class LiveElement extends HTMLElement {
   async #setUp() {
     await forms.loaded;
     forms.watch(this, () => this.headers, (form, outcome) => this.#posted(form, outcome));
-    this.addEventListener("submit", (event) => this.#posting.has(event.target) && halt(event), true);
+    this.addEventListener("submit", (event) => this.#submit(event), true);
     this.setUp();
     window.htmx?.process(this);
   }
@@ -152,6 +152,12 @@ export class LiveElement extends HTMLElement {
     const frame = requestAnimationFrame(() => this.flush());
     const timer = setTimeout(() => this.flush(), UNSEEN_PAINT);
     this.#scheduled = () => (cancelAnimationFrame(frame), clearTimeout(timer));
+  }
+
+  #submit(event) {
+    const form = event.target;
+    if (this.#posting.has(form)) halt(event);
+    form.querySelectorAll("[name=csrfmiddlewaretoken]").forEach((field) => (field.value = this.dataset.csrf));
   }
 
   async #posted(form, pending) {
