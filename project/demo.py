@@ -42,8 +42,7 @@ def require_free(port: int) -> None:
 
 def prepare_database() -> None:
     try:
-        call_command("check")
-        call_command("migrate", verbosity=0)
+        call_command("migrate", verbosity=0, skip_checks=False)
         call_command("seed")
     except (CommandError, OperationalError) as error:
         sys.exit(f"The demo cannot start. {error}")

@@ -45,3 +45,10 @@ def test_the_mock_model_records_what_it_was_sent(mock_model):
     answer = requests.post(f"{mock_model.url}/chat/completions", json=body, timeout=30).json()
     assert answer["choices"][0]["message"]["content"] == "Hello there"
     assert [request["body"] for request in mock_model.requests(prompt)] == [body]
+
+
+@pytest.mark.once
+def test_a_wsgi_site_serves_static_files(make_site):
+    answer = make_site(mode="wsgi").http().get("/static/admin/css/base.css")
+    assert answer.status_code == 200
+    assert "WSGIServer" in answer.headers["Server"]

@@ -24,6 +24,7 @@ SETTINGS = """\
 from {base} import *
 
 AGENTENKIT = {{**AGENTENKIT, **{agentenkit!r}}}
+WSGI_APPLICATION = "tests.wsgi.application"
 LOGGING = {{
     "version": 1,
     "disable_existing_loggers": False,
@@ -109,7 +110,7 @@ class Site:
 
     def start_processes(self):
         if self.mode == "wsgi":
-            command = ["django", "runserver", "--noasgi", "--noreload", "--insecure", f"127.0.0.1:{self.port}"]
+            command = ["django", "runserver", "--noasgi", "--noreload", f"127.0.0.1:{self.port}"]
         else:
             command = ["daphne", "-b", "127.0.0.1", "-p", self.port, self.asgi]
         self.web = self.spawn(Server, "web", command, port=self.port)
