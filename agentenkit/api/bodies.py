@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
 
-from agentenkit import access, values
+from agentenkit import access, values, web
 from agentenkit.actions import Upload
 from agentenkit.conf import config, describe
 from agentenkit.definitions.context import User
@@ -43,11 +43,23 @@ def read_json(request: HttpRequest, *, room: int = 0, uploader: User = None) -> 
     return data
 
 
-def parse(shape: type[Input], data: dict[str, Any]) -> Input:
+def parse(shape: type[Input], data: Any) -> Input:
     try:
         return shape.model_validate(data)
     except ValidationError as error:
-        raise Refused(describe(error)[:1000], reason="invalid") from None
+        raise invalid(error) from None
+
+
+def invalid(error: ValidationError) -> Refused:
+    return Refused(describe(error)[:1000], reason="invalid")
+
+
+def subject_for(agent: str | None, token: str) -> tuple[str, Any]:
+    """The agent and the subject that a token was signed for. An `agent` that the client names must be that one."""
+    signed, subject = web.read_subject(token)
+    if agent and agent != signed:
+        raise Refused(_("The subject's token is for another assistant."), reason="invalid")
+    return signed, subject
 
 
 def upload_from(url: str, media_type: str, name: str) -> Upload:

@@ -26,7 +26,7 @@ class Events:
         self.finished = False
 
     def queries(self, update: Update) -> bool:
-        return isinstance(update, Snapshot)
+        return isinstance(update, Snapshot) or (isinstance(update, Status) and bool(update.pending))
 
     def render(self, update: Update) -> str:
         if isinstance(update, Delta | Happened | Snapshot):

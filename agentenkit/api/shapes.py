@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import Q
 
+from agentenkit.api.questions import answer_schema
 from agentenkit.conf import config
 from agentenkit.feed import Entry, Page, Pending, Snapshot, Status
 from agentenkit.models import Run, Thread, ToolCall
@@ -92,7 +93,7 @@ def pending_input(pending: Pending) -> Json:
         "version": call.seq,
     }
     if call.reason == ToolCall.Reason.QUESTION:
-        shape |= {name: call.wait[name] for name in ("question", "choices") if call.wait.get(name)}
+        shape |= {"question": call.wait["question"], "schema": answer_schema(call)}
     return shape
 
 

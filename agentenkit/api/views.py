@@ -2,16 +2,14 @@ from pathlib import Path
 
 from django.http import FileResponse, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.middleware.csrf import get_token
-from django.utils.translation import gettext as _
 
-from agentenkit import access, actions, feed, web
+from agentenkit import access, actions, feed
 from agentenkit.api import inputs, places, shapes
-from agentenkit.api.bodies import parse, read_json, upload_from
+from agentenkit.api.bodies import parse, read_json, subject_for, upload_from
 from agentenkit.api.endpoints import endpoint
 from agentenkit.api.events import Events
 from agentenkit.api.identity import Caller
 from agentenkit.api.streaming import event_stream
-from agentenkit.errors import Refused
 
 OPENAPI = Path(__file__).with_name("openapi.json")
 
@@ -19,9 +17,7 @@ OPENAPI = Path(__file__).with_name("openapi.json")
 @endpoint("POST", flag="accepted", remember=True)
 def run(request: HttpRequest, caller: Caller) -> JsonResponse:
     given = parse(inputs.Send, read_json(request, uploader=caller.user))
-    agent, subject = web.read_subject(given.subject) if given.subject else (given.agent, None)
-    if given.agent and given.agent != agent:
-        raise Refused(_("The subject's token is for another assistant."), reason="invalid")
+    agent, subject = subject_for(given.agent, given.subject) if given.subject else (given.agent, None)
     queued = actions.send(
         caller.user,
         given.prompt,

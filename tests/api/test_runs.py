@@ -124,7 +124,7 @@ def test_a_viewer_or_a_stranger_cannot_answer(live, configure):
 
 def test_a_question_takes_a_payload(live):
     _prompt, thread, pending, about = card(live, call("ask_colour"))
-    assert (pending["question"], pending["choices"]) == ("Which colour?", ["red", "blue"])
+    assert (pending["question"], pending["schema"]["enum"]) == ("Which colour?", ["red", "blue"])
     assert live.post("respond", **about, approved=True, payload="green").status_code == 400
     live.post("respond", **about, approved=True, payload="blue")
     assert live.reach(thread)["entries"][1]["parts"][0]["result"] == "blue"

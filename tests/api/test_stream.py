@@ -5,12 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.handlers.asgi import ASGIHandler
 from django.db.backends.signals import connection_created
 
 from agentenkit import bus
 from agentenkit.api import streaming
 from agentenkit.api.events import MAX_BYTES
+from agentenkit.models import Thread
 from tests.api.clients import TOKENS, LiveApi, answer_in, answer_of, ends, payloads, until
 from tests.support.models import call, script
 from tests.support.users import make_user
@@ -133,9 +135,12 @@ def test_a_token_client_follows_on_a_site_with_awkward_settings(make_site, mode)
         ended = events[-1]["payload"]["endedAt"]
         assert ended == history["runs"][0]["endedAt"]
         assert abs(datetime.fromisoformat(ended) - datetime.now(UTC)) < timedelta(minutes=5)
-        user.last_name = "revoked"
-        user.save()
-        assert list(stream)[-1]["type"] == "ACCESS_LOST"
+        User.objects.filter(pk=user.pk).update(last_name="revoked")
+        stored = Thread.objects.get(pk=thread)
+        stored.emit("news", durable=True)
+        # A token is trusted for a second, so the first events may still come.
+        until(stream, lambda event: event["type"] == "ACCESS_LOST" or stored.emit("news", durable=True))
+        assert not list(stream)
 
 
 class Connection:

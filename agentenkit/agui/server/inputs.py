@@ -1,0 +1,146 @@
+"""Turns a run's input into actions. Of its messages only the last user's, and frontend tools' results, count."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ag_ui import core
+from django.utils.translation import gettext as _
+
+from agentenkit import access, actions
+from agentenkit.actions import Upload, browser
+from agentenkit.agui.protocol import text_in
+from agentenkit.agui.server import interrupts
+from agentenkit.agui.server.messages import client_message_id
+from agentenkit.api.bodies import subject_for, upload_from
+from agentenkit.definitions.agents import Agent
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.models import Message, Run, Thread, ToolCall
+from agentenkit.models.event import digest
+from agentenkit.models.thread import owner_key
+from agentenkit.transitions.change import changing
+
+# The name under which an AG-UI client offers its tools, where a page gives its tab's.
+TAB = "ag-ui"
+# A frontend tool may wait for a person, and the protocol has no field that says so.
+TOOL_SECONDS = 600
+
+
+def act(user: User, agent: type[Agent], given: core.RunAgentInput) -> tuple[Run, int]:
+    """Gives the run to follow, and the sequence number after which its events are news."""
+    thread_id, thread = _thread(user, agent, given.thread_id)
+    said = next((each for each in reversed(given.messages) if isinstance(each, core.UserMessage)), None)
+    if said and not (thread and _is_stored(thread, said)):
+        if thread and thread.status == Run.Status.WAITING and (given.resume or _results(thread, given)):
+            run = _answer_and_send(user, agent, thread, given, said)
+        else:
+            run = _send(user, agent, thread_id, given, said)
+        return run, run.turn_seq
+    if not (thread and thread.run):
+        raise Refused(_("A new conversation needs a message from the user."), reason="invalid")
+    if thread.status == Run.Status.WAITING and access.can_write(user, thread):
+        if state := _state(agent, given):
+            with _unless_overtaken():
+                actions.set_state(user, thread.pk, value=state)
+        if agent.browser_tools:
+            browser.offer(user, thread.pk, _page(given))
+    _answer(user, thread, given)
+    return thread.run, thread.seq
+
+
+def _thread(user: User, agent: type[Agent], named: str) -> tuple[uuid.UUID, Thread | None]:
+    """Clients choose their ids, so two users' may be equal. One of our own ids names that thread."""
+    with suppress(Refused):
+        if (thread := access.find_thread(user, named)) and thread.agent == agent.name:
+            return thread.pk, thread
+    derived = uuid.UUID(digest(owner_key(user), agent.name, named)[:32], version=4)
+    return derived, access.find_thread(user, derived)
+
+
+def _is_stored(thread: Thread, said: core.UserMessage) -> bool:
+    stored = Message.objects.filter(thread=thread)
+    with suppress(Refused):
+        if stored.filter(pk=access.as_uuid(said.id)).exists():
+            return True
+    return stored.filter(client_key__endswith=f" {client_message_id(thread.pk, said.id)}").exists()
+
+
+def _send(
+    user: User, agent: type[Agent], thread_id: uuid.UUID, given: core.RunAgentInput, said: core.UserMessage
+) -> Run:
+    props = given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
+    token = props.get("subject")
+    return actions.send(
+        user,
+        text_in(said.content),
+        agent=agent.name,
+        subject=subject_for(agent.name, token)[1] if isinstance(token, str) else None,
+        thread_id=thread_id,
+        create=True,
+        client_message_id=client_message_id(thread_id, said.id),
+        uploads=list(_uploads(said)),
+        extra=props,
+        page=_page(given),
+        state=_state(agent, given) or None,
+    )
+
+
+def _answer_and_send(
+    user: User, agent: type[Agent], thread: Thread, given: core.RunAgentInput, said: core.UserMessage
+) -> Run:
+    """The person has moved on, so the waiting run ends with its answers. Under one lock, no worker comes between."""
+    with changing(thread.pk):
+        _answer(user, thread, given)
+        if access.readable_thread(user, thread.pk).status == Run.Status.QUEUED:
+            actions.stop(user, thread.pk)
+        return _send(user, agent, thread.pk, given, said)
+
+
+def _answer(user: User, thread: Thread, given: core.RunAgentInput) -> None:
+    for call, result in _results(thread, given):
+        with _unless_overtaken():
+            browser.deliver(user, thread.pk, call.pk, TAB, result=text_in(result.content), error=result.error)
+    for call, entry in interrupts.answered(thread, given.resume or []):
+        with _unless_overtaken():
+            interrupts.resume(user, call, entry)
+
+
+@contextmanager
+def _unless_overtaken() -> Iterator[None]:
+    """Someone else came first, or this request is a repeat. Either way the stream shows what came of it."""
+    try:
+        yield
+    except Refused as refused:
+        if refused.reason not in ("conflict", "active_run"):
+            raise
+
+
+def _results(thread: Thread, given: core.RunAgentInput) -> list[tuple[ToolCall, core.ToolMessage]]:
+    results = {each.tool_call_id: each for each in given.messages if isinstance(each, core.ToolMessage)}
+    waiting = ToolCall.objects.filter(thread=thread, status=ToolCall.Status.WAITING, reason=ToolCall.Reason.BROWSER)
+    return [(call, results[str(call.pk)]) for call in waiting if str(call.pk) in results]
+
+
+def _state(agent: type[Agent], given: core.RunAgentInput) -> dict[str, Any]:
+    """A client sends all of its copy back, so the fields that it may not write are passed over."""
+    state = given.state if isinstance(given.state, dict) else {}
+    return {name: state[name] for name in agent.writable if name in state}
+
+
+def _page(given: core.RunAgentInput) -> dict[str, Any]:
+    fields = {"name", "description", "parameters"}
+    tools = [tool.model_dump(include=fields) | {"timeout": TOOL_SECONDS} for tool in given.tools or ()]
+    context = [{"description": each.description, "value": each.value} for each in given.context or ()]
+    return {"tab": TAB, "tools": tools, "context": context}
+
+
+def _uploads(said: core.UserMessage) -> Iterator[Upload]:
+    """As the protocol asks, media that no model here takes is dropped."""
+    for part in () if isinstance(said.content, str) else said.content:
+        if isinstance(part, core.ImagePart | core.DocumentPart):
+            if isinstance(part.source, core.DataSource):
+                yield upload_from(f"data:;base64,{part.source.value}", "", "")
+            elif isinstance(part.source, core.UrlSource):
+                yield upload_from(part.source.value, part.source.mime_type or "", "")

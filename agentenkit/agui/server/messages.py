@@ -1,0 +1,89 @@
+"""A thread's entries as AG-UI messages, for a client whose copy may have fallen out of step."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ag_ui import core
+
+from agentenkit import feed, values
+from agentenkit.agui.protocol import text_in, tool_call
+from agentenkit.context import page
+from agentenkit.feed import Entry
+from agentenkit.models import Message, Thread, ToolCall
+
+
+def client_message_id(thread_id: uuid.UUID, message_id: str) -> str:
+    """A client's ids may repeat from thread to thread, where ours are unique for each sender."""
+    return f"{thread_id}/{message_id}"
+
+
+def is_sent(entry: Entry) -> bool:
+    """Of a subagent's work a client gets the result, and the calls that it must run itself."""
+    return not entry.parent_id or (entry.call is not None and entry.call.source == page.SOURCE)
+
+
+def result_id(call_id: str) -> str:
+    return f"{call_id}-result"
+
+
+def result_text(call: ToolCall) -> str:
+    result = call.shown_result
+    return result if isinstance(result, str) else values.dumps(result)
+
+
+def restate(thread: Thread, seq: int, held: Sequence[core.Message]) -> list[core.Message]:
+    """All of the thread as of `seq`. A message that the client made keeps the id and the files that it `held`."""
+    results = {each.tool_call_id: each for each in held if isinstance(each, core.ToolMessage)}
+    said = {each.id: each for each in held if isinstance(each, core.UserMessage)}
+    messages: dict[str, core.Message] = {}
+    for entry in _entries(thread, seq):
+        if call := entry.call:
+            parent = messages.setdefault(str(call.message_id), core.AssistantMessage(id=str(call.message_id)))
+            assert isinstance(parent, core.AssistantMessage)
+            made = tool_call(entry.id, call.name, values.dumps(call.arguments))
+            parent.tool_calls = [*(parent.tool_calls or ()), made]
+            own = results.get(entry.id) if call.source == page.SOURCE else None
+            # A later result comes as an event, unless it is the client's own.
+            if not call.open and (call.seq <= seq or own):
+                key = own.id if own else result_id(entry.id)
+                messages[key] = core.ToolMessage(id=key, tool_call_id=entry.id, content=result_text(call))
+        else:
+            messages[entry.id] = _message(entry, thread, said)
+    # A snapshot that has no reasoning leaves the client's as it is, and an answer that streams is sent again whole.
+    unfinished = [each for each in held if isinstance(each, core.ReasoningMessage) and each.id[:36] in thread.live]
+    return [*messages.values(), *(core.ReasoningMessage(id=each.id, content="") for each in unfinished)]
+
+
+def in_step(held: Sequence[core.Message], stored: Sequence[core.Message]) -> bool:
+    """A client's own system, developer and activity messages make no difference."""
+    ours = {each.id: _gist(each) for each in stored}
+    theirs = [each for each in held if each.id in ours or each.role in ("user", "assistant", "tool")]
+    return ours == {each.id: _gist(each) for each in theirs}
+
+
+def _gist(message: core.Message) -> Any:
+    calls = [(each.id, each.function.arguments) for each in getattr(message, "tool_calls", None) or ()]
+    return message.role, text_in(message.content or "") if message.role != "activity" else "", calls
+
+
+def _entries(thread: Thread, seq: int) -> Iterator[Entry]:
+    pages = [feed.page_of(thread, seq + 1)]
+    while pages[-1].before:
+        pages.append(feed.page_of(thread, pages[-1].before))
+    return (entry for each in reversed(pages) for entry in each.entries if is_sent(entry))
+
+
+def _message(entry: Entry, thread: Thread, said: dict[str, core.UserMessage]) -> core.Message:
+    assert entry.message
+    if entry.kind == "reasoning":
+        return core.ReasoningMessage(id=entry.id, content=entry.text)
+    if entry.role == Message.Role.SYSTEM:
+        return core.SystemMessage(id=entry.id, content=entry.text)
+    if entry.role != Message.Role.USER:
+        return core.AssistantMessage(id=entry.id, content=entry.text)
+    prefix, given = client_message_id(thread.pk, ""), entry.message.client_message_id
+    key = given.removeprefix(prefix) if given.startswith(prefix) else entry.id
+    if key in said and text_in(said[key].content) == entry.text:
+        return core.UserMessage(id=key, content=said[key].content)
+    return core.UserMessage(id=key, content=entry.text)

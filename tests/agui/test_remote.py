@@ -1,0 +1,210 @@
+"""`RemoteAgent` in process, on streams written for each rule of the protocol."""
+
+import asyncio
+
+import pytest
+from ag_ui import core
+from django.core.exceptions import ImproperlyConfigured
+
+from agentenkit import Refused, actions, testing
+from agentenkit.agui import RemoteAgent
+from agentenkit.models import Thread, ToolCall
+from tests.agents.api import Notes, echo
+from tests.support.engine import agent_with
+
+
+def event(type, **fields):
+    return {"type": type, **fields}
+
+
+def finished(**fields):
+    return event("RUN_FINISHED", threadId="t", runId="r", **fields)
+
+
+def interrupted(**fields):
+    return finished(outcome={"type": "interrupt", "interrupts": [{"id": "i", "reason": "input_required", **fields}]})
+
+
+def text(delta, id="m", **fields):
+    return event("TEXT_MESSAGE_CHUNK", messageId=id, delta=delta, **fields)
+
+
+def tool_call(name, arguments="{}", id="c"):
+    return event("TOOL_CALL_CHUNK", toolCallId=id, toolCallName=name, delta=arguments)
+
+
+def result(content, id="c"):
+    return event("TOOL_CALL_RESULT", messageId=f"{id}-r", toolCallId=id, content=content)
+
+
+STARTED, FINISHED = event("RUN_STARTED", threadId="t", runId="r"), finished()
+OPEN = event("TEXT_MESSAGE_START", messageId="m")
+DONE = [STARTED, text("Done", "last"), FINISHED]
+
+
+def remote(*streams, tools=(), **attributes):
+    """Each input gets the next stream, and is kept in `inputs`."""
+
+    async def run_agent(self, input, headers):
+        self.inputs.append(input)
+        for each in streams[len(self.inputs) - 1]:
+            yield await each() if callable(each) else each
+
+    return agent_with(*tools, base=RemoteAgent, run_agent=run_agent, inputs=[], **attributes)
+
+
+def outcome(agent, user, **options):
+    return testing.finish(agent.enqueue("Hi", user=user, **options))
+
+
+@pytest.mark.parametrize(
+    ("stream", "answer"),
+    [
+        ([text("a"), event("RAW", event={}), event("TEXT_MESSAGE_CHUNK", delta="b"), text("c", "n")], "ab\n\nc"),
+        ([text("a"), text("b", "n"), text("c")], "ac\n\nb"),
+        ([event("FROM_THE_FUTURE"), text("a", colour="red")], "a"),
+        ([core.TextMessageChunkEvent(message_id="m", delta="a\x00")], "a\ufffd"),
+        ([text("inner", "n", subagentRunId="s"), text("a"), text("aside", "o", role="user")], "a"),
+        ([text("a"), event("MESSAGES_SNAPSHOT", messages=[{"id": "n", "role": "assistant", "content": "b"}])], "b"),
+        ([event("RUN_ERROR", message="An earlier run"), STARTED, text("a")], "a"),
+    ],
+)
+def test_a_stream_that_keeps_the_protocol_gives_its_answer(user, stream, answer):
+    assert outcome(remote([STARTED, *stream, finished(outcome={"type": "future"})]), user).text == answer
+
+
+@pytest.mark.parametrize(
+    ("stream", "detail"),
+    [
+        ([OPEN], "before RUN_STARTED"),
+        ([STARTED, STARTED], "after RUN_STARTED"),
+        ([*DONE, OPEN], "after RUN_FINISHED"),
+        ([STARTED, OPEN, FINISHED], "'m' was open"),
+        ([STARTED, OPEN, OPEN], "second time"),
+        ([STARTED, event("TEXT_MESSAGE_CONTENT", messageId="m", delta="a")], "not open"),
+        ([STARTED, OPEN, event("TEXT_MESSAGE_END", messageId="m", subagentRunId="s")], "another subagent"),
+        ([STARTED, event("STEP_FINISHED", stepName="s")], "not open"),
+        ([STARTED, event("SUBAGENT_STARTED", subagentRunId="s", name="n"), FINISHED], "'s' was open"),
+        ([STARTED, event("TEXT_MESSAGE_START", messageId=5)], "messageId"),
+        ([STARTED, text("a"), text("b", role="user")], "contradicts"),
+        ([STARTED, text("a"), event("CUSTOM", name="n", value=1), text("b", None)], "malformed"),
+        ([STARTED, tool_call(None)], "malformed"),
+        ([STARTED, text("a", subagentRunId="1"), text("a", "n", subagentRunId="2"), text("b", None)], "which subagent"),
+        ([STARTED, "words"], "object with a type"),
+        ([STARTED, *(text("a", str(number)) for number in range(1001))], "1000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_stream_that_breaks_the_protocol_fails_the_run(user, stream, detail):
+    run = outcome(remote(stream), user)
+    assert (run.status, run.error_code) == ("FAILED", "remote_protocol")
+    assert detail in run.error_detail
+
+
+@pytest.mark.parametrize(
+    ("stream", "code"),
+    [
+        ([], "remote_broken"),
+        ([STARTED, text("Half"), tool_call("echo", '{"text": "a"}')], "remote_broken"),
+        ([STARTED, lambda: asyncio.sleep(60)], "remote_broken"),
+        ([event("RUN_ERROR", message="private-detail")], "remote_error"),
+        ([*DONE, event("RUN_ERROR", message="private-detail")], "remote_error"),
+        ([STARTED, finished(outcome={"type": "cancelled"})], "remote_cancelled"),
+    ],
+)
+def test_a_run_that_does_not_finish_is_never_completed_or_sent_again(user, configure, stream, code):
+    configure(STALL_SECONDS=0.5)
+    agent = remote(stream, tools=[echo])
+    run = outcome(agent, user)
+    assert (run.status, run.error_code, len(agent.inputs)) == ("FAILED", code, 1)
+    assert "private" not in run.error
+    assert not ToolCall.objects.exists()
+
+
+def test_what_it_did_before_its_stream_broke_is_kept_for_the_retry(user):
+    agent = remote([STARTED, tool_call("book"), result("Booked"), text("Half")], DONE)
+    run = outcome(agent, user)
+    assert (run.error_code, ToolCall.objects.get().result) == ("remote_broken", "Booked")
+    assert testing.finish(actions.retry(user, run.thread_id)).text == "Done"
+    assert [(each.role, each.content) for each in agent.inputs[1].messages[1:]] == [
+        ("assistant", None),
+        ("tool", "Booked"),
+    ]
+
+
+def test_a_call_that_it_ran_itself_never_runs_a_tool_of_ours(user):
+    made = {"id": "c", "type": "function", "function": {"name": "echo", "arguments": '{"text": "ours"}'}}
+    messages = [
+        {"id": "m", "role": "assistant", "toolCalls": [made]},
+        {"id": "r", "role": "tool", "toolCallId": "c", "content": "theirs"},
+    ]
+    agent = remote([STARTED, event("MESSAGES_SNAPSHOT", messages=messages), FINISHED], tools=[echo])
+    assert (outcome(agent, user).status, ToolCall.objects.get().result, len(agent.inputs)) == ("COMPLETED", "theirs", 1)
+
+
+@pytest.mark.parametrize(
+    ("schema", "answer", "payload"),
+    [
+        (None, {"answer": "Oslo"}, "Oslo"),
+        ({"enum": [1, 2]}, {"answer": "2"}, 2),
+        ({"type": "array"}, {"answer": "[1]"}, [1]),
+        (
+            {"properties": {"seats": {"type": "integer"}, "vip": {"type": "boolean"}, "note": {"type": "string"}}},
+            {"seats": "3"},
+            {"seats": 3, "vip": False},
+        ),
+    ],
+)
+def test_an_interrupt_that_asks_is_a_question_with_a_form(user, schema, answer, payload):
+    agent = remote([STARTED, tool_call("book"), interrupted(message="Which?", responseSchema=schema)], DONE)
+    run = outcome(agent, user)
+    assert testing.pending(run).wait["question"] == "Which?"
+    assert testing.answer(run, user, answer).text == "Done"
+    (entry,) = agent.inputs[1].resume
+    assert (entry.interrupt_id, entry.status, entry.payload) == ("i", "resolved", payload)
+    assert [each.role for each in agent.inputs[1].messages] == ["user", "assistant"]
+
+
+def test_arguments_are_not_edited_where_the_remote_would_not_take_them(user):
+    asks = interrupted(toolCallId="c", responseSchema={"type": "boolean"})
+    agent = remote([STARTED, tool_call("pay", '{"amount": 5}'), asks], DONE)
+    run = outcome(agent, user)
+    with pytest.raises(Refused, match="cannot be changed"):
+        testing.approve(run, user, arguments={"amount": 6})
+    testing.approve(run, user)
+    assert agent.inputs[1].resume[0].payload is True
+
+
+def test_only_shared_state_travels_and_a_patch_that_does_not_apply_changes_nothing(user):
+    def replace(path, value):
+        return {"op": "replace", "path": path, "value": value}
+
+    changes = [
+        event("STATE_SNAPSHOT", snapshot={"draft": "one", "status": "new", "secret": "theirs", "own": 1}),
+        event("STATE_DELTA", delta=[replace("/draft", "two"), {"op": "future", "path": ""}]),
+        event("STATE_DELTA", delta=[replace("/draft", "three"), replace("/none", 1)]),
+    ]
+    agent = remote([STARTED, *changes, FINISHED], DONE, state_model=Notes, shared=["draft", "status"])
+    run = outcome(agent, user)
+    assert agent.inputs[0].state == {"draft": "", "status": "new"}
+    assert Thread.objects.get().state == {"draft": "two", "status": "new", "secret": "private-state"}
+    outcome(agent, user, thread=run.thread)
+    assert agent.inputs[1].state == {"draft": "two", "status": "new", "secret": "theirs", "own": 1}
+
+
+def test_encrypted_reasoning_goes_back_unchanged_and_usage_is_counted(user):
+    thought = event("REASONING_MESSAGE_CHUNK", messageId="th", delta="Hmm")
+    sealed = event("REASONING_ENCRYPTED_VALUE", subtype="message", entityId="th", encryptedValue="xyz")
+    agent = remote([STARTED, thought, sealed, text("a"), finished(usage=[{"inputTokens": 7, "outputTokens": 2}])], DONE)
+    outcome(agent, user)
+    thread = Thread.objects.get()
+    assert (thread.input_tokens, thread.output_tokens) == (7, 2)
+    outcome(agent, user, thread=thread)
+    first, reasoning, answer, second = agent.inputs[1].messages
+    assert (reasoning.id, reasoning.encrypted_value, answer.id) == ("th", "xyz", "m")
+    assert first.id != second.id
+
+
+def test_a_remote_agent_with_nowhere_to_run_is_a_mistake():
+    with pytest.raises(ImproperlyConfigured, match="url"):
+        agent_with(base=RemoteAgent)
