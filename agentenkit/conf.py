@@ -84,6 +84,8 @@ class Config(Section):
     # How many proxies in front of the site add to X-Forwarded-For.
     proxies: NonNegativeInt = 0
     site_url: str = ""
+    # Whether spans hold prompts, answers, arguments and results.
+    trace_content: bool = False
 
     budgets: list[Budget] = []
     currency: str = "USD"

@@ -6,8 +6,9 @@ from typing import Any
 
 from django.utils import translation
 from django.utils.translation import gettext as _
+from opentelemetry.trace import SpanKind
 
-from agentenkit import access, llm
+from agentenkit import access, llm, tracing
 from agentenkit.conf import config
 from agentenkit.context.run_context import state_for
 from agentenkit.definitions.agents import Agent
@@ -60,11 +61,18 @@ def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Ru
     defaults = {"max_steps": agent.max_steps, "queue": agent.queue, "language": translation.get_language() or ""}
     return Run(
         thread=thread,
+        traceparent=traceparent_for(agent),
         user=user if user and user.is_authenticated else None,
         account=account,
         agent=agent.name,
         **(defaults | fields),
     )
+
+
+def traceparent_for(agent: type[Agent]) -> str:
+    """A span of its own, so that all of a run is one trace even where the request has none."""
+    with tracing.span("queue_agent", agent.name, {"agent.name": agent.name}, kind=SpanKind.PRODUCER):
+        return tracing.traceparent()
 
 
 def agent_of(thread: Thread) -> type[Agent]:

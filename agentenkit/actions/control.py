@@ -81,6 +81,7 @@ def _again(last: Run, user: User, **fields: str) -> Run:
     if user is None:
         agent = admission.agent_of(thread)
         run = Run(thread=thread, user=last.user, account=last.account, background=last.background, **carried)
+        run.traceparent = admission.traceparent_for(agent)
     else:
         agent = admission.agent_to_go_on(user, thread)
         run = admission.new_run(agent, thread, user, **{name: carried[name] for name in carried if name != "agent"})

@@ -1,14 +1,15 @@
 """One attempt at a tool call, on a thread of its own, since Python cannot stop one that overruns."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from django.contrib.auth import get_user_model
 from django.db import Error, connection, transaction
 from django.db.models import Q
 
-from agentenkit import database
+from agentenkit import database, tracing
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import faults, outcomes
 from agentenkit.engine.claim import Claim, running
@@ -49,6 +50,7 @@ class Attempt:
         # Set once, by whichever comes first: the outcome, or the engine giving up on it.
         self._verdict: dict[str, bool] = {}
         self._dead = False
+        self._traceparent = tracing.traceparent()
 
     def start(self) -> None:
         if self.claim.single_threaded:
@@ -79,7 +81,7 @@ class Attempt:
             if self.delay:
                 time.sleep(self.delay)
             faults.point("tool_starting", self.claim.run)
-            with self.claim.around_step(self.ctx):
+            with self._span(), self.claim.around_step(self.ctx):
                 if self.tool.guarantee == "atomic":
                     self._run_atomic()
                 else:
@@ -96,6 +98,14 @@ class Attempt:
             self.claim.lease.attention.set()
         else:
             self.settle_late()
+
+    @contextmanager
+    def _span(self) -> Iterator[None]:
+        about = {"tool.name": self.tool.name, "tool.call.id": str(self.call.pk), "tool.type": "function"}
+        with tracing.span("execute_tool", self.tool.name, about, parent=self._traceparent) as span:
+            tracing.add_content(span, "tool.call.arguments", self.call.arguments)
+            yield
+            tracing.add_content(span, "tool.call.result", self.outcome and self.outcome.result)
 
     def _invoke(self) -> Outcome:
         if self._verdict.get("late"):

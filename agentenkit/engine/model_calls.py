@@ -9,7 +9,7 @@ from typing import Any
 
 from agentenkit import bus, llm, loop, values
 from agentenkit.conf import ModelConfig, config
-from agentenkit.engine import faults
+from agentenkit.engine import faults, spans
 from agentenkit.engine.claim import Claim
 from agentenkit.engine.failures import Interrupted, ModelGaveUp
 from agentenkit.engine.history import size_of
@@ -80,7 +80,9 @@ def _attempt(claim: Claim, kind: Step.Kind, request: Request, number: int, shown
     step = _begin(claim, kind, request, number, shown)
     stream = Stream(step, shown=shown)
     try:
-        reply = _stream(claim, request, stream)
+        with spans.model_span(claim.run, request) as span:
+            reply = _stream(claim, request, stream)
+            spans.describe_reply(span, reply)
     except ModelFailure as failure:
         said = stream.reasoning + stream.text
         spent = steps.estimate(step, said) if said else Spent()

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from agentenkit import values
+from agentenkit import tracing, values
 from agentenkit.conf import config
 from agentenkit.context.run_context import Context, state_for
 from agentenkit.definitions.agents import registry
@@ -140,6 +140,7 @@ def _child(delegate: Delegate, call: ToolCall, parent: Run) -> Run:
         queue=agent.queue or parent.queue,
         max_steps=agent.max_steps,
         language=parent.language,
+        traceparent=tracing.traceparent(),
         extra=parent.extra,
         state=state_for(agent, {}),
     )

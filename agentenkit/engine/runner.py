@@ -8,7 +8,7 @@ from functools import partial
 
 from django.utils.translation import gettext as _
 
-from agentenkit import database
+from agentenkit import database, tracing
 from agentenkit.context.toolbox import toolbox
 from agentenkit.database import patiently
 from agentenkit.definitions.agents import Agent
@@ -30,11 +30,18 @@ logger = logging.getLogger(__name__)
 
 def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True) -> None:
     """Work on a queued run until it ends, waits, or is no longer ours."""
-    lease = patiently(partial(leases.claim, thread_id, run_id, keeper().name, suspects=suspects), seconds=10)
+    lease = leases.claim(thread_id, run_id, keeper().name, suspects=suspects)
     if lease is None:
         return
     run = lease.run
-    with nullcontext() if single_threaded() else keeper().keeping(lease), running(run), suppress(LeaseLost):
+    about = {"agent.name": run.agent, "conversation.id": str(thread_id)}
+    with (
+        nullcontext() if single_threaded() else keeper().keeping(lease),
+        running(run),
+        tracing.span("invoke_agent", run.agent, about, parent=run.traceparent) as span,
+        suppress(LeaseLost),
+    ):
+        span.set_attribute("agentenkit.run.id", str(run_id))
         try:
             faults.point("claimed", run)
             runner = patiently(partial(Runner, lease))
@@ -44,6 +51,7 @@ def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True) -
             lease.write(partial(leases.hand_over, run=run))
         except Exception as error:
             _fail(lease, error)
+            tracing.fail(span, run.error_code)
 
 
 def _fail(lease: Lease, error: Exception) -> None:

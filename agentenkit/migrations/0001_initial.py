@@ -134,6 +134,7 @@ class Migration(migrations.Migration):
                 ("model", models.CharField(blank=True, max_length=100)),
                 ("provider_options", models.JSONField(default=dict)),
                 ("language", models.CharField(blank=True, max_length=20)),
+                ("traceparent", models.CharField(blank=True, max_length=55)),
                 ("extra", models.JSONField(default=dict)),
                 ("state", models.JSONField(default=dict)),
                 ("text", models.TextField(blank=True, verbose_name="answer")),

@@ -75,6 +75,7 @@ class Run(models.Model):
     model = models.CharField(max_length=100, blank=True)
     provider_options = models.JSONField(default=dict)
     language = models.CharField(max_length=20, blank=True)
+    traceparent = models.CharField(max_length=55, blank=True)
     # Whatever else the client sent. Untrusted.
     extra = models.JSONField(default=dict)
     # The thread's state as its turn began, for edits to restore. A child run's own state.

@@ -170,7 +170,8 @@ def _transition(thread: Thread, connection: BaseDatabaseWrapper) -> Iterator[Cha
 
 def _lock(bounded: bool) -> str:
     # A write, where a SELECT … FOR UPDATE would do on PostgreSQL: SQLite cannot turn a reader into a writer.
-    return "UPDATE agentenkit_thread SET seq = seq WHERE id = %s" + (POSTGRESQL_TIMEOUTS if bounded else "")
+    statement = "UPDATE agentenkit_thread SET seq = seq WHERE id = %s"
+    return statement + POSTGRESQL_TIMEOUTS if bounded else statement
 
 
 def _lock_if_unchanged(connection: BaseDatabaseWrapper, key: object, seq: int, bounded: bool) -> bool:

@@ -11,3 +11,8 @@ class Plain(Agent):
     name = "plain"
     access = "users"
     tools = [noop]
+
+
+class Elsewhere(Agent):
+    name = "elsewhere"
+    queue = "elsewhere"
