@@ -68,12 +68,12 @@ class Connection:
             return self._tools
 
     async def call(
-        self, name: str, arguments: dict[str, Any], progress: Callable[[str], None], patience: float, seconds: float
+        self, name: str, arguments: dict[str, Any], show: Callable[[str], None], patience: float, seconds: float
     ) -> types.CallToolResult | types.InputRequiredResult:
         """Raises `NotSent`, `OutcomeUnknown`, or the `MCPError` with which the server refused."""
 
-        async def report(done: float, total: float | None, message: str | None) -> None:
-            progress(message or (f"{done:g} / {total:g}" if total else f"{done:g}"))
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            show(message or (f"{progress:g} / {total:g}" if total else f"{progress:g}"))
 
         with self._in_use():
             client = await self._ready(patience)

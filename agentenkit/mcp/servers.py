@@ -75,7 +75,7 @@ class MCPServer:
         return "websocket" if self.url.startswith("ws") else "sse" if self.sse else "http"
 
     def _endpoint(self, ctx: RunContext) -> Endpoint | None:
-        command = tuple(map(os.fspath, self.command))
+        command = tuple(os.fspath(word) for word in self.command)
         name = self.name or names.of_server(self.url, *command)
         given = (self.env if command else self.headers) or {}
         try:

@@ -7,6 +7,7 @@ import pytest
 
 from agentenkit.mcp import MCPServer, connections
 from agentenkit.mcp.pool import close_all, pool
+from agentenkit.models import ToolCall
 from agentenkit.testing import ScriptedModel, approve, call, pending, reject
 from tests.mcp.servers import PATHS, offered, use
 from tests.support.engine import agent_with, in_thread, results
@@ -127,7 +128,6 @@ def test_a_server_that_hangs_is_waited_for_once(monkeypatch):
         assert not offered(toolset)
         assert waits[1] <= 0
         assert waits[0] <= 0.2
-        monkeypatch.setattr(connections, "RETRY_SECONDS", 0)
 
 
 def test_a_server_that_never_answers_is_given_up(monkeypatch, caplog):
@@ -166,15 +166,19 @@ def test_a_call_that_was_never_sent_simply_fails_and_the_tools_come_back(server,
     eventually(lambda: offered(toolset))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("name", "timeout"), [("hang", 1), ("die", 30)])
-def test_a_plain_call_that_gets_no_answer_waits_for_a_person(server, user, kind, name, timeout):
-    with ScriptedModel(call(f"shop__{name}")):
-        run = agent_with(server.toolset(kind, timeout=timeout)).run("Go", user=user)
-    assert pending(run).reason == "interrupted"
-    eventually(lambda: len(server.asked(name)) == 1)
-    if name == "die" and kind != "stdio":
-        server.wait()
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("fault", ["timeout", "crash"])
+def test_a_plain_call_that_gets_no_answer_waits_for_a_person(server, user, fault):
+    toolsets = [server.toolset(kind, name=kind, timeout=1 if fault == "timeout" else 600) for kind in KINDS]
+    names = {kind: "die" if (kind, fault) == ("stdio", "crash") else "hang" for kind in KINDS}
+    with ScriptedModel([call(f"{kind}__{name}") for kind, name in names.items()]):
+        running = in_thread(agent_with(*toolsets).run, "Go", user=user)
+        eventually(lambda: len(server.asked("hang") + server.asked("die")) == len(KINDS), timeout=90)
+        if fault == "crash":
+            server.kill()
+        assert running.result(30).status == "WAITING_FOR_INPUT"
+    assert [each.reason for each in ToolCall.objects.all()] == ["interrupted"] * len(KINDS)
+    assert len(server.asked("hang") + server.asked("die")) == len(KINDS)
 
 
 def test_an_idempotent_call_that_gets_no_answer_fails(server):

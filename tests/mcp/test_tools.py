@@ -1,7 +1,9 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
@@ -186,3 +188,12 @@ def test_without_the_package_defining_a_server_says_what_to_install():
     code = f"import sys; sys.modules['mcp'] = None; from agentenkit.mcp import MCPServer; MCPServer(url={URL!r})"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert done.stderr.endswith('HINT: Run: pip install "agentenkit[mcp]"\n')
+
+
+def test_the_documented_example_runs(server, user):
+    example = (Path(__file__).parents[2] / "docs/mcp.md").read_text().split("```")[1].removeprefix("python")
+    defined = {"__name__": "example"}
+    exec(example, defined)
+    tracker = replace(defined["tracker"], url=server.toolset().url, allow=["whoami"], approval=False)
+    assert use(tracker, "whoami", user).text == user.username
+    assert not offered(tracker)
