@@ -9,7 +9,7 @@ from agentenkit import values
 from agentenkit.context.run_context import Context, requester_of
 from agentenkit.database import is_transient
 from agentenkit.definitions.tools import Tool, is_permission
-from agentenkit.errors import Refused
+from agentenkit.errors import Refused, ToolError
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +37,8 @@ def approval_for(tool: Tool, ctx: Context, arguments: dict[str, Any]) -> bool | 
             needed = needed(ctx, **keywords)
     except Refused:
         raise
+    except ToolError as error:
+        raise Refused(str(error), reason="invalid") from None
     except Exception as error:
         if is_transient(error):
             raise
