@@ -37,7 +37,8 @@ class Listed:
     def schema(self) -> dict[str, Any] | None:
         """None if it cannot be used. Checking is slow, so it is done once, and not on the event loop."""
         try:
-            schema: dict[str, Any] = values.bounded_json(self.tool.input_schema, "The schema")
+            # MCP lets a tool without parameters leave out "properties", which some providers insist on.
+            schema: dict[str, Any] = values.bounded_json({"properties": {}} | self.tool.input_schema, "The schema")
             _dialect(schema).check_schema(schema)
             resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
             for reference in _references(schema):

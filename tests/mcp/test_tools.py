@@ -107,7 +107,7 @@ def test_a_tool_with_an_unusable_schema_is_left_out_and_no_reference_is_fetched(
 
 def test_only_allowed_tools_are_offered_or_run(server):
     toolset = server.toolset(allow=["whoami", "files.read"])
-    assert len(offered(toolset)) == 2
+    assert [each.schema for each in offered(toolset).values()] == [{"type": "object", "properties": {}}] * 2
     assert "no tool of that name" in use(toolset, "pay", amount=1).text
     assert not server.asked("pay")
     assert not offered(server.toolset(allow=[]))
