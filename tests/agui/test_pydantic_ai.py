@@ -164,4 +164,4 @@ def test_on_a_site_it_streams_waits_and_stops(live_site, url, seen, mock_model):
         assert answer_in(until(stream, "TEXT_DELTA"))
     api.post("control", threadId=thread)
     assert (api.reach(thread)["entries"][-1]["ending"], seen("ran")) == ("stopped", [37])
-    assert eventually(lambda: mock_model.requests(prompt)[-1]["end"]) != "done"
+    assert eventually(lambda: mock_model.requests(prompt)[-1]["end"]) == "closed by client"

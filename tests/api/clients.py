@@ -90,6 +90,7 @@ class LiveApi(Api):
         params = {"threadId": thread, **query}
         with self.http.get("/api/agent/stream", params=params, headers=headers, stream=True) as response:
             assert (response.status_code, response.headers["Content-Type"]) == (200, "text/event-stream")
+            assert response.headers["X-Accel-Buffering"] == "no"
             # Django's WSGI server sends no chunks, and a larger read would wait until it is full.
             yield events_in(response.iter_lines(None if response.raw.chunked else 1))
 

@@ -2,6 +2,7 @@ import asyncio
 import json
 import threading
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.conf import settings
@@ -141,6 +142,27 @@ def test_a_token_client_follows_on_a_site_with_awkward_settings(make_site, mode)
         # A token is trusted for a second, so the first events may still come.
         until(stream, lambda event: event["type"] == "ACCESS_LOST" or stored.emit("news", durable=True))
         assert not list(stream)
+
+
+FROM_ANOTHER_ORIGIN = """async ([api, prompt]) => {
+    const headers = {"Authorization": "Bearer token", "Content-Type": "application/json"};
+    const body = JSON.stringify({agent: "api_clerk", prompt});
+    const {threadId} = await (await fetch(`${api}/run`, {method: "POST", headers, body})).json();
+    const response = await fetch(`${api}/stream?threadId=${threadId}`, {headers: {...headers, "Last-Event-ID": "0"}});
+    let read = "";
+    for await (const text of response.body.pipeThrough(new TextDecoderStream())) {
+        if ((read += text).includes("COMPLETED")) return read;
+    }
+}"""
+
+
+@pytest.mark.once
+def test_a_page_on_another_origin_sends_and_follows(make_site, browser, mock_model):
+    other = SimpleNamespace(url=mock_model.url.removesuffix("/v1"))
+    site = make_site(agentenkit={"AUTHENTICATE": TOKENS, "CORS_ORIGINS": [other.url]})
+    make_user(last_name="token")
+    page = browser.open(other, "/requests?match=nothing", None)
+    assert "TEXT_DELTA" in page.evaluate(FROM_ANOTHER_ORIGIN, [f"{site.url}/api/agent", script("Hello")])
 
 
 class Connection:

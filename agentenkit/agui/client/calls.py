@@ -43,7 +43,7 @@ def for_interrupt(interrupt: core.Interrupt, call: Call | None) -> Call:
     approval = schema.get("type") == "boolean" or (
         asks.keys() <= {"approved", "editedArgs", "reason"} and "approved" in asks
         if schema
-        else interrupt.reason in ("tool_call", "confirmation")
+        else interrupt.reason in ("tool_call", "approval", "confirmation")
     )
     facts = {"kind": "approval" if approval else "question", "interrupt": interrupt.id, "schema": schema}
     if call and approval:
@@ -90,7 +90,7 @@ def tool_for(call: Call) -> Tool | None:
         guarantee="idempotent",
         approval=kind == "approval",
         source=SOURCE,
-        fixed=None if editable else values.clean_json(values.loads(call.arguments.strip() or "{}")),
+        fixed=None if editable else _parsed(call.arguments.strip() or "{}"),
     )
 
 
