@@ -114,4 +114,4 @@ def inbox_candidates(user: User) -> QuerySet[ToolCall]:
     found = waiting.filter(permission__in=[name for name in needed if user.has_perm(name)]).exclude(run__user=user)
     if is_operator(user):
         found |= waiting.filter(permission="", thread__user=None, thread__visitor="")
-    return found.select_related("thread", "run", "run__user").order_by("created_at", "pk")
+    return policy().inbox(user, found).select_related("thread", "run", "run__user").order_by("created_at", "pk")

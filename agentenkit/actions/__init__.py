@@ -3,7 +3,7 @@
 from agentenkit.actions.attachments import Upload, open_attachment
 from agentenkit.actions.control import regenerate, retry, stop, stop_run
 from agentenkit.actions.events import emit, send_event
-from agentenkit.actions.responding import question_form, respond, tool_of
+from agentenkit.actions.responding import answerable, question_form, respond, tool_of
 from agentenkit.actions.sending import send
 from agentenkit.actions.starting import enqueue, import_history
 from agentenkit.actions.state import set_state
@@ -12,6 +12,7 @@ from agentenkit.actions.threads import adopt_threads, delete_thread, latest_thre
 __all__ = [
     "Upload",
     "adopt_threads",
+    "answerable",
     "delete_thread",
     "emit",
     "enqueue",

@@ -41,9 +41,7 @@ def respond(
     `payload` answers a question: its text or choice, or its form's data. `seen` is the call's `seq` on the card that
     was shown. An `operator` may reject any card, and answer those that need no permission.
     """
-    call = _answerable(user, call_id, thread_id, approved, operator)
-    if seen is not None and seen != call.seq:
-        raise _changed()
+    call = answerable(user, call_id, approved=approved, thread_id=thread_id, seen=seen, operator=operator)
     reason = admission.checked_text(reason, required=False)
     answer = _answer(call, payload) if approved and call.reason == ToolCall.Reason.QUESTION else None
     edit = _edit(user, call, arguments) if approved and arguments is not None else None
@@ -66,7 +64,16 @@ def respond(
     return call
 
 
-def _answerable(user: User, call_id: object, thread_id: object, approved: bool, operator: bool) -> ToolCall:
+def answerable(
+    user: User,
+    call_id: object,
+    *,
+    approved: bool = True,
+    thread_id: object = None,
+    seen: int | None = None,
+    operator: bool = False,
+) -> ToolCall:
+    """The call, if `respond` would take an answer to it from this user."""
     call = ToolCall.objects.select_related("thread", "run").filter(pk=access.as_uuid(call_id)).first()
     if call is None or (thread_id is not None and call.thread_id != access.as_uuid(thread_id)):
         raise access.not_found()
@@ -80,6 +87,8 @@ def _answerable(user: User, call_id: object, thread_id: object, approved: bool, 
         raise Refused(_("This is for someone else to answer."), reason="forbidden")
     if call.overdue:
         raise Refused(_("The time to answer this has run out."), reason="conflict")
+    if seen is not None and seen != call.seq:
+        raise _changed()
     return call
 
 

@@ -49,6 +49,10 @@ class Policy:
                 found |= backend.with_perm(call.permission or MODERATE)
         return found
 
+    def inbox(self, user: User, calls: QuerySet["ToolCall"]) -> QuerySet["ToolCall"]:
+        """Narrow the calls about which a user's inbox asks `approvers`. It makes the inbox quick, and grants nothing."""
+        return calls
+
     def moderated(self, user: User) -> QuerySet["Thread"]:
         """The threads that an operator sees in the admin, as far as their Django permissions go."""
         threads: QuerySet[Thread] = apps.get_model("agentenkit", "Thread").objects.all()
