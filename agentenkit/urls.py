@@ -1,6 +1,6 @@
 from django.urls import path
 
-from agentenkit.ui import cards, posts, views
+from agentenkit.ui import cards, inbox_live, memories, posts, views
 
 app_name = "agentenkit"
 
@@ -19,4 +19,7 @@ urlpatterns = [
     path("rename/", posts.rename, name="rename"),
     path("delete/", posts.delete, name="delete"),
     path("respond/", cards.respond, name="respond"),
+    path("inbox/", inbox_live.page, name="inbox"),
+    path("agentenkit/inbox/", inbox_live.poll, name="inbox_live"),
+    *memories.urlpatterns,
 ]

@@ -1,0 +1,76 @@
+"""E-mails whoever may answer a call that waits: `signals.input_requested.connect(email_approvers)`."""
+
+import logging
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from django.conf import settings
+from django.core.mail import send_mail
+from django.template.loader import render_to_string
+from django.urls import NoReverseMatch, reverse
+from django.utils import translation
+
+from agentenkit import access, database
+from agentenkit.conf import config
+from agentenkit.loop import per_process
+from agentenkit.models import ToolCall
+
+logger = logging.getLogger(__name__)
+
+# Calls whose mails may wait for a slow mail server. The inbox has the others all the same.
+MAX_WAITING = 10_000
+SUBJECT_CHARS = 150
+
+sender = per_process(lambda: ThreadPoolExecutor(2, thread_name_prefix="agentenkit-mail"))
+places = per_process(lambda: threading.BoundedSemaphore(MAX_WAITING))
+
+
+def email_approvers(call: ToolCall, **kwargs: Any) -> None:
+    """Returns at once: the run never waits for a mail server."""
+    if places().acquire(blocking=False):
+        sender().submit(_work, call.pk, call.seq)
+    else:
+        logger.error("Too many e-mails wait to be sent, so there is none about the call %s.", call.pk)
+
+
+def _work(call_id: uuid.UUID, seq: int) -> None:
+    try:
+        # A call that has been answered since needs no mail, and one that was edited has had its own signal.
+        calls = ToolCall.objects.select_related("thread", "run__user").filter(pk=call_id, seq=seq)
+        if call := database.patiently(calls.first, seconds=30):
+            _send(call)
+    except Exception:
+        logger.exception("No e-mail was sent about the call %s.", call_id)
+    finally:
+        database.release()
+        places().release()
+
+
+def _send(call: ToolCall) -> None:
+    people = [person for person in access.approvers(call) if access.can_respond(person, call)]
+    addresses = dict.fromkeys(getattr(person, person.get_email_field_name(), "") for person in people)
+    with translation.override((call.for_owner and call.run.language) or settings.LANGUAGE_CODE):
+        context = {"call": call, "link": _link(call)}
+        # A header is one line, whatever a user or a tool is called.
+        subject = " ".join(render_to_string("agentenkit/mail/subject.txt", context).split())[:SUBJECT_CHARS]
+        body = render_to_string("agentenkit/mail/body.txt", context)
+    database.release()
+    for address in filter(None, addresses):
+        try:
+            send_mail(subject, body, None, [address])
+        except Exception:
+            logger.exception("An e-mail about the call %s was not sent.", call.pk)
+
+
+def _link(call: ToolCall) -> str:
+    if not config().site_url:
+        logger.warning('E-mails to approvers have no link, since AGENTENKIT["SITE_URL"] is not set.')
+        return ""
+    page, query = ("chat", f"thread={call.thread_id}") if call.for_owner else ("inbox", f"call={call.pk}")
+    try:
+        return f"{config().site_url.rstrip('/')}{reverse(f'agentenkit:{page}')}?{query}"
+    except NoReverseMatch:
+        # The site has a client of its own, in place of our pages.
+        return config().site_url

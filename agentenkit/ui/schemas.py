@@ -1,0 +1,77 @@
+"""Reads a tool's JSON Schema as far as a card needs it. A schema from elsewhere may hold anything."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jsonpointer import resolve_pointer
+
+# References may form a circle.
+MAX_HOPS = 8
+
+
+@dataclass(frozen=True)
+class Schema:
+    """One value's schema, with its references followed and "or null" taken out."""
+
+    keywords: dict[str, Any]
+    root: Any
+    nullable: bool = False
+
+    @classmethod
+    def of(cls, node: Any, root: Any = None) -> "Schema":
+        root = node if root is None else root
+        keywords, nullable = _mapping(node), False
+        for _hop in range(MAX_HOPS):
+            options = _list(keywords.get("anyOf") or keywords.get("oneOf"))
+            if isinstance(keywords.get("type"), list):
+                options = [{"type": name} for name in keywords.pop("type")]
+            others = [option for option in map(_mapping, options) if option.get("type") != "null"]
+            nullable |= len(others) < len(options)
+            if len(others) == 1:
+                keywords = others[0] | {key: value for key, value in keywords.items() if key not in ("anyOf", "oneOf")}
+            elif str(keywords.get("$ref")).startswith("#/"):
+                keywords = _mapping(resolve_pointer(root, keywords.pop("$ref")[1:], None)) | keywords
+            else:
+                keywords |= {"anyOf": others} if others else {}
+                break
+        return cls(keywords, root, nullable)
+
+    @property
+    def types(self) -> set[str]:
+        return {str(_mapping(option).get("type")) for option in _list(self.keywords.get("anyOf")) or [self.keywords]}
+
+    @property
+    def choices(self) -> list[Any]:
+        if "const" in self.keywords:
+            return [self.keywords["const"]]
+        return _list(self.keywords.get("enum")) or ([True, False] if self.types == {"boolean"} else [])
+
+    @property
+    def required(self) -> list[Any]:
+        return _list(self.keywords.get("required"))
+
+    @property
+    def properties(self) -> dict[str, "Schema"]:
+        return {name: Schema.of(node, self.root) for name, node in _mapping(self.keywords.get("properties")).items()}
+
+    def with_defaults(self, value: Any) -> Any:
+        """The value, with the default of each property that it leaves out, at any depth."""
+        if not self.keywords:
+            return value
+        if isinstance(value, list):
+            items = Schema.of(self.keywords.get("items"), self.root)
+            return [items.with_defaults(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        known, other = self.properties, Schema.of(self.keywords.get("additionalProperties"), self.root)
+        given = {name: known.get(name, other).with_defaults(item) for name, item in value.items()}
+        left_out = {name: each.keywords for name, each in known.items() if name not in value}
+        return given | {name: keywords["default"] for name, keywords in left_out.items() if "default" in keywords}
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return dict(value) if isinstance(value, dict) else {}
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

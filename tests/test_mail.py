@@ -1,0 +1,93 @@
+import threading
+
+import pytest
+
+from agentenkit import mail, signals, testing
+from agentenkit.testing import ScriptedModel, call
+from tests.agents.cards import APPROVE, Clerk
+from tests.support.cards import waiting
+from tests.support.users import make_user
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture(autouse=True)
+def connected(configure):
+    configure(SITE_URL="https://shop.example.com/")
+    signals.input_requested.connect(mail.email_approvers)
+    yield
+    signals.input_requested.disconnect(mail.email_approvers)
+    settled()
+
+
+def settled():
+    """Both threads have come to the end of what was queued."""
+    barrier = threading.Barrier(2)
+    for future in [mail.sender().submit(barrier.wait, 30) for _ in range(2)]:
+        future.result()
+
+
+def recipients(outbox):
+    settled()
+    return sorted(message.to for message in outbox)
+
+
+def test_each_approver_gets_one_mail_and_the_requester_and_outsiders_none(configure, mailoutbox):
+    configure(POLICY="tests.support.cards.ByDomain", SITE_URL="https://shop.example.com/")
+    for address in ["a@example.com", "b@example.com", "outsider@example.org"]:
+        make_user(APPROVE, email=address)
+    make_user(APPROVE, is_active=False), make_user()
+    pending = waiting(make_user(APPROVE))
+    assert recipients(mailoutbox) == [["a@example.com"], ["b@example.com"]]
+    assert f"\nhttps://shop.example.com/chat/inbox/?call={pending.pk}\n" in mailoutbox[0].body
+
+
+def test_the_threads_user_is_led_to_the_chat(user, mailoutbox):
+    pending = waiting(user, "inquire", kind="text")
+    assert recipients(mailoutbox) == [[user.email]]
+    assert mailoutbox[0].subject == "Your answer is needed: Inquire"
+    assert f"https://shop.example.com/chat/?thread={pending.thread_id}" in mailoutbox[0].body
+
+
+def test_an_edit_that_needs_a_manager_mails_the_manager(user, mailoutbox):
+    manager, pending = make_user(APPROVE), waiting(user, amount=5)
+    assert recipients(mailoutbox) == [[user.email]]
+    pending.respond(user, arguments={"key": "k", "amount": 500})
+    assert recipients(mailoutbox) == sorted([[user.email], [manager.email]])
+
+
+def test_text_stays_text_in_the_headers_and_the_arguments_stay_on_the_site(mailoutbox):
+    manager = make_user(APPROVE)
+    waiting(make_user(first_name="A&B\r\nBcc: x@example.org"), key="confidential")
+    assert recipients(mailoutbox) == [[manager.email]]
+    assert "A&B Bcc: x@example.org" in mailoutbox[0].subject
+    assert mailoutbox[0].message()["Bcc"] is None
+    assert "confidential" not in mailoutbox[0].body
+
+
+def test_a_mail_server_that_hangs_and_fails_holds_up_neither_the_run_nor_other_mails(user, monkeypatch, caplog):
+    managers, tried, release = [make_user(APPROVE), make_user(APPROVE)], [], threading.Event()
+
+    def send_mail(subject, body, sender, to):
+        tried.extend(to)
+        release.wait(60)
+        raise ConnectionError
+
+    monkeypatch.setattr(mail, "send_mail", send_mail)
+    with ScriptedModel(call("repay", key="k", amount=500), "Done"):
+        run = Clerk.run("Please", user=user)
+        eventually(lambda: tried)
+        assert (testing.approve(run, managers[0]).text, len(tried)) == ("Done", 1)
+    release.set()
+    settled()
+    assert sorted(tried) == sorted(manager.email for manager in managers)
+    assert "was not sent" in caplog.text
+
+
+def test_without_a_site_url_the_mail_has_no_link_and_the_log_says_why(user, configure, mailoutbox, caplog):
+    configure(SITE_URL="")
+    waiting(user, amount=5)
+    assert recipients(mailoutbox) == [[user.email]]
+    assert "/chat/" not in mailoutbox[0].body
+    assert "SITE_URL" in caplog.text
