@@ -7,11 +7,12 @@ from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from agentenkit import access, actions, values
-from agentenkit.admin import formats
+from agentenkit import access, actions
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
+from agentenkit.ui.cards import Card
+from agentenkit.ui.editor import ArgumentsForm
 
 
 class DecisionForm(forms.Form):
@@ -19,9 +20,6 @@ class DecisionForm(forms.Form):
     prefix = "decision"
 
     seen = forms.IntegerField(widget=forms.HiddenInput)
-    arguments = forms.CharField(
-        label=gettext_lazy("Arguments to run with"), required=False, widget=forms.Textarea({"rows": 5})
-    )
     reason = forms.CharField(label=gettext_lazy("Reason, if you reject"), required=False)
 
 
@@ -30,23 +28,28 @@ class Answer:
         self.operator, self.call, self.data = operator, call, data
         self.approved = data is not None and "decision-approve" in data
         self.may_approve = not call.permission or access.can_respond(operator, call)
-        self.form = DecisionForm(data, initial={"seen": call.seq, "arguments": formats.text(call.arguments)})
-        if not (self.may_approve and call.reason == ToolCall.Reason.APPROVAL):
-            del self.form.fields["arguments"]
-        self.question = None
-        if self.may_approve and call.reason == ToolCall.Reason.QUESTION:
-            # A question whose form is gone can still be declined.
-            with suppress(Refused):
-                self.question = actions.question_form(call, data if self.approved else None)
+        self.form = DecisionForm(data, initial={"seen": call.seq})
+        self.details = self._details(data if self.approved else None) if self.may_approve else None
+
+    def _details(self, data: Any) -> forms.BaseForm | None:
+        """The chat's own form for the call: its question, or the editor of its arguments."""
+        if self.call.reason == ToolCall.Reason.APPROVAL and (card := Card(self.call)).tool:
+            return ArgumentsForm(card.schema, self.call.arguments, data)
+        # A question whose form is gone can still be declined.
+        with suppress(Refused):
+            if self.call.reason == ToolCall.Reason.QUESTION:
+                return actions.question_form(self.call, data)
+        return None
 
     def give(self) -> str:
-        given = self.form.cleaned_data
-        edited = given.get("arguments") if self.approved else None
+        given, editor = self.form.cleaned_data, self.details if isinstance(self.details, ArgumentsForm) else None
+        if editor and editor.errors:
+            raise Refused(_("Please correct the errors."), reason="invalid")
         call = actions.respond(
             self.operator,
             self.call.pk,
             approved=self.approved,
-            arguments=values.loads(edited) if edited else None,
+            arguments=editor.edited if editor else None,
             reason=given["reason"],
             payload=self.data,
             seen=given["seen"],

@@ -21,7 +21,8 @@ def audited(operator):
 
 def decide(console, call, *, approve, **fields):
     data = {"decision-seen": call.seq} | ({"decision-approve": ""} if approve else {})
-    data |= {name if name == "answer" else f"decision-{name}": value for name, value in fields.items()}
+    prefixes = {"answer": "", "seen": "decision-", "reason": "decision-"}
+    data |= {prefixes.get(name, "argument-") + name: value for name, value in fields.items()}
     response = console.post(url("toolcall_answer", call.pk), data, follow=True)
     call.refresh_from_db()
     return response
@@ -60,27 +61,36 @@ def test_a_failed_run_is_retried_in_its_requester_s_name(console, operator, user
     assert audited(operator) == ["retried"]
 
 
-def test_an_approval_is_edited_and_an_invalid_edit_leaves_it_pending(console, operator, user):
-    run = talk(user, call("pay", note="rent"), "Done")
-    pending = run.calls.get()
+def test_an_approval_is_edited_and_an_invalid_edit_leaves_it_pending(user):
+    operator = make_operator("testapp.approve_refund")
+    run = talk(user, call("pay_much", amount=900), "Done")
+    console, pending = client_for(operator), run.calls.get()
 
-    for wrong, error in [('{"note": 5}', "valid string"), ("{oops", "not valid JSON")]:
-        page = decide(console, pending, approve=True, arguments=wrong)
+    for wrong, error in [("-5", "greater than 0"), ("lots", "Enter a whole number")]:
+        page = decide(console, pending, approve=True, amount=wrong)
         assert error in page.text
-        assert page.context["answer"].form["arguments"].value() == wrong
+        assert page.context["answer"].details["amount"].value() == wrong
         assert pending.waits_for_person
 
-    decide(console, pending, approve=True, arguments='{"note": "water"}')
+    decide(console, pending, approve=True, amount="450")
     testing.finish(run)
-    assert run.calls.get().result == "paid water"
+    assert run.calls.get().result == "paid 450"
     assert audited(operator) == ["edited", "approved"]
 
 
 def test_a_rejection_s_reason_reaches_the_model(console, user):
     run = talk(user, call("pay", note="rent"), "Done")
-    decide(console, run.calls.get(), approve=False, reason="Not today", arguments="{oops")
+    decide(console, run.calls.get(), approve=False, reason="Not today")
     assert run.calls.get().result["reason"] == "Not today"
     assert not Effect.objects.exists()
+
+
+def test_a_call_can_be_rejected_though_its_agent_s_hook_fails(console, user, monkeypatch):
+    pending = talk(user, call("pay", note="rent"), "Done").calls.get()
+    monkeypatch.setattr(Clerk, "get_tools", lambda *args: 1 / 0)
+    assert "Reject" in console.get(url("toolcall_change", pending.pk)).text
+    decide(console, pending, approve=False)
+    assert pending.status == "denied"
 
 
 def test_a_card_that_changed_is_not_approved_unseen(console, user):

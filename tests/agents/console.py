@@ -1,6 +1,6 @@
 """Agents for the tests of the admin, of moderation and of data."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PositiveInt
 
 from agentenkit import Agent, Ask, RunContext, ToolResult, tool
 from tests.testapp.models import Effect
@@ -21,7 +21,7 @@ def pay(note: str) -> str:
 
 
 @tool(atomic=True, approval="testapp.approve_refund")
-def pay_much(amount: int) -> str:
+def pay_much(amount: PositiveInt) -> str:
     """Pay, if a manager agrees."""
     return f"paid {amount}"
 
