@@ -50,7 +50,7 @@ class Policy:
         return found
 
     def inbox(self, user: User, calls: QuerySet["ToolCall"]) -> QuerySet["ToolCall"]:
-        """Narrow the calls about which a user's inbox asks `approvers`. It makes the inbox quick, and grants nothing."""
+        """Narrow the calls about which a user's inbox asks `approvers`. It saves time, and grants nothing."""
         return calls
 
     def moderated(self, user: User) -> QuerySet["Thread"]:

@@ -81,7 +81,8 @@ class Claim:
             except BaseException:
                 self.lease.stale = True
                 raise
-            self._follow_thread()
+        # Also drops what hooks did to the state in a step that was never committed.
+        self._follow_thread()
 
     def lineage(self, ctx: Context | None = None) -> list[tuple[Agent, Context]]:
         return self.above + [(agent, ctx or self.ctx) for agent in self.agents]

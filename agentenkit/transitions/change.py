@@ -136,7 +136,8 @@ def changing(thread_id: uuid.UUID, *, bounded: bool = False, known: Thread | Non
     PostgreSQL's timeouts last to the end of a transaction, so a caller's gets them only if it asks, with `bounded`.
     """
     connection = connections[DEFAULT_DB_ALIAS]
-    bounded = connection.vendor == "postgresql" and (bounded or not connection.in_atomic_block)
+    ours = not connection.in_atomic_block or (bounded and not in_test_case())
+    bounded = ours and connection.vendor == "postgresql"
     key = Thread._meta.pk.get_db_prep_value(thread_id, connection)
     with transaction.atomic():
         if known and _lock_if_unchanged(connection, key, known.seq, bounded):
@@ -184,6 +185,11 @@ def _lock_if_unchanged(connection: BaseDatabaseWrapper, key: object, seq: int, b
 def _lock_statement(bounded: bool) -> str:
     columns = ", ".join(f'"{field.column}"' for field in Thread._meta.concrete_fields if field.name not in BULKY)
     return f"{_lock(bounded)} RETURNING {columns}"
+
+
+def in_test_case() -> bool:
+    """Whether the open transaction is a test case's, which is never committed."""
+    return any(getattr(block, "_from_testcase", False) for block in connections[DEFAULT_DB_ALIAS].atomic_blocks)
 
 
 def post_on_commit(item: bus.Item) -> None:

@@ -2,7 +2,8 @@ import asyncio
 import threading
 
 import pytest
-from django.db import transaction
+from asgiref.sync import async_to_sync
+from django.db import connection, transaction
 from pydantic import BaseModel
 
 from agentenkit import Refused, RunContext, RunFailed, ToolError, ToolResult, actions, feed, signals, tool
@@ -177,8 +178,6 @@ def test_the_async_twins_work():
     async def both():
         return await asyncio.gather(agent.arun("Now"), agent.aenqueue("Later"))
 
-    from asgiref.sync import async_to_sync
-
     with ScriptedModel("Done"):
         now, later = async_to_sync(both)()
     assert (now.text, later.status) == ("Done", "QUEUED")
@@ -222,8 +221,6 @@ def test_stop_closes_the_providers_connection_and_keeps_what_was_shown(user, moc
 @threaded
 @pytest.mark.parametrize(("atomic", "status"), [(False, "unknown"), (True, "cancelled")])
 def test_stop_during_a_tool_leaves_a_history_that_providers_accept(user, atomic, status):
-    from django.db import connection
-
     if atomic and connection.vendor == "sqlite":
         status = "done"  # The stop has to wait for the tool's write lock.
     began, go_on = threading.Event(), threading.Event()
@@ -313,3 +310,12 @@ def test_enqueue_refuses_a_busy_thread(user):
     with pytest.raises(Refused) as refused:
         agent.enqueue("Two", user=user, thread=thread)
     assert (refused.value.reason, Message.objects.count()) == ("active_run", 1)
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="The timeouts are PostgreSQL's")
+def test_a_test_cases_transaction_gets_none_of_our_timeouts():
+    with ScriptedModel(call("note"), "Done"):
+        agent_with(tool(lambda: 1, name="note", atomic=True)).run("Go")
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW idle_in_transaction_session_timeout")
+        assert cursor.fetchone() == ("0",)
