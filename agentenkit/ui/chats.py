@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from django.utils.http import urlencode
 from django.utils.safestring import SafeString
 
-from agentenkit import access, actions, feed, web
+from agentenkit import access, actions, feed, memory, web
 from agentenkit.conf import config
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
@@ -130,6 +130,7 @@ class Chat:
             attributes=self.attributes(snapshot),
             regions=self.regions(viewer, snapshot, query.get("edit", "")),
             search=search,
+            remembered=look.threads and memory.of(self.user).exists(),
             threads=self.threads(viewer, search, query.get("after", "")) if look.threads else "",
         )
 

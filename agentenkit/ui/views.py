@@ -31,6 +31,8 @@ def page(request: HttpRequest) -> HttpResponse:
             raise
         return redirect_to_login(request.get_full_path())
     thread = snapshot.status.thread
+    if not (chat.tied or "agent" in request.GET or thread.agent == chat.name):
+        chat = Chat.named_in({"agent": thread.agent}, viewer.user)
     if before := http.number(request.GET.get("before")):
         # With JavaScript after all, a cursor from the future brings the latest entries back.
         snapshot.page, snapshot.cursor = feed.page_of(thread, before), feed.Cursor(2**53)

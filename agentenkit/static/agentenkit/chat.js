@@ -11,6 +11,8 @@ const POLL_IDLE = 2500;
 class AgentChat extends LiveElement {
   #composer;
   #opening;
+  // The thread that this page asked to delete.
+  #deleting;
   #heard = 0;
   #state;
 
@@ -65,16 +67,11 @@ class AgentChat extends LiveElement {
     new Threads(this);
     this.#tellState();
     this.addEventListener("agentenkit:painted", () => this.#tellState());
-    this.addEventListener("agentenkit:response", ({ detail }) => {
-      if (!detail.ok) return;
-      // A visitor's first message gave them a session.
-      if (detail.action === "send" && !this.dataset.cursor) {
-        this.dataset.cursor = "0";
-        this.connect();
-      }
-      if (detail.action === "delete" && detail.form.isConnected) this.open();
+    this.addEventListener("agentenkit:request", ({ detail }) => {
+      if (detail.action === "delete") this.#deleting = this.threadId;
     });
     this.#setUpPanels();
+    this.addEventListener("agentenkit:response", ({ detail }) => detail.ok && this.#done(detail));
   }
 
   connect() {
@@ -109,8 +106,19 @@ class AgentChat extends LiveElement {
     this.emit("handled", event);
   }
 
+  #done({ action, form }) {
+    // A visitor's first message gave them a session.
+    if (action === "send" && !this.dataset.cursor) {
+      this.dataset.cursor = "0";
+      this.connect();
+    }
+    if (action === "delete" && this.#deleting === this.threadId) this.open();
+    // The button that was pressed is gone, or about to go.
+    if (document.activeElement === document.body || form.contains(document.activeElement)) this.#composer.focus();
+  }
+
   async #leave() {
-    const asked = this.querySelector("[data-ak-form=delete]")?.closest("details[open]");
+    const asked = this.#deleting === this.threadId;
     this.disconnect();
     this.report("closed");
     this.find("log").replaceChildren();

@@ -38,9 +38,10 @@ export class Connection {
     this.state = "closed";
   }
 
-  /** Something has just changed, so a page that polls should not wait for its turn. */
+  /** Something has just changed, and the server is there, so do not wait for the next turn. */
   nudge() {
     if (this.state === "polling") this.#startPolling();
+    else if (this.state === "offline") this.open();
   }
 
   #hurry = () => this.state === "live" || this.open();

@@ -174,7 +174,7 @@ export class LiveElement extends HTMLElement {
     if (this.emit("response", { action, form, ok, refused }) && outcome.kind !== "fragments") {
       this.showError(this.#problem(outcome), form);
     }
-    this.connection.nudge();
+    if (outcome.status) this.connection.nudge();
   }
 
   #problem({ kind, status, text }) {
