@@ -43,6 +43,8 @@ class Answer:
 
     def give(self) -> str:
         given, editor = self.form.cleaned_data, self.details if isinstance(self.details, ArgumentsForm) else None
+        if self.approved and not editor and any(name.startswith("argument-") for name in self.data):
+            raise Refused(_("This form is no longer available. Please reload the page."), reason="conflict")
         if editor and editor.errors:
             raise Refused(_("Please correct the errors."), reason="invalid")
         call = actions.respond(

@@ -69,7 +69,7 @@ def test_an_approval_is_edited_and_an_invalid_edit_leaves_it_pending(user):
     for wrong, error in [("-5", "greater than 0"), ("lots", "Enter a whole number")]:
         page = decide(console, pending, approve=True, amount=wrong)
         assert error in page.text
-        assert page.context["answer"].details["amount"].value() == wrong
+        assert f'value="{wrong}"' in page.text
         assert pending.waits_for_person
 
     decide(console, pending, approve=True, amount="450")
@@ -89,6 +89,8 @@ def test_a_call_can_be_rejected_though_its_agent_s_hook_fails(console, user, mon
     pending = talk(user, call("pay", note="rent"), "Done").calls.get()
     monkeypatch.setattr(Clerk, "get_tools", lambda *args: 1 / 0)
     assert "Reject" in console.get(url("toolcall_change", pending.pk)).text
+    # An edit that cannot be read must not approve the old arguments.
+    assert "no longer available" in decide(console, pending, approve=True, note="water").text
     decide(console, pending, approve=False)
     assert pending.status == "denied"
 
