@@ -132,7 +132,7 @@ def check_unlocked(thread: Thread) -> None:
 def count_send(change: Change, run: Run) -> None:
     """Within the transition: the counter's row makes one person's sends take turns, and a refusal counts nothing."""
     check_unlocked(change.thread)
-    sends, seconds = counters.add(f"s{digest(run.account)}", 1, time.time() + 60)
+    ((sends, seconds),) = counters.add([(f"s{digest(run.account)}", 1, int(time.time()) + 60)]).values()
     if sends > config().max_sends_per_minute:
         message = _("You are sending too fast. Please wait a moment.")
         raise Refused(message, reason="rate_limited", retry_after=max(seconds, 1))

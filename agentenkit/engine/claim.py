@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from copy import copy
 from typing import TypeVar
 
 from django.conf import settings
@@ -19,6 +18,7 @@ from agentenkit.engine.failures import Failure, Interrupted
 from agentenkit.engine.history import History
 from agentenkit.engine.keeper import draining
 from agentenkit.models import Pause, Run, ToolCall
+from agentenkit.models.fields import twin
 from agentenkit.transitions import leases, threads
 from agentenkit.transitions.change import Change, post_on_commit
 from agentenkit.transitions.leases import Lease
@@ -52,7 +52,7 @@ class Claim:
         self.lease, self.run = lease, lease.run
         self.single_threaded = single_threaded()
         self.agent = agent_named(self.run.agent)
-        self.ctx = Context.of(copy(self.run), copy(lease.thread))
+        self.ctx = Context.of(twin(self.run), twin(lease.thread))
         if lease.thread.subject and self.ctx.subject is None:
             raise Failure("subject_gone", _("What this conversation is about no longer exists."))
         # The agents of the runs above this one, outermost first: their tenant and model hold for a subagent too.
@@ -69,7 +69,7 @@ class Claim:
         if run.parent_call_id:
             call = ToolCall.objects.select_related("run").get(pk=run.parent_call_id)
             yield from self._above(call.run)
-            ctx = Context.of(call.run, copy(self.lease.thread))
+            ctx = Context.of(call.run, twin(self.lease.thread))
             yield from ((agent_named(name), ctx) for name in dict.fromkeys([call.run.agent, call.agent]))
 
     def refresh(self) -> None:
@@ -157,7 +157,7 @@ class Claim:
 
     def _show_rows(self) -> None:
         # Copies: user code that refreshed the lease's own rows would move the fence.
-        self.ctx.run, self.ctx.thread = copy(self.run), copy(self.lease.thread)
+        self.ctx.run, self.ctx.thread = twin(self.run), twin(self.lease.thread)
 
     def observe(self) -> None:
         events = self.lease.unobserved

@@ -1,9 +1,12 @@
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.db import models
+from django.db.models.base import ModelState
 
 from agentenkit.values import dumps
+
+Row = TypeVar("Row", bound=models.Model)
 
 if TYPE_CHECKING:
     AnyField = models.Field[Any, Any]
@@ -43,3 +46,11 @@ class DatabaseTime(models.Expression):
 def database_time(seconds: float = 0) -> Any:
     """So many seconds from now by the database's clock, the only one that every process shares."""
     return DatabaseTime(seconds)
+
+
+def twin(row: Row) -> Row:
+    """As `copy.copy`, in a fraction of its time, and without the related rows that this one has cached."""
+    other = type(row).__new__(type(row))
+    vars(other).update(vars(row), _state=ModelState())
+    other._state.adding, other._state.db = row._state.adding, row._state.db
+    return other

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import F
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -14,6 +13,7 @@ from agentenkit.errors import Refused
 from agentenkit.models import Counter, Run, Thread
 from agentenkit.models.event import digest
 from agentenkit.transitions import counters
+from agentenkit.transitions.change import Change
 
 FOR_ANYONE = [{"PER": "user", "TOKENS": 500_000}, {"PER": "agent", "TOKENS": 5_000_000}]
 # A run may wait for a long time, and its count must last.
@@ -75,13 +75,10 @@ def require_price(limits: list[Limit], micros: int | None) -> None:
 def reserve(limits: list[Limit], tokens: int, micros: int | None) -> dict[str, int]:
     """Hold this much of each, or raise `Refused`, which rolls the transition back."""
     require_price(limits, micros)
-    held = {}
-    for limit in limits:
-        amount = _amount(limit.key, tokens, micros)
-        used, _seconds = counters.add(limit.key, amount, limit.expires)
-        if used > limit.amount:
-            raise _used_up()
-        held[limit.key] = amount
+    held = {limit.key: _amount(limit.key, tokens, micros) for limit in limits}
+    totals = counters.add([(limit.key, held[limit.key], int(limit.expires)) for limit in limits])
+    if any(totals[limit.key][0] > limit.amount for limit in limits):
+        raise _used_up()
     return held
 
 
@@ -93,9 +90,9 @@ def check(limits: list[Limit], tokens: int, micros: int | None) -> None:
             raise _used_up()
 
 
-def settle(reservation: dict[str, int], tokens: int, micros: int | None) -> None:
+def settle(change: Change, reservation: dict[str, int], tokens: int, micros: int | None) -> None:
     for key, held in sorted(reservation.items()):
-        Counter.objects.filter(key=key).update(used=F("used") + _amount(key, tokens, micros) - held)
+        counters.correct(change, key, _amount(key, tokens, micros) - held)
 
 
 def _amount(key: str, tokens: int, micros: int | None) -> int:

@@ -2,9 +2,8 @@ import random
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -15,10 +14,9 @@ from django.utils import timezone
 from agentenkit import bus
 from agentenkit.access import not_found
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
+from agentenkit.models.fields import Row, twin
 from agentenkit.models.thread import BULKY
 from agentenkit.transitions.writes import Writes
-
-Row = TypeVar("Row", bound=Model)
 
 # These go out with the next tick, so that a burst of quick steps costs its followers one read.
 UNHURRIED = {Event.Type.STEP_STARTED, Event.Type.TOOL_CALL, Event.Type.TOOL_PROGRESS, Event.Type.TOOL_CALL_RESULT}
@@ -141,7 +139,7 @@ def changing(thread_id: uuid.UUID, *, bounded: bool = False, known: Thread | Non
     key = Thread._meta.pk.get_db_prep_value(thread_id, connection)
     with transaction.atomic():
         if known and _lock_if_unchanged(connection, key, known.seq, bounded):
-            thread: Thread | None = copy(known)
+            thread: Thread | None = twin(known)
         else:
             thread = next(iter(list(Thread.objects.raw(_lock_statement(bounded), [key]))), None)
         if thread is None:

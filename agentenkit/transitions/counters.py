@@ -1,20 +1,32 @@
 import time
+from collections.abc import Sequence
 
 from django.db import connection
 
+from agentenkit.transitions.change import Change
+
 ADD = """
-INSERT INTO agentenkit_counter AS counter ("key", used, expires) VALUES (%(key)s, %(amount)s, %(expires)s)
+INSERT INTO agentenkit_counter AS counter ("key", used, expires) VALUES {rows}
 ON CONFLICT ("key") DO UPDATE SET
-    used = CASE WHEN counter.expires > %(now)s THEN counter.used + excluded.used ELSE excluded.used END,
-    expires = CASE WHEN counter.expires > %(now)s THEN counter.expires ELSE excluded.expires END
-RETURNING used, expires
+    used = CASE WHEN counter.expires > %s THEN counter.used + excluded.used ELSE excluded.used END,
+    expires = CASE WHEN counter.expires > %s THEN counter.expires ELSE excluded.expires END
+RETURNING "key", used, expires
 """
 
 
-def add(key: str, amount: int, expires: float) -> tuple[int, int]:
-    """Count, and hold the row until the commit. Gives the total, and the seconds until it starts again."""
+def add(amounts: Sequence[tuple[str, int, int]]) -> dict[str, tuple[int, int]]:
+    """Count each (key, amount, expires), and hold the rows, in that order, until the commit.
+
+    Gives each key's total, and the seconds until it starts again.
+    """
+    if not amounts:
+        return {}
     now = int(time.time())
     with connection.cursor() as cursor:
-        cursor.execute(ADD, {"key": key, "amount": amount, "expires": int(expires), "now": now})
-        used, ends = cursor.fetchone()
-    return used, ends - now
+        rows = ", ".join(["(%s, %s, %s)"] * len(amounts))
+        cursor.execute(ADD.format(rows=rows), [*(value for amount in amounts for value in amount), now, now])
+        return {key: (used, expires - now) for key, used, expires in cursor.fetchall()}
+
+
+def correct(change: Change, key: str, amount: int) -> None:
+    change.writes.execute('UPDATE agentenkit_counter SET used = used + %s WHERE "key" = %s', [amount, key])

@@ -77,7 +77,7 @@ def end(
     change.update(
         step, status=status, ended_at=timezone.now(), draft_reasoning="", draft_text="", **vars(spent), **fields
     )
-    budgets.settle(step.reservation, spent.input_tokens + spent.output_tokens, spent.cost_micros)
+    budgets.settle(change, step.reservation, spent.input_tokens + spent.output_tokens, spent.cost_micros)
     change.update(
         thread,
         live={other: draft for other, draft in thread.live.items() if other != key},

@@ -8,11 +8,15 @@ from functools import cache
 from typing import Any
 
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import Field, Model
+from django.db.models import DateTimeField, Field, ForeignKey, JSONField, Model, UUIDField
 
-from agentenkit.models.fields import DatabaseTime
+from agentenkit.models.fields import DatabaseTime, OrderedJSONField
 
 Statement = tuple[str, list[Any]]
+
+# Values that a driver takes as they are, unless their field stores them in another form.
+PLAIN = (str, int, bool)
+CONVERTED = (JSONField, OrderedJSONField, ForeignKey, UUIDField, DateTimeField)
 
 
 class Writes:
@@ -33,27 +37,34 @@ class Writes:
         assignments = ", ".join(f'"{field.column}" = {mark}' for field, mark in zip(fields, marks, strict=False))
         self._waiting.append((f"UPDATE {row._meta.db_table} SET {assignments} WHERE id = %s", params))  # noqa: S608
 
+    def execute(self, sql: str, params: list[Any]) -> None:
+        self._waiting.append((sql, params))
+
     def _values(self, row: Model, fields: Iterable["Field[Any, Any]"]) -> tuple[list[str], list[Any]]:
-        marks, params = [], []
+        marks, params, held = [], [], vars(row)
         for field in fields:
-            value, mark = getattr(row, field.attname), "%s"
-            if isinstance(value, DatabaseTime):
-                mark, (value,) = value.as_sql(None, self.connection)
-            elif value is not None:
-                value = field.get_db_prep_save(value, self.connection)
-            marks.append(mark)
-            params.append(value)
+            value = held[field.attname]
+            if value is None:
+                marks.append("NULL")
+            elif isinstance(value, DatabaseTime):
+                mark, seconds = value.as_sql(None, self.connection)
+                marks.append(mark)
+                params += seconds
+            else:
+                marks.append("%s")
+                plain = type(value) in PLAIN and not isinstance(field, CONVERTED)
+                params.append(value if plain else field.get_db_prep_save(value, self.connection))
         return marks, params
 
     def send(self) -> None:
         statements, self._waiting = self._waiting, []
-        # PostgreSQL takes several statements at once only where the client fills in the parameters.
-        if len(statements) > 1 and getattr(self.connection.features, "uses_server_side_binding", None) is False:
-            statements = [
-                (";".join(sql for sql, _ in statements), [each for _, params in statements for each in params])
-            ]
-        if statements:
-            with self.connection.cursor() as cursor:
+        if not statements:
+            return
+        with self.connection.cursor() as cursor:
+            # PostgreSQL takes several statements at once only where the client fills in the parameters.
+            if getattr(self.connection.features, "uses_server_side_binding", None) is False:
+                cursor.execute(";".join(cursor.mogrify(sql, params) for sql, params in statements))
+            else:
                 for sql, params in statements:
                     cursor.execute(sql, params)
 
