@@ -54,7 +54,10 @@ class Live(NamedTuple):
 
 
 class Recheck(NamedTuple):
-    """Someone logged out or was changed, so their connections must check their access."""
+    """Someone logged out or was changed, so their connections must check their access.
+
+    With no `owner`, something changed for the whole site, and every connection must read its status again.
+    """
 
     owner: str
 

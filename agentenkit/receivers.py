@@ -12,7 +12,7 @@ from django.http import HttpRequest
 
 from agentenkit import actions, bus
 from agentenkit.definitions.context import User
-from agentenkit.models import Attachment, Thread
+from agentenkit.models import Attachment, Pause, Thread
 from agentenkit.models.thread import owner_key
 from agentenkit.transitions.change import post_on_commit
 from agentenkit.web import VISITOR_KEY
@@ -40,6 +40,11 @@ def end_connections(request: HttpRequest, user: User, **kwargs: object) -> None:
 def recheck_connections(instance: User, created: bool = False, update_fields: Any = None, **kwargs: object) -> None:
     if not created and update_fields != {"last_login"}:
         post_on_commit(bus.Recheck(owner_key(instance)))
+
+
+@receiver([post_save, post_delete], sender=Pause)
+def announce_pause(**kwargs: object) -> None:
+    post_on_commit(bus.Recheck(""))
 
 
 @receiver(post_delete, sender=Thread)

@@ -11,7 +11,6 @@ from agentenkit.actions import admission
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, Thread
-from agentenkit.models.run import ACTIVE
 from agentenkit.models.thread import subject_key
 from agentenkit.transitions import endings, threads
 from agentenkit.transitions.change import changing
@@ -72,11 +71,7 @@ def delete_thread(user: User, thread_id: object) -> None:
 def remove_thread(thread: Thread) -> None:
     """Stop what runs, so that budgets get back what it reserved, then delete everything. It checks no access."""
     with changing(thread.pk) as change:
-        for run_id in (
-            Run.objects.filter(thread=thread, status__in=ACTIVE).order_by("depth").values_list("pk", flat=True)
-        ):
-            if (run := Run.objects.get(pk=run_id)).active:
-                endings.cancel(change, run)
+        endings.cancel_all(change, scheduled=True)
         change.delete_thread()
 
 

@@ -74,7 +74,7 @@ class Follower:
         return []
 
     def catch_up(self, *, repair: bool = True) -> list[Update]:
-        """Read what was missed. To `repair` is also to read the saved drafts, and to look whether a worker lives."""
+        """Read what was missed. To `repair` is also to read the saved drafts, and take a thorough status."""
         thread = self._read_thread()
         if thread is None:
             exists = Thread.objects.filter(pk=self.thread_id).exists()
@@ -86,7 +86,8 @@ class Follower:
         self.expected = False
         if not repair and thread.seq == self.seq:
             return []
-        earlier, status = self.status, status_of(thread, self.user, overdue=repair)
+        earlier = self.status
+        status = status_of(thread, self.user, thorough=repair or (earlier is not None and earlier.phase == "paused"))
         if not 0 <= self.seq <= thread.seq <= self.seq + MAX_MISSED:
             self.status = status
             return [self._snapshot(status, thread.seq)]

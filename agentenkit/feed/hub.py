@@ -140,7 +140,7 @@ async def _hub() -> Hub:
 async def follow(follower: Follower, *, heartbeat: float | None = None) -> AsyncGenerator[list[Update]]:
     """Batches of updates until `Gone`, and an empty one after `heartbeat` seconds of nothing. Close it when done."""
     hub = await _hub()
-    with hub.mailbox([follower.thread_id, f"access {follower.owner}"]) as box:
+    with hub.mailbox([follower.thread_id, f"access {follower.owner}", "access "]) as box:
         hub.followers[box] = follower
         items: list[bus.Item] = []
         behind = repair = True
@@ -179,6 +179,7 @@ async def follow(follower: Follower, *, heartbeat: float | None = None) -> Async
             for item in items:
                 if isinstance(item, bus.Recheck):
                     follower.identified_at, behind = -float("inf"), True
+                    repair |= not item.owner
                 elif not isinstance(item, bus.Live) and item.seq > follower.seq:
                     behind = True
 

@@ -8,12 +8,12 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.definitions.context import User
-from agentenkit.models import Run, Thread, ToolCall, Worker
+from agentenkit.models import Pause, Run, Thread, ToolCall, Worker
 from agentenkit.models.call import OPEN
 
 NAMED_APPROVERS = 3
 
-Phase = Literal["idle", "queued", "no_worker", "thinking", "tool", "waiting", "stopping", "stopped", "failed"]
+Phase = Literal["idle", "queued", "no_worker", "thinking", "tool", "waiting", "stopping", "stopped", "failed", "paused"]
 
 
 @dataclass(slots=True)
@@ -36,13 +36,19 @@ class Status:
     pending: list[Pending]
 
 
-def status_of(thread: Thread, user: User, *, overdue: bool = True) -> Status:
-    """Workers are looked for only once a queued run is `overdue`, since most are claimed within milliseconds."""
+def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
+    """Only a `thorough` one looks beyond the thread: for a live worker, and for a pause."""
     run = thread.run
+    if (
+        thorough
+        and not (run and run.active)
+        and Pause.objects.filter(kind=Pause.Kind.AGENT, name=thread.agent).exists()
+    ):
+        return Status(thread, "paused", _("This assistant is paused"), _("Please try again later."), [])
     calls = _open_calls(thread) if run and run.active and run.started_at and not _streams_alone(thread) else []
     waits = [call for call in calls if call.status == ToolCall.Status.WAITING]
     pending = [pending_of(call, user) for call in waits if call.reason != ToolCall.Reason.SUBAGENT]
-    return Status(thread, *_activity(run, calls, pending, overdue), pending)
+    return Status(thread, *_activity(run, calls, pending, thorough), pending)
 
 
 def _streams_alone(thread: Thread) -> bool:
@@ -59,14 +65,14 @@ def _open_calls(thread: Thread) -> list[ToolCall]:
     return calls
 
 
-def _activity(run: Run | None, calls: list[ToolCall], pending: list[Pending], overdue: bool) -> tuple[Phase, str, str]:
+def _activity(run: Run | None, calls: list[ToolCall], pending: list[Pending], thorough: bool) -> tuple[Phase, str, str]:
     if run is None or run.status == Run.Status.COMPLETED:
         return "idle", "", ""
     if run.status == Run.Status.FAILED:
         return "failed", _("Failed"), run.error
     if run.status == Run.Status.CANCELLED:
         return "stopped", _("Stopped"), ""
-    if overdue and not (pending and run.status == Run.Status.WAITING) and not Worker.alive().exists():
+    if thorough and not (pending and run.status == Run.Status.WAITING) and not Worker.alive().exists():
         return "no_worker", _("No worker is running"), _("Your message is saved, and will be answered when one starts.")
     if run.stop_requested:
         return "stopping", _("Stopping"), ""

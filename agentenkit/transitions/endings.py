@@ -7,6 +7,7 @@ from django.utils import timezone
 from agentenkit import signals
 from agentenkit.models import Event, Run, ToolCall
 from agentenkit.models.call import OPEN
+from agentenkit.models.run import ACTIVE
 from agentenkit.transitions import calls, runs, steps
 from agentenkit.transitions.change import Change
 from agentenkit.values import clean_text, loads
@@ -22,6 +23,13 @@ def cancel(change: Change, run: Run) -> None:
     steps.close_open(change, run, stopped=True)
     _cancel_calls(change, run, OPEN)
     _end(change, run, Run.Status.CANCELLED)
+
+
+def cancel_all(change: Change, *, scheduled: bool) -> None:
+    """End a thread's runs here and now, where a stop would let each worker save its text afterwards."""
+    active = Run.objects.filter(thread=change.thread, status__in=ACTIVE)
+    while run := (active if scheduled else active.filter(scheduled__isnull=True)).order_by("depth").first():
+        cancel(change, run)
 
 
 def fail(change: Change, run: Run, code: str, message: str, detail: str = "") -> None:

@@ -9,7 +9,6 @@ from agentenkit import parts
 from agentenkit.definitions.agents import registry
 from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, Step, ToolCall
 from agentenkit.models.call import OPEN
-from agentenkit.models.run import ACTIVE
 from agentenkit.transitions import endings
 from agentenkit.transitions.change import Change
 
@@ -22,7 +21,7 @@ def redact(change: Change, message: Message) -> None:
     if message.parent_call and message.role == Message.Role.USER:
         message = message.parent_call.message
     if _has_work_in_hand(message):
-        _cancel_runs(change)
+        endings.cancel_all(change, scheduled=False)
 
     messages, calls = _with_subagents(message)
     answers = _blank_answers(change, messages)
@@ -39,13 +38,6 @@ def redact(change: Change, message: Message) -> None:
 def _has_work_in_hand(message: Message) -> bool:
     """An open call cannot run without its arguments, and one that runs would store its result later."""
     return ToolCall.objects.filter(message=message, status__in=OPEN).exists()
-
-
-def _cancel_runs(change: Change) -> None:
-    """Here and now, where a stop would let each worker save its text afterwards."""
-    active = Run.objects.filter(thread=change.thread, status__in=ACTIVE, scheduled__isnull=True)
-    while run := active.order_by("depth").first():
-        endings.cancel(change, run)
 
 
 def _with_subagents(message: Message) -> tuple[list[Message], list[uuid.UUID]]:
