@@ -1,5 +1,6 @@
 # make demo [PORT=8000]      the demo site; with DATABASE_URL and REDIS_URL it runs as in production
 # make test [DB=postgres] [ARGS="-k stop"]
+# make bench [ARGS="--peers"]
 # make lint
 
 PYTHON ?= python3
@@ -9,7 +10,7 @@ DB ?= sqlite
 
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint setup
+.PHONY: demo test bench lint setup
 
 demo: $(VENV)/.demo
 	@exec $(BIN)/python -m project.demo --port $(PORT)
@@ -17,12 +18,19 @@ demo: $(VENV)/.demo
 test: setup
 	TEST_DB=$(DB) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
+bench: setup
+	@$(BIN)/python -m tests.benchmarks $(ARGS)
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
+
+.PHONY: chaos
+chaos: setup
+	CHAOS_RUNS=1000 $(BIN)/python -m pytest tests/faults/test_chaos.py --capture no -o faulthandler_timeout=0
 
 setup: $(VENV)/.dev
 

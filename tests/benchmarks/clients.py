@@ -1,0 +1,215 @@
+"""Our interfaces, spoken as their real clients speak them. `send` and `approve` give frames until the run rests."""
+
+import asyncio
+import html
+import itertools
+import json
+import re
+import secrets
+import uuid
+from contextlib import asynccontextmanager
+
+import aiohttp
+
+RESTING = ("COMPLETED", "FAILED", "CANCELLED", "WAITING_FOR_INPUT")
+EVENT = re.compile(r"data-event='([^']*STATE_CHANGE[^']*)'")
+CARD = re.compile(r'name="call" value="([^"]+)"><input type="hidden" name="seen" value="(\d+)"')
+
+
+def rests(change):
+    """Whether a change of state ends the wait for a thread's own run."""
+    if change["state"] not in RESTING or "parentToolCallId" in change:
+        return False
+    if change["state"] in ("FAILED", "CANCELLED"):
+        raise RuntimeError(f"the run ended with {change}")
+    return True
+
+
+async def checked(response):
+    if response.status >= 400:
+        raise RuntimeError(f"{response.url.path} answered {response.status}: {(await response.text())[:200]}")
+
+
+class Client:
+    """With no `thread`, the first message starts one."""
+
+    def __init__(self, http, *, agent, subject, thread=None, cursor="0"):
+        self.http, self.agent, self.subject = http, agent, subject
+        self.thread, self.cursor = thread, cursor
+
+    async def open(self):
+        pass
+
+    async def close(self):
+        pass
+
+
+class Page(Client):
+    """`{% agent_chat %}` with no list of threads."""
+
+    socket = None
+
+    @property
+    def query(self):
+        return {"subject": self.subject}
+
+    async def open(self):
+        self.new, self.thread = self.thread is None, str(self.thread or uuid.uuid4())
+        query = self.query | {"thread": self.thread, "cursor": self.cursor, "language": "en"}
+        self.socket = await self.http.ws_connect("/chat/agentenkit/live/", params=query)
+        # People type after the page has settled, which it has with its first frame.
+        await self.socket.receive_str(timeout=60)
+
+    async def close(self):
+        if self.socket:
+            await self.socket.close()
+
+    async def post(self, path, form):
+        async with self.http.post(path, data=form, headers={"Agentenkit": "en", "HX-Request": "true"}) as response:
+            await response.read()
+
+    async def submit(self, text):
+        fields = {"thread": self.thread, "clientMessageId": str(uuid.uuid4()), "editMessageId": "", "prompt": text}
+        if self.new:
+            fields |= {"new": "1", "agent": self.agent, "subject": self.query.get("subject", "")}
+        self.new = False
+        fields["csrfmiddlewaretoken"] = self.http.headers["X-CSRFToken"]
+        await self.post("/chat/send/", aiohttp.FormData(fields, default_to_multipart=True))
+
+    async def frames(self):
+        parts = ""
+        async for message in self.socket:
+            if message.data.startswith("?"):
+                await self.socket.send_str(message.data)
+            elif message.data.startswith("+"):
+                parts += message.data[1:]
+            else:
+                frame, parts = parts + message.data, ""
+                yield frame
+        raise RuntimeError(f"the socket closed with {self.socket.close_code}")
+
+    async def follow(self):
+        async for frame in self.frames():
+            yield frame
+            if card := CARD.search(frame):
+                self.card = card.groups()
+            if any(rests(json.loads(html.unescape(event))) for event in EVENT.findall(frame)):
+                return
+
+    async def during(self, request):
+        """A page paints while its form is still being answered."""
+
+        async def post():
+            try:
+                await request
+            except Exception:
+                await self.socket.close()
+                raise
+
+        posting = asyncio.create_task(post())
+        try:
+            async for frame in self.follow():
+                yield frame
+        finally:
+            await posting
+
+    def send(self, text):
+        return self.during(self.submit(text))
+
+    def approve(self):
+        call, seen = self.card
+        return self.during(self.post("/chat/respond/", {"call": call, "seen": seen, "decision": "approve"}))
+
+
+class PageWithList(Page):
+    """The chat's own page, whose socket also keeps the list of threads up to date."""
+
+    @property
+    def query(self):
+        return {"agent": self.agent, "threads": "1"}
+
+
+class Json(Client):
+    async def post(self, path, **body):
+        async with self.http.post(f"/api/agent/{path}", json=body) as response:
+            return await response.json()
+
+    async def submit(self, text):
+        where = {"threadId": str(self.thread)} if self.thread else {"agent": self.agent}
+        self.thread = (await self.post("run", prompt=text, **where))["threadId"]
+
+    async def follow(self):
+        while True:
+            place = {"since": "0"} if self.cursor == "0" else {"cursor": self.cursor}
+            async with self.http.get("/api/agent/stream", params={"threadId": self.thread, **place}) as response:
+                async for line in response.content:
+                    yield (frame := line.decode())
+                    if frame.startswith("id: "):
+                        self.cursor = frame[4:-1]
+                    elif frame.startswith('data: {"type":"INPUT_REQUIRED"'):
+                        self.call = json.loads(frame[6:])["payload"]["toolCallId"]
+                    elif frame.startswith('data: {"type":"STATE_CHANGE"') and rests(json.loads(frame[6:])["payload"]):
+                        return
+
+    async def send(self, text):
+        await self.submit(text)
+        async for frame in self.follow():
+            yield frame
+
+    async def approve(self):
+        await self.post("respond", threadId=self.thread, toolCallId=self.call, approved=True)
+        async for frame in self.follow():
+            yield frame
+
+
+class Agui(Client):
+    async def run(self, **given):
+        self.thread = self.thread or str(uuid.uuid4())
+        body = {"threadId": self.thread, "runId": str(uuid.uuid4()), "messages": self.messages, **given}
+        body |= {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
+        async with self.http.post(f"/agui/{self.agent}/", json=body) as response:
+            async for line in response.content:
+                yield (frame := line.decode())
+                if '"RUN_ERROR"' in frame:
+                    raise RuntimeError(frame)
+                if '"RUN_FINISHED"' in frame:
+                    self.outcome = json.loads(frame[6:])["outcome"]
+
+    def send(self, text):
+        self.messages = [{"id": str(uuid.uuid4()), "role": "user", "content": text}]
+        return self.run()
+
+    def approve(self):
+        answer = {"status": "resolved", "payload": {"approved": True}}
+        return self.run(resume=[{"interruptId": each["id"], **answer} for each in self.outcome["interrupts"]])
+
+
+CLIENTS = {"page": Page, "list": PageWithList, "json": Json, "agui": Agui}
+turns = itertools.count()
+
+
+@asynccontextmanager
+async def connect(kind, url, logins, *, agent="assistant", user=None, **place):
+    """A client with connections of its own. `user` is a number; by default, the users take turns."""
+    session = logins["sessions"][next(turns) % len(logins["sessions"]) if user is None else user]
+    token = secrets.token_hex(16)
+    headers = {"Cookie": f"sessionid={session}; csrftoken={token}", "X-CSRFToken": token, "Origin": url}
+    options = {"raise_for_status": checked, "cookie_jar": aiohttp.DummyCookieJar(), "read_bufsize": 2**22}
+    async with aiohttp.ClientSession(url, headers=headers, **options) as http:
+        client = CLIENTS[kind](http, agent=agent, subject=logins["subjects"][agent], **place)
+        try:
+            await client.open()
+            yield client
+        finally:
+            await client.close()
+
+
+def adapter(kind, logins, agent="assistant"):
+    """An `open_chat` for load.py."""
+
+    @asynccontextmanager
+    async def open_chat(url):
+        async with connect(kind, url, logins, agent=agent) as client:
+            yield client.send
+
+    return open_chat

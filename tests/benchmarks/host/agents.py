@@ -1,0 +1,72 @@
+from agentenkit import Agent, Network, RunContext, tool
+
+
+@tool
+def noop(n: int) -> str:
+    """Do nothing."""
+    return "ok"
+
+
+@tool(idempotent=True)
+def list_orders(count: int) -> list[dict]:
+    """List sample orders."""
+    return [{"id": n, "item": f"Sample item {n}", "city": "Tromsø", "total": n * 1.25} for n in range(count)]
+
+
+@tool(approval=True)
+def refund(amount: int) -> str:
+    """Refund an amount."""
+    return "refunded"
+
+
+def look_up(key: str, limit: int = 10, exact: bool = False) -> str:
+    """Look a key up in one of many sources."""
+    return "nothing"
+
+
+class Assistant(Agent):
+    """The yardstick's agent: as the peers', it has one tool and no instructions."""
+
+    name = "assistant"
+    access = "users"
+    tools = [noop]
+
+
+class OnResponses(Assistant):
+    name = "responses"
+    model = "responses"
+
+
+class OnAnthropic(Assistant):
+    name = "anthropic"
+    model = "anthropic"
+
+
+class Helper(Agent):
+    name = "helper"
+    description = "Does one task."
+
+
+class Clerk(Assistant):
+    name = "clerk"
+    tools = [noop, list_orders, refund, Helper]
+
+
+class Equipped(Assistant):
+    name = "equipped"
+    tools = [noop, *(tool(look_up, name=f"look_up_{n}") for n in range(100))]
+
+
+class Pair(Network):
+    name = "pair"
+    access = "users"
+    agents = [Helper, Assistant]
+    turns = 2
+
+    def route(self, ctx: RunContext) -> type[Agent] | None:
+        return self.agents[ctx.turn_count % 2] if ctx.turn_count < self.turns else None
+
+
+class Relay(Pair):
+    name = "relay"
+    turns = 8
