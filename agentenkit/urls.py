@@ -1,6 +1,6 @@
 from django.urls import path
 
-from agentenkit.ui import cards, inbox_live, memories, posts, views
+from agentenkit.ui import browser, cards, inbox_live, memories, posts, state, views
 
 app_name = "agentenkit"
 
@@ -21,5 +21,7 @@ urlpatterns = [
     path("respond/", cards.respond, name="respond"),
     path("inbox/", inbox_live.page, name="inbox"),
     path("agentenkit/inbox/", inbox_live.poll, name="inbox_live"),
+    path("state/", state.write, name="state"),
+    *browser.urlpatterns,
     *memories.urlpatterns,
 ]

@@ -22,10 +22,11 @@ def _offer(agent: Agent, ctx: Context) -> dict[str, Any]:
 
 
 def page_tools(agent: Agent, ctx: Context) -> list[Tool]:
-    """Of two with one name, the one meant for this agent comes first."""
+    """Of two with one name, the one meant for this agent comes first. Of two for the same agents, the last wins."""
     offer, taken = _offer(agent, ctx), agent.browser_tools
     offered = [each for each in offer.get("tools", []) if isinstance(taken, bool) or each["name"] in taken]
-    return [_tool(each, offer["tab"]) for name in (agent.name, "") for each in offered if each["agent"] == name]
+    last = {(each["agent"], each["name"]): each for each in offered}.values()
+    return [_tool(each, offer["tab"]) for name in (agent.name, "") for each in last if each["agent"] == name]
 
 
 def page_context(agent: Agent, ctx: Context) -> str:
@@ -38,7 +39,7 @@ def _tool(offered: dict[str, Any], tab: str) -> Tool:
     def run(ctx: Context, /, **arguments: Any) -> InBrowser:
         rounds = ToolCall.objects.filter(run=ctx.run, source=SOURCE).values("message").distinct().count()
         if rounds > MAX_ROUNDS:
-            raise ToolError(f"The page's tools may be used {MAX_ROUNDS} times in a turn. Answer with what you have.")
+            raise ToolError(f"The page's tools may be used in {MAX_ROUNDS} rounds a turn. Answer with what you have.")
         return InBrowser({"offered_by": tab}, timedelta(seconds=offered["timeout"]))
 
     return Tool(

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 
 from agentenkit import actions, web
 from agentenkit.conf import config
-from agentenkit.ui import http
+from agentenkit.ui import browser, http, state
 
 
 @http.view("POST")
@@ -25,6 +25,8 @@ def send(request: HttpRequest) -> HttpResponse:
         edit_message_id=form.get("editMessageId"),
         uploads=[actions.Upload(file.name or "", file.read(limits.max_upload_bytes + 1)) for file in files],
         model=form.get("model", ""),
+        page=browser.posted(request, "page"),
+        state=state.value_in(request),
     )
     return http.done(request, f"thread={run.thread_id}")
 

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.browser.chats import CHAT, Chat
+from tests.browser.chats import CHAT, Chat, host
+from tests.browser.piloted import EMBED, Piloted
 from tests.support.users import make_user
 
 
@@ -13,3 +14,14 @@ def open_chat(live_site, browser):
 @pytest.fixture
 def chat(open_chat):
     return open_chat()
+
+
+@pytest.fixture
+def open_piloted(live_site, browser, mock_model):
+    """A host's page, given as template source, whose chat is with an agent that takes the page's tools."""
+
+    def open_page(body=EMBED, root="agent-chat", **query):
+        page = browser.open(live_site, host(body, **query), make_user())
+        return Piloted(page, mock_model, page.locator(root))
+
+    return open_page

@@ -4,12 +4,19 @@ const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`)
 const [{ LiveElement }, { Composer }, { Reader }, { Threads }] = await Promise.all(
   ["live", "composer", "reader", "threads"].map(load),
 );
+const [{ page }, { Calls }, { StateWriter }] = await Promise.all(["registry", "calls", "state"].map(load));
 
 const POLL_WORKING = 500;
 const POLL_IDLE = 2500;
+// We hear of a login in another tab before the browser has its cookies.
+const NEW_SESSION = 1000;
 
 class AgentChat extends LiveElement {
+  /** Where the host's scripts register tools, context and renderers: see docs/browser-tools.md. */
+  static page = page;
+
   #composer;
+  #writer = new StateWriter(this);
   #opening;
   // The thread that this page asked to delete.
   #deleting;
@@ -35,6 +42,16 @@ class AgentChat extends LiveElement {
   /** Whether the thread has yet to get its first message. */
   get isNew() {
     return !parseInt(this.dataset.cursor);
+  }
+
+  /** Replaces writable fields of the shared state. Resolves to that state. */
+  setState(value) {
+    return this.#writer.set(value);
+  }
+
+  /** Applies an RFC 6902 patch. If it fails, the element has `data-stale` until the server next sends the state. */
+  patchState(operations) {
+    return this.#writer.patch(operations);
   }
 
   /** Sends a message as if it had been typed. */
@@ -65,6 +82,7 @@ class AgentChat extends LiveElement {
     this.#composer = new Composer(this);
     new Reader(this);
     new Threads(this);
+    new Calls(this);
     this.#tellState();
     this.addEventListener("agentenkit:painted", () => this.#tellState());
     this.addEventListener("agentenkit:request", ({ detail }) => {
@@ -101,7 +119,7 @@ class AgentChat extends LiveElement {
     if (event.type === "CUSTOM") {
       this.dispatchEvent(new CustomEvent(event.name, { detail: { value: event.value }, bubbles: true }));
     } else if (event.type === "THREAD_DELETED" || event.type === "ACCESS_LOST") {
-      this.#leave();
+      this.#leave(event.type === "ACCESS_LOST");
     }
     this.emit("handled", event);
   }
@@ -117,11 +135,17 @@ class AgentChat extends LiveElement {
     if (document.activeElement === document.body || form.contains(document.activeElement)) this.#composer.focus();
   }
 
-  async #leave() {
+  async #leave(lost) {
     const asked = this.#deleting === this.threadId;
     this.disconnect();
     this.report("closed");
-    this.find("log").replaceChildren();
+    this.#clear();
+    if (lost) {
+      const opening = this.#opening;
+      this.find("threads")?.replaceChildren();
+      await new Promise((resolve) => setTimeout(resolve, NEW_SESSION));
+      if (opening !== this.#opening) return;
+    }
     if ((await this.open()) && !asked) this.showError(this.string("gone"));
   }
 

@@ -1,0 +1,147 @@
+// The tools and context that the host's elements declare with data-agent-* attributes.
+
+const { Fields } = await import(document.querySelector("[data-ak-module=fields]").href);
+
+const OWN = ["tool", "description", "for", "chat", "submit", "confirm", "timeout", "webmcp", "context", "value", "ignore"];
+/** Those whose change may change an offer. */
+export const ATTRIBUTES = [...OWN.map((name) => `data-agent-${name}`), "disabled", "readonly", "hidden", "required", "type"];
+
+const LINES = "address, article, aside, br, dd, div, h1, h2, h3, h4, h5, h6, li, p, section, tr";
+const UNREAD = ".ak, script, style, template, noscript, textarea, select, [hidden], [data-agent-ignore]";
+const LOOK_AGAIN = 250;
+
+/** What is inside a chat may have been written by a model, a tool or another person. */
+export const isHosts = (node) => !(node.closest ? node : node.parentElement)?.closest(".ak");
+
+const declaring = (selector) => [...document.querySelectorAll(selector)].filter(isHosts);
+const audience = ({ dataset }) => ({ agent: dataset.agentFor, chat: dataset.agentChat });
+
+export function context() {
+  return declaring("[data-agent-context]").map((element) => ({
+    description: element.dataset.agentContext,
+    value: element.dataset.agentValue ?? textOf(element),
+    ...audience(element),
+  }));
+}
+
+export function tools() {
+  return declaring(":is(form, a, button)[data-agent-tool]").map((element) => {
+    const { dataset } = element;
+    const isForm = element.matches("form");
+    return {
+      name: dataset.agentTool,
+      description: dataset.agentDescription ?? element.ariaLabel ?? (isForm ? "" : textOf(element)),
+      available: !element.matches(":disabled") && !element.closest("[hidden]"),
+      confirm: "agentConfirm" in dataset,
+      webmcp: "agentWebmcp" in dataset,
+      timeout: dataset.agentTimeout && Number(dataset.agentTimeout),
+      ...audience(element),
+      ...(isForm ? formTool(element) : { handler: () => click(element) }),
+    };
+  });
+}
+
+function textOf(element) {
+  const read = (node) => {
+    if (node.nodeType === Node.TEXT_NODE) return node.data.replace(/\s+/g, " ");
+    if (node.nodeType !== Node.ELEMENT_NODE || node.matches(UNREAD)) return "";
+    return inside(node) + (node.matches(LINES) ? "\n" : node.matches("td, th, dt") ? " | " : "");
+  };
+  const inside = (node) => [...node.childNodes].map(read).join("");
+  const lines = inside(element).split("\n");
+  return lines.map((line) => line.replace(/\s+/g, " ").replace(/\| $/, "").trim()).filter(Boolean).join("\n");
+}
+
+async function click(element) {
+  await throughHtmx(() => element.click());
+  return { status: "clicked" };
+}
+
+function formTool(form) {
+  const fields = new Fields(form);
+  if ("agentSubmit" in form.dataset) {
+    const handler = async (values) => {
+      await throughHtmx(() => fields.fill(values));
+      fields.check();
+      const submitted = { status: "submitted", values: fields.values };
+      await throughHtmx(() => form.requestSubmit());
+      return submitted;
+    };
+    return { parameters: fields.schema({ complete: true }), handler };
+  }
+  const handler = (values, { signal }) => (fields.fill(values), leaveToPerson(form, fields, signal));
+  return { parameters: fields.schema(), handler, render: askToCheck, waitsForPerson: true };
+}
+
+// The forms that wait for the person, each with the function that ends its wait.
+const waiting = new WeakMap();
+
+function leaveToPerson(form, fields, signal) {
+  return new Promise((resolve) => {
+    const listening = new AbortController();
+    const watch = setInterval(() => form.isConnected || end(failure("The form left the page unsubmitted.")), LOOK_AGAIN);
+    const end = (outcome) => {
+      listening.abort();
+      clearInterval(watch);
+      waiting.delete(form);
+      form.removeAttribute("data-agent-filled");
+      resolve(outcome);
+    };
+    const submitted = () => {
+      const result = { status: "submitted", values: fields.values };
+      end(throughHtmx().then(() => result));
+    };
+    waiting.get(form)?.(failure("A later call filled in the form again."));
+    waiting.set(form, end);
+    const options = { signal: listening.signal, capture: true };
+    form.addEventListener("submit", submitted, options);
+    form.addEventListener("reset", () => end({ status: "dismissed" }), options);
+    signal.addEventListener("abort", () => end(), options);
+    form.setAttribute("data-agent-filled", "");
+    form.scrollIntoView({ block: "nearest" });
+  });
+}
+
+const failure = (message) => Promise.reject(new Error(message));
+
+function askToCheck({ respond, chat }) {
+  if (!respond) return null;
+  const row = document.importNode(chat.find("browser").content.firstElementChild, true);
+  row.querySelector("button").addEventListener("click", () => respond({ status: "dismissed" }));
+  return row;
+}
+
+/** Acts, and waits for the requests that htmx begins at once, so that the agent's next step sees what they swap in. */
+async function throughHtmx(act = () => {}) {
+  const requests = [];
+  const note = ({ target, detail: { xhr, ctx } }) => {
+    if (!isHosts(target)) return;
+    if (xhr) requests.push(new Promise((resolve) => xhr.addEventListener("loadend", () => resolve(xhr.status))));
+    else if (ctx) requests.push(endOfFetch(ctx));
+  };
+  const listening = new AbortController();
+  // As htmx 2 and htmx 4 name it.
+  for (const name of ["htmx:beforeSend", "htmx:before:request"]) {
+    document.addEventListener(name, note, { capture: true, signal: listening.signal });
+  }
+  try {
+    act();
+    await new Promise((resolve) => setTimeout(resolve));
+  } finally {
+    listening.abort();
+  }
+  for (const status of await Promise.all(requests)) {
+    if (!status) throw new Error("The page's request got no answer. It may have taken effect.");
+    if (status >= 400) throw new Error(`The page's request failed with HTTP status ${status}.`);
+  }
+}
+
+function endOfFetch(ctx) {
+  return new Promise((resolve) => {
+    document.addEventListener("htmx:finally:request", function ended({ detail }) {
+      if (detail.ctx !== ctx) return;
+      document.removeEventListener("htmx:finally:request", ended);
+      resolve(ctx.response?.status);
+    });
+  });
+}

@@ -1,0 +1,80 @@
+// The page writes shared state: from a script, or from a form in the state's template.
+
+const { outcomeOf } = await import(document.querySelector("[data-ak-module=forms]").href);
+
+const isStateForm = (form) => form?.dataset.akForm === "state";
+
+export class StateWriter {
+  // What was set before the thread's first message, and goes with it.
+  #early = {};
+  #queue = Promise.resolve();
+  // By form: the texts and ticks that are on their way.
+  #saving = new WeakMap();
+
+  constructor(chat) {
+    this.chat = chat;
+    const on = (name, listener) => chat.addEventListener(`agentenkit:${name}`, ({ detail }) => listener(detail));
+    chat.addEventListener("submit", ({ target }) => target.dataset.akForm === "send" && this.#carry(target), true);
+    // Saved on leaving a field, so that the next message is about what the person sees.
+    chat.addEventListener("change", ({ target }) => isStateForm(target.form) && target.form.requestSubmit());
+    on("request", ({ form }) => isStateForm(form) && this.#saving.set(form, holdings(form)));
+    on("response", ({ action, form, ok }) => {
+      if (ok && action === "send") this.#early = {};
+      if (ok && isStateForm(form)) this.#saving.get(form).forEach((markSaved) => markSaved());
+    });
+    on("handled", ({ type }) => ["SNAPSHOT", "SHARED_STATE"].includes(type) && this.#setStale(false));
+    on("open", () => ((this.#early = {}), this.#setStale(false)));
+  }
+
+  async set(value) {
+    if (!this.chat.isNew || this.chat.find("outbox").children.length) return this.#write("state", value);
+    return structuredClone(Object.assign(this.#early, value));
+  }
+
+  async patch(operations) {
+    try {
+      return await this.#write("patch", operations);
+    } catch (error) {
+      this.#setStale(true);
+      throw error;
+    }
+  }
+
+  // In order, since a patch builds on the one before.
+  #write(name, json) {
+    const body = new URLSearchParams({ thread: this.chat.threadId, [name]: JSON.stringify(json) });
+    const written = this.#queue.then(async () => {
+      const url = this.chat.find("browser").dataset.state;
+      const { kind, status, text } = await outcomeOf(fetch(url, { method: "POST", headers: this.chat.headers, body }));
+      if (kind !== "state") throw new Error(kind === "refusal" ? text : this.chat.string(status ? "failed" : "unreachable"));
+      this.#setStale(false);
+      this.chat.connection.nudge();
+      return JSON.parse(text);
+    });
+    this.#queue = written.catch(() => {});
+    return written;
+  }
+
+  #setStale(stale) {
+    if (stale === this.chat.hasAttribute("data-stale")) return;
+    this.chat.toggleAttribute("data-stale", stale);
+    this.chat.emit("stale", { stale });
+  }
+
+  #carry(form) {
+    form.elements.state?.remove();
+    if (!Object.keys(this.#early).length) return;
+    const field = { type: "hidden", name: "state", value: JSON.stringify(this.#early) };
+    form.append(Object.assign(document.createElement("input"), field));
+  }
+}
+
+/** Painting leaves an edited field alone. Once its value is its default, it follows the server again. */
+function holdings(form) {
+  return [...form.querySelectorAll("input, textarea, option")].map((control) => {
+    const { value, checked, selected } = control;
+    if (control.matches("option")) return () => (control.defaultSelected = selected);
+    if (control.matches("[type=checkbox], [type=radio]")) return () => (control.defaultChecked = checked);
+    return () => (control.defaultValue = value);
+  });
+}

@@ -1,0 +1,3 @@
+customElements.whenDefined("agent-chat").then(({ page }) => {
+  page.tools([{ name: "heading", description: "Read the heading.", handler: () => document.querySelector("h1").textContent }]);
+});
