@@ -73,7 +73,7 @@ def test_its_interrupt_is_our_card_and_takes_edited_arguments(remote, user, seen
     card = testing.pending(run)
     assert (card.name, card.reason, card.arguments, seen("ran")) == ("pay", "approval", {"amount": 50}, [])
     assert testing.approve(run, user, arguments={"amount": 37}).text == "Done"
-    assert (seen("ran"), results(run)) == ([37], [("pay", {"status": "approved"}), ("pay", "Paid 37")])
+    assert (seen("ran"), results(run)) == ([37], [("pay", {"status": "approved"}), ("pay_result", "Paid 37")])
 
     remote.run(prompt := script("Again"), user=user, thread=run.thread)
     _asked, made, result, *_rest = mock_model.requests(prompt)[0]["body"]["messages"]

@@ -29,6 +29,7 @@ def card(live, step):
 def test_history_shows_tools_and_keeps_what_is_private(live):
     thread = live.start(script({"reasoning": "Hmm", **call("look_up")}, call("explode"), "Done"))
     history = live.reach(thread)
+    assert history["thread"]["state"] == "COMPLETED", Run.objects.get(thread=thread).error_detail
     _asked, reasoning, found, failed, answer = history["entries"]
     assert (reasoning["kind"], reasoning["text"], answer["text"]) == ("reasoning", "Hmm", "Done")
     about = {"toolCallId": found["id"], "toolName": "look_up"}

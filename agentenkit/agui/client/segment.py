@@ -129,7 +129,8 @@ class Segment:
         if item := self.items.get(("call", call_id)):
             item.facts |= facts
         elif earlier := self.memory.resumed.pop(call_id, None):
-            item = self._call(f"{call_id}-late", earlier.name, None)
+            # Under the call's own name, its second card would read as if it had run twice.
+            item = self._call(f"{call_id}-late", f"{earlier.name}_result", None)
             item.pieces, item.facts = [earlier.arguments], facts | {"kind": "late", "of": call_id}
 
     def _reconcile(self, messages: list[core.Message]) -> None:
