@@ -58,6 +58,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=200, primary_key=True, serialize=False, verbose_name="name")),
                 ("threads", models.PositiveIntegerField(verbose_name="threads")),
                 ("busy", models.PositiveIntegerField(verbose_name="busy")),
+                ("queues", models.JSONField(default=list)),
                 ("started_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="started")),
                 ("seen_at", models.DateTimeField()),
             ],

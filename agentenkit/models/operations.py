@@ -14,6 +14,8 @@ class Worker(models.Model):
     name = models.CharField(_("name"), primary_key=True, max_length=200)
     threads = models.PositiveIntegerField(_("threads"))
     busy = models.PositiveIntegerField(_("busy"))
+    # Those that it takes runs from, as agents name them.
+    queues = models.JSONField(default=list)
     started_at = models.DateTimeField(_("started"), default=timezone.now)
     # In database time.
     seen_at = models.DateTimeField()

@@ -23,14 +23,20 @@ logger = logging.getLogger(__name__)
 
 BATCH = 200
 Status = Run.Status
+# The ids of threads and runs.
+Batch = list[tuple[uuid.UUID, uuid.UUID]]
 
 
 def due() -> QuerySet[Run]:
     return Run.objects.filter(next_wake_at__lte=database_time()).order_by("next_wake_at")
 
 
-def _each(found: QuerySet[Run], transition: Callable[[Change, uuid.UUID], None]) -> None:
-    for thread_id, run_id in list(found.values_list("thread_id", "pk")[:BATCH]):
+def _batch(found: QuerySet[Run]) -> Batch:
+    return list(found.values_list("thread_id", "pk")[:BATCH])
+
+
+def _each(batch: Batch, transition: Callable[[Change, uuid.UUID], None]) -> None:
+    for thread_id, run_id in batch:
         try:
             with changing(thread_id) as change:
                 transition(change, run_id)
@@ -43,10 +49,10 @@ def _each(found: QuerySet[Run], transition: Callable[[Change, uuid.UUID], None])
             logger.exception("The run %s cannot be swept.", run_id)
 
 
-def recover_lapsed() -> None:
+def lapsed() -> Batch:
     # Our own are alive, however late their renewal.
     held = [lease.run.pk for lease in keeper().leases.copy()]
-    _each(due().filter(status=Status.RUNNING).exclude(pk__in=held, worker=keeper().name), leases.recover)
+    return _batch(due().filter(status=Status.RUNNING).exclude(pk__in=held, worker=keeper().name))
 
 
 def _meet_deadline(change: Change, run_id: uuid.UUID) -> None:
@@ -58,8 +64,8 @@ def _meet_deadline(change: Change, run_id: uuid.UUID) -> None:
 
 
 def meet_deadlines() -> None:
-    _each(due().filter(status=Status.WAITING), _meet_deadline)
-    _each(due().filter(status=Status.QUEUED, scheduled__isnull=False), _meet_deadline)
+    _each(_batch(due().filter(status=Status.WAITING)), _meet_deadline)
+    _each(_batch(due().filter(status=Status.QUEUED, scheduled__isnull=False)), _meet_deadline)
     for key in SentEvent.objects.filter(delivered=False).values_list("key", flat=True)[:BATCH]:
         with suppress(Refused):
             calls.deliver(key)
@@ -114,14 +120,14 @@ class Sweeper:
         if time.monotonic() - self.beaten_at >= lease / 4:
             self._beat()
         # Before the clock is read: a pool can wait out an outage and raise nothing.
-        any_lapsed = due().filter(status=Status.RUNNING).exists()
+        unheld = lapsed()
         now = time.monotonic()
         if now - self.reached_at > lease / 2:
             # If we could not reach the database, others could not renew. Give them the time to.
             self.wary_until = now + lease
         self.reached_at = now
-        if any_lapsed and now >= self.wary_until:
-            recover_lapsed()
+        if now >= self.wary_until:
+            _each(unheld, leases.recover)
         meet_deadlines()
         self._wake(slots().free, background=False)
 
@@ -130,7 +136,8 @@ class Sweeper:
             self.wake(run)
 
     def _beat(self) -> None:
-        fields = {"threads": slots().threads, "busy": slots().busy, "seen_at": database_time()}
+        queues = sorted(self.queues or ())
+        fields = {"threads": slots().threads, "busy": slots().busy, "queues": queues, "seen_at": database_time()}
         if not Worker.objects.filter(name=keeper().name).update(**fields):
             Worker.objects.filter(seen_at__lt=database_time(-3600)).delete()
             Worker.objects.create(name=keeper().name, **fields)
