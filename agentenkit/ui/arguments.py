@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from agentenkit.ui import display
-from agentenkit.ui.schemas import Schema
+from agentenkit.ui.schemas import Defaults, Schema
 
 # Python calls these printable, but they draw nothing: joiners, fillers, variation selectors and the blank Braille cell.
 BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
@@ -26,8 +26,8 @@ class Row:
 
 
 def rows(arguments: dict[str, Any], schema: Schema) -> list[Row]:
-    full = schema.with_defaults(arguments)
-    found = []
+    defaults, found = Defaults(), []
+    full = defaults.add(schema, arguments)
     for name in schema.properties | full:
         label, value = revealed(display.label(name)), full.get(name, "")
         if name not in full:
@@ -37,6 +37,8 @@ def rows(arguments: dict[str, Any], schema: Schema) -> list[Row]:
         else:
             note = _("empty") if value == "" else ""
         found.append(Row(label, revealed(display.value(value, 0)), isinstance(value, str), note))
+    if defaults.room < 0:
+        found.append(Row(revealed("…"), revealed(""), note=_("There are more defaults than can be shown.")))
     return found
 
 

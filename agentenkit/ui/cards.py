@@ -1,8 +1,10 @@
 """The card of a tool call that waits, and the view that answers it."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
@@ -22,6 +24,8 @@ from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.schemas import Schema
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # Keeps a question's fields, which may have any name, apart from the card's own.
 ANSWER = "answer"
@@ -43,17 +47,8 @@ class Card:
 
     @cached_property
     def tool(self) -> Tool | None:
-        """This runs the host's hooks, and may ask an MCP server. If they fail, the card can still be answered.
-
-        A template would call it, so templates use the properties below.
-        """
-        try:
-            return actions.tool_of(self.call)
-        except Exception as error:
-            if database.is_transient(error):
-                raise
-            logger.exception("The card of %s is shown without its tool's schema.", self.call.name)
-            return None
+        """A template would call it, so templates use the properties below."""
+        return _if_it_works(lambda: actions.tool_of(self.call))
 
     @property
     def has_tool(self) -> bool:
@@ -80,13 +75,29 @@ class Card:
         """A question's form, or the editor of an approval's arguments."""
         options = {"auto_id": f"{self.id}-%s", "label_suffix": ""}
         if self.call.reason == ToolCall.Reason.QUESTION:
-            try:
-                own = actions.question_form(self.call).prefix
-            except Refused:
-                return None
-            return actions.question_form(self.call, self.data, prefix=f"{ANSWER}-{own}" if own else ANSWER, **options)
+            return _if_it_works(lambda: self._question_form(options))
         if self.call.reason == ToolCall.Reason.APPROVAL and self.tool and self.rows:
             return ArgumentsForm(self.schema, self.call.arguments, self.data, **options)
+        return None
+
+    def _question_form(self, options: dict[str, str]) -> forms.BaseForm:
+        own = actions.question_form(self.call).prefix
+        return actions.question_form(self.call, self.data, prefix=f"{ANSWER}-{own}" if own else ANSWER, **options)
+
+    @property
+    def faulty(self) -> list[str]:
+        """The labels of the fields that have errors."""
+        return [str(field.label) for field in self.form.visible_fields() if field.errors] if self.form else []
+
+
+def _if_it_works(look_up: Callable[[], T]) -> T | None:
+    """This runs the host's code, or asks an MCP server. If that fails, the page shows and the card can be rejected."""
+    try:
+        return look_up()
+    except Exception as error:
+        if database.is_transient(error):
+            raise
+        logger.exception("A card is shown without its form.")
         return None
 
 

@@ -90,6 +90,7 @@ def _item(viewer: Viewer, call: ToolCall) -> SafeString:
         card=Card(call),
         pending=feed.pending_of(call, viewer.user),
         subject=load_subject(call.thread.subject),
+        is_new=timezone.now() - call.created_at < timedelta(minutes=1),
         asked=_request_behind(call),
     )
 

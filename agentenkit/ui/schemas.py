@@ -1,12 +1,15 @@
 """Reads a tool's JSON Schema as far as a card needs it. A schema from elsewhere may hold anything."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from jsonpointer import resolve_pointer
+from jsonpointer import JsonPointerException, resolve_pointer
 
 # References may form a circle.
 MAX_HOPS = 8
+# Each item of a list repeats them, and a page may offer a tool with thousands.
+MAX_DEFAULTS_CHARS = 200_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Schema:
             if len(others) == 1:
                 keywords = others[0] | {key: value for key, value in keywords.items() if key not in ("anyOf", "oneOf")}
             elif str(keywords.get("$ref")).startswith("#/"):
-                keywords = _mapping(resolve_pointer(root, keywords.pop("$ref")[1:], None)) | keywords
+                keywords = _referenced(root, keywords.pop("$ref")) | keywords
             else:
                 keywords |= {"anyOf": others} if others else {}
                 break
@@ -50,23 +53,41 @@ class Schema:
     def required(self) -> list[Any]:
         return _list(self.keywords.get("required"))
 
-    @property
+    @cached_property
     def properties(self) -> dict[str, "Schema"]:
         return {name: Schema.of(node, self.root) for name, node in _mapping(self.keywords.get("properties")).items()}
 
-    def with_defaults(self, value: Any) -> Any:
-        """The value, with the default of each property that it leaves out, at any depth."""
-        if not self.keywords:
+    @cached_property
+    def others(self) -> "Schema":
+        """That of a list's items, or of the properties that it does not name."""
+        return Schema.of(self.keywords.get("items") or self.keywords.get("additionalProperties"), self.root)
+
+
+class Defaults:
+    """Adds the default of each property that a value leaves out, at any depth, while its `room` lasts."""
+
+    def __init__(self) -> None:
+        self.room = MAX_DEFAULTS_CHARS
+
+    def add(self, schema: Schema, value: Any) -> Any:
+        if not schema.keywords or self.room < 0:
             return value
         if isinstance(value, list):
-            items = Schema.of(self.keywords.get("items"), self.root)
-            return [items.with_defaults(item) for item in value]
+            return [self.add(schema.others, item) for item in value]
         if not isinstance(value, dict):
             return value
-        known, other = self.properties, Schema.of(self.keywords.get("additionalProperties"), self.root)
-        given = {name: known.get(name, other).with_defaults(item) for name, item in value.items()}
+        known = schema.properties
         left_out = {name: each.keywords for name, each in known.items() if name not in value}
-        return given | {name: keywords["default"] for name, keywords in left_out.items() if "default" in keywords}
+        defaults = {name: keywords["default"] for name, keywords in left_out.items() if "default" in keywords}
+        self.room -= len(known) + len(repr(defaults))
+        return {name: self.add(known.get(name, schema.others), item) for name, item in value.items()} | defaults
+
+
+def _referenced(root: Any, reference: str) -> dict[str, Any]:
+    try:
+        return _mapping(resolve_pointer(root, reference[1:]))
+    except (JsonPointerException, TypeError, ValueError):
+        return {}
 
 
 def _mapping(value: Any) -> dict[str, Any]:

@@ -93,5 +93,6 @@ class Guarded(Agent):
     name = "guarded"
     access = "users"
     state_model = Notes
+    browser_tools = True
     shared = writable = ["draft"]
     tools = [repay]

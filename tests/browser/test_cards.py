@@ -85,6 +85,7 @@ def test_every_kind_of_card_is_accessible_and_fits(open_chat, node_modules, tmp_
     chat.cards.get_by_label("Count").fill("many")
     chat.button("Approve with changes").click()
     expect(chat.cards.first).to_contain_text("Enter a whole number.")
+    chat.cards.first.screenshot(path=tmp_path / "editor.png")
     chat.page.screenshot(path=tmp_path / "cards.png")
     assert violations(chat.page, node_modules) == []
     assert chat.root.locator(".ak-scroller").evaluate("e => e.scrollWidth <= e.clientWidth")

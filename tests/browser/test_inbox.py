@@ -85,5 +85,5 @@ def test_what_is_typed_stays_while_others_come_and_go_and_a_logout_empties_the_p
 
     token = page.locator("agent-inbox").get_attribute("data-csrf")
     page.request.post(f"{live_site.url}/accounts/logout/", headers={"X-CSRFToken": token})
-    expect(page.get_by_role("alert")).to_contain_text("Your session has ended")
+    expect(page.locator("[data-ak=error]")).to_contain_text("Your session has ended")
     expect(page.get_by_role("article")).to_have_count(0)

@@ -12,7 +12,7 @@ from agentenkit.testing import ScriptedModel
 from agentenkit.ui.arguments import rows
 from agentenkit.ui.editor import ArgumentsForm
 from agentenkit.ui.schemas import Schema
-from tests.agents.cards import APPROVE, Clerk
+from tests.agents.cards import APPROVE, Address, Clerk
 from tests.support.cards import SCRIPTED, waiting
 from tests.support.users import client_for, make_user
 from tests.testapp.models import Effect
@@ -186,7 +186,7 @@ def test_a_card_whose_tool_cannot_be_looked_up_says_so_and_can_be_rejected(user,
     [
         True,
         {"$ref": "#/$defs/a", "$defs": {"a": {"$ref": "#/$defs/a"}}},
-        {"properties": {"a b": {"$ref": "#/nowhere"}, "errors": True}, "required": 3},
+        {"properties": {"a b": {"$ref": "#/no~where"}, "errors": True}, "required": 3},
         {"properties": {"a b": {"type": ["array", "null"], "items": [{}]}, "errors": {"anyOf": [1, {"enum": 2}]}}},
     ],
 )
@@ -197,6 +197,20 @@ def test_any_schema_gives_a_card_and_an_editor(schema):
     form = ArgumentsForm(Schema.of(schema), arguments, typed | {"argument-errors": '"3"'})
     assert form.is_valid()
     assert form.edited == {"a b": [1], "errors": "3"}
+
+
+def test_defaults_cannot_blow_a_card_up():
+    item = {"properties": {f"p{number}": {"default": 0} for number in range(2000)}}
+    shown, more = rows({"items": [{}] * 10_000}, Schema.of({"properties": {"items": {"items": item}}}))
+    assert (len(shown.value) < 2_000_000, more.note) == (True, "There are more defaults than can be shown.")
+
+
+def test_a_question_whose_form_is_broken_can_be_declined(user, monkeypatch):
+    call = waiting(user, "inquire", kind="form")
+    monkeypatch.setattr(Address, "__init__", lambda self: None)
+    assert "form cannot be shown" in page(user, call)
+    submit(user, call, "reject")
+    assert call.status == "denied"
 
 
 @pytest.mark.parametrize(("decision", "times"), [("approve", 2), ("reject", 1)])

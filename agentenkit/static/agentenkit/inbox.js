@@ -15,6 +15,11 @@ class AgentInbox extends LiveElement {
     this.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault());
   }
 
+  // Not in the card, which goes away if someone else answered it first.
+  showError(message) {
+    super.showError(message);
+  }
+
   address() {
     return this.url(this.dataset.liveUrl, { version: this.dataset.version, language: this.lang });
   }

@@ -1,0 +1,299 @@
+"""Tries every route and socket on one user's thread, as everybody.
+
+A request gets in if its response holds the thread's secret or if it changes the owner's rows. Each row of the table
+names exactly who gets in, so a request that is simply malformed fails the test too.
+"""
+
+import asyncio
+import json
+from dataclasses import dataclass, field
+
+import pytest
+from channels.routing import URLRouter
+from channels.testing import WebsocketCommunicator
+from django.contrib import admin
+from django.db import transaction
+from django.db.models import Q
+from django.urls import URLResolver, get_resolver, reverse
+
+from agentenkit import actions, feed, testing
+from agentenkit.models import AuditRecord, Memory, Pause, Thread
+from agentenkit.routing import websocket_urlpatterns
+from agentenkit.testing import ScriptedModel, call
+from tests.agents.cards import APPROVE
+from tests.support.cards import SCRIPTED, ByDomain
+from tests.support.console import make_operator
+from tests.support.users import client_for, cookies_for, make_user
+
+SECRET = "swordfish"
+
+NOBODY = frozenset()
+OWNER, READERS = frozenset({"owner"}), frozenset({"owner", "viewer"})
+MANAGER, OPERATOR = frozenset({"manager"}), frozenset({"operator"})
+# For what is about the site, and no tenant.
+OPERATORS = OPERATOR | {"outsider"}
+EVERYBODY = READERS | MANAGER | OPERATORS | {"anonymous", "stranger", "staff"}
+
+
+class Tenants(ByDomain):
+    def threads(self, user):
+        shared = Q(user__username="owner") if user.get_username() == "viewer" else Q(pk=None)
+        return Thread.objects.filter(Q(pk__in=super().threads(user)) | shared)
+
+    def moderated(self, user):
+        return Thread.objects.filter(user__email__endswith="@" + user.email.partition("@")[2])
+
+
+@dataclass
+class Try:
+    """In `args` and `data`, "{thread}" and the like stand for ids. `sign` stands in where a page shows no content."""
+
+    route: str
+    gets_in: frozenset
+    method: str = "GET"
+    data: dict = field(default_factory=dict)
+    args: tuple = ()
+    # The thread waits for its "owner", a "manager" or the "browser", or was "stopped".
+    state: str = "owner"
+    sign: str = SECRET
+
+
+T, ID = {"thread": "{thread}"}, {"threadId": "{thread}"}
+SUBMIT = {"call": "{call}", "decision": "submit", "argument-amount": "many"}
+RESPOND = ID | {"toolCallId": "{call}", "approved": True}
+OFFER = {"tab": "tab", "tools": [{"name": "paint"}]}
+TAB = T | {"tab": "tab", "call": "{call}"}
+SAID = [{"id": "new", "role": "user", "content": "Hello"}]
+AGUI = ID | {"runId": "r", "state": {}, "tools": [], "context": [], "forwardedProps": {}, "messages": []}
+RESUME = {"resume": [{"interruptId": "{call}:{seq}", "status": "cancelled"}]}
+
+PAGE = [
+    Try("chat", READERS, data=T),
+    Try("open", READERS, data=T),
+    Try("older", READERS, data=T),
+    Try("threads", READERS),
+    Try("live", READERS, data=T),
+    Try("attachment", READERS | OPERATOR, args=("{file}",)),
+    Try("send", OWNER, "POST", T | {"prompt": "Hello"}, state="stopped"),
+    Try("send", OWNER, "POST", T | {"prompt": "Hello", "new": "1", "agent": "guarded"}, state="stopped"),
+    Try("send", OWNER, "POST", T | {"prompt": "Hello", "editMessageId": "{message}"}, state="stopped"),
+    Try("stop", OWNER, "POST", T),
+    Try("retry", OWNER, "POST", T, state="stopped"),
+    Try("regenerate", OWNER, "POST", T, state="stopped"),
+    Try("rename", OWNER, "POST", T | {"title": "New"}),
+    Try("delete", OWNER, "POST", T, state="stopped"),
+    Try("respond", OWNER, "POST", {"call": "{call}", "decision": "approve"}),
+    Try("respond", MANAGER, "POST", {"call": "{call}", "decision": "approve"}, state="manager"),
+    Try("respond", MANAGER, "POST", {"call": "{call}", "decision": "reject"}, state="manager"),
+    Try("respond", MANAGER, "POST", SUBMIT, state="manager", sign="argument-key"),
+    Try("inbox", MANAGER, state="manager"),
+    Try("inbox", NOBODY, data={"call": "{call}"}),
+    Try("inbox_live", MANAGER, data={"call": "{call}"}, state="manager"),
+    Try("state", OWNER, "POST", T | {"state.draft": "New"}, state="stopped"),
+    Try("offer", OWNER, "POST", T | {"page": '{"tab": "tab"}'}, state="browser"),
+    Try("claim", OWNER, "POST", TAB, state="browser"),
+    Try("deliver", OWNER, "POST", TAB, state="browser"),
+    Try("withdraw", OWNER, "POST", TAB, state="browser"),
+    Try("memories", OWNER),
+    Try("forget_memory", OWNER, "POST", args=("{memory}",)),
+    Try("forget_memories", OWNER, "POST"),
+]
+API = [
+    Try("run", OWNER, "POST", ID | {"prompt": "Hello"}, state="stopped"),
+    Try("control", OWNER, "POST", ID),
+    Try("control", OWNER, "POST", ID | {"action": "retry"}, state="stopped"),
+    Try("control", OWNER, "POST", ID | {"action": "regenerate"}, state="stopped"),
+    Try("respond", OWNER, "POST", RESPOND),
+    Try("respond", MANAGER, "POST", RESPOND, state="manager"),
+    Try("state", OWNER, "POST", ID | {"value": {"draft": "New"}}, state="stopped"),
+    Try("history", READERS, data=ID),
+    Try("stream", READERS, data=ID | {"since": "0"}),
+    Try("usage", READERS, data=ID, sign="inputTokens"),
+    Try("threads", READERS),
+    Try("threads", OWNER, "PATCH", ID | {"title": "New"}),
+    Try("threads", OWNER, "DELETE", ID, state="stopped"),
+    Try("attachment", READERS | OPERATOR, args=("{file}",)),
+    Try("openapi", EVERYBODY, sign='"openapi"'),
+]
+AG_UI = [
+    Try("run", READERS, "POST", AGUI, ("guarded",), sign="RUN_STARTED"),
+    Try("run", OWNER, "POST", AGUI | {"messages": SAID}, ("guarded",), state="stopped"),
+    Try("run", OWNER, "POST", AGUI | RESUME, ("guarded",)),
+]
+THREAD, RUN, CALL = ("{thread}",), ("{run}",), ("{call}",)
+ROWS = {"thread": "{thread}", "run": "{run}", "toolcall": "{call}", "auditrecord": "{record}"}
+ANSWER = {"decision-seen": "{seq}"}
+DELETE_SELECTED = {"action": "delete_selected", "post": "yes"}
+ADMIN = [
+    *(Try(f"{model}_changelist", OPERATOR, sign=f"{model}/{pk}/change/") for model, pk in ROWS.items()),
+    *(Try(f"{model}_change", OPERATOR, args=(pk,)) for model, pk in ROWS.items()),
+    *(Try(f"{model}_change", NOBODY, "POST", {"title": "New"}, (pk,)) for model, pk in ROWS.items()),
+    *(Try(f"{model}_history", OPERATOR, args=(pk,), sign="Change history") for model, pk in ROWS.items()),
+    *(Try(f"{model}_add", NOBODY, sign='name="_save"') for model in ROWS),
+    *(
+        attempt
+        for model, pk in ROWS.items()
+        for who in [OPERATOR if model == "thread" else NOBODY]
+        for attempt in [
+            Try(f"{model}_delete", who, "POST", {"post": "yes"}, (pk,)),
+            Try(f"{model}_changelist", who, "POST", DELETE_SELECTED | {"_selected_action": pk}),
+        ]
+    ),
+    *(Try(f"{model}_states", OPERATOR, data={"id": pk}, sign=pk) for model, pk in list(ROWS.items())[:3]),
+    Try("thread_live", OPERATOR, args=THREAD),
+    Try("thread_lock", OPERATOR, "POST", args=THREAD),
+    Try("thread_reply", OPERATOR, "POST", {"text": "Hello"}, THREAD),
+    Try("thread_reply", OPERATOR, args=THREAD),
+    Try("thread_redact", OPERATOR, args=(*THREAD, "{message}")),
+    Try("thread_redact", OPERATOR, "POST", args=(*THREAD, "{message}")),
+    Try("thread_export", OPERATOR, args=(*THREAD, "json")),
+    Try("thread_file", OPERATOR, args=(*THREAD, "{file}")),
+    Try("thread_export_user", OPERATOR, args=(*THREAD, "markdown")),
+    Try("thread_erase_user", OPERATOR, "POST", args=THREAD),
+    Try("run_live", OPERATOR, args=RUN),
+    Try("run_cancel", OPERATOR, "POST", args=RUN),
+    Try("run_retry", OPERATOR, "POST", args=RUN, state="stopped"),
+    Try("run_changelist", OPERATOR, "POST", {"action": "cancel_runs", "_selected_action": "{run}"}),
+    Try("toolcall_answer", OPERATOR, "POST", ANSWER, CALL, state="manager"),
+    Try("toolcall_answer", OPERATOR, "POST", ANSWER | {"decision-approve": "1"}, CALL),
+    Try("overview_changelist", OPERATOR, sign="{call}"),
+    Try("overview_live", OPERATOR, sign="{call}"),
+    Try("usagereport_changelist", OPERATOR, data={"by": "agent"}, sign="guarded"),
+    Try("catalogue_changelist", OPERATORS, sign="Give a customer their money back"),
+    # A pause holds for every tenant.
+    Try("catalogue_pause", NOBODY, "POST", {"kind": "agent", "name": "guarded"}),
+]
+TABLE = [
+    (prefix + attempt.route, attempt)
+    for prefix, attempts in {
+        "agentenkit:": PAGE,
+        "agentenkit_api:": API,
+        "agentenkit_agui:": AG_UI,
+        "admin:agentenkit_": ADMIN,
+    }.items()
+    for attempt in attempts
+]
+SOCKETS = {"/chat/agentenkit/live/?thread={thread}": READERS, "/chat/agentenkit/inbox/": MANAGER}
+
+
+@pytest.fixture
+def people(configure, settings, tmp_path):
+    configure(POLICY=f"{__name__}.Tenants")
+    settings.MEDIA_ROOT = tmp_path
+    return {
+        "anonymous": None,
+        **{name: make_user(username=name) for name in ("stranger", "viewer", "owner")},
+        "staff": make_user(is_staff=True),
+        "manager": make_user(APPROVE),
+        "operator": make_operator(),
+        # Has every permission, in another tenant.
+        "outsider": make_operator(APPROVE, email="outsider@example.org"),
+    }
+
+
+def make_thread(owner, state):
+    """Gives the ids of a thread that has the secret in everything."""
+    tool = "paint" if state == "browser" else "repay"
+    with ScriptedModel(call(tool, key=SECRET, amount=500 if state == "manager" else 5)):
+        upload = actions.Upload("note.txt", SECRET.encode())
+        run = testing.finish(actions.send(owner, SECRET, agent="guarded", uploads=[upload], page=OFFER))
+    pending, thread = testing.pending(run), run.thread
+    if state == "stopped":
+        run.stop()
+    rows = {
+        "thread": thread,
+        "run": run,
+        "call": pending,
+        "message": thread.messages.get(role="user"),
+        "file": thread.attachments.get(),
+        "record": AuditRecord.objects.filter(action="requested").first(),
+        "memory": Memory.objects.create(user=owner, text=SECRET),
+    }
+    return {name: str(row.pk) for name, row in rows.items() if row} | {"seq": str(pending.seq)}
+
+
+def filled(value, ids):
+    text = json.dumps(value)
+    for name, pk in ids.items():
+        text = text.replace(f"{{{name}}}", pk)
+    return json.loads(text)
+
+
+def owners_rows(ids):
+    thread = Thread.objects.filter(pk=ids["thread"])
+    counts = [model.objects.count() for model in (Memory, Pause)]
+    return list(thread.values()), list(thread.values_list("runs", "calls")), counts, AuditRecord.objects.exists()
+
+
+def gets_in(role, client, route, attempt, ids):
+    url, data, before = reverse(route, args=filled(attempt.args, ids)), filled(attempt.data, ids), owners_rows(ids)
+    is_json = attempt.method != "GET" and route.startswith("agentenkit_")
+    options = {"content_type": "application/json"} if is_json else {}
+    with transaction.atomic():
+        response = getattr(client, attempt.method.lower())(url, data, headers=SCRIPTED, **options)
+        changed = owners_rows(ids) != before
+        # A stream of events does not end, and its first chunk has the backlog.
+        is_endless = response.get("Content-Type") == "text/event-stream"
+        body = next(iter(response)) if is_endless else response.getvalue()
+        transaction.set_rollback(True)
+    assert response.status_code < 500
+    if attempt.method != "GET" and attempt.sign == SECRET:
+        # Those who may read may be shown the thread when they are refused.
+        return changed or (SECRET in body.decode() and role not in READERS | OPERATOR)
+    assert not changed, "Reading changed something."
+    return filled(attempt.sign, ids) in body.decode() or SECRET in body.decode()
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("state", ["owner", "manager", "browser", "stopped"])
+def test_each_route_lets_in_exactly_those_whom_the_table_names(people, state):
+    ids, clients = make_thread(people["owner"], state), {role: client_for(user) for role, user in people.items()}
+    wrong = []
+    for route, attempt in TABLE:
+        if attempt.state == state:
+            found = {role for role, client in clients.items() if gets_in(role, client, route, attempt, ids)}
+            if found != attempt.gets_in:
+                wrong.append(f"{attempt.method} {route} {attempt.data}: {sorted(found)}")
+    assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(("address", "readers"), SOCKETS.items())
+def test_each_socket_tells_exactly_those_whom_the_table_names_and_no_other_site(people, address, readers):
+    ids = make_thread(people["owner"], "manager")
+
+    async def hears(user, origin):
+        cookie = "; ".join(map("=".join, (await feed.off_loop(lambda: cookies_for(user))).items()))
+        headers = [(b"host", b"localhost"), (b"origin", origin), (b"cookie", cookie.encode())]
+        socket = WebsocketCommunicator(URLRouter(websocket_urlpatterns), filled(address, ids), headers)
+        accepted, _ = await socket.connect(30)
+        first = await socket.receive_output(30) if accepted else {}
+        await socket.disconnect(timeout=30)
+        return SECRET in first.get("text", "")
+
+    async def listeners(origin):
+        return {role for role, user in people.items() if await hears(user, origin)}
+
+    assert asyncio.run(listeners(b"http://localhost")) == readers
+    assert asyncio.run(listeners(b"http://example.org")) == NOBODY
+
+
+def routes_in(patterns, namespace="", path=""):
+    for pattern in patterns:
+        where = path + str(pattern.pattern)
+        if isinstance(pattern, URLResolver):
+            yield from routes_in(pattern.url_patterns, pattern.namespace or namespace, where)
+        elif where.endswith("<path:object_id>/") and not pattern.name:
+            # Django's admin only redirects this old address to the object's page.
+            continue
+        elif namespace.startswith("agentenkit") or where.startswith("admin/agentenkit/"):
+            yield f"{namespace}:{pattern.name}"
+
+
+def test_the_table_lists_every_route_admin_action_and_socket():
+    assert set(routes_in(get_resolver().url_patterns)) == {route for route, _ in TABLE}
+    consoles = [each for each in admin.site._registry.values() if each.opts.app_label == "agentenkit"]
+    actions = {(f"{each.opts.model_name}_changelist", name) for each in consoles for name in each.actions or ()}
+    assert actions <= {(attempt.route, attempt.data.get("action")) for attempt in ADMIN}
+    paths = [address[1:].partition("?")[0] for address in SOCKETS]
+    assert all(any(map(pattern.resolve, paths)) for pattern in websocket_urlpatterns)
