@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -29,6 +30,9 @@ def view(method: str) -> Callable[[View], View]:
     def decorate(function: View) -> View:
         @wraps(function)
         def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+            if is_scripted(request):
+                # Django deletes the cookie of an ended session. Just after a login, that would be the new one.
+                request.COOKIES.pop(settings.SESSION_COOKIE_NAME, None)
             with translation.override(language(request.headers.get(HEADER))):
                 try:
                     return function(request, **kwargs)
@@ -44,7 +48,7 @@ def view(method: str) -> Callable[[View], View]:
 def language(asked: str | None) -> str | None:
     """That of the host's page, which the middleware may not choose for our URLs."""
     try:
-        return translation.get_supported_language_variant(asked)
+        return translation.get_supported_language_variant(asked or "")
     except LookupError:
         return translation.get_language()
 

@@ -44,6 +44,12 @@ class PageSocket(AsyncWebsocketConsumer):
     # Gives the session's user as it is now. It queries.
     read_user: Callable[[], User]
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.task: asyncio.Task[None] | None = None
+        self.unread, self.question = 0, ""
+        self.answered, self.pushing = asyncio.Event(), asyncio.Lock()
+
     async def serve(self) -> None:
         raise NotImplementedError
 
@@ -68,9 +74,6 @@ class PageSocket(AsyncWebsocketConsumer):
         await self.send(frame)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        self.task: asyncio.Task[None] | None = None
-        self.unread, self.question = 0, ""
-        self.answered, self.pushing = asyncio.Event(), asyncio.Lock()
         try:
             await super().__call__(scope, receive, send)
         finally:

@@ -51,7 +51,7 @@ def open_thread(request: HttpRequest) -> HttpResponse:
 
 @http.view("GET")
 def older(request: HttpRequest) -> HttpResponse:
-    viewer = Viewer.of(request)
+    viewer = Viewer(web.user_of(request))
     thread = access.readable_thread(viewer.user, request.GET.get("thread"))
     entries = feed.page_of(thread, http.number(request.GET.get("before")))
     html = Transcript(viewer, feed.Status(thread, "idle", "", "", [])).page(entries)
@@ -60,7 +60,7 @@ def older(request: HttpRequest) -> HttpResponse:
 
 @http.view("GET")
 def threads(request: HttpRequest) -> HttpResponse:
-    viewer, after = Viewer.of(request), request.GET.get("after", "")
+    viewer, after = Viewer(web.user_of(request)), request.GET.get("after", "")
     html = Chat.named_in(request.GET, viewer.user).threads(viewer, request.GET.get("search", ""), after)
     return http.fragments(
         fragments.swap("outer", "[data-ak-more]", html) if after else fragments.region("threads", html)

@@ -1,10 +1,13 @@
 """A chat on a page, as a person uses it."""
 
+import re
+from difflib import unified_diff
 from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
 from agentenkit.models import Thread
+from tests.testapp.models import Effect
 
 CHAT = "/chat/?agent=helper"
 
@@ -70,11 +73,46 @@ class Chat:
     def transcript(self):
         """The conversation's elements, classes and text: what must be the same live and after a reload."""
         return self.log.evaluate(
-            """log => [...log.querySelectorAll(":not(input)")].map(e => e.tagName + e.getAttribute("class")).join()
-                + log.textContent.replace(/\\s+/g, " ")"""
+            """log => [...log.querySelectorAll("*")].map(e => `${e.tagName}.${e.getAttribute("class")}`)
+                .concat(log.textContent.split(/\\s+/))"""
         )
 
     def is_the_same_after_a_reload(self):
         live = self.transcript
         self.reload()
-        assert self.transcript == live
+        assert self.transcript == live, list(unified_diff(live, self.transcript))
+
+
+def numbered(count):
+    """Text in which a word that is lost, doubled or out of order shows."""
+    return " ".join(f"w{number}" for number in range(count))
+
+
+def open_gate(key):
+    Effect.objects.create(name="gate", key=key)
+
+
+class Wire:
+    """Stands between a page and its socket, to hold back what the server says or to cut the connection."""
+
+    def __init__(self, page):
+        self.held, self.urls = None, []
+        page.route_web_socket(re.compile("/agentenkit/live/"), self._connect)
+        page.reload()
+
+    def _connect(self, socket):
+        self.urls.append(socket.url)
+        self.socket, self.server = socket, socket.connect_to_server()
+        self.server.on_message(lambda frame: socket.send(frame) if self.held is None else self.held.append(frame))
+
+    def hold(self):
+        self.held = []
+
+    def release(self):
+        frames, self.held = self.held, None
+        for frame in frames:
+            self.socket.send(frame)
+
+    def cut(self):
+        self.server.close()
+        self.socket.close()

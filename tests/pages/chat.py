@@ -7,7 +7,8 @@ from django.urls import path
 from tests.testapp.models import Effect
 
 PAGE = """{% load agentenkit static django_htmx %}<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>Host</title></head>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>Host</title></head>
 <body><main><h1>Host</h1>BODY</main></body></html>"""
 
 

@@ -9,7 +9,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentenkit import Policy, actions, feed, testing, tool, web
-from agentenkit.models import Attachment, Message, Thread
+from agentenkit.models import Attachment, Message, Thread, Worker
+from agentenkit.models.fields import database_time
 from agentenkit.parts import Text
 from agentenkit.ui import painter
 from agentenkit.ui.fragments import Viewer
@@ -64,6 +65,13 @@ def test_someone_who_may_only_read_gets_no_buttons_and_cannot_answer_a_card(user
 def test_a_link_to_a_thread_leads_through_the_login(user):
     path = f"/chat/?thread={talk(user, 'Hi').thread_id}"
     assert client_for(None).get(path).url.startswith("/accounts/login/?next=/chat/%3Fthread")
+
+
+def test_a_request_that_crosses_a_login_does_not_undo_it():
+    client = client_for(None)
+    client.cookies["sessionid"] = "the-key-from-before-the-login"
+    for path in ["threads/", "agentenkit/live/"]:
+        assert not client.get(f"/chat/{path}", {"thread": uuid.uuid4()}, headers=SCRIPTED).cookies
 
 
 def test_forms_need_the_csrf_token(user):
@@ -170,9 +178,11 @@ def test_the_figures_show_tokens_cost_and_context_load(user):
     assert all(text in page for text in ["1,234 tokens", ">0.0123 USD", "25% of context"])
 
 
-def test_the_page_says_when_no_worker_is_running(user):
-    run = actions.send(user, "Hello", agent="helper")
-    assert "No worker is running" in client_for(user).get("/chat/", {"thread": run.thread_id}).text
+def test_the_status_line_says_queued_or_that_no_worker_is_running(user):
+    client, query = client_for(user), {"thread": actions.send(user, "Hello", agent="helper").thread_id}
+    assert '"ak-phase">No worker is running' in client.get("/chat/", query).text
+    Worker.objects.create(name="busy", threads=1, busy=1, seen_at=database_time(0))
+    assert '"ak-phase">Queued' in client.get("/chat/", query).text
 
 
 def test_an_answer_cut_off_at_the_token_limit_is_marked(user):

@@ -27,10 +27,37 @@ function retext(node, text) {
   if (same < node.length || same < text.length) node.replaceData(same, node.length - same, text.slice(same));
 }
 
+// Makes a parent's children, from `old` on, equal to those of `fresh`. It is for Markdown, which has no ids or fields
+// but may have thousands of siblings, where Idiomorph takes quadratic time.
+function align(parent, old, fresh) {
+  for (const node of [...fresh.childNodes]) {
+    if (old?.nodeName !== node.nodeName) {
+      parent.insertBefore(node, old);
+      continue;
+    }
+    const next = old.nextSibling;
+    if (old instanceof CharacterData) retext(old, node.data);
+    else if (!old.cloneNode().isEqualNode(node.cloneNode())) old.replaceWith(node);
+    else if (!old.isEqualNode(node)) align(old, old.firstChild, node);
+    old = next;
+  }
+  while (old) {
+    const next = old.nextSibling;
+    old.remove();
+    old = next;
+  }
+}
+
+// Idiomorph may pair any two elements of one tag, so the old one must be the one that is meant.
+const isKept = (old, fresh) =>
+  fresh.hasAttribute?.("data-ak-keep") && (fresh.id ? old.id === fresh.id : old.hasAttribute("data-ak-keep"));
+
 const callbacks = {
   beforeNodeMorphed(old, fresh) {
     if (old.nodeType === Node.TEXT_NODE) retext(old, fresh.data);
-    return !(fresh.hasAttribute?.("data-ak-keep") || old.isEqualNode(fresh));
+    else if (old.matches?.(".ak-prose") && fresh.matches(".ak-prose")) align(old, old.firstChild, fresh);
+    else return !(isKept(old, fresh) || old.isEqualNode(fresh));
+    return false;
   },
   beforeAttributeUpdated(name, element) {
     if (name === "open") return !toggled.has(element);
@@ -85,24 +112,8 @@ const SWAPS = {
   grow(target, content, { mark: name }) {
     const mark = marksIn(target).findLast((comment) => comment.data === name);
     if (!mark) return;
-    const parent = mark.parentNode;
-    let old = mark.nextSibling;
+    align(mark.parentNode, mark.nextSibling, content);
     mark.remove();
-    for (const fresh of [...content.childNodes]) {
-      if (old?.nodeName === fresh.nodeName) {
-        const next = old.nextSibling;
-        if (old instanceof Element) morph(old, fresh);
-        else retext(old, fresh.data);
-        old = next;
-      } else {
-        parent.insertBefore(fresh, old);
-      }
-    }
-    while (old) {
-      const next = old.nextSibling;
-      old.remove();
-      old = next;
-    }
   },
 };
 

@@ -3,6 +3,7 @@
 const NEAR_BOTTOM = 24;
 const COPIED = 1500;
 const ANNOUNCED = 5000;
+const MINUTE = 60_000;
 
 export class Reader {
   #following = true;
@@ -91,9 +92,7 @@ export class Reader {
     const { started, ended, now } = timer.dataset;
     if (now !== this.#clock.now) this.#clock = { now, ahead: now - Date.now() };
     const elapsed = Math.max((ended || Date.now() + this.#clock.ahead) - started, 0);
-    const [hours, minutes, seconds] = [elapsed / 3_600_000, (elapsed / 60_000) % 60, (elapsed / 1000) % 60].map(Math.floor);
-    const pad = (number) => String(number).padStart(2, "0");
-    const text = `${hours ? `${hours}:${pad(minutes)}` : minutes}:${pad(seconds)}`;
+    const text = ended && elapsed < MINUTE ? inSeconds(elapsed, this.chat.lang) : onClock(elapsed);
     if (timer.textContent !== text) timer.textContent = text;
     if (!ended && this.chat.isConnected) this.#timers.tick = setTimeout(() => this.#tick(), 1000 - (elapsed % 1000));
   }
@@ -131,4 +130,14 @@ function textOf(element) {
   const text = element.innerText.trim();
   bars.forEach((bar) => (bar.hidden = false));
   return text;
+}
+
+function inSeconds(milliseconds, language) {
+  return (milliseconds / 1000).toLocaleString(language, { style: "unit", unit: "second", maximumFractionDigits: 1 });
+}
+
+function onClock(milliseconds) {
+  const minutes = Math.floor(milliseconds / MINUTE);
+  const pad = (number) => String(Math.floor(number) % 60).padStart(2, "0");
+  return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${pad(minutes)}`}:${pad(milliseconds / 1000)}`;
 }
