@@ -77,7 +77,7 @@ def banner(port: int) -> str:
     from project.shop.logins import PASSWORD, ROLES
 
     model = environment.model()
-    if model == environment.SCRIPTED_MODEL:
+    if environment.is_scripted():
         model = "scripted (set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY for a real one)"
     worker = "agentenkit_worker, through Redis" if environment.REDIS_URL else "embedded in the web process"
     return "\n".join(
@@ -112,6 +112,7 @@ def main() -> None:
     require_free(port)
     os.environ["DJANGO_SETTINGS_MODULE"] = "project.settings"
     os.environ["DEMO_LOGINS"] = "1"
+    os.environ.setdefault("SITE_URL", f"http://{HOST}:{port}")
     os.environ["SECRET_KEY"] = os.environ.get("SECRET_KEY") or stored_secret_key()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)

@@ -31,6 +31,10 @@ def model() -> str:
     return os.environ.get("DEMO_MODEL") or found
 
 
+def is_scripted() -> bool:
+    return model() == SCRIPTED_MODEL
+
+
 def database() -> dict[str, Any]:
     settings: dict[str, Any]
     if url := os.environ.get("DATABASE_URL"):

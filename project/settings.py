@@ -27,7 +27,7 @@ INSTALLED_APPS = [
     "project.shop",
 ]
 ASGI_APPLICATION = "project.asgi.application"
-AGENTENKIT = {"MODELS": {"default": model()}}
+AGENTENKIT = {"MODELS": {"default": model()}, "SITE_URL": os.environ.get("SITE_URL", "")}
 DATABASES = {"default": database()}
 
 # Without Redis, the web process runs the worker.

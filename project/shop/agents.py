@@ -5,14 +5,15 @@ from typing import Annotated, Any
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from agentenkit import Agent, Refused, RunContext, ToolError, tool
-from project.shop.models import Order
+from agentenkit import Agent, Network, RunContext, ToolError, Wait, tool
+from project.shop.models import Order, Question
 
 MANAGER = "shop.approve_refund"
 # Once an order's refunds add up to this, a manager must approve.
 THRESHOLD = Decimal(100)
+DEVELOPER_REPLIED = "developer-replied"
 
 
 def orders_of(ctx: RunContext) -> QuerySet[Order]:
@@ -39,11 +40,8 @@ def needs_manager(order: Order, amount: Decimal) -> bool:
 
 
 def who_approves(ctx: RunContext, number: int, amount: Decimal, **others: object) -> bool | str:
-    try:
-        return MANAGER if needs_manager(pick(orders_of(ctx), number), amount) else True
-    except ToolError as error:
-        # Nobody is asked to approve a refund that cannot be paid.
-        raise Refused(str(error), reason="invalid") from None
+    # A ToolError refuses the call, so nobody is asked to approve a refund that cannot be paid.
+    return MANAGER if needs_manager(pick(orders_of(ctx), number), amount) else True
 
 
 @tool(idempotent=True)
@@ -81,17 +79,67 @@ def refund(
     return {"number": number, "paid": f"{amount:.2f}"}
 
 
+class Desk(BaseModel):
+    draft: str = Field(default="", max_length=2000)
+
+
+@tool(idempotent=True)
+def read_draft(ctx: RunContext) -> dict[str, str]:
+    """Read the draft as it is now. The customer may have edited it."""
+    return {"draft": ctx.state.draft}
+
+
+@tool(idempotent=True)
+def write_draft(ctx: RunContext, text: Annotated[str, Field(max_length=2000)]) -> dict[str, bool]:
+    """Replace the draft, such as a review, that the customer sees under the chat and can edit."""
+    ctx.state.draft = text
+    return {"written": True}
+
+
+@tool(atomic=True)
+def ask_developer(ctx: RunContext, question: str) -> Wait:
+    """Ask the shop's developers, and wait for the reply."""
+    asked = Question.objects.create(customer=ctx.user, text=question)
+    return Wait(DEVELOPER_REPLIED, key=asked.pk)
+
+
 class Support(Agent):
     name = "support"
-    description = "Answers questions about orders, and makes refunds."
+    description = "Answers questions about orders, makes refunds, and helps to write reviews."
     access = "users"
     instructions = (
         "You are the support desk of Sample Shop. Help the customer with their orders, briefly and kindly. "
-        "Look orders up rather than guess. When asked for a refund, call the tool: it asks for approval itself."
+        "Look orders up rather than guess. When asked for a refund, call the tool: it asks for approval itself. "
+        "Read the draft before you change it."
     )
-    tools = [list_orders, find_order, refund]
+    tools = [list_orders, find_order, refund, read_draft, write_draft]
+    # Two forms in templates/shop/order_list.html.
+    browser_tools = ["filter_orders", "change_address"]
+    state_model = Desk
+    shared = writable = ["draft"]
 
     def get_instructions(self, ctx: RunContext) -> str:
         if isinstance(ctx.subject, Order):
             return f"{self.instructions} The customer is looking at order {ctx.subject.number}."
         return self.instructions
+
+
+class Technician(Agent):
+    name = "technician"
+    description = "Deals with faults in the shop's website and app."
+    instructions = (
+        "You are the technical support of Sample Shop. Put the customer's problem to a developer, "
+        "then pass on the reply in plain words."
+    )
+    tools = [ask_developer]
+
+
+class HelpDesk(Network):
+    """With no `route`, the model chooses an agent by their descriptions."""
+
+    name = "help_desk"
+    description = "Passes you to the support desk, or to a technician who can ask a developer."
+    access = "users"
+    agents = [Support, Technician]
+    state_model = Desk
+    shared = writable = ["draft"]

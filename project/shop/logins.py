@@ -9,6 +9,7 @@ PASSWORD = "demo"  # noqa: S105
 ROLES = {
     "customer": _("has orders, and chats with the support desk"),
     "manager": _("approves large refunds"),
+    "developer": _("replies to the technician's questions"),
     "operator": _("watches and cancels runs in the admin"),
 }
 

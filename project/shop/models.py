@@ -19,6 +19,7 @@ class Order(models.Model):
     status = models.CharField(_("status"), max_length=20, choices=Status, default=Status.PACKING)
     placed_on = models.DateField(_("placed on"))
     arrives_on = models.DateField(_("arrives on"))
+    address = models.CharField(_("address"), max_length=200, blank=True, db_default="")
 
     class Meta:
         ordering = ["-number"]
@@ -52,3 +53,18 @@ class Refund(models.Model):
 
     def __str__(self) -> str:
         return _("$%(amount)s of order %(number)s") % {"amount": self.amount, "number": self.order_id}
+
+
+class Question(models.Model):
+    """What the technical agent has asked the developers."""
+
+    customer = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    text = models.TextField(_("question"))
+    reply = models.TextField(_("reply"), blank=True)
+    asked_at = models.DateTimeField(_("asked at"), auto_now_add=True)
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return _("Question %(number)s") % {"number": self.pk}

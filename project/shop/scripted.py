@@ -18,8 +18,16 @@ SUGGESTIONS = [
     "List my orders",
     "Refund $20 of order 1001",
     "Refund $150 of order 1002",
+    "Show only my delivered orders",
+    "Send order 1004 to 12 Sample Street",
+    "Draft a review of order 1001",
+    "Make the draft more polite",
     "Tell me a long story",
 ]
+HELP_DESK_SUGGESTIONS = ["The app crashes when I pay", "Where is order 1003?"]
+TECHNICAL = r"app\b|website|crash|bug|error|log ?in|technical|developer"
+ADDRESS = re.compile(r"\b(?:send|ship|deliver|address)\b.*?\bto\s+(\d.{2,190})", re.IGNORECASE)
+STATUS = re.compile(r"\b(packing|shipped|delivered|all)\b")
 MONEY = re.compile(r"\$\s*(\d[\d,]*(?:\.\d+)?)|(\d[\d,]*(?:\.\d+)?)\s*(?:\$|dollars?|usd)")
 ORDER = re.compile(r"(?:order\s*(?:number\s*)?#?|#)(\d{1,9})\b|\b(1\d{3})\b")
 NUMBER = re.compile(r"(\d[\d,]*(?:\.\d+)?)")
@@ -32,17 +40,23 @@ class Wish:
     text: str
     number: int | None
     amount: str | None
+    address: str | None
+    # The tools that the model has, which depend on the agent and on the page.
+    tools: set[str]
 
     @classmethod
     def read(cls, request: Request) -> "Wish":
-        text = next((text_of(turn.parts) for turn in reversed(request.turns) if turn.role == "user"), "").lower()
-        rest = MONEY.sub("", text)
+        said = (text_of(turn.parts) for turn in reversed(request.turns) if turn.role == "user")
+        text = next(said, "")
+        address = ADDRESS.search(text)
+        rest = MONEY.sub("", text[: address.start(1)] if address else text).lower()
         number = first(ORDER, rest) or first(ORDER, request.instructions)
-        amount = first(MONEY, text) or first(NUMBER, ORDER.sub("", rest))
-        return cls(text, int(number) if number else None, amount)
+        amount = first(MONEY, text.lower()) or first(NUMBER, ORDER.sub("", rest))
+        tools = {tool.name for tool in request.tools}
+        return cls(text, int(number) if number else None, amount, address[1] if address else None, tools)
 
     def mentions(self, pattern: str) -> bool:
-        return re.search(rf"\b({pattern})", self.text) is not None
+        return re.search(rf"\b({pattern})", self.text, re.IGNORECASE) is not None
 
 
 def first(pattern: re.Pattern[str], text: str) -> str | None:
@@ -52,11 +66,21 @@ def first(pattern: re.Pattern[str], text: str) -> str | None:
 
 def answer(request: Request) -> Step:
     wish, last = Wish.read(request), request.turns[-1].parts[-1]
+    if "select_agent" in wish.tools:
+        return route(wish)
     step = follow_up(wish, last) if isinstance(last, Result) else begin(wish)
     return say(step, rate=WORDS_A_SECOND) if isinstance(step, str) else step
 
 
+def route(wish: Wish) -> Step:
+    if wish.text.startswith("[These agents have acted"):
+        return call("done")
+    return call("select_agent", name="technician" if wish.mentions(TECHNICAL) else "support")
+
+
 def begin(wish: Wish) -> Step:
+    if "ask_developer" in wish.tools:
+        return [_("I will ask a developer, and tell you what they say."), call("ask_developer", question=wish.text)]
     if wish.mentions("story|long answer|slow"):
         return say(story(), reasoning=_("The customer wants something long, so I will take my time."), rate=8)
     if wish.mentions("refund|money back"):
@@ -65,12 +89,31 @@ def begin(wish: Wish) -> Step:
         if wish.amount:
             return call("refund", number=wish.number, amount=wish.amount)
         return call("find_order", number=wish.number)
+    if step := work_together(wish):
+        return step
     if wish.number and wish.mentions(r"order\b|where|when|status|arriv|deliver|\d{4}"):
         return call("find_order", number=wish.number)
     if wish.mentions("order"):
         return call("list_orders")
+    if wish.mentions(TECHNICAL):
+        return _("That is one for a technician. Please ask on the [Help desk](/help/) page.")
     suggestions = "\n".join(f"- {suggestion}" for suggestion in SUGGESTIONS)
     return _("I am a scripted model, and understand only a few requests. Try one of these:") + f"\n\n{suggestions}"
+
+
+def work_together(wish: Wish) -> "Step | None":
+    """On the page's forms, and on the shared draft."""
+    elsewhere = _("I can do that for you on the [Orders](/) page.")
+    if wish.address:
+        order = {"order": str(wish.number)} if wish.number else {}
+        return call("change_address", address=wish.address, **order) if "change_address" in wish.tools else elsewhere
+    if wish.mentions("show|filter|only") and (status := first(STATUS, wish.text.lower())):
+        return call("filter_orders", status=status, item="") if "filter_orders" in wish.tools else elsewhere
+    if wish.mentions("polite|kinder|nicer"):
+        return call("read_draft")
+    if wish.mentions("draft|review"):
+        return call("find_order", number=wish.number) if wish.number else _("Which order is the review about?")
+    return None
 
 
 def follow_up(wish: Wish, result: Result) -> Step:
@@ -86,12 +129,28 @@ def follow_up(wish: Wish, result: Result) -> Step:
             if float(left):
                 return call("refund", number=wish.number, amount=left)
             return _("That order has been refunded in full.")
+        case "find_order", {"item": str()} if wish.mentions("draft|review"):
+            return call("write_draft", text=_("My %(item)s is just as it was described.") % fields)
         case "find_order", {"status": "delivered"}:
             return _("Order **%(number)s** (%(item)s, $%(total)s) was **delivered** on %(arrives_on)s.") % fields
         case "find_order", {"status": str()}:
             return _("Order **%(number)s** (%(item)s, $%(total)s) is **%(status)s**, and due %(arrives_on)s.") % fields
         case "refund", {"paid": str()}:
             return _("Done: I have refunded **$%(paid)s** of order %(number)s.") % fields
+        case "read_draft", {"draft": ""}:
+            return _("There is no draft yet. Ask me to draft a review first.")
+        case "read_draft", {"draft": str()}:
+            return call("write_draft", text=_("Dear Sample Shop,\n%(draft)s\nWith many thanks!") % fields)
+        case "write_draft", {"written": True}:
+            return _("The draft is below. Edit it as you like, and I will go on from your version.")
+        case "filter_orders", {"status": "submitted", "values": values}:
+            return _("The table now shows **%(status)s** orders.") % values
+        case "change_address", {"status": "submitted", "values": values}:
+            return _("You have asked for order %(order)s to go to **%(address)s**.") % values
+        case "change_address", {"status": "dismissed"}:
+            return _("All right: the address stays as it was.")
+        case "ask_developer", {"reply": str()}:
+            return _("A developer has replied:") + f"\n\n> {fields['reply']}"
     return _("That did not go through. I was told:") + f"\n\n> {result.text}"
 
 

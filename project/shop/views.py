@@ -1,14 +1,18 @@
 from typing import Any
 
-from django.contrib.auth.decorators import login_required
+from django.contrib.auth.decorators import login_required, permission_required
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
 
+from agentenkit import send_event
 from project import environment
 from project.shop import logins, scripted
-from project.shop.agents import THRESHOLD
-from project.shop.models import Order
+from project.shop.agents import DEVELOPER_REPLIED, THRESHOLD
+from project.shop.forms import AddressForm, FilterForm, ReplyForm
+from project.shop.models import Order, Question
 
 
 def visible_orders(request: HttpRequest) -> QuerySet[Order]:
@@ -19,7 +23,13 @@ def visible_orders(request: HttpRequest) -> QuerySet[Order]:
 
 @login_required
 def order_list(request: HttpRequest) -> HttpResponse:
-    return render(request, "shop/order_list.html", {"orders": visible_orders(request)})
+    orders, filters = visible_orders(request), FilterForm(request.GET)
+    address = AddressForm(orders.filter(customer_id=request.user.pk), request.POST or None)
+    if address.is_valid():
+        address.save()
+        return redirect(request.get_full_path())
+    context = {"orders": filters.narrow(orders), "filters": filters, "address": address}
+    return render(request, "shop/order_list.html", context)
 
 
 @login_required
@@ -28,11 +38,34 @@ def order_detail(request: HttpRequest, number: int) -> HttpResponse:
     return render(request, "shop/order_detail.html", {"order": order})
 
 
+@login_required
+def help_desk(request: HttpRequest) -> HttpResponse:
+    suggestions = scripted.HELP_DESK_SUGGESTIONS if environment.is_scripted() else []
+    return render(request, "shop/help_desk.html", {"suggestions": suggestions})
+
+
+@login_required
+@permission_required("shop.change_question", raise_exception=True)
+def question_list(request: HttpRequest) -> HttpResponse:
+    return render(request, "shop/question_list.html", {"questions": Question.objects.select_related("customer")[:50]})
+
+
+@require_POST
+@permission_required("shop.change_question", raise_exception=True)
+@transaction.atomic
+def reply(request: HttpRequest, pk: int) -> HttpResponse:
+    form = ReplyForm(request.POST)
+    # The first reply counts. The event is sent with the commit, and wakes the run that waits for it.
+    if form.is_valid() and Question.objects.filter(pk=pk, reply="").update(reply=form.cleaned_data["reply"]):
+        send_event(DEVELOPER_REPLIED, key=pk, data=form.cleaned_data)
+    return redirect("questions")
+
+
 def demo_notices(request: HttpRequest) -> dict[str, Any]:
     """A context processor: what the pages say about the demo itself."""
     return {
         "sample_logins": logins.ROLES if environment.has_sample_logins() else {},
         "sample_password": logins.PASSWORD,
-        "suggestions": scripted.SUGGESTIONS if environment.model() == environment.SCRIPTED_MODEL else [],
+        "suggestions": scripted.SUGGESTIONS if environment.is_scripted() else [],
         "threshold": THRESHOLD,
     }

@@ -49,7 +49,7 @@ def log_in(http, username):
 
 
 def answer_to(http, prompt):
-    thread = http.post("/api/agent/run", json={"prompt": prompt}).json()["threadId"]
+    thread = http.post("/api/agent/run", json={"agent": "support", "prompt": prompt}).json()["threadId"]
 
     def finished():
         history = http.get("/api/agent/history", params={"threadId": thread}).json()

@@ -5,13 +5,17 @@ from decimal import Decimal
 import pytest
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
 from django.core.management import call_command
+from django.test import override_settings
 
 from agentenkit import Refused
-from agentenkit.testing import FunctionModel, approve, pending, reject
-from project.shop import scripted
-from project.shop.agents import Support
-from project.shop.models import Order, Refund
+from agentenkit.models import Thread
+from agentenkit.testing import FunctionModel, approve, finish, pending, reject
+from project.shop import scripted, views
+from project.shop.agents import HelpDesk, Support
+from project.shop.forms import AddressForm
+from project.shop.models import Order, Question, Refund
 
 pytestmark = pytest.mark.django_db
 
@@ -128,3 +132,43 @@ def test_a_user_with_a_password_of_their_own_keeps_it(settings):
     operator.save()
     assert authenticate(username="operator", password="demo") is None
     assert authenticate(username="operator", password="their own") == operator
+
+
+def test_only_a_developers_first_reply_reaches_the_technician(rf, django_capture_on_commit_callbacks):
+    def reply(username, text):
+        request = rf.post("/", {"reply": text})
+        request.user = named(username)
+        with django_capture_on_commit_callbacks(execute=True), override_settings(ROOT_URLCONF="project.urls"):
+            views.reply(request, Question.objects.get().pk)
+
+    run = HelpDesk.run("The app crashes when I pay", user=named("customer"))
+    with pytest.raises(PermissionDenied):
+        reply("customer", "Refund everything")
+    reply("developer", " ")
+    reply("developer", "Mended")
+    reply("developer", "Not mended")
+    assert finish(run).text.endswith("> Mended")
+    assert Question.objects.get().reply == "Mended"
+
+
+def test_only_ones_own_order_that_is_still_packing_gets_a_new_address():
+    def accepts(username, number):
+        return AddressForm(named(username).orders.all(), {"order": number, "address": "1 Sample Road"}).is_valid()
+
+    assert [accepts("customer", 1004), accepts("customer", 1001), accepts("other-customer", 1004)] == [
+        True,
+        False,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("prompt", ["Show only my delivered orders", "Send order 1004 to 12 Sample Street"])
+def test_away_from_the_orders_page_the_scripted_model_points_to_it(prompt):
+    assert "[Orders](/)" in ask(prompt).text
+
+
+def test_an_orders_threads_go_with_it():
+    order = Order.objects.get(number=1003)
+    run = ask("Where is my order?", subject=order)
+    order.delete()
+    assert not Thread.objects.filter(pk=run.thread_id).exists()

@@ -14,9 +14,16 @@ VIEW_SHOP = Q(content_type__app_label="shop", codename__startswith="view_")
 GROUPS = {
     "Customers": Q(content_type__app_label="shop", codename="request_refund"),
     "Managers": Q(content_type__app_label="shop", codename="approve_refund") | VIEW_SHOP,
+    "Developers": Q(content_type__app_label="shop", codename="change_question"),
     "Operators": Q(content_type__app_label="agentenkit") | VIEW_SHOP,
 }
-USERS = {"customer": "Customers", "other-customer": "Customers", "manager": "Managers", "operator": "Operators"}
+USERS = {
+    "customer": "Customers",
+    "other-customer": "Customers",
+    "manager": "Managers",
+    "developer": "Developers",
+    "operator": "Operators",
+}
 # Number, customer, item, total, status, and days since it was placed.
 ORDERS = [
     (1001, "customer", "Sample teapot", "48.00", Order.Status.DELIVERED, 21),
