@@ -13,13 +13,17 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 600
+# PostgreSQL ended a transaction that stood still. Django calls that an InternalError.
+IDLE_TIMEOUT = "25P03"
 
 
 def is_transient(error: BaseException) -> bool:
     """Whether the same work may succeed later: a lost connection, a deadlock, a lock that was not had in time."""
     if connection.vendor == "sqlite":
         return isinstance(error, OperationalError) and "locked" in str(error)
-    return isinstance(error, OperationalError | InterfaceError)
+    # psycopg 3 and 2 name it differently.
+    states = {getattr(error.__cause__, name, None) for name in ("sqlstate", "pgcode")}
+    return isinstance(error, OperationalError | InterfaceError) or IDLE_TIMEOUT in states
 
 
 def release() -> None:

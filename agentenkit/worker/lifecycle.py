@@ -5,6 +5,8 @@ from typing import Any
 
 from celery import signals
 
+from agentenkit import llm
+from agentenkit.conf import config
 from agentenkit.definitions.agents import registry
 from agentenkit.engine.keeper import draining
 from agentenkit.loop import start_thread
@@ -24,6 +26,12 @@ class ThisWorker:
     def forks(self) -> bool:
         return "prefork" in self.controller.pool_cls.__module__
 
+    @property
+    def queues(self) -> set[str]:
+        """The agents' queues that it takes runs from. A worker for the host's other queues has none."""
+        consumed = self.controller.app.amqp.queues.consume_from
+        return {queue for queue in agent_queues() if queue_name(queue) in consumed}
+
 
 this = ThisWorker()
 
@@ -38,16 +46,17 @@ def start_sweeping(threads: int, queues: set[str] | None) -> None:
 
 
 def _start(threads: int) -> None:
-    consumed = this.controller.app.amqp.queues.consume_from
-    # A worker for the host's other queues has nothing to do with us.
-    if queues := {queue for queue in agent_queues() if queue_name(queue) in consumed}:
-        start_sweeping(threads, queues)
+    if this.queues:
+        start_sweeping(threads, this.queues)
 
 
 @signals.celeryd_after_setup.connect
 def before_the_pool(instance: Any, **kwargs: object) -> None:
     this.controller = instance
     draining.share_with_forks()
+    if this.queues:
+        # Or each child, and each that replaces one, would spend seconds of its first run on imports.
+        llm.warm(config().models.values())
 
 
 @signals.worker_process_init.connect

@@ -1,14 +1,16 @@
 """How a worker process shares its threads between people, background runs, and runs that may kill it."""
 
 import threading
+import time
 import uuid
 from collections.abc import Callable
 
+from agentenkit import database
 from agentenkit.conf import config
-from agentenkit.engine.keeper import draining
+from agentenkit.engine.keeper import draining, keeper
 from agentenkit.engine.runner import advance
 from agentenkit.loop import per_process
-from agentenkit.transitions.leases import Suspect
+from agentenkit.transitions.leases import Suspect, is_suspect
 
 SUSPECT_WAIT_SECONDS = 2
 
@@ -20,7 +22,7 @@ class Slots:
         # Called when a background run leaves room for the next.
         self.on_room: Callable[[], None] = lambda: None
         self._lock = threading.Lock()
-        self._suspect = threading.Lock()
+        self._suspect: uuid.UUID | None = None
 
     @property
     def free(self) -> int:
@@ -49,12 +51,27 @@ class Slots:
 
     def _work_on_suspect(self, thread_id: uuid.UUID, run_id: uuid.UUID) -> None:
         """One at a time, so that the crash which fails a run is its own."""
-        if self._suspect.acquire(timeout=SUSPECT_WAIT_SECONDS):
-            try:
-                if not draining:
-                    advance(thread_id, run_id)
-            finally:
-                self._suspect.release()
+        database.release()
+        deadline = time.monotonic() + SUSPECT_WAIT_SECONDS
+        while not self._admits(run_id):
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.05)
+        try:
+            if not draining:
+                advance(thread_id, run_id)
+        finally:
+            with self._lock:
+                if self._suspect == run_id:
+                    self._suspect = None
+
+    def _admits(self, run_id: uuid.UUID) -> bool:
+        """The suspect before it need not have ended: a step gained clears it."""
+        cleared = {lease.run.pk for lease in keeper().leases.copy() if not is_suspect(lease.run)}
+        with self._lock:
+            if admitted := self._suspect is None or self._suspect in cleared:
+                self._suspect = run_id
+        return admitted
 
 
 slots = per_process(Slots)
