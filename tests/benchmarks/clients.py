@@ -11,8 +11,10 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
+SETTLE_SECONDS = 0.05
 RESTING = ("COMPLETED", "FAILED", "CANCELLED", "WAITING_FOR_INPUT")
 EVENT = re.compile(r"data-event='([^']*STATE_CHANGE[^']*)'")
+CURSOR = re.compile(r'"data" data-cursor="([^"]+)"')
 CARD = re.compile(r'name="call" value="([^"]+)"><input type="hidden" name="seen" value="(\d+)"')
 
 
@@ -57,8 +59,8 @@ class Page(Client):
         self.new, self.thread = self.thread is None, str(self.thread or uuid.uuid4())
         query = self.query | {"thread": self.thread, "cursor": self.cursor, "language": "en"}
         self.socket = await self.http.ws_connect("/chat/agentenkit/live/", params=query)
-        # People type after the page has settled, which it has with its first frame.
-        await self.socket.receive_str(timeout=60)
+        # People type after the socket has settled, and it sends nothing to say that it has.
+        await asyncio.sleep(SETTLE_SECONDS)
 
     async def close(self):
         if self.socket:
@@ -91,6 +93,8 @@ class Page(Client):
     async def follow(self):
         async for frame in self.frames():
             yield frame
+            if cursor := CURSOR.search(frame):
+                self.cursor = cursor[1]
             if card := CARD.search(frame):
                 self.card = card.groups()
             if any(rests(json.loads(html.unescape(event))) for event in EVENT.findall(frame)):

@@ -56,7 +56,7 @@ else:
     # The tests turn syncing off.
     DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL"
 
-MODELS = {"default": "openai-chat:mock", "responses": "openai:gpt-5", "anthropic": "anthropic:claude-sonnet-4-6"}
+MODELS = {"default": "openai-chat:mock", "responses": "openai:mock", "anthropic": "anthropic:claude-sonnet-4-6"}
 AGENTENKIT = {
     "MODELS": {
         alias: {
