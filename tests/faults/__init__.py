@@ -1,0 +1,3 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.faults.fleets", "tests.faults.promises", "tests.faults.views")

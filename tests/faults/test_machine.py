@@ -1,0 +1,204 @@
+"""People, crashes and sweeps in any order. After each move the promises hold, and every tab shows the same."""
+
+from contextlib import suppress
+from datetime import timedelta
+from unittest.mock import patch
+
+import pytest
+from django.utils import timezone
+from hypothesis import HealthCheck, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import run_state_machine_as_test as run_machine
+
+from agentenkit import Refused, actions, bus, testing
+from agentenkit.engine import faults
+from agentenkit.engine.runner import advance
+from agentenkit.feed.entries import PAGE_MESSAGES
+from agentenkit.models import Message, Run, Thread, ToolCall
+from agentenkit.models.fields import database_time
+from agentenkit.worker import sweeper
+from tests.agents.faults import TOOLS, Trace
+from tests.faults.plans import plan, use
+from tests.faults.promises import check_promises
+from tests.faults.views import Tab
+from tests.support.users import make_user
+
+CALLS = st.lists(st.sampled_from([tool.name for tool in TOOLS]), min_size=1, max_size=3)
+TURNS = st.tuples(st.lists(CALLS, max_size=2), st.booleans(), st.sampled_from(["Done, at last.", {"fault": 400}]))
+# The how-manieth fault point that a worker reaches.
+MOMENTS = st.integers(1, 9)
+
+
+class Conversation(RuleBasedStateMachine):
+    @initialize(network=st.booleans(), turn=TURNS)
+    def begin(self, network, turn):
+        self.user, self.place, self.trace = make_user(), "network" * network, Trace()
+        first = self.plan(turn)
+        self.thread_id = first.send(self.user).thread_id
+        self.accepted, self.finished, self.pieces = [first.prompt], {}, []
+        # The first hears every word and looks after every move. The second only looks now and then.
+        self.tabs = [Tab(self.user, self.thread_id) for _ in range(2)]
+
+    def plan(self, turn):
+        steps, delegated, last = turn
+        steps = [use(self.trace, *names) | {"text": "Let me see."} for names in steps]
+        return plan(*steps, last, place=self.place + " subagent" * delegated)
+
+    @property
+    def runs(self):
+        return Run.objects.filter(thread=self.thread_id).order_by("seq")
+
+    @property
+    def cards(self):
+        waiting = ToolCall.objects.filter(thread=self.thread_id, status="waiting").exclude(reason="subagent")
+        return waiting.order_by("message__seq", "position")
+
+    def take_stock(self):
+        """Once a move, since Hypothesis asks every precondition several times."""
+        runs = list(self.runs)
+        self.run = [run for run in runs if not run.root_id][-1]
+        self.queued = next((run for run in runs if run.status == "QUEUED"), None)
+        self.held, self.asks = any(run.worker for run in runs), self.cards.exists()
+        # A snapshot holds one page, and a tab all that it has seen.
+        self.has_room = Message.objects.filter(thread=self.thread_id, superseded=False).count() < PAGE_MESSAGES - 10
+        return runs
+
+    def attempt(self, action, *, allowed_in=("COMPLETED", "CANCELLED", "FAILED")):
+        """An action is taken in these states, and in any other refused with nothing changed."""
+        before = Thread.objects.get(pk=self.thread_id)
+        if before.status in allowed_in:
+            return action()
+        with pytest.raises(Refused):
+            action()
+        assert Thread.objects.get(pk=self.thread_id).seq == before.seq
+        return None
+
+    @precondition(lambda self: self.has_room)
+    @rule(turn=TURNS, edit=st.none() | st.integers(0, 3))
+    def send_or_edit(self, turn, edit):
+        planned, asked = self.plan(turn), list(self.asked())
+        kept = len(asked) if edit is None else edit % len(asked)
+        options = {"thread_id": self.thread_id, "edit_message_id": None if edit is None else asked[kept].pk}
+        if self.attempt(lambda: planned.send(self.user, **options)):
+            self.accepted[kept:] = [planned.prompt]
+
+    @rule()
+    def stop(self):
+        self.attempt(lambda: actions.stop(self.user, self.thread_id), allowed_in=Run.Status.values[:3])
+
+    @precondition(lambda self: self.run.status in ("CANCELLED", "FAILED", "COMPLETED"))
+    @rule()
+    def retry(self):
+        self.attempt(lambda: actions.retry(self.user, self.thread_id), allowed_in=("CANCELLED", "FAILED"))
+
+    @precondition(lambda self: self.run.status != "QUEUED")
+    @rule()
+    def regenerate(self):
+        self.attempt(lambda: actions.regenerate(self.user, self.thread_id))
+
+    @precondition(lambda self: self.asks)
+    @rule(last=st.booleans(), answer=st.sampled_from(["approve", "edit", "reject", "nothing"]))
+    def respond(self, last, answer):
+        card = self.cards.last() if last else self.cards.first()
+        if answer == "nothing":
+            self.cards.filter(pk=card.pk).update(expires_at=timezone.now() - timedelta(seconds=1))
+            self.runs.filter(pk=card.run_id, status=Run.Status.WAITING).update(next_wake_at=database_time(-1))
+            sweeper.meet_deadlines()
+            return
+        edited = card.arguments | {"amount": 7} if answer == "edit" and card.reason == "approval" else None
+        with suppress(Refused):
+            card.respond(self.user, approved=answer != "reject", arguments=edited)
+        with pytest.raises(Refused):
+            card.respond(self.user)
+
+    @precondition(lambda self: self.queued)
+    @rule()
+    def work(self):
+        self.advance()
+
+    @precondition(lambda self: self.queued)
+    @rule(at=MOMENTS)
+    def crash(self, at):
+        def die():
+            raise faults.Crash
+
+        with suppress(faults.Crash):
+            self.advance(at, die)
+
+    @precondition(lambda self: self.queued)
+    @rule(at=MOMENTS, move=st.sampled_from(["stop", "sweep"]))
+    def interfere(self, at, move):
+        """A stop while the worker works, or a takeover from one that is only slow."""
+        self.advance(at, getattr(self, move))
+
+    def advance(self, at=None, happen=None):
+        passed = []
+
+        def hook(point, run):
+            passed.append(point)
+            if point == "model_answered":
+                self.tabs[0].catch_up(self.pieces)
+            # Here an atomic tool's transaction is open, and would take the other's move with it.
+            if len(passed) == at and (point != "tool_returned" or happen.__name__ == "die"):
+                happen()
+
+        def overhear(publisher, item, now):
+            self.pieces += [item] * isinstance(item, bus.Piece)
+
+        run = self.queued
+        with patch.object(faults, "hooks", [hook]), patch.object(bus.Publisher, "add", overhear):
+            advance(run.thread_id, run.pk)
+
+    @precondition(lambda self: self.held)
+    @rule()
+    def sweep(self):
+        testing.recover(self.run)
+
+    @precondition(lambda self: self.run.status != "QUEUED")
+    @rule(reconnect=st.booleans())
+    def look(self, reconnect):
+        for tab in self.tabs if reconnect else ():
+            tab.connect()
+        self.check_tab(self.tabs[1])
+
+    def asked(self):
+        own = Message.objects.filter(thread=self.thread_id, role="user", parent_call=None, superseded=False)
+        return own.order_by("seq")
+
+    def check_tab(self, tab):
+        tab.catch_up()
+        # Words that a dead worker never saved stay on the page until the run is recovered.
+        if not self.held:
+            tab.check_is_current()
+
+    @invariant()
+    def the_promises_hold(self):
+        check_promises(self.thread_id)
+        assert [message.text for message in self.asked()] == self.accepted
+        closed = ToolCall.objects.filter(thread=self.thread_id, ended_at__isnull=False)
+        now = {call.pk: (call.status, call.attempt, call.result) for call in closed}
+        assert self.finished.items() <= now.items(), "A finished call changed"
+        self.finished = now
+        assert {run.error_code for run in self.take_stock()} <= {"", "model_rejected", "crashed"}
+        self.check_tab(self.tabs[0])
+
+    def teardown(self):
+        """Every run ends."""
+        run = Thread.objects.get(pk=self.thread_id).run
+        testing.resume(run)
+        while card := self.cards.first():
+            self.cards.update(expires_at=timezone.now())
+            self.runs.filter(pk=card.run_id).update(next_wake_at=database_time(-1))
+            sweeper.meet_deadlines()
+            testing.finish(run)
+        assert not [each for each in self.runs if each.active]
+        self.the_promises_hold()
+        self.check_tab(self.tabs[1])
+
+
+@pytest.mark.django_db
+def test_the_promises_hold_after_any_moves(configure):
+    configure(MAX_SENDS_PER_MINUTE=1000)
+    limits = settings(max_examples=20, stateful_step_count=25, deadline=None, suppress_health_check=list(HealthCheck))
+    run_machine(seed(1)(Conversation), settings=settings(limits, database=None))
