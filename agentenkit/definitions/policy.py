@@ -44,9 +44,11 @@ class Policy:
         if call.for_owner:
             return users.filter(pk=call.thread.user_id)
         found = users.none()
+        # A custom user model need not have the field, and then everyone is active.
+        is_active = any(field.name == "is_active" for field in users.model._meta.fields) or None
         for backend in auth.get_backends():
             if hasattr(backend, "with_perm"):
-                found |= backend.with_perm(call.permission or MODERATE)
+                found |= backend.with_perm(call.permission or MODERATE, is_active=is_active)
         return found
 
     def inbox(self, user: User, calls: QuerySet["ToolCall"]) -> QuerySet["ToolCall"]:
