@@ -6,7 +6,7 @@ from typing import Literal
 import pytest
 from django.core.checks import run_checks
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr, create_model
 
 from agentenkit import Network, RunContext, tool
 from agentenkit.checks import refuse_to_start_if_wrong
@@ -88,6 +88,7 @@ class Draft(BaseModel):
         ({"state_model": dict}, "E108"),
         ({"shared": ["text"]}, "E109"),
         ({"state_model": Draft}, "E110"),
+        ({"state_model": create_model("Keys", token=(SecretStr | None, None))}, "E114"),
         ({"base": Network}, "E111"),
         ({"base": Network, "agents": [str]}, "E112"),
     ],

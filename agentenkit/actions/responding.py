@@ -1,6 +1,7 @@
 """A person answers a card: an approval, a question, or an interrupted call."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
@@ -11,10 +12,9 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access, values
 from agentenkit.actions import admission
-from agentenkit.context import vetting
+from agentenkit.context import lineage, vetting
 from agentenkit.context.run_context import Context
 from agentenkit.context.toolbox import toolbox
-from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
@@ -98,11 +98,22 @@ def _changed() -> Refused:
 
 def tool_of(call: ToolCall) -> Tool | None:
     """A call's tool as its agent has it now, for its schema."""
-    if call.agent not in registry:
-        return None
-    agent, ctx = registry[call.agent](), Context.of(call.run, call.thread)
-    with agent.around_step(ctx):
-        return agent.get_tool_for(ctx, call.asked) or toolbox(agent, ctx).get(call.name)
+    with _as_in_its_run(call) as found:
+        return found and found[0]
+
+
+@contextmanager
+def _as_in_its_run(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
+    """Inside every `around_step` that the engine enters, since a rule may depend on the tenant."""
+    try:
+        agents = lineage.of_call(call, call.thread)
+    except LookupError:
+        yield None
+        return
+    agent, ctx = agents[-1]
+    with lineage.around_step(agents):
+        tool = agent.get_tool_for(ctx, call.asked) or toolbox(agent, ctx).get(call.name)
+        yield tool and (tool, ctx)
 
 
 def _edit(user: User, call: ToolCall, arguments: Any) -> tuple[dict[str, Any], str, bool] | None:
@@ -110,12 +121,12 @@ def _edit(user: User, call: ToolCall, arguments: Any) -> tuple[dict[str, Any], s
     arguments = vetting.as_arguments(arguments)
     if arguments == call.arguments:
         return None
-    tool = tool_of(call) if call.reason == ToolCall.Reason.APPROVAL else None
-    if tool is None:
+    needed = None
+    if call.reason == ToolCall.Reason.APPROVAL:
+        with _as_in_its_run(call) as found:
+            needed = found and vetting.approval_for(*found, arguments)
+    if needed is None:
         raise Refused(_("This call's arguments cannot be changed."), reason="invalid")
-    ctx = Context.of(call.run, call.thread)
-    with registry[call.agent]().around_step(ctx):
-        needed = vetting.approval_for(tool, ctx, arguments)
     # Whoever could approve the call may approve one that needs less. It stays theirs, should it be interrupted.
     if isinstance(needed, bool) or needed == call.permission:
         return arguments, call.permission, True
@@ -151,7 +162,7 @@ def _answer(call: ToolCall, payload: Any) -> Any:
     form = question_form(call, data)
     try:
         valid = form.is_valid()
-    except (TypeError, AttributeError):
+    except (TypeError, AttributeError, ValueError, OverflowError):
         # Django's fields expect strings, and JSON can hold anything.
         raise Refused(_("The answer has a value of the wrong type."), reason="invalid") from None
     if not valid:

@@ -25,7 +25,7 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
         raise TypeError(f"A run has no option {min(unknown)!r}. Choose from {', '.join(RunOptions.__annotations__)}.")
     if not agent.name or registry.get(agent.name) is not agent:
         raise TypeError(f"{agent.__name__} needs a `name` of its own before it can run.")
-    prompt = admission.checked_text(prompt)
+    prompt = admission.checked_text(str(prompt))
     user, given, run_at = options.get("user"), options.get("state"), options.get("run_at")
     thread = options.get("thread") or admission.new_thread(
         agent, user, options.get("subject"), options.get("scope"), given, title=threads.title_from(prompt)

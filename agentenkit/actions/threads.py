@@ -3,7 +3,9 @@
 from datetime import datetime
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit import access
@@ -36,8 +38,10 @@ def list_threads(
         when, _bar, pk = after.replace(" ", "+").partition("_")
         try:
             updated_at, last = datetime.fromisoformat(when), access.as_uuid(pk)
+            if timezone.is_aware(updated_at) != settings.USE_TZ or updated_at.timestamp() < 0:
+                raise ValueError(when)
             found = found.filter(Q(updated_at__lt=updated_at) | Q(updated_at=updated_at, pk__lt=last))
-        except (ValueError, Refused):
+        except (ValueError, OverflowError, Refused):
             raise Refused(_("That is not a page of this list."), reason="invalid") from None
     page = list(found[: PAGE_THREADS + 1])
     if len(page) <= PAGE_THREADS:

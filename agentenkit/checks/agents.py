@@ -8,7 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from agentenkit.conf import config, describe
 from agentenkit.definitions.agents import Agent, Network, declared, registry
-from agentenkit.definitions.tools import NAME, Tool, Toolset, is_permission
+from agentenkit.definitions.outcomes import is_permission
+from agentenkit.definitions.tools import NAME, Tool, Toolset
 from agentenkit.transitions.budgets import budgets_of
 
 # A check's number, what is wrong, and the hint.
@@ -78,6 +79,8 @@ def _state(agent: type[Agent]) -> Iterator[Mistake]:
             yield 108, f"{attribute} is not a pydantic model.", "Give a subclass of pydantic.BaseModel."
             return
     fields = agent.state_model.model_fields if agent.state_model else {}
+    if agent.state_model and "'format': 'password'" in str(agent.state_model.model_json_schema()):
+        yield 114, "The state has a secret field, which would be stored as asterisks.", "Keep secrets in your own rows."
     for name in set(agent.shared) - set(fields):
         yield 109, f"shared names {name!r}, which is no field of the state.", "Add it to the state_model."
     for name in set(agent.writable) - set(agent.shared):

@@ -88,7 +88,7 @@ class Context:
 def requester_of(run: Run) -> User:
     """Read anew, with no cached permissions."""
     if run.user_id is not None:
-        return get_user_model()._default_manager.filter(pk=run.user_id).first()
+        return get_user_model()._base_manager.filter(pk=run.user_id).first()
     return AnonymousUser() if run.account.startswith("address:") else None
 
 

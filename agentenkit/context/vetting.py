@@ -8,7 +8,8 @@ from django.utils.translation import gettext as _
 from agentenkit import values
 from agentenkit.context.run_context import Context, requester_of
 from agentenkit.database import is_transient
-from agentenkit.definitions.tools import Tool, is_permission
+from agentenkit.definitions.outcomes import is_permission
+from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused, ToolError
 
 logger = logging.getLogger(__name__)

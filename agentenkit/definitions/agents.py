@@ -159,6 +159,13 @@ class Network(Agent):
     max_turns: ClassVar[int] = 10
     max_steps = 100
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # With no state of its own, it takes the one that serves all of its agents.
+        needed = [model for agent in cls.agents if isinstance(model := getattr(agent, "state_model", None), type)]
+        fitting = (model for model in needed if all(issubclass(model, other) for other in needed))
+        cls.state_model = cls.state_model or next(fitting, None)
+
     def route(self, ctx: RunContext) -> type[Agent] | None:
         """The next agent, or None to end. Return `super().route(ctx)` to let a model choose."""
         return ModelChooses

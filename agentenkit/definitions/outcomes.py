@@ -1,6 +1,7 @@
 """What a tool may return in place of a plain value."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -9,17 +10,34 @@ if TYPE_CHECKING:
     from django.forms import BaseForm
 
 A_DAY = timedelta(hours=24)
+LONGEST_WAIT = timedelta(days=3660)
 
 
-@dataclass(frozen=True)
+def is_permission(value: object) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"\w+\.[^.]+", value) is not None
+
+
+def is_timeout(value: object) -> bool:
+    return isinstance(value, timedelta) and value <= LONGEST_WAIT
+
+
+def _check_timeout(wait: "Ask | Wait") -> None:
+    if not is_timeout(wait.timeout):
+        raise TypeError(f"{type(wait).__name__}'s timeout must be a timedelta of up to ten years.")
+
+
 class ToolResult:
-    """`content` reaches only the model and operators. People see `display`, and `sources` as citations."""
+    """`content` reaches only the model and operators. People see `display`, and `sources` as citations.
 
-    content: Any
-    _: KW_ONLY
-    display: Any = None
-    # Each has a "title", a "url", or both.
-    sources: Sequence[Mapping[str, str]] = ()
+    A source is a URL, or a dict with a "title", a "url" or both.
+    """
+
+    # Not a dataclass: one inside another result would be serialised, content and all.
+    def __init__(self, content: Any, *, display: Any = None, sources: Iterable[Mapping[str, str] | str] = ()) -> None:
+        self.content, self.display, self.sources = content, display, list(sources)
+
+    def __str__(self) -> str:
+        return "[A ToolResult must be returned on its own, not inside another value.]"
 
 
 @dataclass(frozen=True)
@@ -36,6 +54,9 @@ class Ask:
     timeout: timedelta = A_DAY
 
     def __post_init__(self) -> None:
+        _check_timeout(self)
+        if self.to and not is_permission(self.to):
+            raise TypeError(f'Ask(to={self.to!r}) needs a permission, written as "app.codename".')
         if self.form and self.choices:
             raise TypeError("Ask takes choices or a form, not both.")
         if self.form and self.form.__qualname__ != self.form.__name__:
@@ -50,6 +71,9 @@ class Wait:
     _: KW_ONLY
     key: object = ""
     timeout: timedelta = A_DAY
+
+    def __post_init__(self) -> None:
+        _check_timeout(self)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,21 @@
 import inspect
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, Protocol, TypedDict, Unpack, overload, runtime_checkable
 
 from asgiref.sync import async_to_sync
+from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
 
 from agentenkit import values
 from agentenkit.conf import describe
 from agentenkit.definitions import signatures
 from agentenkit.definitions.context import RunContext
-from agentenkit.definitions.outcomes import A_DAY
+from agentenkit.definitions.outcomes import A_DAY, is_permission, is_timeout
 from agentenkit.definitions.signatures import mistake
 from agentenkit.errors import Refused
 
@@ -56,12 +58,27 @@ class Tool:
             for problem in error.errors():
                 fields.setdefault(str(problem["loc"][0]) if problem["loc"] else "", []).append(problem["msg"])
             raise Refused(describe(error), reason="invalid", fields=fields) from None
+        if wrong := [name.removeprefix("arg_") for name, value in valid.model_dump().items() if not _finite(value)]:
+            # Every comparison with NaN is false, so it would slip past a rule such as `amount > 100`.
+            problem = _("Input should be a finite number")
+            raise Refused(f"{wrong[0]}: {problem}", reason="invalid", fields={wrong[0]: [problem]})
         return {name.removeprefix("arg_"): value for name, value in valid}
 
     def invoke(self, ctx: RunContext, arguments: dict[str, Any]) -> Any:
-        function = async_to_sync(self.function) if inspect.iscoroutinefunction(self.function) else self.function
         keywords = self.validate(arguments)
-        return function(ctx, **keywords) if self.takes_context else function(**keywords)
+        value = self.function(ctx, **keywords) if self.takes_context else self.function(**keywords)
+        # By what it returns, since a decorator can hide that a function is async.
+        return async_to_sync(_awaited)(value) if inspect.isawaitable(value) else value
+
+
+async def _awaited(value: Awaitable[Any]) -> Any:
+    return await value
+
+
+def _finite(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        return all(map(_finite, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 @runtime_checkable
@@ -110,10 +127,6 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
     )
 
 
-def is_permission(value: object) -> bool:
-    return isinstance(value, str) and re.fullmatch(r"\w+\.[^.]+", value) is not None
-
-
 def _refuse_mistakes(name: str, function: Callable[..., Any], options: Options) -> None:
     approval = options.get("approval", False)
     if unknown := options.keys() - Options.__annotations__.keys():
@@ -122,7 +135,7 @@ def _refuse_mistakes(name: str, function: Callable[..., Any], options: Options) 
         raise mistake(name, "has a name that providers refuse", "Use up to 64 ASCII letters, digits, _ and -.")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise mistake(name, "is a generator", "Return the result, and report along the way with ctx.progress().")
-    if options.get("atomic") and inspect.iscoroutinefunction(function):
+    if options.get("atomic") and inspect.iscoroutinefunction(inspect.unwrap(function)):
         raise mistake(name, "is both atomic and async", "Write it with `def`: Django's transactions are sync.")
     if options.get("retries") and not (options.get("atomic") or options.get("idempotent")):
         raise mistake(name, "has retries but may not run twice", "Declare it atomic=True or idempotent=True.")
@@ -130,5 +143,7 @@ def _refuse_mistakes(name: str, function: Callable[..., Any], options: Options) 
         raise mistake(name, f"has approval={approval!r}", 'Give True, a permission ("app.codename") or a function.')
     if "permission" in options and not is_permission(options["permission"]):
         raise mistake(name, f"has permission={options['permission']!r}", 'Write it as "app.codename".')
-    if not isinstance(options.get("approval_timeout", A_DAY), timedelta):
-        raise mistake(name, "has an approval_timeout that is no timedelta", "Write timedelta(hours=4).")
+    if not is_timeout(options.get("approval_timeout", A_DAY)):
+        raise mistake(
+            name, "has an approval_timeout that is no timedelta of up to ten years", "Write timedelta(hours=4)."
+        )

@@ -16,10 +16,8 @@ from agentenkit.database import patiently
 from agentenkit.definitions.outcomes import A_DAY
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, faults
-from agentenkit.engine.choosing import models_for
 from agentenkit.engine.claim import Claim
-from agentenkit.engine.failures import ModelGaveUp
-from agentenkit.engine.model_calls import Answered, call_model
+from agentenkit.engine.model_calls import Answered
 from agentenkit.engine.tool_calls import check_may_run, runs_in_order
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
@@ -36,20 +34,12 @@ def answer(claim: Claim, *, may_complete: bool) -> dict[str, Tool]:
     """Gives the tools that the model was offered. With `may_complete`, a final answer ends the run in its commit."""
     agent = claim.agents[-1]
     with claim.around_step():
-        first, *fallbacks = models_for(claim)
-        compaction.make_room(claim, first, fallbacks)
         tools = toolbox(agent, claim.ctx)
-        request = _request(claim, tools, first)
         guarded = any(each.overrides("after_model") for each in claim.agents)
         shown = not guarded if agent.stream is None else agent.stream
+        answered = compaction.call_with_room(claim, Step.Kind.ANSWER, partial(_request, claim, tools), shown=shown)
         try:
-            answered = call_model(claim, Step.Kind.ANSWER, request, fallbacks, shown=shown)
-        except ModelGaveUp as error:
-            if error.why != "context_length" or not compaction.make_room(claim, first, fallbacks, overflowed=True):
-                raise
-            answered = call_model(claim, Step.Kind.ANSWER, _request(claim, tools, first), fallbacks, shown=shown)
-        try:
-            message = _message(claim, answered.reply)
+            message = patiently(partial(_message, claim, answered.reply))
             asked = [part for part in message.content if isinstance(part, Call)]
             planned = [patiently(partial(_plan, claim, tools, part, at)) for at, part in enumerate(asked)]
             claim.ctx.state_changes()
@@ -65,11 +55,7 @@ def answer(claim: Claim, *, may_complete: bool) -> dict[str, Tool]:
 
 def _request(claim: Claim, tools: dict[str, Tool], model: ModelConfig) -> Request:
     agent, ctx = claim.agents[-1], claim.ctx
-    turns = claim.history.turns()
-    if any(each.overrides("get_history") or each.overrides("before_model") for each in claim.agents):
-        turns = [replace(turn, parts=list(turn.parts)) for turn in turns]
-    for each in claim.agents:
-        turns = list(each.get_history(ctx, turns))
+    turns = claim.filtered(claim.history.turns())
     if context := page_context(agent, ctx):
         # As late as it can be, since a provider's cache holds only up to the first thing that changed.
         at = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=0)

@@ -1,6 +1,7 @@
 """One attempt at a tool call, on a thread of its own, since Python cannot stop one that overruns."""
 
 import time
+from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -30,7 +31,7 @@ class Abandoned(BaseException):
 class Attempt:
     def __init__(self, claim: Claim, tool: Tool, call: ToolCall, *, delay: float = 0) -> None:
         self.claim, self.tool, self.call, self.number, self.delay = claim, tool, call, call.attempt, delay
-        approver = call.decided_by_id and get_user_model()._default_manager.filter(pk=call.decided_by_id).first()
+        approver = call.decided_by_id and get_user_model()._base_manager.filter(pk=call.decided_by_id).first()
         self.ctx = claim.ctx.branch(
             approved_by=approver or None,
             idempotency_key=str(call.pk),
@@ -86,6 +87,8 @@ class Attempt:
                     self._run_atomic()
                 else:
                     self.outcome = self._invoke()
+            if self.outcome is None:
+                raise RuntimeError("An around_step swallowed the tool's exception.")
         except Abandoned:
             return
         except Exception as error:
@@ -112,8 +115,8 @@ class Attempt:
             raise Abandoned
         try:
             value = self.tool.invoke(self.ctx, self.call.arguments)
-        except SystemExit as error:
-            raise RuntimeError("The tool called sys.exit().") from error
+        except (SystemExit, CancelledError) as error:
+            raise RuntimeError(f"The tool raised {type(error).__name__}.") from error
         faults.point("tool_returned", self.claim.run)
         return outcomes.of_return(value, self.call, self.ctx)
 

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from django.conf import settings
@@ -11,13 +12,15 @@ from django.utils import translation
 from django.utils.translation import gettext as _
 
 from agentenkit import bus, database, logs, values
+from agentenkit.context import lineage
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.engine import observers
 from agentenkit.engine.failures import Failure, Interrupted
 from agentenkit.engine.history import History
 from agentenkit.engine.keeper import draining
-from agentenkit.models import Pause, Run, ToolCall
+from agentenkit.llm.types import Turn
+from agentenkit.models import Pause, Run
 from agentenkit.models.fields import twin
 from agentenkit.transitions import leases, threads
 from agentenkit.transitions.change import Change, post_on_commit
@@ -31,8 +34,12 @@ BRIEF_SECONDS = 0.01
 
 def agent_named(name: str) -> Agent:
     if name not in registry:
-        raise Failure("unknown_agent", _("The assistant “%s” no longer exists on this site.") % name)
+        raise _unknown_agent(name)
     return registry[name]()
+
+
+def _unknown_agent(name: str) -> Failure:
+    return Failure("unknown_agent", _("The assistant “%s” no longer exists on this site.") % name)
 
 
 @contextmanager
@@ -48,15 +55,19 @@ def single_threaded() -> bool:
 
 
 class Claim:
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, *, drains: bool) -> None:
         self.lease, self.run = lease, lease.run
+        # `Agent.run()` has a caller who waits, and nobody to hand over to.
+        self._drains = drains
         self.single_threaded = single_threaded()
         self.agent = agent_named(self.run.agent)
         self.ctx = Context.of(twin(self.run), twin(lease.thread))
         if lease.thread.subject and self.ctx.subject is None:
             raise Failure("subject_gone", _("What this conversation is about no longer exists."))
-        # The agents of the runs above this one, outermost first: their tenant and model hold for a subagent too.
-        self.above = list(self._above(self.run))
+        try:
+            self.above = lineage.above(self.run, lease.thread)
+        except KeyError as error:
+            raise _unknown_agent(error.args[0]) from None
         # The run's agent, the networks below it, and last the agent whose turn it is.
         self.agents = [self.agent]
         self.history = History(self.run, lease.thread)
@@ -64,13 +75,6 @@ class Claim:
         self.last_sent: object = None
         self._pauses: set[tuple[str, str]] = set()
         self._pauses_read = -float("inf")
-
-    def _above(self, run: Run) -> Iterator[tuple[Agent, Context]]:
-        if run.parent_call_id:
-            call = ToolCall.objects.select_related("run").get(pk=run.parent_call_id)
-            yield from self._above(call.run)
-            ctx = Context.of(call.run, twin(self.lease.thread))
-            yield from ((agent_named(name), ctx) for name in dict.fromkeys([call.run.agent, call.agent]))
 
     def refresh(self) -> None:
         """Read again what someone else has changed."""
@@ -87,20 +91,28 @@ class Claim:
     def lineage(self, ctx: Context | None = None) -> list[tuple[Agent, Context]]:
         return self.above + [(agent, ctx or self.ctx) for agent in self.agents]
 
-    @contextmanager
-    def around_step(self, ctx: Context | None = None) -> Iterator[None]:
-        with ExitStack() as stack:
-            for agent, its_ctx in self.lineage(ctx):
-                stack.enter_context(agent.around_step(its_ctx))
-            yield
+    def around_step(self, ctx: Context | None = None) -> AbstractContextManager[None]:
+        return lineage.around_step(self.lineage(ctx))
+
+    def filtered(self, turns: list[Turn]) -> list[Turn]:
+        """What the agents let a model see of these turns, in a copy that their hooks may change."""
+        if any(agent.overrides("get_history") or agent.overrides("before_model") for agent in self.agents):
+            turns = [replace(turn, parts=list(turn.parts)) for turn in turns]
+        for agent in self.agents:
+            turns = list(agent.get_history(self.ctx, turns))
+        return turns
 
     def is_paused(self, kind: Pause.Kind, name: str) -> bool:
         if time.monotonic() - self._pauses_read > PAUSES_SECONDS:
             self._pauses, self._pauses_read = set(Pause.objects.values_list("kind", "name")), time.monotonic()
         return (kind, name) in self._pauses
 
+    @property
+    def draining(self) -> bool:
+        return self._drains and bool(draining)
+
     def check(self) -> None:
-        if self.lease.interrupted or draining:
+        if self.lease.interrupted or self.draining:
             raise Interrupted
 
     def wait(self, seconds: float | None) -> None:

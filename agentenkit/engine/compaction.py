@@ -1,11 +1,14 @@
 """Near the model's context limit, a thread's older messages are summarised, once. People still see them all."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 
 from agentenkit import llm
 from agentenkit.conf import ModelConfig
+from agentenkit.engine.choosing import models_for
 from agentenkit.engine.claim import Claim
+from agentenkit.engine.failures import ModelGaveUp
 from agentenkit.engine.history import History, size_of
 from agentenkit.engine.model_calls import Answered, call_model
 from agentenkit.llm.types import Media, Request, Result, Turn
@@ -25,7 +28,21 @@ INSTRUCTIONS = (
 )
 
 
-def make_room(claim: Claim, model: ModelConfig, fallbacks: list[ModelConfig], *, overflowed: bool = False) -> bool:
+def call_with_room(
+    claim: Claim, kind: Step.Kind, request_for: Callable[[ModelConfig], Request], *, shown: bool = False
+) -> Answered:
+    """Make a call that is sent the conversation, which is first shortened if it must be."""
+    first, *fallbacks = models_for(claim)
+    _make_room(claim, first, fallbacks)
+    try:
+        return call_model(claim, kind, request_for(first), fallbacks, shown=shown)
+    except ModelGaveUp as error:
+        if error.why != "context_length" or not _make_room(claim, first, fallbacks, overflowed=True):
+            raise
+    return call_model(claim, kind, request_for(first), fallbacks, shown=shown)
+
+
+def _make_room(claim: Claim, model: ModelConfig, fallbacks: list[ModelConfig], *, overflowed: bool = False) -> bool:
     """Whether anything was summarised. With `overflowed`, the provider has said that the context is full."""
     tokens = llm.context_tokens(model)
     if claim.run.root_id or not (tokens or overflowed):
@@ -40,7 +57,7 @@ def make_room(claim: Claim, model: ModelConfig, fallbacks: list[ModelConfig], *,
     done = False
     while older:
         batch = older[: max(_fitting(claim.history, older, room * READ), 1)]
-        transcript = _transcript(claim.history, batch)[: int(room * READ) + len(claim.history.summary) + 1000]
+        transcript = _transcript(claim, batch)[: int(room * READ) + len(claim.history.summary) + 1000]
         request = Request(model, INSTRUCTIONS, [Turn("user", [Text(transcript)])])
         answered = call_model(claim, Step.Kind.SUMMARY, request, fallbacks)
         if not claim.commit(partial(_store, claim, answered, batch)):
@@ -66,9 +83,10 @@ def _older(history: History, kept: float, kept_at_most: float) -> list[Message]:
     return messages[: next((at for at in users if at >= cut), users[-1] if users else cut)]
 
 
-def _transcript(history: History, messages: list[Message]) -> str:
+def _transcript(claim: Claim, messages: list[Message]) -> str:
+    history = claim.history
     lines = [f"Summary of what came before: {history.summary}"] if history.summary else []
-    for turn in (turn for message in messages for turn in history.turns_of(message)):
+    for turn in claim.filtered([turn for message in messages for turn in history.turns_of(message)]):
         for part in turn.parts:
             if isinstance(part, Call):
                 lines.append(f"assistant calls {part.name}: {part.arguments}")

@@ -62,7 +62,7 @@ def write_title(claim: Claim) -> None:
     asked = next(message for message in claim.history.messages if message.role == Message.Role.USER)
     try:
         with claim.around_step():
-            request = Request(models_for(claim)[0], TITLE, [Turn("user", [Text(asked.text[:2000])])])
+            request = Request(models_for(claim)[0], TITLE, claim.filtered([Turn("user", [Text(asked.text[:2000])])]))
         answered = call_model(claim, Step.Kind.TITLE, request, [])
     except (Failure, Refused) as error:
         logger.warning("The thread keeps its first title: %s", error)

@@ -68,7 +68,7 @@ def drive(root: Run) -> None:
     with _driving():
         while working := list(family.filter(Q(status=Run.Status.QUEUED) | ~Q(worker="")).order_by("worker", "seq")):
             if not working[0].worker:
-                advance(root.thread_id, working[0].pk)
+                advance(root.thread_id, working[0].pk, drains=False)
                 continue
             # A worker took it first. Should that one die, there may be no sweeper but us.
             time.sleep(POLL_SECONDS)

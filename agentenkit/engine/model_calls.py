@@ -148,7 +148,7 @@ def _stream(claim: Claim, request: Request, stream: Stream) -> Reply:
     deadline = None
     try:
         while not future.done():
-            if draining and deadline is None:
+            if claim.draining and deadline is None:
                 deadline = time.monotonic() + draining.grace
             if claim.lease.interrupted or (deadline is not None and time.monotonic() >= deadline):
                 raise Interrupted

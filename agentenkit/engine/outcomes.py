@@ -2,6 +2,7 @@
 
 import logging
 import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -90,10 +91,10 @@ def _storable(value: Any) -> Any:
     """The tool has run, so whatever is wrong with its result, the call did not fail."""
     try:
         value = values.clean_json(value)
+        encoded = (value if isinstance(value, str) else values.dumps(value)).encode()
     except Exception:
         logger.exception("A tool's result cannot be stored.")
         return "[The tool ran, but its result is not JSON, or is nested too deeply.]"
-    encoded = (value if isinstance(value, str) else values.dumps(value)).encode()
     if len(encoded) <= (limit := config().max_result_bytes):
         return value
     return (
@@ -103,7 +104,8 @@ def _storable(value: Any) -> Any:
 
 def _sources(result: ToolResult) -> list[dict[str, str]]:
     sources = []
-    for source in list(result.sources)[:MAX_SOURCES]:
+    for given in result.sources[:MAX_SOURCES]:
+        source = given if isinstance(given, Mapping) else {"url": given}
         url = values.clean_text(str(source.get("url") or ""))[:2000]
         title = values.clean_text(str(source.get("title") or url))[:300]
         is_web = url.lower().startswith(("http://", "https://", "/"))

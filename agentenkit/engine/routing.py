@@ -6,13 +6,13 @@ from functools import partial
 from django.utils.translation import gettext as _
 
 from agentenkit import values
+from agentenkit.conf import ModelConfig
 from agentenkit.definitions.agents import Agent, ModelChooses, Network
 from agentenkit.definitions.context import TurnResult
-from agentenkit.engine import faults
-from agentenkit.engine.choosing import models_for
+from agentenkit.engine import compaction, faults
 from agentenkit.engine.claim import Claim, agent_named
 from agentenkit.engine.failures import Failure
-from agentenkit.engine.model_calls import Answered, call_model
+from agentenkit.engine.model_calls import Answered
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Request, ToolSpec, Turn
 from agentenkit.models import Pause, Step
@@ -126,11 +126,13 @@ class Position:
         instructions = f"{network.get_instructions(claim.ctx)}\n\n{INSTRUCTIONS.format(agents=listing)}".strip()
         schema = {"type": "object", "properties": {"name": {"type": "string", "enum": [*agents]}}, "required": ["name"]}
         tools = [ToolSpec("select_agent", "Give the next turn to an agent.", schema), DONE]
-        turns = claim.history.turns()
-        if frame.agents_run:
-            turns.append(Turn("user", [Text(f"[These agents have acted: {', '.join(frame.agents_run)}. Route.]")]))
-        first, *fallbacks = models_for(claim)
-        answered = call_model(claim, Step.Kind.ROUTE, Request(first, instructions, turns, tools), fallbacks)
+        acted = [Turn("user", [Text(f"[These agents have acted: {', '.join(frame.agents_run)}. Route.]")])]
+
+        def request_for(model: ModelConfig) -> Request:
+            turns = claim.filtered(claim.history.turns())
+            return Request(model, instructions, turns + acted if frame.agents_run else turns, tools)
+
+        answered = compaction.call_with_room(claim, Step.Kind.ROUTE, request_for)
         # A message must get some answer, whatever the router says.
         return answered, agents.get(_choice(answered), None if frame.agents_run else next(iter(agents.values())))
 

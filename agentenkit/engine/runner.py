@@ -28,7 +28,7 @@ from agentenkit.transitions.leases import Lease, LeaseLost
 logger = logging.getLogger(__name__)
 
 
-def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True) -> None:
+def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True, drains: bool = True) -> None:
     """Work on a queued run until it ends, waits, or is no longer ours."""
     lease = leases.claim(thread_id, run_id, keeper().name, suspects=suspects)
     if lease is None:
@@ -44,7 +44,7 @@ def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True) -
         span.set_attribute("agentenkit.run.id", str(run_id))
         try:
             faults.point("claimed", run)
-            runner = patiently(partial(Runner, lease))
+            runner = patiently(partial(Runner, lease, drains))
             while run.worker:
                 patiently(runner.next)
         except Interrupted:
@@ -79,8 +79,8 @@ def _fail(lease: Lease, error: Exception) -> None:
 
 
 class Runner:
-    def __init__(self, lease: Lease) -> None:
-        self.claim = Claim(lease)
+    def __init__(self, lease: Lease, drains: bool) -> None:
+        self.claim = Claim(lease, drains=drains)
         self.run = run = lease.run
         self.position = Position(self.claim)
         answers = Step.objects.filter(run=run, kind=Step.Kind.ANSWER, status=Step.Status.DONE)

@@ -14,7 +14,6 @@ from agentenkit.engine import faults, outcomes
 from agentenkit.engine.attempts import Attempt
 from agentenkit.engine.claim import Claim
 from agentenkit.engine.failures import Failure, Interrupted
-from agentenkit.engine.keeper import draining
 from agentenkit.engine.model_calls import backoff
 from agentenkit.engine.outcomes import Outcome
 from agentenkit.errors import Refused
@@ -77,7 +76,7 @@ class Round:
     def _launch(self) -> None:
         for call in list(self.todo):
             tool = self.claim.agents[-1].get_tool_for(self.claim.ctx, call.asked) or self.tools.get(call.name)
-            if call.status == Status.READY and (draining or self.claim.lease.interrupted):
+            if call.status == Status.READY and (self.claim.draining or self.claim.lease.interrupted):
                 continue
             if (
                 tool
@@ -89,8 +88,7 @@ class Round:
             if tool and tool.source == call.source:
                 self._begin(tool, call, again=call.status == Status.READY)
             elif call.source:
-                gone = {"error": _("This tool is no longer available.")}
-                self._if_still(call, partial(calls.finish, call=call, status=Status.FAILED, result=gone))
+                self._if_still(call, partial(calls.refuse, call=call, message=_("This tool is no longer available.")))
             else:
                 raise Failure("unknown_tool", _("The tool “%s” no longer exists on this site.") % call.name)
 
@@ -98,10 +96,10 @@ class Round:
         """A call that was stored as running was checked a moment ago. Any other may have waited for days."""
         if again:
             try:
-                patiently(partial(check_may_run, self.claim, tool))
+                with self.claim.around_step():
+                    patiently(partial(check_may_run, self.claim, tool))
             except Refused as refusal:
-                result = {"error": refusal.message}
-                self._if_still(call, partial(calls.finish, call=call, status=Status.FAILED, result=result))
+                self._if_still(call, partial(calls.refuse, call=call, message=refusal.message))
                 return
             if not self._if_still(call, partial(self._start, tool, call)):
                 return

@@ -23,8 +23,8 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(primary_key=True, serialize=False)),
                 ("action", models.CharField(max_length=30, verbose_name="action")),
-                ("actor", models.CharField(blank=True, db_index=True, max_length=64, verbose_name="actor")),
-                ("requester", models.CharField(blank=True, db_index=True, max_length=64, verbose_name="requester")),
+                ("actor", models.CharField(blank=True, db_index=True, max_length=255, verbose_name="actor")),
+                ("requester", models.CharField(blank=True, db_index=True, max_length=255, verbose_name="requester")),
                 ("target", models.CharField(blank=True, max_length=200, verbose_name="target")),
                 ("thread_id", models.UUIDField(db_index=True, null=True, verbose_name="thread")),
                 ("run_id", models.UUIDField(null=True, verbose_name="run")),
@@ -101,7 +101,7 @@ class Migration(migrations.Migration):
             name="Run",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("account", models.CharField(blank=True, max_length=100)),
+                ("account", models.CharField(blank=True, max_length=260)),
                 ("agent", models.CharField(max_length=100, verbose_name="agent")),
                 (
                     "status",
@@ -360,7 +360,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("agent", models.CharField(blank=True, max_length=100, verbose_name="agent")),
-                ("client_key", models.CharField(blank=True, max_length=255)),
+                ("client_key", models.CharField(blank=True, max_length=420)),
                 ("format", models.PositiveSmallIntegerField(default=1)),
                 ("parts", models.JSONField(default=list)),
                 ("text", models.TextField(blank=True, verbose_name="text")),

@@ -12,8 +12,8 @@ class AuditRecord(models.Model):
     # "requested", "approved", "rejected", "edited", "answered", "expired", "withdrawn", or an operator's action.
     action = models.CharField(_("action"), max_length=30)
     # Users' primary keys. No actor: the system, code, or a visitor.
-    actor = models.CharField(_("actor"), max_length=64, blank=True, db_index=True)
-    requester = models.CharField(_("requester"), max_length=64, blank=True, db_index=True)
+    actor = models.CharField(_("actor"), max_length=255, blank=True, db_index=True)
+    requester = models.CharField(_("requester"), max_length=255, blank=True, db_index=True)
     # The name of a tool or an agent, or the id of a message.
     target = models.CharField(_("target"), max_length=200, blank=True)
     thread_id = models.UUIDField(_("thread"), null=True, db_index=True)

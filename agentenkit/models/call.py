@@ -141,6 +141,8 @@ class ToolCall(models.Model):
         reason: str = "",
         payload: Any = None,
     ) -> None:
-        """Answer its card as `user`, or raise `Refused`."""
-        upward.actions().respond(user, self.pk, approved=approved, arguments=arguments, reason=reason, payload=payload)
+        """Answer its card as `user`, or raise `Refused`, also if the call has changed since this instance was read."""
+        upward.actions().respond(
+            user, self.pk, approved=approved, arguments=arguments, reason=reason, payload=payload, seen=self.seq
+        )
         self.refresh_from_db()

@@ -41,7 +41,7 @@ class Message(models.Model):
     agent = models.CharField(_("agent"), max_length=100, blank=True)
     sender = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     # "<owner key> <clientMessageId>": unique per sender, since a first send has no thread.
-    client_key = models.CharField(max_length=255, blank=True)
+    client_key = models.CharField(max_length=420, blank=True)
 
     format = models.PositiveSmallIntegerField(default=message_parts.FORMAT)
     parts = models.JSONField(default=list)

@@ -43,7 +43,7 @@ class Run(models.Model):
         verbose_name=_("user"),
     )
     # Whom limits and budgets count it against: "user:<pk>", "address:<ip>" for a visitor, or nobody.
-    account = models.CharField(max_length=100, blank=True)
+    account = models.CharField(max_length=260, blank=True)
     agent = models.CharField(_("agent"), max_length=100)
     status = models.CharField(_("state"), max_length=20, choices=Status, default=Status.QUEUED)
 

@@ -25,7 +25,7 @@ def load_subject(key: str) -> Any:
         return None
     label, _colon, pk = key.partition(":")
     try:
-        return apps.get_model(label)._default_manager.filter(pk=pk).first()
+        return apps.get_model(label)._base_manager.filter(pk=pk).first()
     except LookupError:
         return None
 

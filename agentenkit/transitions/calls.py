@@ -59,6 +59,14 @@ def finish(change: Change, call: ToolCall, status: ToolCall.Status, result: Any,
     _announce_result(change, call)
 
 
+def refuse(change: Change, call: ToolCall, message: str) -> None:
+    """It may not run now. If an earlier attempt may have had its effect, that is what the model must hear."""
+    if call.attempt and call.guarantee == "plain":
+        finish(change, call, Status.UNKNOWN, UNKNOWN | {"reason": message})
+    else:
+        finish(change, call, Status.FAILED, {"error": message})
+
+
 def _announce_result(change: Change, call: ToolCall) -> None:
     change.record(Event.Type.TOOL_CALL_RESULT, call=call)
     change.signal(signals.call_finished, call=call)

@@ -10,7 +10,7 @@ from agentenkit.models.call import OPEN
 from agentenkit.models.run import ACTIVE
 from agentenkit.transitions import calls, runs, steps
 from agentenkit.transitions.change import Change
-from agentenkit.values import clean_text, loads
+from agentenkit.values import clean_json, clean_text, loads
 
 DETAIL_CHARS = 20_000
 
@@ -68,6 +68,8 @@ def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
         # It never took part in the thread, whose state must not seem to change.
         change.update(run, status=status.value, **fields)
         change.record(Event.Type.THREAD_UPDATED, run=run)
+    # Its receivers may find the row deleted.
+    run.thread = change.thread
     change.signal(signals.run_ended, run=run)
     if run.parent_call_id:
         _answer_parent(change, run)
@@ -79,7 +81,7 @@ def _answer_parent(change: Change, child: Run) -> None:
         return
     if child.status == Run.Status.COMPLETED:
         structured = child.definition and child.definition.output_model
-        calls.settle(change, call, ToolCall.Status.DONE, loads(child.text) if structured else child.text)
+        calls.settle(change, call, ToolCall.Status.DONE, clean_json(loads(child.text)) if structured else child.text)
     elif child.status == Run.Status.FAILED:
         calls.settle(change, call, ToolCall.Status.FAILED, {"error": child.error})
     else:

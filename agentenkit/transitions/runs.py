@@ -41,8 +41,8 @@ def schedule(change: Change, run: Run, prompt: str, state: dict[str, Any], at: d
 
 
 def activate(change: Change, run: Run) -> None:
-    """A scheduled run is due. It waits its turn if the thread is busy."""
-    if change.thread.run and change.thread.run.active:
+    """A scheduled run is due. It waits its turn while the thread is busy or locked."""
+    if change.thread.locked or (change.thread.run and change.thread.run.active):
         change.update(run, next_wake_at=database_time(WAKE_SECONDS))
         return
     assert run.scheduled is not None

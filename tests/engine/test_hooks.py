@@ -3,6 +3,7 @@ from contextvars import ContextVar
 
 import pytest
 from django.contrib.auth.models import AnonymousUser
+from django.db import OperationalError
 from django.utils import translation
 
 from agentenkit import Refused, RunContext, RunFailed, access, actions, feed, testing, tool
@@ -104,3 +105,23 @@ def test_a_paused_tool_is_neither_offered_nor_run():
     with ScriptedModel(call("pay"), "Sorry") as model:
         agent_with(tool(lambda: 1 / 0, name="pay")).run("Go")
     assert (model.requests[0].tools, results(model.requests[1])[0].text) == ([], '{"error":"This tool is paused."}')
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_guard_that_waits_for_the_database_costs_no_second_call(user):
+    errors = [OperationalError("database is locked")]
+
+    def after_model(self, ctx, reply):
+        if errors:
+            raise errors.pop()
+
+    with ScriptedModel("Once"):
+        assert agent_with(after_model=after_model).run("Go").text == "Once"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_run_whose_thread_is_deleted_has_ended(user):
+    ended = []
+    run = agent_with(on_run_end=lambda self, ctx: ended.append(ctx.run.status)).enqueue("Go", user=user)
+    actions.delete_thread(user, run.thread_id)
+    assert ended == ["CANCELLED"]

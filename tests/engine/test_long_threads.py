@@ -2,11 +2,12 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from agentenkit import actions, feed, testing, tool
+from agentenkit import Network, actions, feed, testing, tool
 from agentenkit.engine.compaction import INSTRUCTIONS
 from agentenkit.engine.history import size_of
-from agentenkit.llm.types import ModelFailure
+from agentenkit.llm.types import ModelFailure, Turn
 from agentenkit.models import Message, Step
+from agentenkit.parts import Text
 from agentenkit.testing import FunctionModel, ScriptedModel, call
 from tests.support.engine import agent_with, results, said, transcript
 
@@ -91,3 +92,16 @@ def test_a_turn_in_a_long_thread_writes_and_queries_as_in_a_short_one(user):
         costs.append((len(queries), len(entries), written))
     assert costs[0][:2] == costs[1][:2]
     assert costs[1][2] == pytest.approx(costs[0][2], rel=0.03)
+
+
+def test_routing_summaries_and_titles_get_the_filtered_and_shortened_history(user):
+    def get_history(self, ctx, turns):
+        return [Turn(turn.role, [Text(part.text.replace("word", "****")) for part in turn.parts]) for turn in turns]
+
+    desk = agent_with(base=Network, agents=[agent_with()], get_history=get_history, model_titles=True)
+    requests = []
+    with recording(requests, lambda r: ModelFailure("context_length", "full") if len(r.turns) > 30 else "Fine"):
+        desk.run("A word", user=user)
+        desk.run("Go", user=user, thread=desk.import_history(chatter(20), user=user))
+    assert set(Step.objects.values_list("kind", flat=True)) == {"route", "answer", "title", "summary"}
+    assert not any("word" in text for request in requests for _role, text in said(request))

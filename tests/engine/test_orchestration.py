@@ -178,3 +178,7 @@ def test_a_childs_failure_is_its_parents_tool_error():
     with ScriptedModel(call(child.name, task="Try"), "It failed") as model:
         agent_with(child).run("Go")
     assert results(model.requests[1])[0].failed
+
+
+def test_a_network_takes_the_state_that_its_agents_need():
+    assert network(agent_with(), agent_with(note, state_model=Notes)).state_model is Notes

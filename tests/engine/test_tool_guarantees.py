@@ -1,12 +1,17 @@
 """Timeouts and retries. Crashes are in tests/faults."""
 
+import asyncio
+import sys
 import threading
+from contextlib import suppress
 
 import pytest
 from django.db import transaction
 
-from agentenkit import Refused, RunContext, ToolError, testing, tool
+from agentenkit import Refused, RunContext, ToolError, ToolResult, testing, tool
+from agentenkit.engine.keeper import draining
 from agentenkit.errors import OutcomeUnknown
+from agentenkit.models import Pause
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with, results
 from tests.support.users import make_user
@@ -103,3 +108,48 @@ def test_an_atomic_tool_whose_commit_hook_fails_has_still_run_once():
     with ScriptedModel(call("pay"), "Done") as model:
         agent_with(pay).run("Go")
     assert (Effect.objects.count(), results(model.requests[1])[0].text) == (1, "paid")
+
+
+def test_an_unknown_outcome_stays_unknown_when_the_repeat_is_refused(user):
+    @tool
+    def pay():
+        raise OutcomeUnknown
+
+    with ScriptedModel(call("pay"), "Done") as model:
+        run = agent_with(pay).run("Go", user=user)
+        Pause.objects.create(kind="tool", name="pay")
+        testing.approve(run, user)
+    assert "outcome is unknown" in results(model.requests[1])[0].text
+
+
+async def greet():
+    return "hello"
+
+
+async def give_up():
+    raise asyncio.CancelledError
+
+
+@pytest.mark.parametrize(
+    ("function", "status", "shown"),
+    [
+        (lambda: greet(), "done", "hello"),  # noqa: PLW0108
+        (give_up, "failed", "The tool failed."),
+        (lambda: sys.exit(1), "failed", "The tool failed."),
+        (lambda: 1 / 0, "failed", "The tool failed."),
+        (lambda: 10**5000, "done", "The tool ran"),
+        (lambda: ToolResult("secret", display="ok", sources=["https://example.com"]), "done", "ok"),
+        (lambda: [ToolResult("secret")], "done", "on its own"),
+    ],
+)
+def test_every_way_out_of_a_tool_gives_a_true_result(function, status, shown):
+    agent = agent_with(tool(function, name="odd"), around_step=lambda self, ctx: suppress(ZeroDivisionError))
+    with ScriptedModel(call("odd"), "Done"):
+        made = agent.run("Go").calls.get()
+    assert (made.status, shown in str(made.shown_result), "secret" in str(made.shown_result)) == (status, True, False)
+
+
+def test_run_finishes_in_a_process_that_is_draining(monkeypatch):
+    monkeypatch.setattr(draining, "_flag", bytearray([1]))
+    with ScriptedModel(call("greet"), "Done"):
+        assert agent_with(tool(greet)).run("Go").text == "Done"

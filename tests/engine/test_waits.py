@@ -1,13 +1,15 @@
 """Approvals, questions and events."""
 
 import json
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from django import forms
 
-from agentenkit import Ask, Policy, Refused, RunContext, Wait, access, actions, feed, send_event, testing, tool
+from agentenkit import Ask, Network, Policy, Refused, RunContext, Wait, access, actions, feed, send_event, testing, tool
 from agentenkit.models import AuditRecord, Run, ToolCall
 from agentenkit.testing import ScriptedModel, call
 from agentenkit.worker import sweeper
@@ -261,3 +263,47 @@ def test_a_wait_that_times_out_tells_the_model():
         testing.time_out(agent_with(waiter).run("Go"))
     assert "Timed out" in results(model.requests[1])[0].text
     assert ToolCall.objects.get().status == "expired"
+
+
+def test_an_edit_meets_the_rule_inside_the_same_around_step_as_the_model_did(user):
+    limit = ContextVar("limit", default=10**9)
+
+    @contextmanager
+    def around_step(self, ctx):
+        token = limit.set(100)
+        yield
+        limit.reset(token)
+
+    member = agent_with(refund_tool(lambda ctx, amount: True if amount < limit.get() else APPROVE))
+    inner = agent_with(base=Network, agents=[member], around_step=around_step, route=lambda self, ctx: member)
+    outer = agent_with(base=Network, agents=[inner], route=lambda self, ctx: inner)
+    with ScriptedModel(call("refund", amount=50)):
+        run = testing.approve(outer.run("Go", user=user), user, arguments={"amount": 50_000})
+    assert (testing.pending(run).permission, refunds()) == (APPROVE, [])
+
+
+def test_an_instance_approves_only_the_arguments_that_it_was_read_with(user):
+    with ScriptedModel(call("refund", amount=50)):
+        run = agent_with(refund_tool(by_amount)).run("Refund", user=user)
+        read_earlier = testing.pending(run)
+        testing.approve(run, user, arguments={"amount": 50_000})
+    assert (reason_of(read_earlier.respond, make_user(APPROVE)), refunds()) == ("conflict", [])
+
+
+def test_not_a_number_does_not_slip_past_a_rule(user):
+    @tool(approval=lambda ctx, amounts: sum(amounts) > 100)
+    def pay(amounts: list[float]):
+        return "paid"
+
+    with ScriptedModel(call("pay", amounts=["NaN"]), "Sorry") as model:
+        agent_with(pay).run("Go", user=user)
+    assert "finite number" in results(model.requests[1])[0].text
+
+
+@pytest.mark.parametrize(
+    "wrong", [lambda: Ask("?", to="staff"), lambda: Ask("?", timeout=60), lambda: Wait("x", timeout=None)]
+)
+def test_a_wait_that_could_never_end_fails_its_call_and_not_the_run(user, wrong):
+    with ScriptedModel(call("wrong"), "Sorry") as model:
+        agent_with(tool(wrong, name="wrong")).run("Go", user=user)
+    assert results(model.requests[1])[0].failed
