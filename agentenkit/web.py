@@ -1,4 +1,4 @@
-"""What the page, the JSON API and AG-UI all need of a request: who sends it, and about what."""
+"""What the page, the JSON API and AG-UI all need of a request: who sends it, about what, and a file in reply."""
 
 import ipaddress
 import secrets
@@ -10,10 +10,11 @@ from typing import Any
 from django.conf import settings
 from django.contrib import auth
 from django.core import signing
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
-from agentenkit import access
+from agentenkit import access, actions
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
@@ -76,3 +77,23 @@ def read_subject(token: str) -> tuple[str, Any]:
     if key and subject is None:
         raise Refused(_("What this conversation is about no longer exists."), reason="not_found")
     return agent, subject
+
+
+def attachment_response(user: User, attachment_id: object) -> HttpResponse:
+    """Only images show in place. Whatever a file holds, the browser runs none of it as this site."""
+    found = actions.open_attachment(user, attachment_id)
+    try:
+        # Read whole, since ASGI would buffer a FileResponse too. MAX_UPLOAD_BYTES bounds it.
+        with found.file.open("rb") as file:
+            content = file.read()
+    except FileNotFoundError:
+        raise access.not_found() from None
+    download = not found.media_type.startswith("image/")
+    headers = {
+        "Content-Type": found.media_type + "; charset=utf-8" * found.media_type.startswith("text/"),
+        "Content-Disposition": content_disposition_header(download, found.name) or "inline",
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return HttpResponse(content, headers=headers)

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from django.http import FileResponse, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.middleware.csrf import get_token
 
-from agentenkit import access, actions, feed
+from agentenkit import access, actions, feed, web
 from agentenkit.api import inputs, places, shapes
 from agentenkit.api.bodies import parse, read_json, subject_for, upload_from
 from agentenkit.api.endpoints import endpoint
@@ -112,11 +112,7 @@ def threads(request: HttpRequest, caller: Caller) -> HttpResponse:
 
 @endpoint("GET")
 def attachment(request: HttpRequest, caller: Caller, attachment_id: str) -> HttpResponseBase:
-    found = actions.open_attachment(caller.user, attachment_id)
-    headers = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}
-    return FileResponse(
-        found.file.open(), as_attachment=True, filename=found.name, content_type=found.media_type, headers=headers
-    )
+    return web.attachment_response(caller.user, attachment_id)
 
 
 @endpoint("GET")

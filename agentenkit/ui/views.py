@@ -6,9 +6,8 @@ from uuid import UUID
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.utils.http import content_disposition_header
 
-from agentenkit import access, actions, feed, web
+from agentenkit import access, feed, web
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.ui import fragments, http
@@ -84,20 +83,4 @@ def follower_for(request: HttpRequest, user: User, reread: Callable[[], User] | 
 
 @http.view("GET")
 def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
-    """Only images show in place. Whatever a file holds, the browser runs none of it as this site."""
-    found = actions.open_attachment(web.user_of(request), attachment_id)
-    try:
-        # Read whole, since ASGI would buffer a FileResponse too. MAX_UPLOAD_BYTES bounds it.
-        with found.file.open("rb") as file:
-            content = file.read()
-    except FileNotFoundError:
-        raise access.not_found() from None
-    download = not found.media_type.startswith("image/")
-    headers = {
-        "Content-Type": found.media_type + "; charset=utf-8" * found.media_type.startswith("text/"),
-        "Content-Disposition": content_disposition_header(download, found.name) or "inline",
-        "Content-Security-Policy": "default-src 'none'; sandbox",
-        "Cross-Origin-Resource-Policy": "same-origin",
-        "X-Content-Type-Options": "nosniff",
-    }
-    return HttpResponse(content, headers=headers)
+    return web.attachment_response(web.user_of(request), attachment_id)
