@@ -173,7 +173,8 @@ TABLE = [
     }.items()
     for attempt in attempts
 ]
-SOCKETS = {"/chat/agentenkit/live/?thread={thread}": READERS, "/chat/agentenkit/inbox/": MANAGER}
+CHAT_SOCKET, INBOX_SOCKET = "/chat/agentenkit/live/?thread={thread}", "/chat/agentenkit/inbox/"
+SOCKETS = {CHAT_SOCKET: READERS, INBOX_SOCKET: MANAGER}
 
 
 @pytest.fixture
@@ -257,15 +258,20 @@ def test_each_route_lets_in_exactly_those_whom_the_table_names(people, state):
     assert not wrong, "\n".join(wrong)
 
 
+async def socket_for(user, address, origin=b"http://localhost"):
+    cookies = await feed.off_loop(lambda: cookies_for(user))
+    cookie = "; ".join(map("=".join, cookies.items())).encode()
+    headers = [(b"host", b"localhost"), (b"origin", origin), (b"cookie", cookie)]
+    return WebsocketCommunicator(URLRouter(websocket_urlpatterns), address, headers)
+
+
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize(("address", "readers"), SOCKETS.items())
 def test_each_socket_tells_exactly_those_whom_the_table_names_and_no_other_site(people, address, readers):
     ids = make_thread(people["owner"], "manager")
 
     async def hears(user, origin):
-        cookie = "; ".join(map("=".join, (await feed.off_loop(lambda: cookies_for(user))).items()))
-        headers = [(b"host", b"localhost"), (b"origin", origin), (b"cookie", cookie.encode())]
-        socket = WebsocketCommunicator(URLRouter(websocket_urlpatterns), filled(address, ids), headers)
+        socket = await socket_for(user, filled(address, ids), origin)
         accepted, _ = await socket.connect(30)
         first = await socket.receive_output(30) if accepted else {}
         await socket.disconnect(timeout=30)
@@ -276,6 +282,34 @@ def test_each_socket_tells_exactly_those_whom_the_table_names_and_no_other_site(
 
     assert asyncio.run(listeners(b"http://localhost")) == readers
     assert asyncio.run(listeners(b"http://example.org")) == NOBODY
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(
+    ("address", "role", "loss"),
+    [
+        (CHAT_SOCKET, "viewer", {"username": "former-viewer"}),
+        (CHAT_SOCKET, "owner", {"is_active": False}),
+        (INBOX_SOCKET, "manager", {"is_active": False}),
+    ],
+)
+def test_a_socket_ends_when_access_is_lost(people, address, role, loss):
+    ids, user = make_thread(people["owner"], "manager"), people[role]
+
+    async def listen():
+        socket = await socket_for(user, filled(address, ids))
+        await socket.connect(30)
+        assert SECRET in await socket.receive_from(30)
+        vars(user).update(loss)
+        await feed.off_loop(user.save)
+        last = ""
+        async with asyncio.timeout(30):
+            while (frame := await socket.receive_output(30))["type"] != "websocket.close":
+                last = frame["text"]
+        await socket.disconnect(timeout=30)
+        return last
+
+    assert "ACCESS_LOST" in asyncio.run(listen())
 
 
 def routes_in(patterns, namespace="", path=""):

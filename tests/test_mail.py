@@ -13,7 +13,9 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 
 @pytest.fixture(autouse=True)
-def connected(configure):
+def connected(configure, settings):
+    # Django 6.1 warns without it.
+    settings.MAILERS = {"default": {"BACKEND": "django.core.mail.backends.locmem.EmailBackend"}}
     configure(SITE_URL="https://shop.example.com/")
     signals.input_requested.connect(mail.email_approvers)
     yield

@@ -29,17 +29,26 @@ def rows(arguments: dict[str, Any], schema: Schema) -> list[Row]:
     defaults, found = Defaults(), []
     full = defaults.add(schema, arguments)
     for name in schema.properties | full:
-        label, value = revealed(display.label(name)), full.get(name, "")
+        value, is_given = full.get(name), name in arguments
         if name not in full:
             note = _("left to the tool")
-        elif name not in arguments:
-            note = _("empty by default") if value == "" else _("default")
+        elif value is None:
+            note = _("none") if is_given else _("none by default")
+        elif value == "":
+            note = _("empty") if is_given else _("empty by default")
         else:
-            note = _("empty") if value == "" else ""
-        found.append(Row(label, revealed(display.value(value, 0)), isinstance(value, str), note))
+            note = "" if is_given else _("default")
+        text = "" if value is None else in_words(value)
+        found.append(Row(revealed(display.label(name)), revealed(text), isinstance(value, str | bool), note))
     if defaults.room < 0:
         found.append(Row(revealed("…"), revealed(""), note=_("There are more defaults than can be shown.")))
     return found
+
+
+def in_words(value: Any) -> str:
+    if isinstance(value, bool):
+        return _("Yes") if value else _("No")
+    return display.value(value, 0)
 
 
 def revealed(text: str) -> SafeString:

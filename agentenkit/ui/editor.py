@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from agentenkit import values
 from agentenkit.errors import Refused
 from agentenkit.ui import display
+from agentenkit.ui.arguments import in_words
 from agentenkit.ui.schemas import Schema
 
 LINE_CHARS = 80
@@ -67,7 +68,7 @@ class Parameter:
     def _widget(self) -> forms.Widget:
         text, keywords = self.text, self.schema.keywords
         if choices := self.schema.choices:
-            labels = {values.dumps(choice): _choice_label(choice) for choice in choices}
+            labels = {values.dumps(choice): in_words(choice) for choice in choices}
             blank = {"": "—"} if self.schema.nullable or not text else {}
             return forms.Select(choices=list((blank | labels | {text: (blank | labels).get(text, text)}).items()))
         # A browser empties a date or number field whose value it dislikes, and takes the line breaks out of a line.
@@ -93,12 +94,6 @@ class Parameter:
             return values.loads(text)
         except Refused as refusal:
             raise ValidationError(refusal.message) from None
-
-
-def _choice_label(choice: Any) -> str:
-    if isinstance(choice, bool):
-        return _("Yes") if choice else _("No")
-    return display.value(choice, 0)
 
 
 class ArgumentsForm(forms.Form):

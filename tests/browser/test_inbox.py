@@ -48,7 +48,7 @@ def test_a_customers_large_refund_is_edited_and_approved_by_the_manager(demo_sit
     expect(manager.get_by_role("status")).to_be_focused()
     expect(manager.get_by_text("Nothing waits for you.")).to_be_visible()
     expect(chat.answers.last).to_contain_text("I have refunded $120.00 of order 1002")
-    expect(chat.cards).to_contain_text("Approved by an approver. The arguments were edited.")
+    expect(chat.cards).to_contain_text("Approved by someone else. The arguments were edited.")
     chat.page.screenshot(path=tmp_path / "customer.png")
     assert refunds() == [(1002, 120)]
 

@@ -56,7 +56,7 @@ def page(user, call):
     return client_for(user).get("/chat/", {"thread": call.thread_id}).text
 
 
-def submit(user, call, decision="submit", *, headers=None, **typed):
+def submit(user, call, decision="submit", /, *, headers=None, **typed):
     prefix = "" if decision != "submit" else "answer-" if call.reason == "question" else "argument-"
     form = form_in(page(user, call), decision) | {prefix + name: text for name, text in typed.items()}
     response = client_for(user).post("/chat/respond/", form, headers=headers)
@@ -153,7 +153,7 @@ def test_a_rejection_shows_who_said_no_and_why_but_no_user_name(user):
     call, manager = waiting(user), make_user(APPROVE)
     call.respond(manager, approved=False, reason="Too <much>")
     html = page(user, call)
-    assert re.search(r"Rejected by an approver\.\s*<q[^>]*>Too &lt;much&gt;", html)
+    assert re.search(r"Rejected by someone else\.\s*<q[^>]*>Too &lt;much&gt;", html)
     assert manager.username not in html
 
 
@@ -168,7 +168,7 @@ def test_the_card_shows_defaults_long_values_whole_and_unseen_characters(user):
     call = waiting(user, "ship", count=1, price=5, note=note, boxes=[{"width": 1}])
     shown = strip_tags(re.search('<dl class="ak-pairs ak-arguments">.*?</dl>', page(user, call), re.DOTALL)[0])
     assert "x" * 30_000 + "&lt;i&gt;endU+202E U+200B U+3164 U+E0041" in shown
-    assert "Weight1.5default" in shown
+    assert "Weight1.5defaultGiftNodefaultSpeedslowdefaultFloornone by default" in shown
     assert "&quot;fragile&quot;: false" in shown
     assert f'datetime="{call.expires_at.isoformat()}"' in page(user, call)
 
