@@ -1,0 +1,116 @@
+"""Each probe really uses one thing that runs depend on. It returns what it found, or raises."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from django.utils.translation import gettext as _
+
+from agentenkit import bus, database, llm, loop
+from agentenkit.conf import ModelConfig, is_embedded
+from agentenkit.definitions.agents import registry
+from agentenkit.llm.types import ModelFailure, Request, Turn
+from agentenkit.models import Worker
+from agentenkit.parts import Text
+from agentenkit.worker.app import celery_app, queue_name
+
+T = TypeVar("T")
+
+GROUP = "agentenkit.doctor"
+
+
+class Fault(Exception):
+    """What is wrong, where the probe also knows the remedy."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__(message)
+        self.remedy = remedy
+
+
+def begin(probe: Callable[[], T]) -> Future[T]:
+    """On a thread that the caller can walk away from, since not every client library has a timeout."""
+    future: Future[T] = Future()
+
+    def work() -> None:
+        # A pool would wait for half a minute, and then hide the cause.
+        database.use_own_connection()
+        try:
+            future.set_result(probe())
+        except Exception as error:
+            future.set_exception(error)
+        finally:
+            database.release()
+
+    loop.start_thread("probe", work)
+    return future
+
+
+def unserved_queues() -> set[str]:
+    """The agents' queues from which no living worker takes runs. It reads the database in any mode."""
+    served = {queue for queues in Worker.alive().values_list("queues", flat=True) for queue in queues}
+    return set() if is_embedded() else {agent.queue for agent in registry.values()} - served
+
+
+def try_database() -> str:
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        raise Fault(_("Some migrations are not applied."), _("Run: manage.py migrate"))
+    return _("%s, fully migrated") % connection.display_name
+
+
+def try_broker() -> str:
+    if is_embedded():
+        return _("None is set, so the web process runs the agents")
+    with celery_app().connection_for_write() as broker:
+        broker.connect()
+        return str(broker.as_uri(include_password=False).partition("?")[0])
+
+
+def try_channel_layer() -> str:
+    layer = bus.shared_layer()
+    if layer is None:
+        return _("In the web process's memory")
+
+    async def echo() -> None:
+        channel = await layer.new_channel()
+        await layer.group_add(GROUP, channel)
+        heard = asyncio.ensure_future(layer.receive(channel))
+        # A message that overtakes the subscription is lost, so say it until it is heard.
+        while not heard.done():
+            await layer.group_send(GROUP, {"type": "echo"})
+            await asyncio.wait([heard], timeout=0.2)
+        heard.result()
+        await layer.group_discard(GROUP, channel)
+
+    loop.submit(echo()).result()
+    return _("%s carried a message") % type(layer).__name__
+
+
+def try_workers() -> str:
+    if queues := ",".join(sorted(map(queue_name, unserved_queues()))):
+        raise Fault(
+            _("No worker takes runs from: %s.") % queues, _("Run: manage.py agentenkit_worker --queues %s") % queues
+        )
+    if is_embedded():
+        return _("One starts in the web process, with its first request")
+    return _("%s alive, and every agent's queue is served") % Worker.alive().count()
+
+
+def try_model(model: ModelConfig) -> str:
+    request = Request(model, "", [Turn("user", [Text("Answer with the one word OK.")])])
+    try:
+        loop.submit(llm.complete(request, lambda kind, text: None)).result()
+    except ModelFailure as failure:
+        remedies = {
+            "credentials": _("Set the provider's key in the environment, or as the model's API_KEY."),
+            "quota": _("Add credit to the provider's account."),
+            "rate_limited": _("Try again, or ask the provider for a higher limit."),
+            "rejected": _("Check the model's name, BASE_URL and OPTIONS."),
+        }
+        if failure.code not in remedies:
+            raise
+        raise Fault(failure.detail, remedies[failure.code]) from failure
+    return _("%s answered") % model.name

@@ -1,0 +1,48 @@
+import logging
+import threading
+from concurrent.futures import Future
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import transaction
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from agentenkit.health import probes
+from agentenkit.loop import per_process
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 3
+
+
+class Lookout:
+    """Requests that overlap share one look, so a flood of them, or a database that hangs, costs one connection."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.latest: Future[set[str]] | None = None
+
+    def unserved_queues(self) -> set[str]:
+        with self.lock:
+            if self.latest is None or self.latest.done():
+                self.latest = probes.begin(probes.unserved_queues)
+            look = self.latest
+        return look.result(TIMEOUT_SECONDS)
+
+
+lookout = per_process(Lookout)
+
+
+@transaction.non_atomic_requests
+@login_not_required
+@never_cache
+@require_safe
+def health(request: HttpRequest, needs_workers: bool = True) -> JsonResponse:
+    """Anyone may ask, so the cause is one word. The log has the rest."""
+    try:
+        cause = "worker" if lookout().unserved_queues() and needs_workers else ""
+    except Exception as error:
+        logger.warning("The health check cannot read the database: %r", error)
+        cause = "database"
+    return JsonResponse({"ok": False, "cause": cause}, status=503) if cause else JsonResponse({"ok": True})
