@@ -1,0 +1,65 @@
+"""Text files as people's programs save them reach the model intact, or are refused with the cause."""
+
+import base64
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from agentenkit import Agent, testing
+from agentenkit.models import Run
+from agentenkit.parts import text_of
+from agentenkit.testing import ScriptedModel
+from tests.support.users import client_for
+
+pytestmark = pytest.mark.once
+
+TEXT = "item;price\nCafé crème;3,50 €\n"
+CRLF = TEXT.replace("\n", "\r\n")
+
+
+def through_the_form(client, name, data, media_type):
+    files = [SimpleUploadedFile(name, data, media_type)]
+    response = client.post("/chat/send/", {"agent": "reader", "files": files}, headers={"HX-Request": "true"})
+    return response.status_code, response.text
+
+
+def through_the_api(client, name, data, media_type):
+    url = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+    body = {"agent": "reader", "attachments": [{"url": url, "mediaType": media_type, "name": name}]}
+    response = client.post("/api/agent/run", body, "application/json")
+    return response.status_code, response.json().get("error")
+
+
+@pytest.fixture(params=[through_the_form, through_the_api])
+def attach_file(request, user):
+    class Reader(Agent):
+        name = "reader"
+        access = "users"
+
+    return lambda *file: request.param(client_for(user), *file)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "media_type", "text"),
+    [
+        ("prices.csv", CRLF.encode(), "application/vnd.ms-excel", CRLF),
+        ("prices.txt", TEXT.encode("utf-8-sig"), "text/plain", TEXT),
+        ("Menü für März (1).txt", TEXT.encode(), "text/plain", TEXT),
+        ("PRICES.TXT", TEXT.rstrip().encode(), "application/octet-stream", TEXT.rstrip()),
+    ],
+    ids=["crlf-from-a-spreadsheet", "byte-order-mark", "accents-in-the-name", "upper-case-extension"],
+)
+def test_it_reaches_the_model_intact(attach_file, name, data, media_type, text):
+    assert attach_file(name, data, media_type)[0] in (200, 202)
+    with ScriptedModel("Read.") as model:
+        testing.finish(Run.objects.get())
+    assert text_of(model.requests[0].turns[-1].parts) == f'[The attached file "{name}":]\n{text}'
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_with_the_remedy(attach_file, encoding):
+    status, message = attach_file("prices.txt", TEXT.encode(encoding), "text/plain")
+    assert status == 400
+    assert "“prices.txt”" in message
+    assert "save it as UTF-8" in message
+    assert not Run.objects.exists()
