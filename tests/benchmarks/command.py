@@ -7,11 +7,25 @@ import os
 import resource
 import signal
 import sys
-from contextlib import suppress
+import traceback
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.benchmarks import servers, yardstick
+from tests.benchmarks import answers, browser, crowds, features, servers, yardstick
 from tests.benchmarks.clients import CLIENTS
+from tests.benchmarks.tables import verdicts
+
+TARGETS = {
+    "providers": answers.providers,
+    "lengths": answers.lengths,
+    "threads": answers.long_threads,
+    "waiting": crowds.waiting,
+    "sockets": crowds.sockets,
+    "tabs": crowds.many_tabs,
+    "streams": crowds.streams,
+    "browser": browser.long_tasks,
+}
+MEASURES = [*yardstick.MEASURES, *TARGETS, "targets", "features"]
 
 
 def names_from(known):
@@ -30,7 +44,7 @@ def starts(text):
 def parse_options():
     parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
     add, contenders = parser.add_argument, [*CLIENTS, *yardstick.PEERS]
-    add("measures", nargs="*", help=f"by default {', '.join(yardstick.MEASURES)}")
+    add("measures", nargs="*", help=f"from {', '.join(MEASURES)}; by default the first five")
     add("--peers", action="store_true", help="run the peers too")
     add("--contenders", type=names_from(contenders), help=f"only these, from {','.join(contenders)}")
     add("--repeats", type=int, default=3)
@@ -38,10 +52,12 @@ def parse_options():
     add("--words", type=int, default=400, help="in an answer")
     add("--start", type=starts, default={}, help="where the search for chats held begins, as page=170,chainlit=85")
     add("--most-chats", type=int, default=500, help="where that search gives up")
+    add("--scale", type=float, default=1, help="multiplies the sizes of the measures that have no peer")
+    add("--only", default="", help="a regular expression that picks features by name")
     add("--venvs", type=Path, default=servers.ROOT / ".venv-peers", help="holds a virtual environment for each peer")
     add("--serve", action="store_true", help="only start our site, for profiling")
     options = parser.parse_intermixed_args()
-    if unknown := set(options.measures) - set(yardstick.MEASURES):
+    if unknown := set(options.measures) - set(MEASURES):
         parser.error(f"there is no measure {min(unknown)}")
     if len(servers.CORES) < 2:
         parser.error("two cores are needed: one serves, and one drives")
@@ -63,6 +79,36 @@ def serve(model_url):
         signal.pause()
 
 
+def measure(model_url, options):
+    """Prints the tables. One measure that breaks does not cost the others' results."""
+    chosen, tables, rows, broken = options.measures or list(yardstick.MEASURES), [], [], []
+
+    @contextmanager
+    def apart(name):
+        try:
+            yield
+        except Exception:
+            traceback.print_exc()
+            broken.append(name)
+
+    if compared := [name for name in yardstick.MEASURES if name in chosen]:
+        with apart("the comparison"):
+            tables.append(yardstick.compare(model_url, compared, options))
+    for name in (name for name in TARGETS if name in chosen or "targets" in chosen):
+        with apart(name):
+            for row in TARGETS[name](model_url, options):
+                print(f"{row.measure}: {row.result}", flush=True)
+                rows.append(row)
+    if rows:
+        tables.append(verdicts(rows))
+    if "features" in chosen:
+        with apart("features"):
+            tables.append(features.measure(model_url, options))
+    print("", *tables, sep="\n\n")
+    if broken:
+        sys.exit(f"These broke: {', '.join(broken)}")
+
+
 def main():
     options = parse_options()
     os.sched_setaffinity(0, {servers.DRIVING})
@@ -73,6 +119,6 @@ def main():
     gc.freeze()
     with servers.model() as model_url:
         if options.serve:
-            return serve(model_url)
-        chosen = options.measures or yardstick.MEASURES
-        print("\n" + yardstick.compare(model_url, [name for name in yardstick.MEASURES if name in chosen], options))
+            serve(model_url)
+        else:
+            measure(model_url, options)

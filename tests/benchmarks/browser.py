@@ -1,0 +1,58 @@
+"""Whether the page stays responsive while a long answer streams into a long thread."""
+
+from playwright.sync_api import expect
+
+from tests.benchmarks import servers
+from tests.benchmarks.driving import old_thread, prompt, scaled
+from tests.benchmarks.tables import Row
+from tests.support.browsers import Browser, Chromium
+
+WATCH = """() => {
+  window.longTasks = [];
+  new PerformanceObserver((found) => longTasks.push(...found.getEntries().map((task) => task.duration)))
+    .observe({ type: "longtask" });
+  setTimeout(() => { for (const end = performance.now() + 80; performance.now() < end; ); });
+}"""
+# Playwright's own waiting searches the page again and again, which would count.
+SEND = """(text) => new Promise((resolve) => {
+  const chat = document.querySelector("agent-chat");
+  longTasks.length = 0;
+  chat.addEventListener("agentenkit:handled", ({ detail }) => {
+    if (detail.type === "STATE_CHANGE" && !["QUEUED", "RUNNING"].includes(detail.state)) {
+      setTimeout(() => resolve([detail.state, longTasks]), 1000);
+    }
+  });
+  setTimeout(() => resolve(["no end", longTasks]), 120000);
+  chat.send(text);
+})"""
+STYLES = {"prose": {}, "one code block": {"style": "code"}, "one table": {"style": "table"}}
+
+
+def long_tasks(model_url, options):
+    words = 10 * options.words
+    # The tests' application also serves the static files.
+    with (
+        servers.ours(model_url, users=1, asgi="tests.asgi:application") as site,
+        Chromium() as chromium,
+        chromium.in_use(),
+        Browser(chromium.browser) as browser,
+    ):
+        place = old_thread(site, scaled(5000, options, least=200))
+        page = browser.open(site, f"/chat/?thread={place['thread']}", site.users[0])
+        expect(page.locator("agent-chat")).to_have_attribute("data-connection", "live")
+        entries = page.locator("[data-ak=log] > .ak-entry")
+        for _ in range(scaled(12, options)):
+            shown = entries.count()
+            page.locator("[data-ak-older]").dispatch_event("click")
+            expect(entries).not_to_have_count(shown)
+        # A long task of our own shows that they are noticed.
+        page.evaluate(WATCH)
+        page.wait_for_function("longTasks.length")
+        for name, style in STYLES.items():
+            shown = entries.count()
+            state, tasks = page.evaluate(SEND, prompt([{"words": words, "rate": 400, **style}]))
+            assert state == "COMPLETED", state
+            expect(entries.last).to_contain_text("THEEND")
+            assert not browser.errors, browser.errors
+            result = f"{len(tasks)}, the longest {max(tasks):.0f} ms" if tasks else "0"
+            yield Row(f"long tasks: {words:,} words of {name} below {shown} messages", result, "none", not tasks)
