@@ -154,7 +154,7 @@ def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: boo
         change, run = _exactly_once(partial(changing, thread_id), take, config().lease_seconds)
     except Refused:
         return None
-    return run and Lease(run, change.thread, unobserved=list(change.events))
+    return Lease(run, change.thread, unobserved=list(change.events)) if run else None
 
 
 def is_suspect(run: Run) -> bool:

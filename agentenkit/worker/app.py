@@ -22,7 +22,7 @@ def celery_app() -> Celery:
         return host
     app = Celery("agentenkit", set_as_current=False, fixups=[])
     if is_embedded():
-        app.conf.update(broker_url="memory://", broker_transport_options={"polling_interval": 0.01})
+        app.conf.update(broker_url="memory://localhost/", broker_transport_options={"polling_interval": 0.01})
     else:
         app.config_from_object(settings, namespace="CELERY")
     # A queue of our own: this app would throw away any task of the host's that it found on a shared one.

@@ -23,7 +23,7 @@ from agentenkit.worker.slots import slots
 EXIT_SECONDS = 3
 
 
-class DaemonPool(BasePool):  # type: ignore[misc]
+class DaemonPool(BasePool):
     """Celery's own threads would hold up the server's exit and its reloader, and need our app to be the default."""
 
     signal_safe = False
