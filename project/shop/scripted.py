@@ -119,6 +119,7 @@ def work_together(wish: Wish) -> "Step | None":
 def follow_up(wish: Wish, result: Result) -> Step:
     found = value_of(result)
     fields: dict[str, Any] = found if isinstance(found, dict) else {}
+    submitted: dict[str, Any] = fields.get("values", {})
     match result.name, found:
         case "list_orders", []:
             return _("You have no orders yet.")
@@ -143,10 +144,10 @@ def follow_up(wish: Wish, result: Result) -> Step:
             return call("write_draft", text=_("Dear Sample Shop,\n%(draft)s\nWith many thanks!") % fields)
         case "write_draft", {"written": True}:
             return _("The draft is below. Edit it as you like, and I will go on from your version.")
-        case "filter_orders", {"status": "submitted", "values": values}:
-            return _("The table now shows **%(status)s** orders.") % values
-        case "change_address", {"status": "submitted", "values": values}:
-            return _("You have asked for order %(order)s to go to **%(address)s**.") % values
+        case "filter_orders", {"status": "submitted"}:
+            return _("The table now shows **%(status)s** orders.") % submitted
+        case "change_address", {"status": "submitted"}:
+            return _("You have asked for order %(order)s to go to **%(address)s**.") % submitted
         case "change_address", {"status": "dismissed"}:
             return _("All right: the address stays as it was.")
         case "ask_developer", {"reply": str()}:

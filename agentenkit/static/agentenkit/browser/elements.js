@@ -9,6 +9,9 @@ export const ATTRIBUTES = [...OWN.map((name) => `data-agent-${name}`), "disabled
 const LINES = "address, article, aside, br, dd, div, h1, h2, h3, h4, h5, h6, li, p, section, tr";
 const UNREAD = ".ak, script, style, template, noscript, textarea, select, [hidden], [data-agent-ignore]";
 const LOOK_AGAIN = 250;
+// The host does not choose how long a table grows, and too large an offer would get every message refused.
+const CONTEXT_CHARS = 8000;
+const DESCRIPTION_CHARS = 1000;
 
 /** What is inside a chat may have been written by a model, a tool or another person. */
 export const isHosts = (node) => !(node.closest ? node : node.parentElement)?.closest(".ak");
@@ -19,7 +22,7 @@ const audience = ({ dataset }) => ({ agent: dataset.agentFor, chat: dataset.agen
 export function context() {
   return declaring("[data-agent-context]").map((element) => ({
     description: element.dataset.agentContext,
-    value: element.dataset.agentValue ?? textOf(element),
+    value: element.dataset.agentValue ?? cut(textOf(element), CONTEXT_CHARS),
     ...audience(element),
   }));
 }
@@ -30,7 +33,7 @@ export function tools() {
     const isForm = element.matches("form");
     return {
       name: dataset.agentTool,
-      description: dataset.agentDescription ?? element.ariaLabel ?? (isForm ? "" : textOf(element)),
+      description: dataset.agentDescription ?? element.ariaLabel ?? (isForm ? "" : cut(textOf(element), DESCRIPTION_CHARS)),
       available: !element.matches(":disabled") && !element.closest("[hidden]"),
       confirm: "agentConfirm" in dataset,
       webmcp: "agentWebmcp" in dataset,
@@ -40,6 +43,8 @@ export function tools() {
     };
   });
 }
+
+const cut = (text, limit) => (text.length > limit ? `${text.slice(0, limit)} [The rest is cut.]` : text);
 
 function textOf(element) {
   const read = (node) => {

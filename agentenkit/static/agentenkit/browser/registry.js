@@ -24,6 +24,8 @@ function register(kind, first, problemWith) {
     for (const item of items) {
       const problem = problemWith(item);
       if (problem) throw new TypeError(`agentenkit: ${problem}`);
+      // Throws here, and not when a message is sent, for what is not JSON.
+      JSON.stringify([item.parameters, item.value]);
     }
     list.items = items;
     if (kind === "tools") remember(items);
@@ -70,12 +72,7 @@ const all = (kind) => [...(declared[kind] ?? []), ...lists[kind].flatMap((list) 
 const isFor = (chat) => (item) => !item.chat || chat.closest(item.chat);
 
 function winners(tools) {
-  const found = new Map();
-  for (const tool of tools) {
-    const key = keyOf({ name: tool.name, agent: tool.agent });
-    if (found.has(key)) warnOnce(`The tool "${tool.name}" is registered twice. The last one wins.`);
-    found.set(key, tool);
-  }
+  const found = new Map(tools.map((tool) => [keyOf({ name: tool.name, agent: tool.agent }), tool]));
   return [...found.values()].filter(({ available = true }) => available);
 }
 
@@ -110,7 +107,11 @@ export function refresh() {
   };
   declared = { tools: elements.tools().filter(isValid), context: elements.context() };
   remember(declared.tools);
-  if (document.modelContext) webmcp.mirror(winners(all("tools").filter((tool) => tool.webmcp)));
+  const tools = all("tools");
+  for (const [{ name }, twin] of Map.groupBy(tools, keyOf).values()) {
+    if (twin) warnOnce(`The tool "${name}" is registered twice. The last one wins.`);
+  }
+  if (document.modelContext) webmcp.mirror(winners(tools).filter((tool) => tool.webmcp));
   changes.dispatchEvent(new Event("change"));
 }
 

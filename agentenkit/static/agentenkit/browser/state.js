@@ -8,8 +8,10 @@ export class StateWriter {
   // What was set before the thread's first message, and goes with it.
   #early = {};
   #queue = Promise.resolve();
-  // By form: the texts and ticks that are on their way.
-  #saving = new WeakMap();
+  // By form: what is on its way to be saved.
+  #saving = new Map();
+  // Those saves that a message carries too, since it may overtake them.
+  #carried = [];
 
   constructor(chat) {
     this.chat = chat;
@@ -17,11 +19,8 @@ export class StateWriter {
     chat.addEventListener("submit", ({ target }) => target.dataset.akForm === "send" && this.#carry(target), true);
     // Saved on leaving a field, so that the next message is about what the person sees.
     chat.addEventListener("change", ({ target }) => isStateForm(target.form) && target.form.requestSubmit());
-    on("request", ({ form }) => isStateForm(form) && this.#saving.set(form, holdings(form)));
-    on("response", ({ action, form, ok }) => {
-      if (ok && action === "send") this.#early = {};
-      if (ok && isStateForm(form)) this.#saving.get(form).forEach((markSaved) => markSaved());
-    });
+    on("request", ({ form }) => isStateForm(form) && this.#saving.set(form, saveOf(form)));
+    chat.addEventListener("agentenkit:response", (event) => this.#answered(event));
     on("handled", ({ type }) => ["SNAPSHOT", "SHARED_STATE"].includes(type) && this.#setStale(false));
     on("open", () => ((this.#early = {}), this.#setStale(false)));
   }
@@ -62,19 +61,39 @@ export class StateWriter {
   }
 
   #carry(form) {
-    form.elements.state?.remove();
-    if (!Object.keys(this.#early).length) return;
-    const field = { type: "hidden", name: "state", value: JSON.stringify(this.#early) };
-    form.append(Object.assign(document.createElement("input"), field));
+    form.querySelectorAll("[data-ak-carried]").forEach((field) => field.remove());
+    this.#carried = [...this.#saving.values()];
+    const fields = this.#carried.flatMap((save) => save.fields);
+    if (Object.keys(this.#early).length) fields.push(["state", JSON.stringify(this.#early)]);
+    for (const [name, value] of fields) {
+      const field = Object.assign(document.createElement("input"), { type: "hidden", name, value });
+      field.dataset.akCarried = "";
+      form.append(field);
+    }
+  }
+
+  #answered(event) {
+    const { action, form, ok } = event.detail;
+    if (action === "send" && ok) {
+      this.#early = {};
+      this.#carried.forEach((save) => save.done());
+    } else if (this.#saving.has(form)) {
+      const save = this.#saving.get(form);
+      this.#saving.delete(form);
+      if (ok) save.done();
+      else if (this.#carried.includes(save)) event.preventDefault();
+    }
   }
 }
 
-/** Painting leaves an edited field alone. Once its value is its default, it follows the server again. */
-function holdings(form) {
-  return [...form.querySelectorAll("input, textarea, option")].map((control) => {
+/** Painting leaves an edited field alone. Once `done` has made its value its default, it follows the server again. */
+function saveOf(form) {
+  const marks = [...form.querySelectorAll("input, textarea, option")].map((control) => {
     const { value, checked, selected } = control;
     if (control.matches("option")) return () => (control.defaultSelected = selected);
     if (control.matches("[type=checkbox], [type=radio]")) return () => (control.defaultChecked = checked);
     return () => (control.defaultValue = value);
   });
+  const fields = [...new FormData(form)].filter(([name]) => name.startsWith("state."));
+  return { fields, done: () => marks.splice(0).forEach((mark) => mark()) };
 }

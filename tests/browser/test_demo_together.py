@@ -1,0 +1,67 @@
+"""The demo's agent works its page together with the customer, and its network waits for a developer."""
+
+import pytest
+from playwright.sync_api import expect
+
+from project.shop.models import Order
+from tests.browser.chats import Chat
+
+
+@pytest.mark.once
+def test_the_agent_filters_the_table_fills_in_a_form_and_shares_a_draft(demo_site, browser, tmp_path):
+    page = browser.open(demo_site, "/", demo_site.user("customer"))
+    chat, rows = Chat(page), page.locator(".rows tbody tr")
+    page.screenshot(path=tmp_path / "welcome.png", caret="initial")
+
+    chat.button("Show only my delivered orders").click()
+    expect(chat.answers).to_contain_text("The table now shows delivered orders")
+    expect(rows.locator("a")).to_have_text(["1002", "1001"])
+    chat.reaches("idle")
+    chat.ask("Show all orders")
+    expect(rows).to_have_count(4)
+
+    chat.ask("Send order 1004 to 12 Sample Street", "waiting")
+    expect(page.get_by_label("New address")).to_have_value("12 Sample Street")
+    expect(chat.button("Dismiss")).to_be_visible()
+    assert Order.objects.get(number=1004).address == ""
+    page.screenshot(path=tmp_path / "form.png", caret="initial")
+    page.get_by_label("New address").fill("14 Sample Street")
+    page.get_by_role("button", name="Confirm").click()
+    expect(chat.answers.last).to_contain_text("14 Sample Street")
+    expect(rows.first).to_contain_text("14 Sample Street")
+    chat.reaches("idle")
+
+    chat.ask("Draft a review of order 1001")
+    draft = page.get_by_label("Our draft")
+    expect(draft).to_have_value("My Sample teapot is just as it was described.")
+    draft.fill("It pours well.")
+    with page.expect_response("**/state/"):
+        chat.box.focus()
+    chat.ask("Make the draft more polite")
+    expect(draft).to_have_value("Dear Sample Shop,\nIt pours well.\nWith many thanks!")
+    page.screenshot(path=tmp_path / "draft.png", caret="initial")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.emulate_media(color_scheme="dark")
+    page.screenshot(path=tmp_path / "phone.png", caret="initial", full_page=True)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+@pytest.mark.once
+def test_the_technician_waits_for_a_developers_reply_even_over_a_restart(demo_site, browser, tmp_path):
+    chat = Chat(browser.open(demo_site, "/help/", demo_site.user("customer")))
+    chat.ask("The app crashes when I pay", "waiting")
+    expect(chat.cards).to_contain_text("Waiting for a reply")
+    chat.page.screenshot(path=tmp_path / "help.png", caret="initial")
+    demo_site.web.restart()
+
+    developer = browser.open(demo_site, "/", demo_site.user("developer"))
+    developer.get_by_role("link", name="Questions").click()
+    question = developer.get_by_role("article").filter(has_text="The app crashes when I pay")
+    question.get_by_label("Reply").fill("Version 2.1 mends that.")
+    developer.screenshot(path=tmp_path / "questions.png", caret="initial")
+    question.get_by_role("button", name="Send").click()
+    expect(chat.answers.last).to_contain_text("Version 2.1 mends that.")
+    chat.reaches("idle")
+
+    chat.ask("Where is order 1003?")
+    expect(chat.answers.last).to_contain_text("Sample desk lamp")
