@@ -11,7 +11,7 @@ from agentenkit.definitions.context import User
 from agentenkit.feed.cursor import Cursor
 from agentenkit.feed.drafts import Draft
 from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of
-from agentenkit.feed.status import Status, status_of
+from agentenkit.feed.status import Status, status_of, still_running
 from agentenkit.feed.updates import Delta, Gone, Happened, Snapshot, Update
 from agentenkit.models import Event, Message, Step, Thread, ToolCall
 from agentenkit.models.thread import owner_key
@@ -44,7 +44,7 @@ class Follower:
         self.owner = owner_key(user)
         self.thread_id = str(access.as_uuid(thread_id))
         self.identified_at = time.monotonic()
-        self.seq = cursor.seq if cursor else -1
+        self.seq = self.resumed_at = cursor.seq if cursor else -1
         self.drafts: dict[str, Draft] = {}
         if cursor and cursor.stream:
             self.drafts[cursor.stream] = Draft(cursor.stream, "", "", "", sent=cursor.offset)
@@ -137,8 +137,8 @@ class Follower:
             draft = self.drafts.get(event.data.get("step") or str(event.message_id))
             broken = event.type == Event.Type.HISTORY_CHANGED
             entries: list[Entry] = []
-            if event.type == Event.Type.STEP_FINISHED and draft:
-                broken = self.drafts.pop(draft.id).sent > 0
+            if event.type == Event.Type.STEP_FINISHED:
+                broken = bool(draft and self.drafts.pop(draft.id).sent) or self._shown_before_cursor(event)
             elif call and message and shown:
                 entries = [entry_of(call, message)]
             elif message and not call:
@@ -148,11 +148,17 @@ class Follower:
                 self.drafts.pop(str(message.pk), None)
                 entries = entries_of(message) if shown else []
             if broken:
-                yield self._snapshot(status, event.seq)
+                moves_on = any(each.type == Event.Type.STATE_CHANGE and each.seq > event.seq for each in events)
+                yield self._snapshot(still_running(status) if moves_on else status, event.seq)
             else:
                 self.seq = event.seq
                 if shown or not (event.call_id or event.message_id):
                     yield Happened(event, entries, status, self.cursor)
+
+    def _shown_before_cursor(self, event: Event) -> bool:
+        """A cursor says nothing of subagents' answers, so the client may have part of any that had begun by then."""
+        begun = Step.objects.filter(pk=event.data["step"], seq__lte=self.resumed_at, run__root__isnull=False)
+        return self.resumed_at > 0 and event.data["kind"] == Step.Kind.ANSWER and begun.exists()
 
     def _rest_of(self, message: Message) -> Iterator[Delta]:
         key = str(message.pk)

@@ -1,5 +1,6 @@
 """What a thread is doing now, as one viewer sees it."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,6 +50,15 @@ def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
     waits = [call for call in calls if call.status == ToolCall.Status.WAITING]
     pending = [pending_of(call, user) for call in waits if call.reason != ToolCall.Reason.SUBAGENT]
     return Status(thread, *_activity(run, calls, pending, thorough), pending)
+
+
+def still_running(status: Status) -> Status:
+    """For a snapshot that the run's end has yet to follow. A client may stop reading when it hears of the end."""
+    thread = copy(status.thread)
+    if run := copy(thread.run):
+        run.status, run.ended_at, run.error, run.error_code = Run.Status.RUNNING, None, "", ""
+        thread.run = run
+    return Status(thread, "thinking", _("Thinking"), "", [])
 
 
 def _streams_alone(thread: Thread) -> bool:
