@@ -87,14 +87,16 @@ def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
 
 
 def _result(call: ToolCall) -> Result:
-    asked = call.asked
-    text = call.result if isinstance(call.result, str) else values.dumps(call.result)
+    asked, failed = call.asked, call.status == ToolCall.Status.FAILED
+    # Each provider has its own way to mark a failure, so it gets the bare message.
+    result = call.result.get("error", call.result) if failed else call.result
+    text = result if isinstance(result, str) else values.dumps(result)
     if len(text) > (limit := config().max_result_chars_for_model):
         text = f"{text[:limit]}\n[Shortened: you see the first {limit} of {len(text)} characters.]"
     if call.edited_arguments is not None:
         edited = values.dumps(call.edited_arguments)
         text = f"[A person changed this call's arguments to {edited}. Do not try the old ones.]\n{text}"
-    return Result(asked.id, asked.name, text, failed=call.status == ToolCall.Status.FAILED)
+    return Result(asked.id, asked.name, text, failed)
 
 
 def _effects(effects: list[Effect]) -> str:

@@ -27,7 +27,7 @@ TIMED_OUT = {
     Reason.APPROVAL: "Nobody approved this call in time, so it counts as refused and did not run.",
     Reason.QUESTION: "Timed out: nobody answered in time.",
     Reason.EVENT: "Timed out: what this call waited for did not happen in time.",
-    Reason.BROWSER: "Timed out: the page did not answer. It may have been closed.",
+    Reason.BROWSER: "Timed out: the page did not answer. It may have been closed, and the call may have taken effect.",
 }
 
 
@@ -144,7 +144,8 @@ def cancel(change: Change, call: ToolCall) -> None:
     """Its run is ending. A call that may have had an effect is never recorded as not run."""
     if call.waits_for_person:
         audit("withdrawn", call=call)
-    began = call.attempt and (call.status != Status.WAITING or call.reason == Reason.INTERRUPTED)
+    in_a_tab = call.reason == Reason.BROWSER and "tab" in call.wait
+    began = call.attempt and (call.status != Status.WAITING or call.reason == Reason.INTERRUPTED or in_a_tab)
     if began and call.guarantee != "atomic":
         finish(change, call, Status.UNKNOWN, UNKNOWN)
     else:

@@ -104,7 +104,7 @@ def test_a_paused_tool_is_neither_offered_nor_run():
     Pause.objects.create(kind="tool", name="pay")
     with ScriptedModel(call("pay"), "Sorry") as model:
         agent_with(tool(lambda: 1 / 0, name="pay")).run("Go")
-    assert (model.requests[0].tools, results(model.requests[1])[0].text) == ([], '{"error":"This tool is paused."}')
+    assert (model.requests[0].tools, results(model.requests[1])[0].text) == ([], "This tool is paused.")
 
 
 @pytest.mark.django_db(transaction=True)

@@ -113,8 +113,8 @@ def test_only_a_tool_error_is_shown(user, caplog):
     with ScriptedModel([call("polite"), call("broken")], "Oh") as model:
         run = agent_with(polite, broken).run("Go", user=user)
     assert [(result.text, result.failed) for result in results(model.requests[1])] == [
-        ('{"error":"No such order."}', True),
-        ('{"error":"The tool failed."}', True),
+        ("No such order.", True),
+        ("The tool failed.", True),
     ]
     assert "hunter2" in ToolCall.objects.get(name="broken").error_detail
     assert f"[run {run.pk}] The tool broken failed." in caplog.text
