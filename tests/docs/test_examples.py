@@ -35,7 +35,7 @@ def namespace(user, monkeypatch):
     agents.declared.clear()
     agents.registry.clear()
     copied = {name: deepcopy(getattr(settings, name)) for name in ("INSTALLED_APPS", "MIDDLEWARE", "AGENTENKIT")}
-    vars(module).update(copied, DATABASES={}, include=include, path=path, urlpatterns=[], user=user)
+    vars(module).update(copied, BASE_DIR=ROOT, DATABASES={}, include=include, path=path, urlpatterns=[], user=user)
     return vars(module)
 
 

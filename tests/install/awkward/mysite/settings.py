@@ -24,9 +24,9 @@ STORAGES = {
 }
 DATABASES = {"default": dj_database_url.config() | {"ATOMIC_REQUESTS": True}}
 CELERY_BROKER_URL = os.environ["REDIS_URL"]
-CHANNEL_LAYERS = {
-    "default": {"BACKEND": "channels_redis.core.RedisChannelLayer", "CONFIG": {"hosts": [CELERY_BROKER_URL]}}
-}
+# redis-py's default timeout is no longer than this layer's blocking read.
+LAYER_HOST = {"address": CELERY_BROKER_URL, "socket_timeout": 30}
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.core.RedisChannelLayer", "CONFIG": {"hosts": [LAYER_HOST]}}}
 AGENTENKIT = {"MODELS": {"default": "openai-chat:mock"}}
 LOGGING = {
     "version": 1,
