@@ -45,7 +45,8 @@ class Monkey:
             self.shuffle()
         kind, how = self.deck[-1]
         candidates = self.site.workers if kind == "worker" else [getattr(self.site, kind)]
-        if not (sound := [each for each in candidates if each not in self.broken and each.is_ready()]):
+        sound = [each for each in candidates if each not in self.broken]
+        if not sound or self.starting():
             return False
         victim, mend_at = self.random.choice(sound), time.monotonic() + self.random.uniform(0, 2 * LEASE)
         if how == "crash":
@@ -64,6 +65,11 @@ class Monkey:
         self.faults[f"{kind} {how}"] += 1
         self.deck.pop()
         return True
+
+    def starting(self):
+        """On a slow machine, faults that came faster than processes start would leave nothing running."""
+        site = self.site
+        return any(each not in self.broken and not each.is_ready() for each in [site.web, site.postgres, *site.workers])
 
     def mend(self):
         for victim, (is_due, mend) in list(self.broken.items()):

@@ -22,7 +22,7 @@ from tests.faults.plans import PLACES, plan, use
 from tests.faults.promises import check_ran_as_planned, starts_of
 from tests.faults.sites import ForkingSite
 from tests.faults.views import View
-from tests.support.users import HttpSession, make_user
+from tests.support.users import make_user
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.once
@@ -46,17 +46,18 @@ def random_plan(random):
 class Client:
     """Sends a message, follows its run on the event stream and answers its cards, through the API alone."""
 
-    def __init__(self, http, planned):
-        self.http, self.plan, self.view, self.answered = http, planned, View(), set()
-        self.thread_id = None
+    def __init__(self, planned):
+        self.plan, self.view, self.answered, self.thread_id = planned, View(), set(), None
 
-    def converse(self):
-        self.deadline = time.monotonic() + STUCK_SECONDS
-        with self.http:
+    def converse(self, sessions):
+        self.http, self.deadline = sessions.pop(), time.monotonic() + STUCK_SECONDS
+        try:
             message = {"agent": self.plan.agent, "prompt": self.plan.prompt, "clientMessageId": uuid.uuid4().hex}
             self.thread_id = self.insist("POST", "run", [202], json=message)["threadId"]
             self.view.follow(self.http, self.thread_id, self.going_on)
             self.view.check_equals(self.insist("GET", "history", [200], params={"threadId": self.thread_id}))
+        finally:
+            sessions.append(self.http)
 
     def going_on(self):
         assert time.monotonic() < self.deadline, f"Stuck while {self.view.state}"
@@ -103,11 +104,12 @@ def figures():
 def test_no_run_is_lost_and_no_effect_doubled_while_everything_breaks(make_site):
     site = make_site(kind=ForkingSite, mode="production", workers=3, agentenkit={"LEASE_SECONDS": LEASE})
     random, began = Random(SEED), time.monotonic()
-    clients = [Client(HttpSession(site.url, make_user()), random_plan(random)) for _ in range(RUNS)]
+    sessions = [site.http(make_user()) for _ in range(CLIENTS)]
+    clients = [Client(random_plan(random)) for _ in range(RUNS)]
     monkey = Monkey(site, random)
     connection.close()
     with ThreadPoolExecutor(CLIENTS) as pool:
-        conversations = [pool.submit(client.converse) for client in clients]
+        conversations = [pool.submit(client.converse, sessions) for client in clients]
         monkey.play(lambda: not all(each.done() for each in conversations))
     site.postgres.wait_until_ready()
     # Whatever a thawed worker still had in hand is written, or refused, before it exits.

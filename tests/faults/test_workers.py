@@ -180,8 +180,9 @@ def test_a_hosts_own_prefork_worker_runs_recovers_and_drains(site, workers):
     workers(0)
     command = ["celery", "-A", "tests.faults.host_celery", "worker", "--concurrency=2", "--loglevel=INFO"]
     # The site's web process has no Celery app of its own, and so sends to another queue. Only sweepers wake these.
-    host = site.start_worker(command=command)
+    host = site.start_worker(command=command, wait=False)
     try:
+        host.wait_until_ready()
         fleet = Fleet(site)
         killer = fleet.send(use(trace := Trace(), "kill_worker"), "Never")
         nested = fleet.send(use(Trace(), "atomic"), FLOWS | {"words": 20}, place="subagent")
@@ -197,7 +198,8 @@ def test_a_hosts_own_prefork_worker_runs_recovers_and_drains(site, workers):
         fleet.trace.release()
         assert host.wait() == 0
     finally:
-        fleet.trace.release()
+        # A kill would leave its children behind.
+        Fleet.disband_all()
         host.terminate()
         host.wait()
     assert (member.run.status, member.calls.get().status) == ("QUEUED", "done")
