@@ -180,28 +180,32 @@ def test_files_attach_by_button_paste_and_drop_and_reach_the_model(chat, mock_mo
 def test_the_forms_work_without_javascript(live_site, browser):
     page = browser.open(live_site, CHAT, make_user(), java_script_enabled=False)
 
+    def press(name, role="button"):
+        with page.expect_navigation():
+            page.get_by_role(role, name=name, exact=True).click()
+
     def send(text):
         page.get_by_role("textbox", name="Message").fill(text)
-        page.get_by_role("button", name="Send").click()
+        press("Send")
 
     def refresh_until(locator):
         eventually(lambda: page.reload() and locator.count())
 
     send(script(call("pay_back", key=uuid.uuid4().hex, amount=5), "Paid."))
-    refresh_until(approve := page.get_by_role("button", name="Approve"))
-    approve.click()
+    refresh_until(page.get_by_role("button", name="Approve"))
+    press("Approve")
     refresh_until(page.get_by_role("button", name="Regenerate"))
     send("x" * 32_001)
     expect(page.get_by_role("heading")).to_contain_text("the limit is 32000")
     expect(page.get_by_role("textbox")).to_have_value("x" * 32_001)
-    page.get_by_role("link", name="Go back").click()
-    page.get_by_role("link", name="Edit").click()
+    press("Go back", "link")
+    press("Edit", "link")
     send(script({"text": "x", "delay": 60}))
-    page.get_by_role("button", name="Stop").click()
+    press("Stop")
     refresh_until(page.get_by_role("button", name="Retry"))
     expect(page.locator(".ak-user")).to_have_count(1)
     page.get_by_label("Rename or delete").click()
     page.get_by_text("Delete…").click()
-    page.get_by_role("button", name="Delete", exact=True).click()
+    press("Delete")
     expect(page.get_by_text("No conversations yet.")).to_be_visible()
     expect(page).not_to_have_url(re.compile("thread="))

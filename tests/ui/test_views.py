@@ -43,6 +43,7 @@ def send(client, **fields):
 def test_a_stranger_sees_and_changes_nothing(user):
     run = talk(user, call("pay_back", key="confidential", amount=5))
     fields = {"thread": run.thread_id, "call": testing.pending(run).pk, "prompt": "x", "title": "x", "new": "1"}
+    fields["decision"] = "approve"
     for client in [client_for(make_user()), client_for(None)]:
         for action in ["send", "stop", "retry", "regenerate", "rename", "delete", "respond"]:
             assert client.post(f"/chat/{action}/", fields, headers=SCRIPTED).status_code == 404, action
