@@ -133,8 +133,8 @@ def test_a_list_without_end_is_cut(server, caplog, per_page, read, shown):
 @pytest.mark.parametrize(
     ("name", "text", "failed"),
     [
-        ("fail", '{"error":"fail"}', True),
-        ("refuse", '{"error":"Not today."}', True),
+        ("fail", "fail", True),
+        ("refuse", "Not today.", True),
         ("structured", '{"open":3}', False),
     ],
 )
