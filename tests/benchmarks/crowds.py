@@ -24,33 +24,34 @@ from tests.benchmarks.driving import (
 from tests.benchmarks.tables import Row
 
 REFUND = [{"calls": [{"name": "refund", "args": {"amount": 5}}]}, {"words": 2}]
-# Runs that come to wait by themselves. The rest are copies of their rows, since sending 10,000 takes minutes.
-REAL_RUNS = 200
+# One run in so many comes to wait by itself. The rest are copies of its rows, since sending 10,000 takes minutes.
+ALIKE = 50
 # Longer than the socket's heartbeat.
 IDLE_SECONDS = 27
 
 
 def copy_threads(agent, copies):
     """Every UUID in a copy is derived from the original's, so that its rows refer to each other."""
-    paths = {Thread: "", Run: "", Step: "run__", ToolCall: "thread__", Message: "thread__", Event: "thread__"}
+    originals = [pk for model in (Thread, Run) for pk in model.objects.filter(agent=agent).values_list("pk", flat=True)]
+    owners = {Thread: "id", Run: "id", Step: "run_id", **dict.fromkeys([ToolCall, Message, Event], "thread_id")}
     with transaction.atomic(), connection.cursor() as cursor:
-        for model, path in paths.items():
+        for model, owner in owners.items():
             values = {
                 f'"{field.column}"': f"md5(t.{field.column}::text || n)::uuid" if is_uuid else f't."{field.column}"'
                 for field in model._meta.concrete_fields
                 if (is_uuid := field.db_type(connection) == "uuid") or not field.primary_key
             }
-            table, rows = model._meta.db_table, model.objects.filter(**{f"{path}agent": agent})
+            table = model._meta.db_table
             cursor.execute(
                 f"INSERT INTO {table} ({', '.join(values)}) SELECT {', '.join(values.values())}"
-                f" FROM {table} t, generate_series(1, %s) n WHERE t.{model._meta.pk.column} = ANY(%s)",
-                [copies, list(rows.values_list("pk", flat=True))],
+                f" FROM {table} t, generate_series(1, %s) n WHERE t.{owner} = ANY(%s)",
+                [copies, originals],
             )
     connection.close()
 
 
 def waiting(model_url, options):
-    real = min(REAL_RUNS, total := scaled(10_000, options))
+    real = scaled(10_000 // ALIKE, options, least=2)
 
     async def leave_waiting():
         async with connect(site, "json", agent="clerk") as client:
@@ -69,10 +70,10 @@ def waiting(model_url, options):
         asyncio.run(in_turns((chat(site, "json", script) for _ in range(real // 2)), 4))
         before = at_rest()
         asyncio.run(in_turns((leave_waiting() for _ in range(real)), 4))
-        copy_threads("clerk", total // real - 1)
+        copy_threads("clerk", ALIKE - 1)
         after = at_rest()
         count = Run.objects.filter(status=Run.Status.WAITING).count()
-        assert count == total // real * real == ToolCall.objects.filter(status=ToolCall.Status.WAITING).count()
+        assert count == ALIKE * real == ToolCall.objects.filter(status=ToolCall.Status.WAITING).count()
     # A pool may be a few larger by chance, and the kernel counts CPU in steps of 10 ms.
     for name, slack, none, many in zip(
         ("threads", "connections", "CPU ms a second"), (4, 4, 5), before, after, strict=True
