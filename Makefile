@@ -2,6 +2,7 @@
 # make test [DB=postgres] [ARGS="-k stop"]
 # make bench [ARGS="--peers"]
 # make lint
+# make messages              updates and compiles the translations; needs gettext
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -31,6 +32,11 @@ lint: setup
 .PHONY: chaos
 chaos: setup
 	CHAOS_RUNS=1000 $(BIN)/python -m pytest tests/faults/test_chaos.py --capture no -o faulthandler_timeout=0
+
+.PHONY: messages
+messages: setup
+	cd agentenkit && $(abspath $(BIN))/django-admin makemessages --all --no-location --no-obsolete --no-wrap
+	cd agentenkit && $(abspath $(BIN))/django-admin compilemessages
 
 setup: $(VENV)/.dev
 

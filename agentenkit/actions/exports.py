@@ -138,7 +138,7 @@ def as_markdown(record: Record) -> Iterator[str]:
     yield f"# {_('User')}\n\n{_fenced(record['user']['name'])}"
     for thread in record["threads"]:
         yield from _thread_markdown(thread, "##")
-    yield f"## {_('Messages in other threads')}\n\n"
+    yield "## " + _("Messages in other threads") + "\n\n"  # Older xgettext does not look inside an f-string.
     yield from (_message_markdown(message, "###") for message in record["messagesInOtherThreads"])
     yield f"## {_('Memories')}\n\n"
     yield from (_fenced(memory["text"]) for memory in record["memories"])

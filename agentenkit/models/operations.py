@@ -3,6 +3,7 @@
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from agentenkit.conf import config
 from agentenkit.models.fields import database_time
@@ -12,7 +13,7 @@ class Worker(models.Model):
     """A worker process's heartbeat."""
 
     name = models.CharField(_("name"), primary_key=True, max_length=200)
-    threads = models.PositiveIntegerField(_("threads"))
+    threads = models.PositiveIntegerField(pgettext_lazy("of a process", "threads"))
     busy = models.PositiveIntegerField(_("busy"))
     # Those that it takes runs from, as agents name them.
     queues = models.JSONField(default=list)
