@@ -13,7 +13,11 @@ from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT, policy
 from agentenkit.errors import Refused
 from agentenkit.models import Thread, ToolCall
 from agentenkit.models.call import FOR_PEOPLE
+from agentenkit.models.prepared import Prepared, uuid_slot
 from agentenkit.models.thread import BULKY
+
+_thread = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).select_related("run").defer(*BULKY))
+_thread_key = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).values_list("pk"))
 
 
 class Visitor(AnonymousUser):
@@ -46,8 +50,13 @@ def threads(user: User) -> QuerySet[Thread]:
 
 
 def find_thread(user: User, thread_id: object) -> Thread | None:
-    found = threads(user).filter(pk=as_uuid(thread_id)).select_related("run").defer(*BULKY).order_by()
-    return next(iter(found), None)
+    pk = as_uuid(thread_id)
+    return next(iter(_thread(threads(user).filter(pk=pk), pk=pk)), None)
+
+
+def thread_exists(thread_id: object) -> bool:
+    """Whoever may see it."""
+    return bool(_thread_key(pk=as_uuid(thread_id)))
 
 
 def readable_thread(user: User, thread_id: object) -> Thread:

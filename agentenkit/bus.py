@@ -79,6 +79,7 @@ class Publisher:
 
     def __init__(self) -> None:
         self.waiting: dict[object, Item] = {}
+        self.sources: set[Callable[[], list[Piece]]] = set()
         self.urgent = asyncio.Event()
         self.task: asyncio.Task[None] | None = None
         self.failing = False
@@ -86,31 +87,32 @@ class Publisher:
         self.streams: set[object] = set()
 
     def add(self, item: Item, now: bool) -> None:
-        key: object
-        if isinstance(item, Piece):
-            key = (item.step, item.kind)
-            if isinstance(earlier := self.waiting.get(key), Piece):
-                item = Piece(*earlier[:-1], earlier.text + item.text)
-        elif isinstance(item, Notice):
-            key = item.thread
-            if isinstance(earlier := self.waiting.get(key), Notice):
-                seq = max(item.seq, earlier.seq)
-                item = Notice(key, seq, item.owner, item.listed or earlier.listed, item.inbox or earlier.inbox)
-        else:
-            key = object()
+        key: object = item.thread if isinstance(item, Notice) else object()
+        if isinstance(item, Notice) and isinstance(earlier := self.waiting.get(key), Notice):
+            seq = max(item.seq, earlier.seq)
+            item = Notice(item.thread, seq, item.owner, item.listed or earlier.listed, item.inbox or earlier.inbox)
         self.waiting[key] = item
+        self._schedule(now)
+
+    def add_source(self, source: Callable[[], list[Piece]], now: bool) -> None:
+        """Ask it for its text when the next message goes out."""
+        self.sources.add(source)
+        self._schedule(now)
+
+    def _schedule(self, now: bool) -> None:
         if now:
             self.urgent.set()
         if self.task is None:
             self.task = asyncio.create_task(self.drain())
 
     async def drain(self) -> None:
-        while self.waiting:
+        while self.waiting or self.sources:
             timer = asyncio.get_running_loop().call_later(until_tick(), self.urgent.set)
             await self.urgent.wait()
             timer.cancel()
             self.urgent.clear()
-            items, self.waiting = list(self.waiting.values()), {}
+            items = [*(piece for source in self.sources for piece in source()), *self.waiting.values()]
+            self.waiting, self.sources = {}, set()
             try:
                 await self.send(items)
             except Exception:

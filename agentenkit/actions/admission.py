@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.db.models import Func, IntegerField
 from django.utils import translation
 from django.utils.translation import gettext as _
 from opentelemetry.trace import SpanKind
@@ -18,12 +19,19 @@ from agentenkit.errors import Refused
 from agentenkit.llm.types import Usage
 from agentenkit.models import Pause, Run, Thread
 from agentenkit.models.event import digest
+from agentenkit.models.prepared import Prepared, text_slot
 from agentenkit.models.thread import load_subject, owner_key, subject_key
 from agentenkit.transitions import budgets, counters
 from agentenkit.transitions.change import Change
 from agentenkit.values import clean_text
 
 RETRY_AFTER = 5
+
+# The limits themselves keep these counts small.
+COUNT = Func("pk", function="COUNT", output_field=IntegerField())
+WORKING = {"status__in": [Run.Status.QUEUED, Run.Status.RUNNING], "root": None, "background": False}
+_queued = Prepared(lambda: Run.objects.filter(status=Run.Status.QUEUED, background=False).values_list(COUNT))
+_active = Prepared(lambda: Run.objects.filter(account=text_slot("account"), **WORKING).values_list(COUNT))
 
 
 def checked_text(text: str, *, required: bool = True) -> str:
@@ -102,7 +110,7 @@ def check_choices(agent: type[Agent], model: str, options: Mapping[str, Any]) ->
 
 def check_site(agent: type[Agent], run: Run, user: User) -> None:
     """The operators' pause, the host's own reasons, and the budgets."""
-    if Pause.objects.filter(kind=Pause.Kind.AGENT, name=agent.name).exists():
+    if (Pause.Kind.AGENT, agent.name) in Pause.in_force():
         raise Refused(_("This assistant is paused. Please try again later."), reason="paused")
     policy().admit(user, agent, run.thread.scope)
     if limits := budgets.limits(run.thread, run, [agent]):
@@ -118,8 +126,7 @@ def check_site(agent: type[Agent], run: Run, user: User) -> None:
 
 def check_queue() -> None:
     """Background runs have their own turn, so they neither count nor are refused."""
-    queued = Run.objects.filter(status=Run.Status.QUEUED, background=False)
-    if queued[config().max_queued_runs - 1 :].exists():
+    if _queued()[0][0] >= config().max_queued_runs:
         message = _("The assistant is very busy. Please try again in a moment.")
         raise Refused(message, reason="queue_full", retry_after=RETRY_AFTER)
 
@@ -136,8 +143,6 @@ def count_send(change: Change, run: Run) -> None:
     if sends > config().max_sends_per_minute:
         message = _("You are sending too fast. Please wait a moment.")
         raise Refused(message, reason="rate_limited", retry_after=max(seconds, 1))
-    working = [Run.Status.QUEUED, Run.Status.RUNNING]
-    active = Run.objects.filter(account=run.account, status__in=working, root=None, background=False)
-    if active[config().max_active_runs - 1 :].exists():
+    if _active(account=run.account)[0][0] >= config().max_active_runs:
         message = _("You have too many conversations running. Wait for one to finish, or stop it.")
         raise Refused(message, reason="too_many_runs", retry_after=RETRY_AFTER)

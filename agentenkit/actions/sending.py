@@ -93,7 +93,7 @@ def _first_run(user: User, client_key: str) -> Run | None:
 
 
 def _thread_for(user: User, name: str, subject: Any, thread_id: object, create: bool) -> tuple[Thread, type[Agent]]:
-    if thread_id and not (create and not Thread.objects.filter(pk=access.as_uuid(thread_id)).exists()):
+    if thread_id and not (create and not access.thread_exists(thread_id)):
         thread = access.writable_thread(user, thread_id)
         if name and name != thread.agent:
             raise Refused(_("This conversation is with another assistant."), reason="invalid")
@@ -148,6 +148,8 @@ def _store(run: Run, sent: Sent) -> Run:
             change.add(row)
         content: list[Part] = [Text(sent.prompt), *kept, *files]
         message = Message.of(content, role=Message.Role.USER, sender=run.user, client_key=sent.client_key)
+        # The sender's page shows the message already, and a worker's first word follows within moments.
+        change.unhurried = True
         return runs.queue(change, run, message)
 
 

@@ -104,7 +104,7 @@ class Claim:
 
     def is_paused(self, kind: Pause.Kind, name: str) -> bool:
         if time.monotonic() - self._pauses_read > PAUSES_SECONDS:
-            self._pauses, self._pauses_read = set(Pause.objects.values_list("kind", "name")), time.monotonic()
+            self._pauses, self._pauses_read = Pause.in_force(), time.monotonic()
         return (kind, name) in self._pauses
 
     @property

@@ -9,6 +9,7 @@ from agentenkit import values
 from agentenkit.conf import config
 from agentenkit.llm.types import Media, Result, Turn
 from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
+from agentenkit.models.prepared import Prepared, number_slot, uuid_slot
 from agentenkit.parts import Call, Effect, File, Reasoning, Text
 
 logger = logging.getLogger(__name__)
@@ -19,18 +20,19 @@ IMAGE_SIZE = 6000
 REMOVED = "[Removed by a moderator.]"
 
 
+OWN = {"thread": uuid_slot("thread"), "parent_call": None, "seq__gt": number_slot("after")}
+_of_thread = Prepared(lambda: Message.objects.filter(superseded=False, **OWN).order_by("seq"))
+_of_child = Prepared(lambda: Message.objects.filter(superseded=False, run=uuid_slot("run")).order_by("seq"))
+
+
 class History:
     def __init__(self, run: Run, thread: Thread) -> None:
         self.summary = thread.summary if thread.summary_seq and not run.root_id else ""
-        if run.root_id:
-            messages = Message.objects.filter(run=run)
-        else:
-            messages = Message.objects.filter(thread=thread, parent_call=None, seq__gt=thread.summary_seq)
-        self.messages = list(messages.filter(superseded=False).order_by("seq"))
+        self.messages = _of_child(run=run.pk) if run.root_id else _of_thread(thread=thread.pk, after=thread.summary_seq)
         self.calls: defaultdict[uuid.UUID, list[ToolCall]] = defaultdict(list)
         self._turns: dict[uuid.UUID, list[Turn]] = {}
         calling = {each.pk: each for each in self.messages if any(part["type"] == "call" for part in each.parts)}
-        for call in ToolCall.objects.filter(message__in=list(calling)).order_by("position"):
+        for call in ToolCall.objects.filter(message__in=list(calling)).order_by("position") if calling else ():
             call.thread, call.message = thread, calling[call.message_id]
             if call.run_id == run.pk:
                 call.run = run

@@ -14,6 +14,7 @@ from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of
 from agentenkit.feed.status import Status, status_of, still_running
 from agentenkit.feed.updates import Delta, Gone, Happened, Snapshot, Update
 from agentenkit.models import Event, Message, Step, Thread, ToolCall
+from agentenkit.models.prepared import Prepared, number_slot, uuid_slot
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import streamed_reasoning_of
 
@@ -21,6 +22,13 @@ from agentenkit.parts import streamed_reasoning_of
 MAX_MISSED = 1000
 # How long a reading of the session is trusted.
 IDENTITY_SECONDS = 1
+
+
+SPAN = {"thread": uuid_slot("thread"), "seq__gt": number_slot("after"), "seq__lte": number_slot("until")}
+_events = Prepared(lambda: Event.objects.filter(**SPAN).order_by("seq"))
+_messages = Prepared(lambda: Message.objects.filter(**SPAN))
+_calls = Prepared(lambda: ToolCall.objects.filter(pk__in=Event.objects.filter(**SPAN).values("call_id")))
+_draft = Prepared(lambda: Step.objects.filter(pk=uuid_slot("pk")).values_list("draft_reasoning", "draft_text"))
 
 
 class Follower:
@@ -77,7 +85,7 @@ class Follower:
         """Read what was missed. To `repair` is also to read the saved drafts, and take a thorough status."""
         thread = self._read_thread()
         if thread is None:
-            exists = Thread.objects.filter(pk=self.thread_id).exists()
+            exists = access.thread_exists(self.thread_id)
             if self.expected and not exists and owner_key(self.user) == self.owner:
                 self.seq = max(self.seq, 0)
                 return []
@@ -122,10 +130,13 @@ class Follower:
     def _missed(self, thread: Thread) -> tuple[list[Event], dict[Any, Message], dict[Any, ToolCall]]:
         if thread.seq == self.seq:
             return [], {}, {}
-        events = list(Event.objects.filter(thread=thread, seq__gt=self.seq, seq__lte=thread.seq).order_by("seq"))
-        calls = ToolCall.objects.in_bulk({event.call_id for event in events if event.call_id})
-        wanted = {event.message_id for event in events if event.message_id}
-        return events, Message.objects.in_bulk(wanted | {call.message_id for call in calls.values()}), calls
+        span = {"thread": thread.pk, "after": self.seq, "until": thread.seq}
+        events = _events(**span)
+        messages = {each.pk: each for each in _messages(**span)} if any(each.message_id for each in events) else {}
+        calls = {each.pk: each for each in _calls(**span)} if any(each.call_id for each in events) else {}
+        if earlier := {call.message_id for call in calls.values()} - messages.keys():
+            messages |= Message.objects.in_bulk(earlier)
+        return events, messages, calls
 
     def _replay(
         self, status: Status, events: list[Event], messages: dict[Any, Message], calls: dict[Any, ToolCall]
@@ -171,8 +182,8 @@ class Follower:
         return (Delta(entry, text, self.cursor) for entry, text in draft.unsent())
 
     def _saved(self, thread: Thread) -> dict[str, tuple[str, str]]:
-        steps = Step.objects.filter(pk__in=list(thread.live)).values_list("pk", "draft_reasoning", "draft_text")
-        return {str(pk): (reasoning, text) for pk, reasoning, text in steps}
+        steps = {key: _draft(pk=key) for key in thread.live}
+        return {key: found[0] for key, found in steps.items() if found}
 
     def _adopt(self, thread: Thread, saved: dict[str, tuple[str, str]]) -> None:
         known, self.drafts = self.drafts, {}

@@ -11,10 +11,16 @@ from agentenkit import access
 from agentenkit.definitions.context import User
 from agentenkit.models import Pause, Run, Thread, ToolCall, Worker
 from agentenkit.models.call import OPEN
+from agentenkit.models.prepared import Prepared, uuid_slot
 
 NAMED_APPROVERS = 3
 
 Phase = Literal["idle", "queued", "no_worker", "thinking", "tool", "waiting", "stopping", "stopped", "failed", "paused"]
+
+
+_open = Prepared(
+    lambda: ToolCall.objects.filter(thread=uuid_slot("thread"), status__in=OPEN).order_by("created_at", "position")
+)
 
 
 @dataclass(slots=True)
@@ -40,11 +46,7 @@ class Status:
 def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
     """Only a `thorough` one looks beyond the thread: for a live worker, and for a pause."""
     run = thread.run
-    if (
-        thorough
-        and not (run and run.active)
-        and Pause.objects.filter(kind=Pause.Kind.AGENT, name=thread.agent).exists()
-    ):
+    if thorough and not (run and run.active) and (Pause.Kind.AGENT, thread.agent) in Pause.in_force():
         return Status(thread, "paused", _("This assistant is paused"), _("Please try again later."), [])
     calls = _open_calls(thread) if run and run.active and run.started_at and not _streams_alone(thread) else []
     waits = [call for call in calls if call.status == ToolCall.Status.WAITING]
@@ -67,7 +69,7 @@ def _streams_alone(thread: Thread) -> bool:
 
 
 def _open_calls(thread: Thread) -> list[ToolCall]:
-    calls = list(ToolCall.objects.filter(thread=thread, status__in=OPEN).order_by("created_at", "position"))
+    calls = _open(thread=thread.pk)
     for call in calls:
         call.thread = thread
         if thread.run and call.run_id == thread.run.pk:

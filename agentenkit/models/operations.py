@@ -7,6 +7,7 @@ from django.utils.translation import pgettext_lazy
 
 from agentenkit.conf import config
 from agentenkit.models.fields import database_time
+from agentenkit.models.prepared import Prepared
 
 
 class Worker(models.Model):
@@ -50,6 +51,14 @@ class Pause(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
+
+    @staticmethod
+    def in_force() -> set[tuple[str, str]]:
+        """Each kind and name."""
+        return set(_pauses())
+
+
+_pauses = Prepared(lambda: Pause.objects.values_list("kind", "name"))
 
 
 class Counter(models.Model):

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from agentenkit.conf import Budget, config
 from agentenkit.definitions.agents import Agent
 from agentenkit.errors import Refused
-from agentenkit.models import Counter, Run, Thread
+from agentenkit.models import Run, Thread
 from agentenkit.models.event import digest
 from agentenkit.transitions import counters
 from agentenkit.transitions.change import Change
@@ -85,7 +85,7 @@ def reserve(limits: list[Limit], tokens: int, micros: int | None) -> dict[str, i
 def check(limits: list[Limit], tokens: int, micros: int | None) -> None:
     """Refuse a send whose first call could not be reserved. `reserve` has the last word."""
     if limits:
-        used = dict(Counter.objects.filter(key__in=[limit.key for limit in limits]).values_list("key", "used"))
+        used = counters.used([limit.key for limit in limits])
         if any(used.get(limit.key, 0) + max(_amount(limit.key, tokens, micros), 1) > limit.amount for limit in limits):
             raise _used_up()
 

@@ -2,7 +2,7 @@ import random
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
@@ -15,6 +15,7 @@ from agentenkit import bus
 from agentenkit.access import not_found
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
 from agentenkit.models.fields import Row, twin
+from agentenkit.models.prepared import Prepared
 from agentenkit.models.thread import BULKY
 from agentenkit.transitions.writes import Writes
 
@@ -27,6 +28,9 @@ POSTGRESQL_TIMEOUTS = (
     " AND set_config('idle_in_transaction_session_timeout', '3s', true) IS NOT NULL"
     " AND set_config('lock_timeout', '10s', true) IS NOT NULL"
 )
+
+
+_thread = Prepared(lambda: Thread.objects.defer(*BULKY))
 
 
 class Change:
@@ -141,7 +145,7 @@ def changing(thread_id: uuid.UUID, *, bounded: bool = False, known: Thread | Non
         if known and _lock_if_unchanged(connection, key, known.seq, bounded):
             thread: Thread | None = twin(known)
         else:
-            thread = next(iter(list(Thread.objects.raw(_lock_statement(bounded), [key]))), None)
+            thread = next(iter(_thread.returned_by(_lock(bounded), [key])), None)
         if thread is None:
             raise not_found()
         with _transition(thread, connection) as change:
@@ -177,12 +181,6 @@ def _lock_if_unchanged(connection: BaseDatabaseWrapper, key: object, seq: int, b
     with connection.cursor() as cursor:
         cursor.execute(f"{_lock(bounded)} AND seq = %s", [key, seq])
         return bool(cursor.rowcount)
-
-
-@cache
-def _lock_statement(bounded: bool) -> str:
-    columns = ", ".join(f'"{field.column}"' for field in Thread._meta.concrete_fields if field.name not in BULKY)
-    return f"{_lock(bounded)} RETURNING {columns}"
 
 
 def in_test_case() -> bool:

@@ -12,6 +12,7 @@ ON CONFLICT ("key") DO UPDATE SET
     expires = CASE WHEN counter.expires > %s THEN counter.expires ELSE excluded.expires END
 RETURNING "key", used, expires
 """
+READ = 'SELECT "key", used FROM agentenkit_counter WHERE "key" IN ({keys})'
 
 
 def add(amounts: Sequence[tuple[str, int, int]]) -> dict[str, tuple[int, int]]:
@@ -26,6 +27,12 @@ def add(amounts: Sequence[tuple[str, int, int]]) -> dict[str, tuple[int, int]]:
         rows = ", ".join(["(%s, %s, %s)"] * len(amounts))
         cursor.execute(ADD.format(rows=rows), [*(value for amount in amounts for value in amount), now, now])
         return {key: (used, expires - now) for key, used, expires in cursor.fetchall()}
+
+
+def used(keys: Sequence[str]) -> dict[str, int]:
+    with connection.cursor() as cursor:
+        cursor.execute(READ.format(keys=", ".join(["%s"] * len(keys))), keys)
+        return dict(cursor.fetchall())
 
 
 def correct(change: Change, key: str, amount: int) -> None:

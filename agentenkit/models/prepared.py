@@ -1,0 +1,104 @@
+"""Reads that every chat makes many times. The ORM takes longer to compile one than the database to answer it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from django.core.exceptions import EmptyResultSet
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import BigIntegerField, CharField, Expression, Field, QuerySet, UUIDField
+
+T = TypeVar("T")
+
+
+class Slot(Expression):
+    """Stands for a value that is given by name when the query runs."""
+
+    def __init__(self, name: str, field: "Field[Any, Any]") -> None:
+        super().__init__(field)
+        self.name = name
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[Any]]:
+        return "%s", (self,)
+
+
+def uuid_slot(name: str) -> Any:
+    return Slot(name, UUIDField())
+
+
+def number_slot(name: str) -> Any:
+    return Slot(name, BigIntegerField())
+
+
+def text_slot(name: str) -> Any:
+    return Slot(name, CharField())
+
+
+@dataclass(frozen=True)
+class Plan:
+    compiler: Any
+    sql: str
+    params: Sequence[Any]
+    converters: Any
+
+
+class Prepared(Generic[T]):
+    """A queryset of instances, with at most one level of `select_related`, or of `values_list` tuples."""
+
+    def __init__(self, build: Callable[[], QuerySet[Any, T]]) -> None:
+        self._build = build
+        self._plans: dict[str, Plan] = {}
+
+    def __call__(self, among: QuerySet[Any] | None = None, /, **values: Any) -> list[T]:
+        """`among` narrows a query that ends in its WHERE clause to the rows of another queryset."""
+        connection = connections[DEFAULT_DB_ALIAS]
+        plan = self._plan(connection)
+        sql = plan.sql
+        params = [
+            each.output_field.get_db_prep_value(values[each.name], connection) if isinstance(each, Slot) else each
+            for each in plan.params
+        ]
+        if among is not None:
+            try:
+                inner, more = among.order_by().values("pk").query.sql_with_params()
+            except EmptyResultSet:
+                return []
+            sql, params = f'{sql} AND "{among.model._meta.db_table}"."id" IN ({inner})', [*params, *more]
+        return self._fetch(connection, plan, sql, params)
+
+    def returned_by(self, update: str, params: Sequence[Any]) -> list[T]:
+        """The rows that an UPDATE statement changes, with the columns of this query."""
+        connection = connections[DEFAULT_DB_ALIAS]
+        plan = self._plan(connection)
+        columns = ", ".join(f'"{column[0].target.column}"' for column in plan.compiler.select)
+        return self._fetch(connection, plan, f"{update} RETURNING {columns}", params)
+
+    def _plan(self, connection: BaseDatabaseWrapper) -> Plan:
+        if connection.vendor not in self._plans:
+            compiler: Any = self._build().query.get_compiler(connection=connection)
+            sql, params = compiler.as_sql()
+            converters = compiler.get_converters([column[0] for column in compiler.select])
+            self._plans[connection.vendor] = Plan(compiler, sql, params, converters)
+        return self._plans[connection.vendor]
+
+    def _fetch(self, connection: BaseDatabaseWrapper, plan: Plan, sql: str, params: Sequence[Any]) -> list[Any]:
+        with connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            rows = plan.compiler.apply_converters(cursor.fetchall(), plan.converters)
+        if not plan.compiler.query.default_cols:
+            return [tuple(row) for row in rows]
+        return [_instance(plan.compiler.klass_info, plan.compiler.select, row) for row in rows]
+
+
+def _instance(info: dict[str, Any], select: list[Any], row: Sequence[Any]) -> Any:
+    """None for a related row that is missing: its first column is its key."""
+    first, last = info["select_fields"][0], info["select_fields"][-1] + 1
+    if row[first] is None:
+        return None
+    instance = info["model"].from_db(
+        DEFAULT_DB_ALIAS, [each[0].target.attname for each in select[first:last]], row[first:last]
+    )
+    for related in info.get("related_klass_infos", ()):
+        related["field"].set_cached_value(instance, _instance(related, select, row))
+    return instance

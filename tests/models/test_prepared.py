@@ -1,0 +1,37 @@
+"""A prepared read leans on Django's compiler, so it is held to the ORM's own answer."""
+
+import pytest
+
+from agentenkit import tool
+from agentenkit.models import Event, Message, Run, Thread, ToolCall
+from agentenkit.models.prepared import Prepared, uuid_slot
+from agentenkit.testing import ScriptedModel, call
+from tests.support.engine import agent_with
+
+pytestmark = pytest.mark.django_db
+
+
+def fields(row):
+    return row and {name: value for name, value in vars(row).items() if name != "_state"}
+
+
+@pytest.fixture
+def thread(user):
+    with ScriptedModel(call("note"), "Done"):
+        return agent_with(tool(lambda: {"b": 1, "a": None}, name="note")).run("Go", user=user).thread
+
+
+@pytest.mark.parametrize("model", [Run, Message, ToolCall, Event])
+def test_rows_are_those_of_the_orm(thread, model):
+    prepared = Prepared(lambda: model.objects.filter(thread=uuid_slot("thread")).order_by("seq"))
+    expected = [fields(row) for row in model.objects.order_by("seq")]
+    assert expected == [fields(row) for row in prepared(thread=thread.pk)] != []
+
+
+def test_related_rows_deferred_fields_and_another_querysets_rows(thread):
+    idle = agent_with().import_history([])
+    read = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).select_related("run").defer("summary"))
+    (found,) = read(Thread.objects.filter(user=thread.user), pk=thread.pk)
+    assert (fields(found.run), found.get_deferred_fields()) == (fields(Run.objects.get()), {"summary"})
+    assert read(pk=idle.pk)[0].run is None
+    assert read(Thread.objects.filter(user=thread.user), pk=idle.pk) == read(Thread.objects.none(), pk=idle.pk) == []
