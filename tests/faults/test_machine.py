@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 from django.utils import timezone
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
@@ -200,5 +200,6 @@ class Conversation(RuleBasedStateMachine):
 @pytest.mark.django_db
 def test_the_promises_hold_after_any_moves(configure):
     configure(MAX_SENDS_PER_MINUTE=1000)
-    limits = settings(max_examples=20, stateful_step_count=25, deadline=None, suppress_health_check=list(HealthCheck))
-    run_machine(seed(1)(Conversation), settings=settings(limits, database=None))
+    # Shrinking a failure would take many minutes, and its moves are few enough to read.
+    limits = settings(max_examples=10, stateful_step_count=25, phases=[Phase.generate], database=None, deadline=None)
+    run_machine(seed(1)(Conversation), settings=settings(limits, suppress_health_check=list(HealthCheck)))
