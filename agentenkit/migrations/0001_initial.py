@@ -285,7 +285,7 @@ class Migration(migrations.Migration):
                 ("locked", models.BooleanField(default=False, verbose_name="locked")),
                 ("seq", models.PositiveBigIntegerField(default=0)),
                 ("live", models.JSONField(default=dict)),
-                ("page", models.JSONField(default=dict)),
+                ("page", agentenkit.models.fields.OrderedJSONField(default=dict)),
                 ("summary", models.TextField(blank=True)),
                 ("summary_seq", models.PositiveBigIntegerField(default=0)),
                 ("input_tokens", models.PositiveBigIntegerField(default=0, verbose_name="input tokens")),

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from agentenkit import upward
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
+from agentenkit.models.fields import OrderedJSONField
 
 # Columns that the lock and the followers leave unread.
 BULKY = ("summary", "page")
@@ -67,7 +68,7 @@ class Thread(models.Model):
     live = models.JSONField(default=dict)
 
     # The tools and context that the page of the last message offers. Untrusted.
-    page = models.JSONField(default=dict)
+    page = OrderedJSONField(default=dict)
 
     # What the model is sent in place of the messages up to `summary_seq`.
     summary = models.TextField(blank=True)

@@ -10,6 +10,7 @@ import pytest
 from django import forms
 
 from agentenkit import Ask, Network, Policy, Refused, RunContext, Wait, access, actions, feed, send_event, testing, tool
+from agentenkit.actions import responding
 from agentenkit.models import AuditRecord, Run, ToolCall
 from agentenkit.testing import ScriptedModel, call
 from agentenkit.worker import sweeper
@@ -307,3 +308,17 @@ def test_a_wait_that_could_never_end_fails_its_call_and_not_the_run(user, wrong)
     with ScriptedModel(call("wrong"), "Sorry") as model:
         agent_with(tool(wrong, name="wrong")).run("Go", user=user)
     assert results(model.requests[1])[0].failed
+
+
+def test_an_approval_that_the_expiry_overtakes_is_told_so(user, monkeypatch):
+    checked = responding.answerable
+
+    def then_expire(*args, **kwargs):
+        call = checked(*args, **kwargs)
+        testing.time_out(run)
+        return call
+
+    monkeypatch.setattr(responding, "answerable", then_expire)
+    with ScriptedModel(call("refund", amount=5), "Too late"):
+        run = agent_with(refund_tool(True)).run("Refund", user=user)
+        assert (reason_of(testing.approve, run, user), run.text, refunds()) == ("conflict", "Too late", [])
