@@ -1,5 +1,7 @@
 """The demo's agent works its page together with the customer, and its network waits for a developer."""
 
+from uuid import uuid4
+
 import pytest
 from playwright.sync_api import expect
 
@@ -65,3 +67,9 @@ def test_the_technician_waits_for_a_developers_reply_even_over_a_restart(demo_si
 
     chat.ask("Where is order 1003?")
     expect(chat.answers.last).to_contain_text("Sample desk lamp")
+
+    message = {"id": "1", "role": "user", "content": "Where is order 1003?"}
+    body = {"threadId": str(uuid4()), "runId": str(uuid4()), "messages": [message]}
+    events = demo_site.http(demo_site.user("customer")).post("/agui/help_desk/", json=body).text
+    assert "Sample desk lamp" in events
+    assert "RUN_FINISHED" in events

@@ -123,6 +123,8 @@ def test_a_link_that_leaves_the_page_still_gives_its_result(open_piloted):
     chat = open_piloted('<a data-agent-tool="visit" data-agent-confirm href="/host/tools/second/">Visit</a>' + EMBED)
     chat.play(call("visit"), phase="waiting")
     thread = chat.thread
+    # On a busy machine, the next page may come before any timer of this one.
+    chat.js('document.querySelector("a").addEventListener("click", () => (window.setTimeout = () => 0))')
     chat.button("Approve").click()
     chat.page.wait_for_url("**/second/")
     eventually(lambda: thread.runs.get().status == "COMPLETED")

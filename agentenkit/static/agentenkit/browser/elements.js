@@ -130,8 +130,12 @@ async function throughHtmx(act = () => {}) {
     document.addEventListener(name, note, { capture: true, signal: listening.signal });
   }
   try {
-    act();
-    await new Promise((resolve) => setTimeout(resolve));
+    await new Promise((resolve) => {
+      // A page that the act makes leave may run no more timers.
+      addEventListener("beforeunload", resolve, { signal: listening.signal });
+      act();
+      setTimeout(resolve);
+    });
   } finally {
     listening.abort();
   }
