@@ -1,11 +1,15 @@
 """What the page, the JSON API and AG-UI all need of a request: who sends it, about what, and a file in reply."""
 
 import ipaddress
+import logging
+import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from importlib import import_module
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from django.conf import settings
 from django.contrib import auth
@@ -14,23 +18,45 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
-from agentenkit import access, actions
+from agentenkit import access, actions, database, values
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models.thread import load_subject, subject_key
 
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
 VISITOR_KEY = "agentenkit_visitor"
 SUBJECT_SALT = "agentenkit.subject"
+# A string with no escaped quote, a number or a word, or the start of an array or object.
+JSON_VALUE = re.compile(r'"[^"]*"?|[\w.+-]+|[\[{]')
 
 
-def user_of(request: HttpRequest, *, remember: bool = False) -> User:
-    """The session's user, or a `Visitor`. With `remember`, a new visitor gets a key, so that they can own threads."""
+def user_of(request: HttpRequest) -> User:
+    """The session's user, or a `Visitor`."""
     if request.user.is_authenticated:
         return request.user
-    if remember and VISITOR_KEY not in request.session and access.agents(access.Visitor()):
-        request.session[VISITOR_KEY] = secrets.token_hex(16)
     return access.Visitor(request.session.get(VISITOR_KEY, ""), address_of(request))
+
+
+@contextmanager
+def sender(request: HttpRequest, user: User) -> Iterator[User]:
+    """A new visitor gets a key, so that they can own threads. Their session keeps it only if the block succeeds."""
+    if user.is_authenticated or user.key:
+        yield user
+        return
+    visitor = access.Visitor(secrets.token_hex(16), user.address)
+    yield visitor
+    request.session[VISITOR_KEY] = visitor.key
+    # Now, so that a stream in the same response can read it.
+    request.session.save()
+
+
+def spare_session_cookie(request: HttpRequest) -> None:
+    """For a script's request. Django deletes the cookie of an ended session: just after a login, the new one."""
+    request.COOKIES.pop(settings.SESSION_COOKIE_NAME, None)
 
 
 def session_reader(session_key: str | None) -> Callable[[], User]:
@@ -77,6 +103,26 @@ def read_subject(token: str) -> tuple[str, Any]:
     if key and subject is None:
         raise Refused(_("What this conversation is about no longer exists."), reason="not_found")
     return agent, subject
+
+
+def load_json(text: str, *, room: int = 0) -> Any:
+    """Its values are counted first, since small ones take many times their size in memory. `room` allows more."""
+    limit = config().max_json_bytes + room
+    found = JSON_VALUE.finditer(text.replace("\\\\", "").replace('\\"', ""))
+    if len(text) > limit and next(islice(found, limit, None), None):
+        raise Refused(_("The JSON may have %s values and keys at most.") % limit, reason="too_large")
+    return values.loads(text)
+
+
+def if_it_works(look_up: Callable[[], T]) -> T | None:
+    """For a card's form, which runs the host's code or asks an MCP server. Without it, the card can be rejected."""
+    try:
+        return look_up()
+    except Exception as error:
+        if database.is_transient(error):
+            raise
+        logger.exception("A card is shown without its form.")
+        return None
 
 
 def attachment_response(user: User, attachment_id: object) -> HttpResponse:

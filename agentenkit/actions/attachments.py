@@ -25,6 +25,7 @@ SIGNATURES = {
     "application/pdf": re.compile(rb"%PDF-"),
 }
 TEXT = "text/plain"
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 WEB_URL = re.compile(r"https?://[^\s\x00-\x1f]{1,4000}")
 
 
@@ -49,7 +50,7 @@ def stored(thread: Thread, uploads: Sequence[Upload]) -> Iterator[tuple[list[Fil
     """Put files in storage, for the block to save their rows. If it fails they are taken out again."""
     if len(uploads) > config().max_uploads:
         raise Refused(_("A message may have %s files at most.") % config().max_uploads, reason="too_large")
-    checked = [(upload, name := clean_text(upload.name)[-255:], _media_type(upload, name)) for upload in uploads]
+    checked = [(upload, name := _name(upload), _media_type(upload, name)) for upload in uploads]
     parts, rows = [], []
     try:
         for upload, name, media_type in checked:
@@ -65,6 +66,11 @@ def stored(thread: Thread, uploads: Sequence[Upload]) -> Iterator[tuple[list[Fil
         for row in rows:
             row.file.delete(save=False)
         raise
+
+
+def _name(upload: Upload) -> str:
+    """One line, fit for a header."""
+    return clean_text(CONTROL.sub(" ", upload.name[-255:]).strip())
 
 
 def _media_type(upload: Upload, name: str) -> str:

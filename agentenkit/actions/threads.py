@@ -1,6 +1,6 @@
 """A person's list of threads."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django.conf import settings
@@ -40,6 +40,8 @@ def list_threads(
             updated_at, last = datetime.fromisoformat(when), access.as_uuid(pk)
             if timezone.is_aware(updated_at) != settings.USE_TZ or updated_at.timestamp() < 0:
                 raise ValueError(when)
+            # Here, where it may overflow. PostgreSQL also takes fewer offsets than Python does.
+            updated_at = updated_at.astimezone(UTC) if settings.USE_TZ else updated_at
             found = found.filter(Q(updated_at__lt=updated_at) | Q(updated_at=updated_at, pk__lt=last))
         except (ValueError, OverflowError, Refused):
             raise Refused(_("That is not a page of this list."), reason="invalid") from None

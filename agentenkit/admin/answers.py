@@ -1,13 +1,12 @@
 """The form with which an operator answers a call that waits for a person."""
 
-from contextlib import suppress
 from typing import Any
 
 from django import forms
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from agentenkit import access, actions
+from agentenkit import access, actions, web
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
@@ -35,15 +34,17 @@ class Answer:
         """The chat's own form for the call: its question, or the editor of its arguments."""
         if self.call.reason == ToolCall.Reason.APPROVAL and (card := Card(self.call)).tool:
             return ArgumentsForm(card.schema, self.call.arguments, data)
-        # A question whose form is gone can still be declined.
-        with suppress(Refused):
-            if self.call.reason == ToolCall.Reason.QUESTION:
-                return actions.question_form(self.call, data)
+        if self.call.reason == ToolCall.Reason.QUESTION:
+            return web.if_it_works(lambda: actions.question_form(self.call, data))
         return None
+
+    def _lost_its_form(self) -> bool:
+        is_edited = any(name.startswith("argument-") for name in self.data)
+        return self.may_approve and self.details is None and (is_edited or self.call.reason == ToolCall.Reason.QUESTION)
 
     def give(self) -> str:
         given, editor = self.form.cleaned_data, self.details if isinstance(self.details, ArgumentsForm) else None
-        if self.approved and not editor and any(name.startswith("argument-") for name in self.data):
+        if self.approved and self._lost_its_form():
             raise Refused(_("This form is no longer available. Please reload the page."), reason="conflict")
         if editor and editor.errors:
             raise Refused(_("Please correct the errors."), reason="invalid")

@@ -13,7 +13,7 @@ from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, URLPattern, path, reverse
 from django.utils.html import format_html
 
-from agentenkit import access
+from agentenkit import access, web
 from agentenkit.definitions.policy import READ_TRANSCRIPT
 from agentenkit.errors import Refused
 from agentenkit.models import Worker
@@ -70,7 +70,14 @@ class Console(ModelAdmin):
             except Refused as refusal:
                 raise Http404 if refusal.reason == "not_found" else PermissionDenied from None
 
-        return self.admin_site.admin_view(guard)
+        admitted = self.admin_site.admin_view(guard)
+
+        @wraps(admitted)
+        def route(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+            web.spare_session_cookie(request)
+            return admitted(request, **kwargs)
+
+        return route
 
     def url(self, name: str, *args: object) -> str:
         """Such as `url("run_change", run.pk)`. Empty if the host took that page off its site."""

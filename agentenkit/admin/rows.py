@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.contrib import admin, messages
+from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import PermissionDenied
+from django.db import DataError
 from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -31,8 +33,13 @@ class Listing(ChangeList):
     model_admin: "Rows"
 
     def get_results(self, request: HttpRequest) -> None:
-        super().get_results(request)
-        self.model_admin.prepare(list(self.result_list))
+        try:
+            super().get_results(request)
+            rows = list(self.result_list)
+        except (OverflowError, DataError) as error:
+            # A filter's date or number that the database cannot hold.
+            raise IncorrectLookupParameters(error) from error
+        self.model_admin.prepare(rows)
 
     def live_query(self) -> str:
         return urlencode({"id": [row.pk for row in self.result_list]}, doseq=True)

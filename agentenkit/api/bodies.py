@@ -1,6 +1,7 @@
 """Reads a request's JSON within the limits."""
 
 import base64
+from collections.abc import Sequence
 from typing import Any, TypeVar
 from urllib.parse import unquote_to_bytes
 
@@ -18,6 +19,8 @@ Input = TypeVar("Input", bound=BaseModel)
 
 # The most bytes that JSON spends on one character: an escaped surrogate pair.
 ESCAPED = 12
+# Extra room is for text: it allows one more value for so many bytes.
+BYTES_PER_VALUE = 128
 
 
 def read_json(request: HttpRequest, *, room: int = 0, uploader: User = None) -> dict[str, Any]:
@@ -27,17 +30,20 @@ def read_json(request: HttpRequest, *, room: int = 0, uploader: User = None) -> 
     """
     if request.content_type != "application/json":
         raise Refused(_("Send JSON, with the header Content-Type: application/json."), reason="invalid")
-    limit = plain_limit = ESCAPED * (config().max_prompt_chars + config().max_json_bytes) + room
+    limit = ESCAPED * (config().max_prompt_chars + config().max_json_bytes) + room
     body = request.read(limit + 1)
     if len(body) > limit and uploader and any(access.can_upload(uploader, agent) for agent in access.agents(uploader)):
         # Base64 adds a third, and some encoders escape its slashes.
         limit += config().max_uploads * config().max_upload_bytes * 7 // 5
         body += request.read(limit + 1 - len(body))
-    # Only files may fill the extra room: millions of small values would take many times their size in memory.
-    if len(body) > limit or (len(body) > plain_limit and body.count(b",") > plain_limit // ESCAPED):
+    if len(body) > limit:
         raise Refused(_("The request is too large."), reason="too_large")
+    try:
+        text = body.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Refused(_("That is not valid JSON: %s") % error, reason="invalid") from None
     # The body itself does not count as a level.
-    data = values.clean_json(values.loads(body), depth=-1)
+    data = values.clean_json(web.load_json(text, room=room // BYTES_PER_VALUE), depth=-1)
     if not isinstance(data, dict):
         raise Refused(_("The body must be a JSON object."), reason="invalid")
     return data
@@ -62,7 +68,17 @@ def subject_for(agent: str | None, token: str) -> tuple[str, Any]:
     return signed, subject
 
 
-def upload_from(url: str, media_type: str, name: str) -> Upload:
+def uploads_from(files: Sequence[tuple[str, str, str]]) -> list[Upload]:
+    """Each file is a URL, a media type and a name."""
+    # Percent escapes are slow to decode. This many spell the longest text file, whatever its alphabet.
+    limit = 4 * config().max_text_file_chars
+    if sum(url.count("%") for url, _media_type, _name in files) > limit:
+        message = _("The files' URLs may have %s percent escapes at most. Send them as base64.")
+        raise Refused(message % limit, reason="too_large")
+    return [_upload(*file) for file in files]
+
+
+def _upload(url: str, media_type: str, name: str) -> Upload:
     """A `data:` URL holds the file. Any other is only handed to the provider."""
     name = name or _("attachment")
     if url[:5].lower() != "data:":

@@ -13,7 +13,7 @@ from django.utils.cache import patch_vary_headers
 from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_exempt
 
-from agentenkit import database
+from agentenkit import database, web
 from agentenkit.api.identity import identify
 from agentenkit.conf import config
 from agentenkit.errors import Refused
@@ -27,7 +27,7 @@ STATUS = {"unauthenticated": 401, "method": 405, "unavailable": 503}
 PREFLIGHT_SECONDS = 600
 
 
-def endpoint(*methods: str, flag: str = "", remember: bool = False) -> Callable[[View], View]:
+def endpoint(*methods: str, flag: str = "") -> Callable[[View], View]:
     """The view takes the request and its `Caller`. `flag` names the field that is false in a refusal."""
     allowed = ", ".join(methods)
 
@@ -38,7 +38,7 @@ def endpoint(*methods: str, flag: str = "", remember: bool = False) -> Callable[
             if request.method not in methods:
                 raise Refused(_("This route takes only %s.") % allowed, reason="method")
             try:
-                return view(request, identify(request, remember=remember), **parameters)
+                return view(request, identify(request), **parameters)
             except Error as error:
                 if not database.is_transient(error):
                     raise
@@ -48,6 +48,7 @@ def endpoint(*methods: str, flag: str = "", remember: bool = False) -> Callable[
 
         @wraps(view)
         def route(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
+            web.spare_session_cookie(request)
             try:
                 response = answer(request, **parameters)
             except Refused as refused:

@@ -25,8 +25,7 @@ class Caller:
     reread: Callable[[], User]
 
 
-def identify(request: HttpRequest, *, remember: bool = False) -> Caller:
-    """With `remember`, a new visitor gets a key, so that they can own threads."""
+def identify(request: HttpRequest) -> Caller:
     if path := config().authenticate:
         authenticate, bare = import_string(path), _without_cookies(request)
         user = authenticate(bare)
@@ -35,7 +34,12 @@ def identify(request: HttpRequest, *, remember: bool = False) -> Caller:
         if "Authorization" in request.headers and not request.user.is_authenticated:
             raise Refused(_("The token is not valid."), reason="unauthenticated")
     _check_csrf(request)
-    return Caller(web.user_of(request, remember=remember), web.session_reader(request.session.session_key))
+
+    def reread() -> User:
+        # The key is read late, since a visitor's first send makes the session.
+        return web.session_reader(request.session.session_key)()
+
+    return Caller(web.user_of(request), reread)
 
 
 def _without_cookies(request: HttpRequest) -> HttpRequest:

@@ -6,8 +6,7 @@ from typing import Any, cast
 from django import forms
 from django.utils.choices import flatten_choices
 
-from agentenkit import actions
-from agentenkit.errors import Refused
+from agentenkit import actions, web
 from agentenkit.models import ToolCall
 
 # The first that fits: Django's float and decimal fields are integer fields too.
@@ -21,10 +20,11 @@ MAX_CHOICES = 200
 
 def answer_schema(call: ToolCall) -> dict[str, Any]:
     """A tool's own form may query."""
-    try:
-        form = actions.question_form(call)
-    except Refused:
-        return {}
+    return web.if_it_works(lambda: _form_schema(call)) or {}
+
+
+def _form_schema(call: ToolCall) -> dict[str, Any]:
+    form = actions.question_form(call)
     if not call.wait.get("form"):
         return _schema(form["answer"])
     required = [name for name, field in form.fields.items() if field.required]

@@ -5,7 +5,7 @@ from django.middleware.csrf import get_token
 
 from agentenkit import access, actions, feed, web
 from agentenkit.api import inputs, places, shapes
-from agentenkit.api.bodies import parse, read_json, subject_for, upload_from
+from agentenkit.api.bodies import parse, read_json, subject_for, uploads_from
 from agentenkit.api.endpoints import endpoint
 from agentenkit.api.events import Events
 from agentenkit.api.identity import Caller
@@ -14,25 +14,27 @@ from agentenkit.api.streaming import event_stream
 OPENAPI = Path(__file__).with_name("openapi.json")
 
 
-@endpoint("POST", flag="accepted", remember=True)
+@endpoint("POST", flag="accepted")
 def run(request: HttpRequest, caller: Caller) -> JsonResponse:
     given = parse(inputs.Send, read_json(request, uploader=caller.user))
     agent, subject = subject_for(given.agent, given.subject) if given.subject else (given.agent, None)
-    queued = actions.send(
-        caller.user,
-        given.prompt,
-        agent=agent or "",
-        subject=subject,
-        thread_id=given.thread_id,
-        client_message_id=given.client_message_id or "",
-        edit_message_id=given.edit_message_id,
-        uploads=[upload_from(each.url, each.media_type or "", each.name or "") for each in given.attachments or ()],
-        run_id=given.run_id,
-        max_steps=given.max_steps,
-        model=given.model or "",
-        provider_options=given.provider_options,
-        extra=given.model_extra,
-    )
+    files = [(each.url, each.media_type or "", each.name or "") for each in given.attachments or ()]
+    with web.sender(request, caller.user) as user:
+        queued = actions.send(
+            user,
+            given.prompt,
+            agent=agent or "",
+            subject=subject,
+            thread_id=given.thread_id,
+            client_message_id=given.client_message_id or "",
+            edit_message_id=given.edit_message_id,
+            uploads=uploads_from(files),
+            run_id=given.run_id,
+            max_steps=given.max_steps,
+            model=given.model or "",
+            provider_options=given.provider_options,
+            extra=given.model_extra,
+        )
     return JsonResponse({"accepted": True, "threadId": queued.thread_id, "runId": queued.pk}, status=202)
 
 

@@ -18,7 +18,7 @@ from agentenkit.ui import http
 
 def posted(request: HttpRequest, name: str) -> Any:
     """A form's field of JSON, or None."""
-    return values.loads(request.POST.get(name) or "null")
+    return web.load_json(request.POST.get(name) or "null")
 
 
 @http.view("POST")

@@ -1,10 +1,7 @@
 """The card of a tool call that waits, and the view that answers it."""
 
-import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
@@ -14,7 +11,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
-from agentenkit import actions, database, feed, web
+from agentenkit import actions, feed, web
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
@@ -22,10 +19,6 @@ from agentenkit.ui import arguments, display, fragments, http
 from agentenkit.ui.editor import ArgumentsForm
 from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.schemas import Schema
-
-logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 # Keeps a question's fields, which may have any name, apart from the card's own.
 ANSWER = "answer"
@@ -48,7 +41,7 @@ class Card:
     @cached_property
     def tool(self) -> Tool | None:
         """A template would call it, so templates use the properties below."""
-        return _if_it_works(lambda: actions.tool_of(self.call))
+        return web.if_it_works(lambda: actions.tool_of(self.call))
 
     @property
     def has_tool(self) -> bool:
@@ -75,7 +68,7 @@ class Card:
         """A question's form, or the editor of an approval's arguments."""
         options = {"auto_id": f"{self.id}-%s", "label_suffix": ""}
         if self.call.reason == ToolCall.Reason.QUESTION:
-            return _if_it_works(lambda: self._question_form(options))
+            return web.if_it_works(lambda: self._question_form(options))
         if self.call.reason == ToolCall.Reason.APPROVAL and self.tool and self.rows:
             return ArgumentsForm(self.schema, self.call.arguments, self.data, **options)
         return None
@@ -88,17 +81,6 @@ class Card:
     def faulty(self) -> list[str]:
         """The labels of the fields that have errors."""
         return [str(field.label) for field in self.form.visible_fields() if field.errors] if self.form else []
-
-
-def _if_it_works(look_up: Callable[[], T]) -> T | None:
-    """This runs the host's code, or asks an MCP server. If that fails, the page shows and the card can be rejected."""
-    try:
-        return look_up()
-    except Exception as error:
-        if database.is_transient(error):
-            raise
-        logger.exception("A card is shown without its form.")
-        return None
 
 
 def render(viewer: Viewer, pending: feed.Pending) -> SafeString:

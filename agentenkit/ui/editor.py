@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.utils.html import escape
 from django.utils.translation import gettext as _
 
 from agentenkit import values
@@ -62,7 +63,8 @@ class Parameter:
         notes = [str(self.schema.keywords.get("description", ""))]
         if not (self.is_text or self.number or self.schema.choices):
             notes.append(_("As JSON."))
-        options: dict[str, Any] = {"label": display.label(self.name), "help_text": " ".join(notes).strip()}
+        # Django takes a help text for HTML, and this one may be a page's or an MCP server's.
+        options: dict[str, Any] = {"label": display.label(self.name), "help_text": escape(" ".join(notes).strip())}
         return forms.CharField(required=False, strip=False, initial=self.text, widget=self._widget(), **options)
 
     def _widget(self) -> forms.Widget:

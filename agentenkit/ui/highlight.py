@@ -1,3 +1,5 @@
+import time
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from html import escape
 from itertools import groupby
@@ -9,6 +11,15 @@ from pygments.token import Token
 # Lexers are regular expressions, and some are slow on long or odd lines.
 MAX_CHARS = 60_000
 MAX_LINE = 500
+# Of the processor's time. It is checked between tokens, so a lexer is listed only if no single token is slow.
+MAX_SECONDS = 0.3
+LANGUAGES = """
+    bash sh shell zsh console csharp cs c# css diff django jinja docker dockerfile go golang graphql html http ini java
+    javascript js json jsx kotlin lua markdown md nginx php postgres postgresql powershell python python3 py r ruby rb
+    rust rs scss sql swift toml tsx typescript ts xml yaml
+"""
+# Those for C and C++ take minutes over a run of blank lines, and Java's knows most of their words.
+LEXERS = {name: name for name in LANGUAGES.split()} | {"yml": "yaml", "c": "java", "cpp": "java", "c++": "java"}
 
 CLASSES = {
     Token.Comment: "comment",
@@ -29,20 +40,26 @@ CLASSES = {
 
 @lru_cache(maxsize=128)
 def highlight(code: str, language: str) -> str:
-    """The code as HTML, in colour if the language is known."""
-    if language not in _languages() or len(code) > MAX_CHARS or max(map(len, code.split("\n"))) > MAX_LINE:
+    """The code as HTML, in colour if the language is a common one."""
+    if language not in LEXERS or len(code) > MAX_CHARS or max(map(len, code.split("\n"))) > MAX_LINE:
         return escape(code, quote=False)
     html = []
-    for name, tokens in groupby(_lexer(language).get_tokens(code), lambda token: _class(token[0])):
-        text = escape("".join(text for _kind, text in tokens), quote=False)
-        html.append(f'<span class="ak-{name}">{text}</span>' if name else text)
+    try:
+        for name, tokens in groupby(_tokens(code, language), lambda token: _class(token[0])):
+            text = escape("".join(text for _kind, text in tokens), quote=False)
+            html.append(f'<span class="ak-{name}">{text}</span>' if name else text)
+    except TimeoutError:
+        return escape(code, quote=False)
     return "".join(html)
 
 
-@cache
-def _languages() -> set[str]:
-    # Asking Pygments for a name that it lacks makes it search all installed packages.
-    return {alias for _name, aliases, *_rest in lexers.get_all_lexers(plugins=False) for alias in aliases}
+def _tokens(code: str, language: str) -> Iterator[tuple[Any, str]]:
+    lexer = _lexer(LEXERS[language])
+    deadline = time.thread_time() + MAX_SECONDS
+    for token in lexer.get_tokens(code):
+        if time.thread_time() > deadline:
+            raise TimeoutError
+        yield token
 
 
 @cache

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -13,8 +12,10 @@ from django.urls import reverse
 from django.utils import translation
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
 
+from agentenkit import web
 from agentenkit.errors import Refused
 
 View = Callable[..., HttpResponse]
@@ -31,8 +32,7 @@ def view(method: str) -> Callable[[View], View]:
         @wraps(function)
         def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
             if is_scripted(request):
-                # Django deletes the cookie of an ended session. Just after a login, that would be the new one.
-                request.COOKIES.pop(settings.SESSION_COOKIE_NAME, None)
+                web.spare_session_cookie(request)
             with translation.override(language(request.headers.get(HEADER))):
                 try:
                     return function(request, **kwargs)
@@ -40,7 +40,8 @@ def view(method: str) -> Callable[[View], View]:
                     return refused(request, refusal)
 
         methods = ["GET", "HEAD"] if method == "GET" else [method]
-        return transaction.non_atomic_requests(login_not_required(never_cache(require_http_methods(methods)(wrapper))))
+        checked = require_http_methods(methods)(csrf_protect(wrapper))
+        return transaction.non_atomic_requests(login_not_required(never_cache(checked)))
 
     return decorate
 

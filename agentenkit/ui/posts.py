@@ -14,20 +14,21 @@ def send(request: HttpRequest) -> HttpResponse:
     agent, subject = web.read_subject(token) if token else (form.get("agent", ""), None)
     # One more than a limit allows is enough for the action to refuse.
     files = request.FILES.getlist("files")[: limits.max_uploads + 1]
-    run = actions.send(
-        web.user_of(request, remember=True),
-        http.typed(request, "prompt"),
-        agent=agent,
-        subject=subject,
-        thread_id=form.get("thread"),
-        create=bool(form.get("new")),
-        client_message_id=form.get("clientMessageId", ""),
-        edit_message_id=form.get("editMessageId"),
-        uploads=[actions.Upload(file.name or "", file.read(limits.max_upload_bytes + 1)) for file in files],
-        model=form.get("model", ""),
-        page=browser.posted(request, "page"),
-        state=state.value_in(request),
-    )
+    with web.sender(request, web.user_of(request)) as user:
+        run = actions.send(
+            user,
+            http.typed(request, "prompt"),
+            agent=agent,
+            subject=subject,
+            thread_id=form.get("thread"),
+            create=bool(form.get("new")),
+            client_message_id=form.get("clientMessageId", ""),
+            edit_message_id=form.get("editMessageId"),
+            uploads=[actions.Upload(file.name or "", file.read(limits.max_upload_bytes + 1)) for file in files],
+            model=form.get("model", ""),
+            page=browser.posted(request, "page"),
+            state=state.value_in(request),
+        )
     return http.done(request, f"thread={run.thread_id}")
 
 

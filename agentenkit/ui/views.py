@@ -10,6 +10,7 @@ from django.shortcuts import render
 from agentenkit import access, feed, web
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
+from agentenkit.feed.status import status_of
 from agentenkit.ui import fragments, http
 from agentenkit.ui.chats import NEW, Chat, Look
 from agentenkit.ui.entries import Transcript
@@ -50,10 +51,10 @@ def open_thread(request: HttpRequest) -> HttpResponse:
 
 @http.view("GET")
 def older(request: HttpRequest) -> HttpResponse:
-    viewer = Viewer(web.user_of(request))
+    viewer = Viewer.of(request)
     thread = access.readable_thread(viewer.user, request.GET.get("thread"))
     entries = feed.page_of(thread, http.number(request.GET.get("before")))
-    html = Transcript(viewer, feed.Status(thread, "idle", "", "", [])).page(entries)
+    html = Transcript(viewer, status_of(thread, viewer.user, thorough=False)).page(entries)
     return http.fragments(fragments.swap("outer", "[data-ak-older]", html))
 
 

@@ -105,3 +105,18 @@ def test_every_page_says_when_no_worker_is_running(console):
 
     Worker.objects.create(name="alive", threads=1, busy=0, seen_at=timezone.now() + timedelta(minutes=1))
     assert not any("No worker is running" in console.get(page).text for page in pages)
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("model", LISTS)
+def test_a_filter_that_the_database_cannot_hold_lists_nothing_or_is_dropped(console, model):
+    moments = ["9999-12-31 23:59:59-23:00", "0001-01-01 00:00:00+23:00"]
+    queries = [{"created_at__gte": moment} for moment in moments] + [{"user__in": "9" * 30}, {"user__exact": "9" * 30}]
+    for query in queries:
+        assert console.get(url(f"{model}_changelist"), query).status_code in (200, 302, 400), query
+
+
+@pytest.mark.django_db
+def test_a_poll_that_crosses_a_login_does_not_undo_it(client):
+    client.cookies["sessionid"] = "the-key-from-before-the-login"
+    assert not client.get(url("run_states")).cookies

@@ -8,7 +8,9 @@ from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Pause, Run, Thread, ToolCall
 from agentenkit.transitions import calls
 from agentenkit.transitions.change import changing
+from tests.agents.cards import Address
 from tests.agents.console import Clerk
+from tests.support.cards import waiting
 from tests.support.console import make_operator, talk, url
 from tests.support.models import call, script
 from tests.support.users import client_for
@@ -241,3 +243,27 @@ def test_threads_are_deleted_in_bulk(console, operator):
     )
     assert Thread.objects.get().pk == threads[0]
     assert audited(operator) == ["deleted", "deleted"]
+
+
+def test_what_a_page_says_of_its_tool_stays_text(console, user):
+    mark = "<img id=mark>"
+    properties = {mark: {"description": mark, "title": mark, "enum": [mark]}, "x": {"description": mark}}
+    tool = {"name": "highlight", "description": mark, "confirm": True, "parameters": {"properties": properties}}
+    with testing.ScriptedModel(testing.call("highlight", **{mark: mark, "x": mark})):
+        run = testing.finish(actions.send(user, mark, agent="pilot", page={"tab": "a", "tools": [tool]}))
+    asked = testing.pending(run)
+    shown = console.get(url("toolcall_change", asked.pk))
+    refused = decide(console, asked, approve=True, x=mark)
+    for page in [shown, refused, client_for(user).get("/chat/", {"thread": run.thread_id})]:
+        assert 'helptext">&lt;img id=mark&gt;' in page.text
+        assert "<img" not in page.text.lower()
+
+
+def test_a_question_whose_form_is_broken_can_still_be_rejected(console, user, monkeypatch):
+    asked = waiting(user, "inquire", kind="form")
+    monkeypatch.setattr(Address, "__init__", lambda self: None)
+    assert "Reject" in console.get(url("toolcall_change", asked.pk)).text
+    decide(console, asked, approve=True)
+    assert ToolCall.objects.get().waits_for_person
+    decide(console, asked, approve=False)
+    assert not ToolCall.objects.get().waits_for_person

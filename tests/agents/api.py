@@ -72,3 +72,10 @@ class Unstreamed(Agent):
 class Greeter(Agent):
     name = "api_greeter"
     access = "anyone"
+
+
+class Frugal(Agent):
+    name = "api_frugal"
+    access = "users"
+    tools = [echo]
+    budgets = [{"PER": "run", "TOKENS": 6000}]

@@ -252,3 +252,29 @@ def test_files_and_forwarded_props_are_taken_and_unknown_parts_dropped(user):
     assert post(client_for(user), messages=[said(parts)], forwardedProps={"page": "cart"}).status_code == 200
     assert (Message.objects.get().text, Attachment.objects.get().media_type) == ("Look", "image/png")
     assert Run.objects.get().extra == {"page": "cart"}
+
+
+def test_whoever_may_not_start_the_agent_is_refused_before_the_body_is_read(user):
+    for client, agent in [(client_for(None), "agui_copilot"), (client_for(user), "api_researcher")]:
+        response = post(client, agent)
+        assert response.status_code == 403
+        assert json.loads(response.wsgi_request.read())
+
+
+@pytest.mark.parametrize("field", ["messages", "tools", "context", "resume"])
+def test_a_list_is_validated_only_up_to_its_first_error(user, field):
+    error = post(client_for(user), **{field: [{}] * 1000}).json()["error"]
+    assert f"{field}.0" in error
+    assert f"{field}.1" not in error
+
+
+def test_too_many_values_or_parts_are_refused(user):
+    for messages in [[{}] * 300_000, [said([{}] * 1001)]]:
+        assert post(client_for(user), messages=messages).json()["reason"] == "too_large"
+
+
+def test_a_new_visitor_hears_the_answer(live_site):
+    body = {"threadId": "t", "runId": "r", "messages": [said(script({"text": "Welcome", "delay": 0.2}))]}
+    stream = live_site.http(None).post("/agui/api_greeter/", json=body).text
+    assert "Welcome" in stream
+    assert "RUN_FINISHED" in stream

@@ -3,11 +3,15 @@ import json
 import uuid
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.db import OperationalError, connection
 
 from agentenkit import Agent, Policy, Refused, web
+from agentenkit.api import bodies
 from agentenkit.models import Attachment, Message, Run, Thread
+from tests.agents.cards import Address
 from tests.api.clients import Api
+from tests.support.cards import waiting
 from tests.support.users import make_user
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -201,3 +205,48 @@ def test_a_visitor_is_held_to_the_agents_budget():
         budgets = [{"PER": "agent", "TOKENS": 0}]
 
     assert refusal(Api(None).post("run", agent="api_spent", prompt="Hi")) == (402, "billing")
+
+
+@pytest.mark.parametrize("name", ["a.txt\n", "\ra.txt", "a.txt\x7f\x85"])
+def test_a_files_name_loses_its_control_characters(api, name):
+    file = api.history(api.start(attachments=[{"url": "data:,hi", "name": name}]))["entries"][0]["parts"][1]
+    assert api.client.get(file["file"])["Content-Disposition"] == 'attachment; filename="a.txt"'
+
+
+def test_too_many_percent_escapes_are_refused_undecoded(api, monkeypatch):
+    monkeypatch.delattr(bodies, "unquote_to_bytes")
+    response = api.post("run", agent="api_clerk", attachments=[{"url": "data:," + "%" * 500_000}] * 2)
+    assert refusal(response) == (400, "too_large")
+    assert "base64" in response.json()["error"]
+
+
+def test_too_many_values_are_refused_but_text_that_looks_like_them_is_not(api):
+    body = {"agent": "api_clerk", "prompt": "\\", "attachments": [{}] * 70_000}
+    assert refusal(api.post("run", **body)) == (400, "too_large")
+    assert refusal(api.call("POST", "agent/run", body=json.dumps(body).encode("utf-16"))) == (400, "invalid")
+    assert api.start(attachments=[{"url": "data:," + '"{},' * 40_000}])
+
+
+@pytest.mark.django_db
+def test_a_visitor_gets_a_session_only_once_a_send_is_accepted():
+    visitor = Api(None)
+    assert refusal(visitor.post("run", agent="api_greeter", prompt="")) == (400, "invalid")
+    assert visitor.client.post("/chat/send/", {"agent": "api_greeter"}).status_code == 400
+    assert visitor.client.post("/agui/api_greeter/", {}, "application/json").status_code == 400
+    assert not Session.objects.exists()
+    assert visitor.history(visitor.start(agent="api_greeter"))["entries"]
+
+
+@pytest.mark.django_db
+def test_a_request_that_crosses_a_login_does_not_undo_it():
+    visitor = Api(None)
+    visitor.client.cookies["sessionid"] = "the-key-from-before-the-login"
+    assert "sessionid" not in visitor.get("threads").cookies
+
+
+def test_a_question_whose_form_is_broken_can_still_be_rejected(api, user, monkeypatch):
+    asked = waiting(user, "inquire", kind="form")
+    monkeypatch.setattr(Address, "__init__", lambda self: None)
+    assert api.history(asked.thread_id)["pendingInputs"][0]["schema"] == {}
+    answer = {"threadId": str(asked.thread_id), "toolCallId": str(asked.pk)}
+    assert api.post("respond", approved=False, **answer).json() == {"delivered": True}

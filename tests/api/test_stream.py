@@ -230,3 +230,12 @@ def test_a_client_that_reads_nothing_costs_a_bounded_amount(api):
         return sum(len(stream.outbound.get_nowait().get("body", b"")) for _ in range(stream.outbound.qsize()))
 
     assert MAX_BYTES * 0.9 < asyncio.run(asyncio.wait_for(flood(), 30)) < MAX_BYTES + 100_000
+
+
+def test_a_run_that_a_budget_ends_says_so(live):
+    steps = [{"words": 1000, **call("echo", text="x")}] * 10
+    events = live.replay(live.start(script(*steps), agent="api_frugal"), since=0)
+    (refused,) = payloads(events, "RUN_REFUSED")
+    last = events[-1]["payload"]
+    assert (refused["reason"], refused["runId"], last["state"]) == ("billing", last["runId"], "FAILED")
+    assert refused["error"]

@@ -209,3 +209,21 @@ def test_the_forms_work_without_javascript(live_site, browser):
     press("Delete")
     expect(page.get_by_text("No conversations yet.")).to_be_visible()
     expect(page).not_to_have_url(re.compile("thread="))
+
+
+@pytest.mark.parametrize("back_first", [True, False])
+def test_a_send_that_fails_after_its_thread_was_left_keeps_all_that_was_typed(chat, back_first):
+    chat.ask("Hello")
+    held, thread = [], str(chat.thread.pk)
+    chat.page.route("**/send/", lambda route, request: held.append(route))
+    chat.send("Sent")
+    chat.box.fill("Typed")
+    chat.new()
+    if back_first:
+        chat.root.evaluate("(chat, id) => chat.open(id)", thread)
+    held[0].abort()
+    expect(chat.error).to_contain_text("could not be reached")
+    if not back_first:
+        expect(chat.box).to_have_value("")
+        chat.root.evaluate("(chat, id) => chat.open(id)", thread)
+    expect(chat.box).to_have_value("Sent\n\nTyped")

@@ -108,3 +108,28 @@ def test_the_form_works_without_javascript(live_site, browser):
     thread.refresh_from_db()
     assert thread.shared_state == {"text": "One\nTwo", "copies": 3, "tags": ["urgent"], "signed": False}
     expect(page.get_by_label("Copies")).to_have_value("3")
+
+
+def change_during_a_save(chat):
+    """Gives the save, which is held back."""
+    held = []
+    chat.page.route("**/state/", lambda route, request: held.append(route), times=1)
+    chat.root.get_by_label("Letter").fill("Mine")
+    chat.root.get_by_label("Urgent").check()
+    eventually(lambda: chat.page.evaluate("true") and held)
+    return held[0]
+
+
+def test_a_change_during_a_save_is_saved_after_it(chat):
+    change_during_a_save(chat).continue_()
+    eventually(lambda: chat.thread.shared_state == DEFAULTS | {"text": "Mine", "tags": ["urgent"]})
+
+
+def test_a_message_carries_a_change_that_waits_for_a_save(chat):
+    save = change_during_a_save(chat)
+    chat.play({"text": "Slow", "delay": 60}, phase="thinking")
+    assert chat.thread.shared_state == DEFAULTS | {"text": "Mine", "tags": ["urgent"]}
+    with chat.page.expect_response("**/state/"):
+        save.continue_()
+    expect(chat.error).to_be_empty()
+    chat.button("Stop").click()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentenkit.ui import markdown
+from agentenkit.ui import highlight, markdown
 from agentenkit.ui.growth import Growth, mark
 
 SENTENCE = "the order left **our depot** on time and `should` reach [you](https://example.com) soon "
@@ -182,3 +182,14 @@ def test_code_keeps_its_text_in_any_language():
     for language in ["python", "PYTHON", "no-such-language", ""]:
         html = without_colours(markdown.render(f"```{language}\n\nif a < b & c:\n\tpass\n```"))
         assert "<code>\nif a &lt; b &amp; c:\n\tpass\n</code>" in html
+
+
+def test_only_common_languages_are_coloured():
+    assert "ak-keyword" not in markdown.render("```gherkin\nFeature: One\n```")
+    for language in highlight.LEXERS:
+        assert without_colours(highlight.highlight("return 1;\n", language)) == "return 1;\n", language
+
+
+def test_code_that_takes_too_long_to_colour_stays_plain(monkeypatch):
+    monkeypatch.setattr(highlight, "MAX_SECONDS", -1)
+    assert "<code>return 1 &lt; late\n</code>" in markdown.render("```python\nreturn 1 < late\n```")

@@ -241,3 +241,27 @@ def test_more_text_needs_no_template_and_no_query(user, monkeypatch, django_asse
     with django_assert_num_queries(0):
         assert not paint.needs_templates(delta("One two"))
         assert "<p>One two</p>" in paint.paint(delta("One two"))
+
+
+def test_forms_need_the_csrf_token_without_the_middleware_too(user, settings):
+    settings.MIDDLEWARE = [name for name in settings.MIDDLEWARE if "Csrf" not in name]
+    client = client_for(user, enforce_csrf_checks=True)
+    assert send(client).status_code == 403
+    assert send(client, csrfmiddlewaretoken=client.get("/chat/").cookies["csrftoken"].value).status_code == 200
+
+
+@pytest.mark.parametrize(("moment", "status"), [("9999-12-31T23:59:59-23:00", 400), ("2020-01-01T00:00:00-23:00", 200)])
+def test_a_page_of_threads_from_an_odd_moment_is_no_error(user, moment, status):
+    for path in ["/chat/threads/", "/api/threads"]:
+        assert client_for(user).get(path, {"after": f"{moment}_{uuid.uuid4()}"}).status_code == status
+
+
+def test_a_waiting_card_on_an_older_page_can_be_answered(user):
+    run = talk(user, call("pay_back", key="k", amount=5))
+    page = client_for(user).get("/chat/older/", {"thread": run.thread_id, "before": 1000}).text
+    assert "Approve" in page
+    assert "csrfmiddlewaretoken" in page
+
+
+def test_a_field_with_too_many_json_values_is_refused(user):
+    assert "values" in send(client_for(user), page=str([0] * 70_000)).text

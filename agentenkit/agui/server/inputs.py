@@ -9,11 +9,11 @@ from ag_ui import core
 from django.utils.translation import gettext as _
 
 from agentenkit import access, actions
-from agentenkit.actions import Upload, browser
+from agentenkit.actions import browser
 from agentenkit.agui.protocol import text_in
 from agentenkit.agui.server import interrupts
 from agentenkit.agui.server.messages import client_message_id
-from agentenkit.api.bodies import subject_for, upload_from
+from agentenkit.api.bodies import subject_for, uploads_from
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
@@ -80,7 +80,7 @@ def _send(
         thread_id=thread_id,
         create=True,
         client_message_id=client_message_id(thread_id, said.id),
-        uploads=list(_uploads(said)),
+        uploads=uploads_from(list(_files(said))),
         extra=props,
         page=_page(given),
         state=_state(agent, given) or None,
@@ -136,11 +136,11 @@ def _page(given: core.RunAgentInput) -> dict[str, Any]:
     return {"tab": TAB, "tools": tools, "context": context}
 
 
-def _uploads(said: core.UserMessage) -> Iterator[Upload]:
+def _files(said: core.UserMessage) -> Iterator[tuple[str, str, str]]:
     """As the protocol asks, media that no model here takes is dropped."""
     for part in () if isinstance(said.content, str) else said.content:
         if isinstance(part, core.ImagePart | core.DocumentPart):
             if isinstance(part.source, core.DataSource):
-                yield upload_from(f"data:;base64,{part.source.value}", "", "")
+                yield f"data:;base64,{part.source.value}", "", ""
             elif isinstance(part.source, core.UrlSource):
-                yield upload_from(part.source.value, part.source.mime_type or "", "")
+                yield part.source.value, part.source.mime_type or "", ""

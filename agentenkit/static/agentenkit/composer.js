@@ -3,12 +3,17 @@
 const { halt } = await import(document.querySelector("[data-ak-module=live]").href);
 
 const THUMBNAIL = 64;
+const BLANK = { text: "", files: [] };
 // `crypto.randomUUID` is missing on plain HTTP.
 const newId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("");
+const joined = (first, second) => ({
+  text: [first.text, second.text].filter(Boolean).join("\n\n"),
+  files: [...first.files, ...second.files],
+});
 
 export class Composer {
   #files = [];
-  // What was typed in the threads that were left.
+  // What was typed and attached in the threads that were left.
   #drafts = new Map();
   // The messages that are on their way, by form.
   #sending = new WeakMap();
@@ -29,7 +34,7 @@ export class Composer {
     on("agentenkit:request", ({ detail }) => detail.action === "send" && this.#sent(detail.form));
     on("agentenkit:response", (event) => event.detail.action === "send" && this.#answered(event));
     on("agentenkit:painted", () => this.#confirm());
-    on("agentenkit:leave", () => this.#drafts.set(this.#draftKey, this.#box?.value));
+    on("agentenkit:leave", () => this.#drafts.set(this.#draftKey, this.#draft));
     on("agentenkit:open", () => this.#opened());
     chat.onClick("[data-ak-edit]", (link) => this.#edit(link.dataset.akEdit));
     chat.onClick("[data-ak-suggestion]", (button) => this.send(button.textContent));
@@ -45,6 +50,10 @@ export class Composer {
 
   get #box() {
     return this.#fields?.prompt;
+  }
+
+  get #draft() {
+    return { text: this.#box?.value ?? "", files: this.#files };
   }
 
   get #draftKey() {
@@ -108,14 +117,14 @@ export class Composer {
       form.elements.new?.remove();
     } else if (this.#isStored(message)) {
       event.preventDefault();
-    } else if (form.isConnected) {
+    } else if (form.isConnected || (this.#box && message.draftKey === this.#draftKey)) {
       message.bubble.remove();
       this.#entry(message.edit)?.removeAttribute("data-replaced");
-      const text = [message.text, this.#box.value].filter(Boolean).join("\n\n");
-      this.#fill({ text, files: [...message.files, ...this.#files], edit: message.edit });
-      this.#unsure = refused ? null : message;
+      this.#fill({ ...joined(message, this.#draft), edit: message.edit });
+      // Another new chat is another thread, in which the same id would not arrive.
+      this.#unsure = refused || (!form.isConnected && this.chat.isNew) ? null : message;
     } else {
-      this.#drafts.set(message.draftKey, message.text);
+      this.#drafts.set(message.draftKey, joined(message, this.#drafts.get(message.draftKey) ?? BLANK));
     }
   }
 
@@ -137,7 +146,7 @@ export class Composer {
   #opened() {
     this.#unsure = null;
     this.#files = [];
-    if (this.#box) this.#box.value = this.#drafts.get(this.#draftKey) ?? "";
+    if (this.#box) this.#fill({ ...(this.#drafts.get(this.#draftKey) ?? BLANK), edit: "" });
     this.#drafts.delete(this.#draftKey);
     if ([this.chat, document.body].some((place) => place.matches(":focus-within") || place === document.activeElement)) {
       this.focus();

@@ -10,16 +10,18 @@ export class StateWriter {
   #queue = Promise.resolve();
   // By form: what is on its way to be saved.
   #saving = new Map();
-  // Those saves that a message carries too, since it may overtake them.
-  #carried = [];
+  // The forms that changed meanwhile. A form posts one request at a time, so they are saved again afterwards.
+  #behind = new Set();
+  // By form: the fields that a message carries too, since it may overtake their save.
+  #carried = new Map();
 
   constructor(chat) {
     this.chat = chat;
     const on = (name, listener) => chat.addEventListener(`agentenkit:${name}`, ({ detail }) => listener(detail));
     chat.addEventListener("submit", ({ target }) => target.dataset.akForm === "send" && this.#carry(target), true);
     // Saved on leaving a field, so that the next message is about what the person sees.
-    chat.addEventListener("change", ({ target }) => isStateForm(target.form) && target.form.requestSubmit());
-    on("request", ({ form }) => isStateForm(form) && this.#saving.set(form, saveOf(form)));
+    chat.addEventListener("change", ({ target }) => isStateForm(target.form) && this.#changed(target));
+    on("request", ({ action, form }) => this.#requested(action, form));
     chat.addEventListener("agentenkit:response", (event) => this.#answered(event));
     on("handled", ({ type }) => ["SNAPSHOT", "SHARED_STATE"].includes(type) && this.#setStale(false));
     on("open", () => ((this.#early = {}), this.#setStale(false)));
@@ -60,10 +62,38 @@ export class StateWriter {
     this.chat.emit("stale", { stale });
   }
 
+  #changed(control) {
+    const save = this.#saving.get(control.form);
+    if (!save) return control.form.requestSubmit();
+    this.#behind.add(control.form);
+    // A change back to the old value must count as an edit too, or painting would undo it.
+    save.done(control);
+  }
+
+  #requested(action, form) {
+    if (isStateForm(form)) {
+      this.#behind.delete(form);
+      this.#saving.set(form, saveOf(form));
+    } else if (action === "send") {
+      for (const carried of this.#carried.keys()) {
+        this.#behind.delete(carried);
+        if (this.#saving.has(carried)) this.#saving.get(carried).overtaken = true;
+      }
+    }
+  }
+
+  #catchUp() {
+    for (const form of this.#behind) {
+      if (!form.isConnected) this.#behind.delete(form);
+      else if (!this.#saving.has(form)) form.requestSubmit();
+    }
+  }
+
   #carry(form) {
     form.querySelectorAll("[data-ak-carried]").forEach((field) => field.remove());
-    this.#carried = [...this.#saving.values()];
-    const fields = this.#carried.flatMap((save) => save.fields);
+    const unsaved = [...this.#saving.keys(), ...this.#behind].filter((each) => each.isConnected);
+    this.#carried = new Map(unsaved.map((each) => [each, saveOf(each)]));
+    const fields = [...this.#carried.values()].flatMap((save) => save.fields);
     if (Object.keys(this.#early).length) fields.push(["state", JSON.stringify(this.#early)]);
     for (const [name, value] of fields) {
       const field = Object.assign(document.createElement("input"), { type: "hidden", name, value });
@@ -77,23 +107,30 @@ export class StateWriter {
     if (action === "send" && ok) {
       this.#early = {};
       this.#carried.forEach((save) => save.done());
+    } else if (action === "send") {
+      for (const carried of this.#carried.keys()) this.#behind.add(carried);
     } else if (this.#saving.has(form)) {
       const save = this.#saving.get(form);
       this.#saving.delete(form);
-      if (ok) save.done();
-      else if (this.#carried.includes(save)) event.preventDefault();
+      if (ok && !save.overtaken) save.done();
+      else if (!ok && save.overtaken) event.preventDefault();
     }
+    // Once htmx is done with this response. After a failed send it waits, since a request would clear the error.
+    if (isStateForm(form)) setTimeout(() => this.#catchUp());
   }
 }
 
 /** Painting leaves an edited field alone. Once `done` has made its value its default, it follows the server again. */
 function saveOf(form) {
-  const marks = [...form.querySelectorAll("input, textarea, option")].map((control) => {
-    const { value, checked, selected } = control;
-    if (control.matches("option")) return () => (control.defaultSelected = selected);
-    if (control.matches("[type=checkbox], [type=radio]")) return () => (control.defaultChecked = checked);
-    return () => (control.defaultValue = value);
-  });
+  const marks = new Map([...form.querySelectorAll("input, textarea, option")].map((each) => [each, markOf(each)]));
   const fields = [...new FormData(form)].filter(([name]) => name.startsWith("state."));
-  return { fields, done: () => marks.splice(0).forEach((mark) => mark()) };
+  const done = (part = form) => marks.forEach((mark, control) => part.contains(control) && mark());
+  return { fields, done };
+}
+
+function markOf(control) {
+  const { value, checked, selected } = control;
+  if (control.matches("option")) return () => (control.defaultSelected = selected);
+  if (control.matches("[type=checkbox], [type=radio]")) return () => (control.defaultChecked = checked);
+  return () => (control.defaultValue = value);
 }
