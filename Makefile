@@ -11,13 +11,16 @@ DB ?= sqlite
 
 BIN = $(VENV)/bin
 
+# Tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test bench lint setup
 
 demo: $(VENV)/.demo
 	@exec $(BIN)/python -m project.demo --port $(PORT)
 
 test: setup
-	TEST_DB=$(DB) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	TEST_DB=$(DB) $(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: setup
 	@$(BIN)/python -m tests.benchmarks $(ARGS)

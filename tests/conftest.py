@@ -8,10 +8,12 @@ from django.db import connection
 from django.test import override_settings
 
 from agentenkit.definitions import agents
+from agentenkit.worker.app import embedded_started
 from tests.support import npm, users
 from tests.support.browsers import Browser, Chromium
 from tests.support.databases import TEST_DB
 from tests.support.demo import DemoSite
+from tests.support.forks import ForkingSite
 from tests.support.models import MockModel, mock_settings
 from tests.support.services import Postgres, Redis
 from tests.support.sites import Site
@@ -23,11 +25,22 @@ def uses_own_database(item):
     return bool(item.get_closest_marker("django_db") or DATABASE_FIXTURES & set(item.fixturenames))
 
 
-@pytest.hookimpl(tryfirst=True)
+def runs_in_both_passes(item):
+    if "browser" in item.fixturenames:
+        # What the page does in the browser is the same on any database. How it follows a run is not.
+        return item.path.name == "test_live.py"
+    return uses_own_database(item) or {"attach", "django_db_setup"} & set(item.fixturenames)
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if not (uses_own_database(item) or {"attach", "django_db_setup"} & set(item.fixturenames)):
+        if not runs_in_both_passes(item):
             item.add_marker("once")
+    yield
+    # The slow files go first, so that no process is left with one at the end.
+    slow = {item.path for item in items if "attach" in item.fixturenames}
+    items.sort(key=lambda item: (item.path not in slow, item.path.parent.name != "faults", item.path))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -81,6 +94,13 @@ def _forget_agents():
     agents.registry.update(registry)
 
 
+@pytest.fixture(autouse=True)
+def _no_worker_here():
+    """One would take the runs of every later test, and those of the sites that tests attach to."""
+    yield
+    assert not embedded_started().locked(), "The embedded worker was started in the pytest process"
+
+
 @pytest.fixture(name="configure")
 def configure_fixture(request):
     """`configure(MAX_PROMPT_CHARS=10)` changes keys of the AGENTENKIT setting for this test, in this process."""
@@ -112,7 +132,9 @@ def redis(tmp_path):
 @pytest.fixture(scope="session")
 def new_site(tmp_path_factory, mock_model):
     """`with new_site(...) as site:` for fixtures that outlive a test. The options are those of `Site`."""
-    return lambda kind=Site, **options: kind(tmp_path_factory.mktemp("site"), model_url=mock_model.url, **options)
+    return lambda kind=ForkingSite, **options: kind(
+        tmp_path_factory.mktemp("site"), model_url=mock_model.url, **options
+    )
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A person answers a card: an approval, a question, or an interrupted call."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -15,6 +16,7 @@ from agentenkit.actions import admission
 from agentenkit.context import lineage, vetting
 from agentenkit.context.run_context import Context
 from agentenkit.context.toolbox import toolbox
+from agentenkit.database import is_transient
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
@@ -22,6 +24,8 @@ from agentenkit.models import ToolCall
 from agentenkit.transitions import calls, runs
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import changing
+
+logger = logging.getLogger(__name__)
 
 
 def respond(
@@ -140,9 +144,13 @@ def question_form(call: ToolCall, data: Mapping[str, Any] | None = None, **optio
     if path := call.wait.get("form"):
         try:
             form_class: type[forms.BaseForm] = import_string(path)
-        except ImportError:
+            return form_class(data=data, initial=call.wait.get("initial"), **options)
+        except Exception as error:
+            if is_transient(error):
+                raise
+            # A deploy during a long wait may have removed or changed it.
+            logger.exception("The form %s cannot be made.", path)
             raise Refused(_("This question's form no longer exists."), reason="conflict") from None
-        return form_class(data=data, initial=call.wait.get("initial"), **options)
     form = forms.Form(data=data, **options)
     if choices := call.wait.get("choices"):
         pairs = [(choice, choice) for choice in choices]

@@ -7,12 +7,13 @@ from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import Context, copy_context
+from contextvars import Context
 from functools import partial
 from itertools import islice
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+from asgiref.sync import sync_to_async
 from django.db import Error
 
 from agentenkit import bus, database, values
@@ -47,7 +48,8 @@ async def off_loop(work: Callable[[], T]) -> T:
         finally:
             database.release()
 
-    return await asyncio.get_running_loop().run_in_executor(readers(), copy_context().run, run)
+    # Not run_in_executor: only this carries Django's active language and script prefix to the thread.
+    return await sync_to_async(run, thread_sensitive=False, executor=readers())()
 
 
 class Mailbox:

@@ -2,6 +2,7 @@
 
 import atexit
 import time
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -43,9 +44,13 @@ def start() -> None:
 
 
 @receiver(request_started)
-def start_with_first_request(sender: type, **kwargs: object) -> None:
-    # Not for Django's test client, whose handlers are other classes.
-    if isinstance(sender, type) and issubclass(sender, WSGIHandler | ASGIHandler):
+def start_with_first_request(sender: type, scope: Mapping[str, Any] | None = None, **kwargs: object) -> None:
+    # Not in a test: Django's client has other handlers, and a communicator names no server.
+    if (
+        isinstance(sender, type)
+        and issubclass(sender, WSGIHandler | ASGIHandler)
+        and (scope is None or "server" in scope)
+    ):
         start()
 
 

@@ -99,7 +99,8 @@ def test_text_stays_text_in_markdown(user):
 
     markdown = command("agentenkit_export", "--user", user.username, "--format", "markdown")
     Reader().feed(comrak.render_markdown(markdown))
-    assert markdown.count(HOSTILE) == 4
+    # The file's name has lost its line breaks.
+    assert (markdown.count(HOSTILE), Attachment.objects.get().name in markdown) == (3, True)
     assert tags == {"h1", "h2", "h3", "p", "pre", "code"}
     assert "Heading" not in "".join(outside_code)
 

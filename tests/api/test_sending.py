@@ -249,4 +249,5 @@ def test_a_question_whose_form_is_broken_can_still_be_rejected(api, user, monkey
     monkeypatch.setattr(Address, "__init__", lambda self: None)
     assert api.history(asked.thread_id)["pendingInputs"][0]["schema"] == {}
     answer = {"threadId": str(asked.thread_id), "toolCallId": str(asked.pk)}
+    assert api.post("respond", approved=True, payload={}, **answer).status_code == 409
     assert api.post("respond", approved=False, **answer).json() == {"delivered": True}

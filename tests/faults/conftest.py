@@ -2,7 +2,6 @@ import pytest
 
 from agentenkit.models import Run
 from tests.faults.fleets import LEASE, Fleet
-from tests.faults.sites import ForkingSite
 
 
 class Workers:
@@ -31,7 +30,7 @@ class Workers:
 
 @pytest.fixture(scope="module")
 def workers(new_site):
-    with new_site(kind=ForkingSite, mode="production", workers=0, agentenkit={"LEASE_SECONDS": LEASE}) as site:
+    with new_site(mode="production", workers=0, agentenkit={"LEASE_SECONDS": LEASE}) as site:
         yield Workers(site)
 
 

@@ -20,7 +20,6 @@ from tests.faults.fleets import LEASE
 from tests.faults.monkey import Monkey
 from tests.faults.plans import PLACES, plan, use
 from tests.faults.promises import check_ran_as_planned, starts_of
-from tests.faults.sites import ForkingSite
 from tests.faults.views import View
 from tests.support.users import make_user
 from tests.testapp.models import Effect
@@ -102,7 +101,7 @@ def figures():
 
 
 def test_no_run_is_lost_and_no_effect_doubled_while_everything_breaks(make_site):
-    site = make_site(kind=ForkingSite, mode="production", workers=3, agentenkit={"LEASE_SECONDS": LEASE})
+    site = make_site(mode="production", workers=3, agentenkit={"LEASE_SECONDS": LEASE})
     random, began = Random(SEED), time.monotonic()
     sessions = [site.http(make_user()) for _ in range(CLIENTS)]
     clients = [Client(random_plan(random)) for _ in range(RUNS)]

@@ -8,7 +8,6 @@ from tests.agents.faults import Trace
 from tests.faults.fleets import FLOWS, LEASE, STALLS, Fleet
 from tests.faults.plans import use
 from tests.faults.promises import check_promises
-from tests.faults.sites import ForkingSite
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.once
@@ -207,7 +206,7 @@ def test_a_hosts_own_prefork_worker_runs_recovers_and_drains(site, workers):
 
 
 def test_the_embedded_worker_goes_on_when_its_killed_server_is_back(make_site):
-    site = make_site(kind=ForkingSite, mode="embedded", agentenkit={"LEASE_SECONDS": LEASE})
+    site = make_site(mode="embedded", agentenkit={"LEASE_SECONDS": LEASE})
     fleet = Fleet(site)
     # SQLite has one writer, so an atomic tool that is held up would hold up the others.
     fleet.send(use(Trace(), "atomic"), use(fleet.trace, "idempotent", "plain"), "Done", place="subagent")

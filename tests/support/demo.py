@@ -4,10 +4,10 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.test import override_settings
 
-from tests.support.sites import Site
+from tests.support.forks import ForkingSite
 
 
-class DemoSite(Site):
+class DemoSite(ForkingSite):
     """The demo site with the environment that `make demo` gives it. With `mock`, its model is the mock."""
 
     settings_module = "project.settings"
