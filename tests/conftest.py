@@ -13,10 +13,9 @@ from tests.support import npm, users
 from tests.support.browsers import Browser, Chromium
 from tests.support.databases import TEST_DB
 from tests.support.demo import DemoSite
-from tests.support.forks import ForkingSite
 from tests.support.models import MockModel, mock_settings
 from tests.support.services import Postgres, Redis
-from tests.support.sites import Site
+from tests.support.sites import ForkingSite, Site
 
 DATABASE_FIXTURES = {"db", "transactional_db"}
 

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.test import override_settings
 
-from tests.support.forks import ForkingSite
+from tests.support.sites import ForkingSite
 
 
 class DemoSite(ForkingSite):

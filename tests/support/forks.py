@@ -6,9 +6,6 @@ import runpy
 import subprocess
 import sys
 
-from tests.support.processes import Server
-from tests.support.sites import Site, Worker
-
 # Only what needs no settings, and starts no thread or event loop.
 LIBRARIES = [
     "aiohttp",
@@ -66,28 +63,3 @@ class Fork(context.Process):
         if self.exitcode is None:
             raise subprocess.TimeoutExpired(self.name, timeout)
         return self.exitcode
-
-
-class Forked:
-    def start(self, *, wait=True):
-        self.log_path.touch()
-        self.log_start = self.log_path.stat().st_size
-        self.popen = Fork(target=run_module, args=(self.command[2:], self.log_path, self.options["env"]))
-        self.popen.start()
-        return self.wait_until_ready() if wait else self
-
-
-class ForkedWorker(Forked, Worker):
-    pass
-
-
-class ForkedServer(Forked, Server):
-    pass
-
-
-class ForkingSite(Site):
-    """Its web process and workers start in a third of the time. A host's own `celery` command is left as it is."""
-
-    def spawn(self, kind, name, command, **options):
-        forked = {Worker: ForkedWorker, Server: ForkedServer}.get(kind, kind)
-        return super().spawn(kind if command[0] == "celery" else forked, name, command, **options)
