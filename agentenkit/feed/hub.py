@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
@@ -31,6 +32,8 @@ READERS = 4
 MAX_WAITING = 500
 CHECK_SECONDS = 2
 GAP_SECONDS = 0.3
+# Steps that follow each other closer than this are read and rendered together.
+BURST_SECONDS = 0.25
 SILENCE_SECONDS = 1.5
 # While only text flows, access is checked this often.
 ACCESS_SECONDS = 5
@@ -144,18 +147,10 @@ async def follow(follower: Follower, *, heartbeat: float | None = None) -> Async
     with hub.mailbox([follower.thread_id, f"access {follower.owner}", "access "]) as box:
         hub.followers[box] = follower
         items: list[bus.Item] = []
-        behind = repair = True
-        read_at = heard_at = said_at = time.monotonic()
+        pace = Pace(follower)
+        said_at = time.monotonic()
         while True:
-            updates: list[Update] = []
-            if behind or repair:
-                try:
-                    updates = await off_loop(partial(follower.catch_up, repair=repair))
-                    behind = False
-                except Error as error:
-                    logger.warning("A follower waits for the database: %s", error)
-                    behind = True
-                read_at = heard_at = time.monotonic()
+            updates = await pace.read_if_due()
             if updates and isinstance(updates[-1], Gone):
                 yield updates
                 return
@@ -167,22 +162,55 @@ async def follow(follower: Follower, *, heartbeat: float | None = None) -> Async
             if updates or (heartbeat and time.monotonic() - said_at >= heartbeat):
                 yield updates
                 said_at = time.monotonic()
+            items = await box.take(pace.pause(heartbeat))
+            pace.note(items)
 
-            gap = follower.has_gap
-            pause = GAP_SECONDS if gap else SILENCE_SECONDS if follower.active or behind else heartbeat
-            items = await box.take(pause)
-            now = time.monotonic()
-            silent = not items and (follower.active or behind) and now - heard_at >= SILENCE_SECONDS
-            repair = silent or (gap and now - read_at >= GAP_SECONDS)
-            if items:
-                heard_at = now
-                behind = now - read_at > ACCESS_SECONDS
-            for item in items:
-                if isinstance(item, bus.Recheck):
-                    follower.identified_at, behind = -float("inf"), True
-                    repair |= not item.owner
-                elif not isinstance(item, bus.Live) and item.seq > follower.seq:
-                    behind = True
+
+class Pace:
+    """When a follower next reads the database."""
+
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
+        self.read_at = self.heard_at = time.monotonic()
+        # For what it has been told of, and to look for what it may have missed.
+        self.news_at, self.repair_at = math.inf, 0.0
+
+    def note(self, items: list[bus.Item]) -> None:
+        now = time.monotonic()
+        for item in items:
+            self.heard_at = now
+            if isinstance(item, bus.Recheck):
+                self.follower.identified_at, self.news_at = -math.inf, now
+                self.repair_at = self.repair_at if item.owner else now
+            elif now - self.read_at > ACCESS_SECONDS:
+                self.news_at = now
+            elif not isinstance(item, bus.Live) and item.seq > self.follower.seq:
+                can_wait = isinstance(item, bus.Notice) and not (item.listed or item.inbox)
+                self.news_at = min(self.news_at, self.read_at + BURST_SECONDS if can_wait else now)
+
+    def _repair_due_at(self) -> float:
+        after_gap = self.read_at + GAP_SECONDS if self.follower.has_gap else math.inf
+        after_silence = self.heard_at + SILENCE_SECONDS if self.follower.active else math.inf
+        return min(self.repair_at, after_gap, after_silence)
+
+    def pause(self, at_most: float | None) -> float | None:
+        due_at = min(self.news_at, self._repair_due_at())
+        return at_most if due_at == math.inf else max(due_at - time.monotonic(), 0)
+
+    async def read_if_due(self) -> list[Update]:
+        now = time.monotonic()
+        repair = self._repair_due_at() <= now
+        if not (repair or self.news_at <= now):
+            return []
+        self.news_at = self.repair_at = math.inf
+        try:
+            return await off_loop(partial(self.follower.catch_up, repair=repair))
+        except Error as error:
+            logger.warning("A follower waits for the database: %s", error)
+            self.repair_at = time.monotonic() + SILENCE_SECONDS
+            return []
+        finally:
+            self.read_at = self.heard_at = time.monotonic()
 
 
 def poll(follower: Follower) -> Generator[list[Update]]:
