@@ -117,7 +117,7 @@ def _as_in_its_run(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
     agent, ctx = agents[-1]
     with lineage.around_step(agents):
         tool = agent.get_tool_for(ctx, call.asked) or toolbox(agent, ctx).get(call.name)
-        yield tool and (tool, ctx)
+        yield (tool, ctx) if tool else None
 
 
 def _edit(user: User, call: ToolCall, arguments: Any) -> tuple[dict[str, Any], str, bool] | None:

@@ -20,7 +20,7 @@ def toolbox(agent: Agent, ctx: Context) -> dict[str, Tool]:
         elif not isinstance(item, type):
             listed += item.list_tools(ctx)
         elif ctx.run.depth < config().max_subagent_depth and item().is_enabled(ctx):
-            defined.append(subagent_tool(item))
+            defined.append(subagent_tool(item.name, str(item.description)))
     tools: dict[str, Tool] = {}
     for each in defined + listed + page_tools(agent, ctx):
         tools.setdefault(each.name, each)
@@ -28,13 +28,13 @@ def toolbox(agent: Agent, ctx: Context) -> dict[str, Tool]:
 
 
 @cache
-def subagent_tool(agent: type[Agent]) -> Tool:
+def subagent_tool(name: str, description: str) -> Tool:
     def delegate(task: str) -> Delegate:
-        return Delegate(agent.name, task)
+        return Delegate(name, task)
 
-    delegate.__doc__ = f"""{agent.description or f"Hand a task to the agent {agent.name}."}
+    delegate.__doc__ = f"""{description or f"Hand a task to the agent {name}."}
 
 Args:
     task: What to do, with all that it needs to know: it does not see this conversation.
 """
-    return tool(delegate, name=agent.name, idempotent=True)
+    return tool(delegate, name=name, idempotent=True)

@@ -42,7 +42,7 @@ class Policy:
 
         users = auth.get_user_model()._default_manager
         if call.for_owner:
-            return users.filter(pk=call.thread.user_id)
+            return users.none() if call.thread.user_id is None else users.filter(pk=call.thread.user_id)
         found = users.none()
         # A custom user model need not have the field, and then everyone is active.
         is_active = any(field.name == "is_active" for field in users.model._meta.fields) or None

@@ -60,8 +60,8 @@ class Tool:
             raise Refused(describe(error), reason="invalid", fields=fields) from None
         if wrong := [name.removeprefix("arg_") for name, value in valid.model_dump().items() if not _finite(value)]:
             # Every comparison with NaN is false, so it would slip past a rule such as `amount > 100`.
-            problem = _("Input should be a finite number")
-            raise Refused(f"{wrong[0]}: {problem}", reason="invalid", fields={wrong[0]: [problem]})
+            message = _("Input should be a finite number")
+            raise Refused(f"{wrong[0]}: {message}", reason="invalid", fields={wrong[0]: [message]})
         return {name.removeprefix("arg_"): value for name, value in valid}
 
     def invoke(self, ctx: RunContext, arguments: dict[str, Any]) -> Any:

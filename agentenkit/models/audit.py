@@ -31,7 +31,7 @@ class AuditRecord(models.Model):
     def __str__(self) -> str:
         return f"{self.action} {self.target}"
 
-    def save(self, **kwargs: Any) -> None:  # type: ignore[override]
+    def save(self, **kwargs: Any) -> None:
         if not self._state.adding:
             raise TypeError("An audit record never changes.")
         super().save(**kwargs)

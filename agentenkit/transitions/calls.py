@@ -110,7 +110,7 @@ def settle(change: Change, call: ToolCall, status: ToolCall.Status, result: Any 
 def decide(change: Change, call: ToolCall, user: User, *, approved: bool, reason: str, answer: Any) -> None:
     """A person answers a card."""
     fields = {"decided_by": user if user.is_authenticated else None}
-    why = {"reason": reason} if reason else {}
+    why: dict[str, Any] = {"reason": reason} if reason else {}
     change.record(Event.Type.HITL_RESPONSE, call=call, approved=approved)
     if not approved:
         audit("rejected", user, call=call, before=call.proposed_arguments, **why)

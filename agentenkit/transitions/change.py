@@ -177,7 +177,7 @@ def _lock(bounded: bool) -> str:
     return statement + POSTGRESQL_TIMEOUTS if bounded else statement
 
 
-def _lock_if_unchanged(connection: BaseDatabaseWrapper, key: object, seq: int, bounded: bool) -> bool:
+def _lock_if_unchanged(connection: BaseDatabaseWrapper, key: Any, seq: int, bounded: bool) -> bool:
     with connection.cursor() as cursor:
         cursor.execute(f"{_lock(bounded)} AND seq = %s", [key, seq])
         return bool(cursor.rowcount)

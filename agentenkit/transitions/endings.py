@@ -1,5 +1,6 @@
 """Every run ends here: completed, cancelled, or failed with a reason."""
 
+import uuid
 from typing import Any
 
 from django.utils import timezone
@@ -72,11 +73,11 @@ def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
     run.thread = change.thread
     change.signal(signals.run_ended, run=run)
     if run.parent_call_id:
-        _answer_parent(change, run)
+        _answer_parent(change, run, run.parent_call_id)
 
 
-def _answer_parent(change: Change, child: Run) -> None:
-    call = ToolCall.objects.filter(pk=child.parent_call_id, status=ToolCall.Status.WAITING).first()
+def _answer_parent(change: Change, child: Run, call_id: uuid.UUID) -> None:
+    call = ToolCall.objects.filter(pk=call_id, status=ToolCall.Status.WAITING).first()
     if call is None:
         return
     if child.status == Run.Status.COMPLETED:

@@ -41,7 +41,8 @@ class Writes:
         self._waiting.append((sql, params))
 
     def _values(self, row: Model, fields: Iterable["Field[Any, Any]"]) -> tuple[list[str], list[Any]]:
-        marks, params, held = [], [], vars(row)
+        marks, held = [], vars(row)
+        params: list[Any] = []
         for field in fields:
             value = held[field.attname]
             if value is None:

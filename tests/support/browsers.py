@@ -21,7 +21,9 @@ class Chromium:
     """
 
     def __enter__(self):
-        executable = program("chromium", "chromium-browser", "google-chrome", package="chromium")
+        # The shell is the same engine, and opens a page for a third of the CPU.
+        names = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
+        executable = program(*names, package="chromium-headless-shell")
         expect.set_options(timeout=TIMEOUT_MS)
         self.playwright = sync_playwright().start()
         self.loop = asyncio.get_running_loop()

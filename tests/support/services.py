@@ -48,6 +48,16 @@ class Postgres(Server):
             return False
         return True
 
+    def dump(self):
+        command = [postgres_program("pg_dump"), "--inserts", self.url]
+        lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
+        # Those with a backslash are for psql.
+        return b"\n".join(line for line in lines if not line.startswith(b"\\"))
+
+    def restore(self, dump):
+        with psycopg.connect(self.url) as database:
+            database.execute(dump)
+
     def close(self):
         self.stop()
         shutil.rmtree(self.data)

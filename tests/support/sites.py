@@ -80,6 +80,7 @@ class Site:
         self._cleanup = ExitStack()
         self._log_marks = {}
         base = settings_module or self.settings_module
+        self.schema = (type(self), base, mode == "production", repr((settings or {}).get("INSTALLED_APPS")))
         text = SETTINGS.format(base=base, agentenkit=self.agentenkit, settings=settings or {})
         (directory / "site_settings.py").write_text(text)
 
@@ -100,11 +101,14 @@ class Site:
         if self.mode == "production":
             self.postgres = self._cleanup.enter_context(Postgres(self.directory))
             self.redis = self._cleanup.enter_context(Redis(self.directory))
-        self.prepare_database()
+        self.make_database()
         self.start_processes()
         # An embedded worker starts with the first request.
         with HttpSession(self.url) as http:
             http.get("/admin/login/")
+
+    def make_database(self):
+        self.prepare_database()
 
     def prepare_database(self):
         self.manage("migrate", "--skip-checks")
@@ -204,6 +208,18 @@ class ForkedServer(Forked, Server):
 
 class ForkingSite(Site):
     """Its web process and workers start in a third of the time. A host's own `celery` command is left as it is."""
+
+    databases = {}  # As they were just after migrating, by schema.
+
+    def make_database(self):
+        file = self.directory / "db.sqlite3"
+        if self.schema not in self.databases:
+            self.prepare_database()
+            self.databases[self.schema] = self.postgres.dump() if self.postgres else file.read_bytes()
+        elif self.postgres:
+            self.postgres.restore(self.databases[self.schema])
+        else:
+            file.write_bytes(self.databases[self.schema])
 
     def spawn(self, kind, name, command, **options):
         forked = {Worker: ForkedWorker, Server: ForkedServer}.get(kind, kind)
