@@ -31,7 +31,7 @@ class Format(Protocol):
 
 class ChatCompletions:
     def __init__(self) -> None:
-        self._calls = 0
+        self._renumbered = 0
         # By the index that the server uses: the id of its open call, and the index that the SDK sees.
         self._open: dict[int | None, tuple[str | None, int]] = {}
 
@@ -61,9 +61,12 @@ class ChatCompletions:
         """Some gateways send every call with the same index, and the SDK would join them into one."""
         index, call_id = call.get("index"), call.get("id")
         known = self._open.get(index)
-        if known is None or (call_id and known[0] and call_id != known[0]):
-            known = (call_id, self._calls)
-            self._calls += 1
+        if known is None and index is not None:
+            # It stays as it is, since an event that we cannot read reaches the SDK unchanged.
+            known = (call_id, index)
+        elif known is None or (call_id and known[0] and call_id != known[0]):
+            self._renumbered += 1
+            known = (call_id, -self._renumbered)
         self._open[index] = (call_id or known[0], known[1])
         call["index"] = known[1]
 

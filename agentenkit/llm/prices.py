@@ -53,11 +53,13 @@ def _listed_cost(name: str, usage: Usage) -> Decimal | None:
 
     provider, model = found
     cached = min(usage.cached_tokens, usage.input_tokens)
+    written = min(usage.cache_write_tokens, usage.input_tokens - cached)
     counted = genai_prices.Usage(
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         cache_read_tokens=cached,
-        cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cached),
+        cache_write_tokens=written,
+        cache_write_1h_tokens=min(usage.cache_write_1h_tokens, written) or None,
     )
     price = model.calc_price(counted, provider)
     # The list has entries with no price for tokens.

@@ -28,6 +28,11 @@ def model_for(model: ModelConfig) -> Model:
     return found
 
 
+def is_a(model: Model, class_name: str) -> bool:
+    """By name, since importing the class needs its provider's SDK."""
+    return any(base.__name__ == class_name for base in type(model).__mro__)
+
+
 @loop.per_process
 def _models() -> Any:
     return lru_cache(maxsize=KEPT_MODELS)(_build)

@@ -12,13 +12,17 @@ from pydantic_ai.profiles import DEFAULT_THINKING_TAGS
 
 from agentenkit.conf import ModelConfig, config
 from agentenkit.llm.failures import failure_of
+from agentenkit.llm.history import messages_of
 from agentenkit.llm.narrator import Narrator
 from agentenkit.llm.providers import model_for
 from agentenkit.llm.replies import reply_of
-from agentenkit.llm.requests import messages_of, parameters_of, settings_of
+from agentenkit.llm.requests import parameters_of, settings_of
 from agentenkit.llm.shortcut import Shortcut
 from agentenkit.llm.transport import Exchange, current_exchange
 from agentenkit.llm.types import Listener, ModelFailure, Reply, Request
+
+# A provider may keep a stream alive for ever, and a small model may never stop.
+MAX_SECONDS = 3600
 
 
 def warm(model: ModelConfig) -> None:
@@ -30,7 +34,7 @@ async def complete(request: Request, listener: Listener) -> Reply:
     exchange = Exchange()
     token = current_exchange.set(exchange)
     try:
-        async with exchange.connections, _unless_stalled(exchange):
+        async with exchange.connections, _in_time(exchange):
             return await _stream(request, Narrator(listener), exchange)
     except Exception as error:
         failure = failure_of(error, request.model, exchange)
@@ -46,7 +50,7 @@ async def _stream(request: Request, narrator: Narrator, exchange: Exchange) -> R
     exchange.shortcut = partial(Shortcut, narrator=narrator, thinking_tags=tags)
     async with model_request_stream(
         model,
-        messages_of(request, model),
+        messages_of(request.turns, model),
         model_settings=settings_of(request),
         model_request_parameters=parameters_of(request, model),
     ) as stream:
@@ -72,14 +76,15 @@ def _narrate(event: ai.ModelResponseStreamEvent, narrator: Narrator) -> None:
 
 
 @asynccontextmanager
-async def _unless_stalled(exchange: Exchange) -> AsyncIterator[None]:
+async def _in_time(exchange: Exchange) -> AsyncIterator[None]:
     """One timer that looks when it is due, since moving it for every chunk costs as much as reading the chunk."""
     limit, loop = config().stall_seconds, asyncio.get_running_loop()
+    ends_at = time.monotonic() + MAX_SECONDS
     timer: asyncio.TimerHandle
 
     def look() -> None:
         nonlocal timer
-        if (left := exchange.heard_at + limit - time.monotonic()) > 0:
+        if (left := min(exchange.heard_at + limit, ends_at) - time.monotonic()) > 0:
             timer = loop.call_later(left, look)
         else:
             deadline.reschedule(0)
@@ -89,6 +94,8 @@ async def _unless_stalled(exchange: Exchange) -> AsyncIterator[None]:
         async with asyncio.timeout(None) as deadline:
             yield
     except TimeoutError:
+        if time.monotonic() >= ends_at:
+            raise ModelFailure("timeout", f"The provider had not finished after {MAX_SECONDS:g} seconds.") from None
         raise ModelFailure("timeout", f"The provider sent nothing for {limit:g} seconds.") from None
     finally:
         timer.cancel()

@@ -6,7 +6,8 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 from yarl import URL
 
-from agentenkit.llm.requests import is_a, json_object
+from agentenkit.llm.history import json_object
+from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import ModelFailure, Reply, Usage
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.values import dumps
@@ -16,12 +17,14 @@ PART_FIELDS = ("id", "signature", "provider_name")
 MESSAGE_FIELDS = ("provider_name", "canonical_system", "model_name", "provider_response_id")
 MESSAGE_DETAILS = ("store", "input_transformations")
 BULKY_PART_DETAILS = ("logprobs", "annotations")
+# Finish reasons of servers that speak Chat Completions, such as vLLM and DeepSeek. pydantic_ai passes over them.
+GAVE_UP = ("error", "abort", "aborted", "insufficient_system_resource")
 
 
 def reply_of(response: ai.ModelResponse, model: Model) -> Reply:
     details = response.provider_details or {}
     _check_ending(response, details, model)
-    truncated = response.finish_reason == "length"
+    truncated = _ends_early(response, details, model)
     parts = [part for part in map(_part, response.parts) if part]
     if truncated and response.parts and _is_half_a_call(response.parts[-1]):
         parts.pop()
@@ -38,11 +41,18 @@ def _check_ending(response: ai.ModelResponse, details: dict[str, Any], model: Mo
     if response.finish_reason == "content_filter":
         reason = details.get("refusal") or details.get("block_reason") or given
         raise ModelFailure("content", f"The provider refused the content: {reason}")
-    if response.finish_reason == "error":
+    if response.finish_reason == "error" or given in GAVE_UP:
         raise ModelFailure("unavailable", f"The provider gave up on its answer: {given}")
     # For Chat Completions, pydantic_ai makes up a finish reason where the stream had none.
     if not given and (response.finish_reason is None or is_a(model, "OpenAIChatModel")):
         raise ModelFailure("cut", "The stream ended before the answer did.")
+
+
+def _ends_early(response: ai.ModelResponse, details: dict[str, Any], model: Model) -> bool:
+    """Only in Chat Completions may a reason that pydantic_ai does not know, such as "eos", mean a whole answer."""
+    if response.finish_reason is None:
+        return details["finish_reason"] == "model_length" or not is_a(model, "OpenAIChatModel")
+    return response.finish_reason == "length"
 
 
 def _part(part: ai.ModelResponsePart) -> Text | Reasoning | Call | None:
@@ -77,4 +87,5 @@ def _usage(response: ai.ModelResponse) -> Usage | None:
         cached_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
         reasoning_tokens=usage.output_reasoning_tokens or usage.details.get("reasoning_tokens", 0),
+        cache_write_1h_tokens=usage.cache_write_1h_tokens,
     )

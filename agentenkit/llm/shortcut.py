@@ -36,7 +36,7 @@ class Shortcut:
         self._api = api
         self._narrator = narrator
         self._is_delicate = re.compile(f"[{re.escape(INVISIBLE + ''.join(tag[:1] for tag in thinking_tags))}]").search
-        self._unfinished: list[bytes] = []
+        self._unfinished = bytearray()
         self._after_return = False
         self._run: Run | None = None
 
@@ -61,7 +61,7 @@ class Shortcut:
 
     def finish(self) -> Iterator[bytes]:
         yield from self._end_run()
-        yield b"".join(self._unfinished)
+        yield bytes(self._unfinished)
 
     def _split(self, chunk: bytes) -> list[bytes]:
         """The events that this chunk completes. Lines may end in LF, CR or both."""
@@ -69,11 +69,11 @@ class Shortcut:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
         chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        self._unfinished.append(chunk)
-        if b"\n" not in chunk:
+        self._unfinished += chunk
+        if self._unfinished.find(b"\n\n", -len(chunk) - 1) < 0:
             return []
-        events = b"".join(self._unfinished).split(b"\n\n")
-        self._unfinished = [events.pop()]
+        events = bytes(self._unfinished).split(b"\n\n")
+        self._unfinished = bytearray(events.pop())
         return events
 
     def _parse(self, raw: bytes) -> tuple[bytes, Json | None, Delta | None]:

@@ -19,7 +19,7 @@ from yarl import URL
 
 from agentenkit import loop
 from agentenkit.bus import until_tick
-from agentenkit.conf import KIB, config
+from agentenkit.conf import KIB, MIB, config
 from agentenkit.llm.formats import Format, format_at
 from agentenkit.llm.shortcut import Shortcut
 
@@ -28,6 +28,8 @@ TIMEOUT = httpx2.Timeout(600, connect=10)
 BEFORE_TICK = 0.005
 EAGER_SECONDS = 0.1
 BACKLOG_BYTES = 32 * KIB
+# A stream takes about 300 bytes a token.
+MAX_RESPONSE_BYTES = 256 * MIB
 
 
 @dataclass(slots=True)
@@ -89,13 +91,14 @@ class Transport(httpx2.AsyncBaseTransport):
 
     async def _send(self, request: httpx2.Request) -> httpx2.Response:
         timeouts = request.extensions.get("timeout", {})
-        read = timeouts.get("read")
+        url, read = URL(str(request.url), encoded=True), timeouts.get("read")
         # aiohttp sets a timer for every chunk, which is wasted where the stall limit comes first.
         read = read if read and read < config().stall_seconds else None
-        with _as_httpx_errors(httpx2.ConnectError):
+        with _as_httpx_errors():
             response = await self._session.request(
                 request.method,
-                URL(str(request.url), encoded=True),
+                # httpx2 has made a header of the URL's password, and aiohttp refuses to have both.
+                url.with_user(None) if request.url.userinfo else url,
                 headers=request.headers.multi_items(),
                 data=await request.aread(),
                 allow_redirects=False,
@@ -144,10 +147,12 @@ class WatchedBody(httpx2.AsyncByteStream):
 
     @staticmethod
     async def _read(body: AsyncIterable[bytes], exchange: Exchange, shortcut: Shortcut | None) -> AsyncIterator[bytes]:
-        eager_until = math.inf
-        with _as_httpx_errors(httpx2.ReadError):
+        eager_until, size = math.inf, 0
+        with _as_httpx_errors():
             async for chunk in body:
                 now = exchange.heard_at = time.monotonic()
+                if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
+                    raise httpx2.ReadError(f"The response has more than {MAX_RESPONSE_BYTES} bytes.")
                 for piece in shortcut.feed(chunk) if shortcut else (chunk,):
                     yield piece
                 if shortcut is None or not shortcut.is_mid_run:
@@ -161,13 +166,18 @@ class WatchedBody(httpx2.AsyncByteStream):
 
 
 @contextmanager
-def _as_httpx_errors(broken: type[httpx2.TransportError]) -> Iterator[None]:
+def _as_httpx_errors() -> Iterator[None]:
+    """As in httpx2, an error of connecting means that nothing was sent."""
     try:
         yield
+    except aiohttp.ConnectionTimeoutError as error:
+        raise httpx2.ConnectTimeout(str(error)) from error
+    except aiohttp.ClientConnectorError as error:
+        raise httpx2.ConnectError(str(error)) from error
     except TimeoutError as error:
         raise httpx2.ReadTimeout(str(error)) from error
     except aiohttp.ClientError as error:
-        raise broken(str(error)) from error
+        raise httpx2.ReadError(str(error)) from error
 
 
 def _resume_before_tick(socket: asyncio.Transport) -> None:

@@ -67,6 +67,8 @@ class Usage:
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
+    # Of the tokens written to the cache, those kept for an hour, which cost more.
+    cache_write_1h_tokens: int = 0
 
 
 @dataclass(slots=True)
@@ -74,7 +76,7 @@ class Reply:
     parts: list[Text | Reasoning | Call]
     # None where the provider reported none.
     usage: Usage | None = None
-    # The token limit cut it off.
+    # The token limit, or something else at the provider, cut it off.
     truncated: bool = False
     # JSON that the provider wants back with this message.
     provider: dict[str, Any] = field(default_factory=dict)

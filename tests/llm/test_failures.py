@@ -3,6 +3,7 @@ import traceback
 
 import pytest
 
+from agentenkit.llm import remote, transport
 from agentenkit.llm.types import ModelFailure
 from tests.llm import streams
 from tests.llm.provider import KEY, Answer, complete
@@ -96,6 +97,23 @@ def test_an_error_in_the_middle_of_a_stream_is_a_failure(provider, name, event):
     failed = failure(provider, name, begun + streams.sse([event], named=name in (RESPONSES, ANTHROPIC)))
     assert failed.code == "unavailable"
     assert "Overloaded" in failed.detail
+
+
+@pytest.mark.parametrize("reason", ["error", "abort", "aborted", "insufficient_system_resource"])
+def test_an_answer_that_the_server_gave_up_on_is_a_failure(provider, reason):
+    assert failure(provider, CHAT, streams.chat(ending=reason)).code == "unavailable"
+
+
+def test_a_stream_that_only_keeps_itself_alive_ends(provider, configure, monkeypatch):
+    configure(STALL_SECONDS=0.3)
+    monkeypatch.setattr(remote, "MAX_SECONDS", 0.1)
+    failed = failure(provider, CHAT, Answer(b": busy\n\n" * 300, gap=0.01))
+    assert (failed.code, failed.detail) == ("timeout", "The provider had not finished after 0.1 seconds.")
+
+
+def test_a_response_is_bounded_in_size(provider, monkeypatch):
+    monkeypatch.setattr(transport, "MAX_RESPONSE_BYTES", 10_000)
+    assert "more than 10000 bytes" in failure(provider, CHAT, streams.chat(TEXT * 100)).detail
 
 
 @pytest.mark.parametrize("name", APIS)

@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from agentenkit import llm
 from agentenkit.llm.types import Usage
 from agentenkit.parts import Call, Reasoning, Text, reasoning_of, text_of
 from tests.llm import streams
-from tests.llm.streams import APIS, ARGUMENTS, CHAT, EVERY, REASONING, TEXT
+from tests.llm.streams import ANTHROPIC, APIS, ARGUMENTS, CHAT, EVERY, GOOGLE, REASONING, RESPONSES, TEXT
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -26,6 +27,20 @@ def test_the_token_limit_marks_the_reply_and_drops_half_a_call(provider, name, a
     reply = provider.ask(name, APIS[name](arguments=arguments, ending="length"))
     assert reply.truncated
     assert [type(part) for part in reply.parts] == [Text]
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "reason", "truncated"),
+    [
+        (CHAT, b"length", b"model_length", True),
+        (CHAT, b"length", b"eos", False),
+        (RESPONSES, b"max_output_tokens", b"novel", True),
+        (ANTHROPIC, b"max_tokens", b"pause_turn", True),
+        (GOOGLE, b"MAX_TOKENS", b"OTHER", True),
+    ],
+)
+def test_an_answer_that_ends_early_for_another_reason_is_marked_too(provider, name, usual, reason, truncated):
+    assert provider.ask(name, APIS[name](ending="length").replace(usual, reason)).truncated == truncated
 
 
 def test_the_token_limit_keeps_a_whole_call(provider):
@@ -55,3 +70,9 @@ def test_a_finish_reason_without_a_delta_ends_the_reply(provider):
 def test_usage_that_was_not_reported_is_none(provider):
     events = streams.chat().split(b"\n\n")
     assert provider.ask(CHAT, b"\n\n".join(event for event in events if b"usage" not in event)).usage is None
+
+
+def test_what_is_cached_for_an_hour_has_its_higher_price(provider):
+    written = b'"cache_creation_input_tokens": 1000, "cache_creation": {"ephemeral_1h_input_tokens": 1000}'
+    usage = provider.ask(ANTHROPIC, streams.anthropic().replace(b'"cache_read_input_tokens": 10', written)).usage
+    assert llm.cost_micros(provider.request(ANTHROPIC).model, usage) == 20 * 3 + 1000 * 6 + 20 * 15

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 from itertools import product
 
 import pytest
@@ -25,7 +26,8 @@ def after_a_call(provider, name):
 def test_a_history_goes_to_any_provider_and_signatures_only_to_their_own(provider, first, second):
     provider.ask(second, APIS[second](), after_a_call(provider, first), tools=TOOLS)
     assert all(text in provider.sent for text in ("Be brief.", "Today's weather.", "goes.", "Oslo", "Sunny"))
-    assert provider.sent.count("call_1") == 2
+    own = {first, second} <= {CHAT, RESPONSES} or first == second
+    assert provider.sent.count("call_1" if own else "call00000") == 2
     assert (SIGNATURE in provider.sent) == (first == second != CHAT)
     if second == RESPONSES:
         ids = [item["id"] for item in provider.received[-1].body["input"] if "id" in item]
@@ -55,6 +57,28 @@ def test_arguments_that_are_no_json_object_go_back_inside_one(provider, name, ar
     assert "Those are not valid." in provider.sent
 
 
+@pytest.mark.parametrize("name", APIS)
+def test_what_a_remote_agent_or_a_local_model_kept_for_itself_is_not_sent(provider, name):
+    facts = {"id": "theirs", "sealed": "theirs", "kind": "done"}
+    said = Turn("assistant", [Reasoning("Hm", facts), Text("Hi", facts), Call("c", "f", "{}", facts)], {"own": 1})
+    provider.ask(name, APIS[name](), [HELLO, said, Turn("tool", [Result("c", "f", "Done")])])
+    assert "theirs" not in provider.sent
+
+
+@pytest.mark.parametrize("name", APIS)
+def test_another_models_calls_get_short_ids_of_their_own_and_every_call_a_valid_name(provider, name):
+    step = [Turn("assistant", [Call("x" * 70, "a b.c", "{}")]), Turn("tool", [Result("x" * 70, "a b.c", "Done")])]
+    provider.ask(name, APIS[name](), [HELLO, *step, *step])
+    assert re.findall(r'id": "(\w+)"', provider.sent) == ["call00000"] * 2 + ["call00001"] * 2
+    assert set(re.findall(r'"name": "(.*?)"', provider.sent)) == {"a_b_c"}
+
+
+def test_anthropic_is_sent_no_blank_text(provider):
+    said = Turn("assistant", [Text("\n\n"), Call("c", "f", "{}")])
+    provider.ask(ANTHROPIC, APIS[ANTHROPIC](), [HELLO, said, Turn("tool", [Result("c", "f", "")])])
+    assert not re.search(r'"text": "(\\n)*"', provider.sent)
+
+
 @pytest.mark.parametrize(("name", "key"), [(ANTHROPIC, "messages"), (GOOGLE, "contents")])
 def test_roles_alternate_whatever_the_turns(provider, name, key):
     bare = Turn("assistant", [Text("Hi")])
@@ -71,6 +95,11 @@ def test_images_and_pdfs_reach_the_model(provider, name):
 def test_a_file_that_the_model_cannot_read_becomes_a_note(provider):
     provider.ask(ANTHROPIC, APIS[ANTHROPIC](), [Turn("user", [Media("a.tiff", "image/tiff", b"bytes")])])
     assert "a.tiff (image/tiff) is of a kind that you cannot read" in provider.sent
+
+
+def test_an_image_that_is_too_large_for_anthropic_becomes_a_note(provider):
+    provider.ask(ANTHROPIC, APIS[ANTHROPIC](), [Turn("user", [Media("a.png", "image/png", bytes(8_000_000))])])
+    assert "a.png (image/png) is too large" in provider.sent[:1000]
 
 
 @pytest.mark.parametrize("name", EVERY)

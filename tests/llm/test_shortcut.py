@@ -41,6 +41,22 @@ def test_text_that_pydantic_ai_rewrites_is_read_as_it_would(provider, by_the_sdk
         assert provider.ask(name, body) == by_the_sdk(lambda body=body: provider.ask(name, body)), deltas
 
 
+@pytest.mark.parametrize("name", SHORTENED)
+def test_any_words_at_any_split_are_read_as_the_sdk_would(provider, split, by_the_sdk, name):
+    words = ["", " ", "\n", "\n\n", "<", "<think>", "</think>", "\u200d", "|end|>", "\x00", "\ud83d", "☃", "a", "b "]
+    chance = random.Random(name)
+    for _ in range(25):
+        body = APIS[name](chance.choices(words, k=12), chance.choices(words, k=12), ARGUMENTS)
+        split(chance.randint(1, 400))
+        assert provider.ask(name, body) == by_the_sdk(lambda body=body: provider.ask(name, body)), body
+
+
+def test_a_call_stays_whole_around_an_event_that_only_the_sdk_can_read(provider):
+    body = streams.chat(arguments=ARGUMENTS).replace(b'[{"index": 0, "id"', b'[{"index": 1, "id"')
+    body = body.replace(b'0, "function"', b'1, "function"').replace(b' "}"}', b'\ndata: "}"}')
+    assert provider.ask(CHAT, body).parts[-1] == Call("call_1", "weather", "".join(ARGUMENTS))
+
+
 def test_thinking_tags_become_reasoning(provider):
     reply = provider.ask("ollama:qwen3", streams.chat(["<th", "ink>", "One ", "two ", "three", "</", "think>", "Hi"]))
     assert (reasoning_of(reply.parts), text_of(reply.parts)) == ("One two three", "Hi")

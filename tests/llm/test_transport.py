@@ -57,6 +57,12 @@ def test_a_model_with_its_own_key_sends_nothing_of_the_sites(provider, monkeypat
     assert KEY in str(provider.received[0].headers)
 
 
+@pytest.mark.parametrize("name", APIS)
+def test_a_base_url_may_hold_a_password(provider, name):
+    provider.ask(name, APIS[name](), config={"BASE_URL": provider.url.replace("//", "//user:word@")})
+    assert provider.received[0].headers["authorization"] == "Basic dXNlcjp3b3Jk"
+
+
 def test_an_empty_key_does_not_fall_back_on_the_sites(provider, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "of-the-site")
     with pytest.raises(ModelFailure, match="API_KEY is empty"):

@@ -1,0 +1,91 @@
+"""Our turns as pydantic_ai's messages.
+
+Whoever made a turn, the provider must accept it: what it refuses once, it refuses on every later turn of the thread.
+"""
+
+import re
+from itertools import count
+from typing import Any
+
+from pydantic_ai import messages as ai
+from pydantic_ai.models import Model
+from pydantic_core import from_json, to_json
+
+from agentenkit.llm.media import content_of
+from agentenkit.llm.types import Media, Result, Turn
+from agentenkit.parts import Call, Reasoning, Text
+
+NOT_IN_A_NAME = re.compile("[^A-Za-z0-9_-]")
+
+
+def messages_of(turns: list[Turn], model: Model) -> list[ai.ModelMessage]:
+    messages: list[ai.ModelMessage] = []
+    system, numbers = model.system, count()
+    new_ids: dict[str, str] = {}
+    for turn in turns:
+        if not turn.parts:
+            continue
+        if turn.role == "assistant":
+            own = turn.provider.get("provider_name") == system
+            # Another's ids may be too long, or come twice. Nine letters and digits suit even Mistral.
+            new_ids = {} if own else {p.id: f"call{next(numbers):05}" for p in turn.parts if isinstance(p, Call)}
+            messages.append(ai.ModelResponse(_said(turn, new_ids, own=own), **_known(turn.provider)))
+        elif messages and isinstance(last := messages[-1], ai.ModelRequest):
+            # Some providers insist that the roles alternate.
+            last.parts = [*last.parts, *_asked(turn, new_ids, model)]
+        else:
+            messages.append(ai.ModelRequest(_asked(turn, new_ids, model)))
+    return messages
+
+
+def json_object(text: str) -> dict[str, Any] | None:
+    try:
+        # Read twice, since a number too large for a float becomes an infinity, which is not JSON.
+        value = from_json(to_json(from_json(text)), allow_inf_nan=False)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _said(turn: Turn, new_ids: dict[str, str], *, own: bool) -> list[ai.ModelResponsePart]:
+    said: list[ai.ModelResponsePart] = []
+    for part in turn.parts:
+        if isinstance(part, Call):
+            arguments = json_object(part.arguments or "{}")
+            if arguments is None:
+                arguments = {"INVALID_JSON": part.arguments}
+            call_id = new_ids.get(part.id, part.id)
+            said.append(ai.ToolCallPart(_valid(part.name), arguments, call_id, **_known(part.provider)))
+        # Anthropic refuses blank text. Gemini may have put a signature on it.
+        elif isinstance(part, Text) and (part.text.strip() or (own and part.provider)):
+            said.append(ai.TextPart(part.text, **_known(part.provider)))
+        elif isinstance(part, Reasoning):
+            said.append(ai.ThinkingPart(part.text, **_known(part.provider)))
+    return said
+
+
+def _asked(turn: Turn, new_ids: dict[str, str], model: Model) -> list[ai.ModelRequestPart]:
+    asked: list[ai.ModelRequestPart] = []
+    content: list[ai.UserContent] = []
+    for part in turn.parts:
+        if isinstance(part, Result):
+            outcome: Any = "failed" if part.failed else "success"
+            text = part.text if part.text.strip() else "[Empty.]"
+            asked.append(ai.ToolReturnPart(_valid(part.name), text, new_ids.get(part.id, part.id), outcome=outcome))
+        elif isinstance(part, Media):
+            content.append(content_of(part, model))
+        elif isinstance(part, Text) and part.text:
+            content.append(part.text)
+    if content:
+        asked.append(ai.UserPromptPart(content[0] if len(content) == 1 and isinstance(content[0], str) else content))
+    return asked
+
+
+def _known(provider: dict[str, Any]) -> dict[str, Any]:
+    """What pydantic_ai gave us names its provider. A remote agent or a local model keeps other things here."""
+    return provider if "provider_name" in provider else {}
+
+
+def _valid(name: str) -> str:
+    """A model may call a tool by a name that none can have."""
+    return NOT_IN_A_NAME.sub("_", name[:64]) or "_"
