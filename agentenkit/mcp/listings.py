@@ -57,13 +57,15 @@ def validator_of(schema: dict[str, Any]) -> Validator:
 
 async def fetch(client: Client, server: str) -> list[Listed]:
     found: dict[str, Listed] = {}
-    cursor = None
-    for _page in range(MAX_PAGES):
+    cursor: str | None = None
+    # A cursor that comes again ends the list, and so does None. An empty one does not, by the specification.
+    followed: set[str | None] = set()
+    while cursor not in followed and len(followed) < MAX_PAGES and len(found) < MAX_LISTED:
+        followed.add(cursor)
         page = await client.list_tools(cursor=cursor)
         found |= {tool.name: Listed(server, tool) for tool in page.tools[: MAX_LISTED - len(found)]}
-        if not (cursor := page.next_cursor) or len(found) == MAX_LISTED:
-            break
-    if cursor or len(found) == MAX_LISTED:
+        cursor = page.next_cursor
+    if cursor not in followed or len(found) == MAX_LISTED:
         logger.warning("The MCP server %s lists too much. Its first %s tools were read.", server, len(found))
     return list(found.values())
 

@@ -51,6 +51,8 @@ class MCPServer:
             raise _mistake("needs the mcp package", 'Run: pip install "agentenkit[mcp]"')
         self._check_address()
         self._check_rules()
+        if not self.name:
+            object.__setattr__(self, "name", names.of_server(self.url, *self._command))
 
     def list_tools(self, ctx: RunContext) -> Sequence[Tool]:
         # The mcp package takes a second to load, which a process that runs no agent should not pay.
@@ -69,15 +71,17 @@ class MCPServer:
         return self.idempotent if isinstance(self.idempotent, bool) else tool in self.idempotent
 
     @property
+    def _command(self) -> tuple[str, ...]:
+        return tuple(os.fspath(word) for word in self.command)
+
+    @property
     def _transport(self) -> Transport:
         if self.command:
             return "stdio"
         return "websocket" if self.url.startswith("ws") else "sse" if self.sse else "http"
 
     def _endpoint(self, ctx: RunContext) -> Endpoint | None:
-        command = tuple(os.fspath(word) for word in self.command)
-        name = self.name or names.of_server(self.url, *command)
-        given = (self.env if command else self.headers) or {}
+        given = (self.env if self.command else self.headers) or {}
         try:
             credentials = given(ctx) if callable(given) else given
             if credentials is None:
@@ -87,10 +91,10 @@ class MCPServer:
         except Exception as error:
             if is_transient(error):
                 raise
-            logger.exception("The headers or env function of the MCP server %s failed.", name)
+            logger.exception("The headers or env function of the MCP server %s failed.", self.name)
             return None
         cwd = os.fspath(self.cwd) if self.cwd else None
-        return Endpoint(name, self._transport, self.url, command, cwd, frozenset(credentials.items()))
+        return Endpoint(self.name, self._transport, self.url, self._command, cwd, frozenset(credentials.items()))
 
     def _check_address(self) -> None:
         if self.name and not names.SERVER.fullmatch(self.name):

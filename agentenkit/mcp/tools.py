@@ -33,7 +33,7 @@ MAX_PROBLEMS = 10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class RemoteTool(Tool):
+class MCPTool(Tool):
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         fields: dict[str, list[str]] = {}
         for problem in islice(validator_of(self.schema).iter_errors(arguments), MAX_PROBLEMS):
@@ -59,7 +59,7 @@ def tools_of(server: "MCPServer", endpoint: Endpoint) -> list[Tool]:
             "Only %s tools of the MCP server %s are offered. Choose with allow=.", MAX_OFFERED, endpoint.name
         )
     return [
-        RemoteTool(
+        MCPTool(
             name=names.of_tool(endpoint.name, each.tool.name),
             description=each.description,
             schema=each.schema,

@@ -13,12 +13,17 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 
+from agentenkit.loop import per_process
 from agentenkit.mcp.endpoints import Endpoint
 from agentenkit.mcp.websocket import MAX_MESSAGE_BYTES, Incoming, Streams, websocket_client
 
 # Each request has a deadline of its own, and an event stream may rightly be silent.
 HTTP_TIMEOUT = httpx2.Timeout(10, read=None)
 SILENCE_SECONDS = 3600
+TURNED_AWAY = (401, 403, 413, 429)
+
+# Loading the certificates would hold up the event loop for each new connection.
+_tls = per_process(httpx2.create_ssl_context)
 
 
 class TurnedAway(httpx2.RequestError):
@@ -68,6 +73,7 @@ def _transport(endpoint: Endpoint) -> AbstractAsyncContextManager[Any]:
                 endpoint.url,
                 credentials,
                 timeout=10,
+                httpx_client_factory=_http_client,
                 sse_read_timeout=SILENCE_SECONDS,
                 max_sse_event_size=MAX_MESSAGE_BYTES,
             )
@@ -77,10 +83,20 @@ def _transport(endpoint: Endpoint) -> AbstractAsyncContextManager[Any]:
             return _streamable_http(endpoint.url, credentials)
 
 
+def _http_client(
+    headers: dict[str, str] | None = None,
+    timeout: httpx2.Timeout | None = None,
+    auth: httpx2.Auth | None = None,
+    **options: Any,
+) -> httpx2.AsyncClient:
+    encoded = httpx2.Headers(headers, encoding="utf-8")
+    return httpx2.AsyncClient(headers=encoded, timeout=timeout, auth=auth, verify=_tls(), **options)
+
+
 @asynccontextmanager
 async def _streamable_http(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=HTTP_TIMEOUT, event_hooks={"response": [_check_status]}) as http,
+        _http_client(headers, HTTP_TIMEOUT, event_hooks={"response": [_check_status]}) as http,
         streamable_http_client(
             url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=MAX_MESSAGE_BYTES
         ) as streams,
@@ -89,7 +105,9 @@ async def _streamable_http(url: str, headers: dict[str, str]) -> AsyncIterator[A
 
 
 async def _check_status(response: httpx2.Response) -> None:
-    if response.status_code in (401, 403, 429):
+    # For a session that they have forgotten, many servers answer 400 where the specification says 404.
+    forgotten = response.status_code == 400 and "Mcp-Session-Id" in response.request.headers
+    if forgotten or response.status_code in TURNED_AWAY:
         raise TurnedAway(f"HTTP {response.status_code}", request=response.request)
 
 

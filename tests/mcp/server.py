@@ -41,6 +41,9 @@ async def list_tools(ctx, params):
     user, start = ctx.request and ctx.request.headers.get("x-user"), int((params and params.cursor) or 0)
     if not start:
         note("list", ctx.request)
+    if user == "blank-cursor":
+        name = "first" if params is None or params.cursor is None else "second"
+        return types.ListToolsResult(tools=[types.Tool(name=name, input_schema=NOTHING)], next_cursor="")
     if user and user.startswith("endless"):
         tools = [types.Tool(name=f"t{start + at}", input_schema=NOTHING) for at in range(int(user.split("-")[1]))]
         return types.ListToolsResult(tools=tools, next_cursor=str(start + len(tools) + 1))
@@ -108,14 +111,21 @@ async def serve_websocket(socket):
 
 
 async def gateway(scope, receive, send):
-    """/old hides the discovery that newer servers have. /status/N answers each tool call with that status."""
+    """/old hides the discovery that newer servers have. /status/N answers each tool call with that status.
+
+    /node is /old, but has 400 in place of 404 for an unknown session, as many servers written for Node do.
+    """
     method = dict(scope["headers"]).get(b"mcp-method")
-    if scope["path"] == "/old" and method == b"server/discover":
+
+    async def send_400(message):
+        await send(message | {"status": 400} if message.get("status") == 404 else message)
+
+    if scope["path"] in ("/old", "/node") and method == b"server/discover":
         await Response(status_code=400)(scope, receive, send)
     elif scope["path"].startswith("/status/") and method == b"tools/call":
         await Response(status_code=int(scope["path"].removeprefix("/status/")))(scope, receive, send)
     else:
-        await streamable(scope | {"path": "/mcp"}, receive, send)
+        await streamable(scope | {"path": "/mcp"}, receive, send_400 if scope["path"] == "/node" else send)
 
 
 async def app(scope, receive, send):

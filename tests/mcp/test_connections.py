@@ -1,5 +1,6 @@
 import os
 import socket
+import ssl
 import threading
 from contextlib import suppress
 
@@ -37,6 +38,20 @@ def test_each_user_has_one_connection_and_one_list_with_their_own_headers(server
         assert use(toolset, "whoami", user).text == user.username
     assert server.asked("list") == [user.username for user in users]
     assert len(pool().living) == 2
+
+
+@pytest.mark.parametrize("kind", PATHS)
+def test_a_header_may_have_accents(server, kind):
+    # The sample server reads headers as Latin-1.
+    assert use(server.toolset(kind, headers={"X-User": "José"}), "whoami").text.encode("latin-1").decode() == "José"
+
+
+def test_connections_do_not_each_load_the_certificates(server, monkeypatch):
+    assert offered(server.toolset())
+    loads = []
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *arguments: loads.append(arguments))
+    assert all(offered(server.toolset(kind, headers={"X-User": "new"})) for kind in ("http", "sse"))
+    assert not loads
 
 
 def test_a_child_is_reused_but_not_across_environments_and_ends_with_us(server):
@@ -147,11 +162,11 @@ def test_a_slow_server_gives_its_tools_to_a_later_step(server):
 
 
 def test_a_restart_between_calls_interrupts_nothing(server):
-    toolsets = [server.toolset(kind) for kind in PATHS]
+    toolsets = [server.toolset(kind) for kind in [*PATHS, "/node"]]
     assert all(map(offered, toolsets))
     server.restart()
-    assert [use(toolset, "pay", amount=1).text for toolset in toolsets] == ["Paid 1."] * len(PATHS)
-    assert len(server.asked("pay")) == len(PATHS)
+    assert [use(toolset, "pay", amount=1).text for toolset in toolsets] == ["Paid 1."] * len(toolsets)
+    assert len(server.asked("pay")) == len(toolsets)
 
 
 def test_a_call_that_was_never_sent_simply_fails_and_the_tools_come_back(server, user, monkeypatch):
@@ -192,7 +207,7 @@ def test_a_gateways_error_leaves_the_outcome_unknown(server, user):
         reject(run, user)
 
 
-@pytest.mark.parametrize("status", [401, 403, 429])
+@pytest.mark.parametrize("status", [401, 403, 413, 429])
 def test_a_call_that_is_turned_away_did_not_run(server, status, caplog):
     assert "did not run" in use(server.toolset(f"/status/{status}"), "pay", amount=5).text
     assert f"HTTP {status}" in caplog.text

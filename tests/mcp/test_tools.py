@@ -124,6 +124,16 @@ def test_every_page_is_read_and_names_suit_providers_without_collisions(server):
     assert list(offered(server.toolset(allow=["files/read"]))) == [f"shop__{alike[1]}"]
 
 
+def test_an_empty_cursor_is_followed_and_one_that_comes_again_ends_the_list(server, caplog):
+    assert list(offered(server.toolset(headers={"X-User": "blank-cursor"}))) == ["shop__first", "shop__second"]
+    assert "too much" not in caplog.text
+
+
+def test_a_server_without_a_name_gets_one_from_its_address():
+    one, same, other = (MCPServer(url=f"https://{host}.example.com").name for host in "aab")
+    assert one == same != other
+
+
 @pytest.mark.parametrize(("per_page", "read", "shown"), [(0, 0, 0), (300, 1000, 100)])
 def test_a_list_without_end_is_cut(server, caplog, per_page, read, shown):
     assert len(offered(server.toolset(headers={"X-User": f"endless-{per_page}"}))) == shown
