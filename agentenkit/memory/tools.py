@@ -55,8 +55,9 @@ class Memories:
         """
         memories = records.in_scope(ctx)
         if query.strip():
-            ids = [str(each) for each in self.store.search(ctx.user, ctx.thread.scope, query, MAX_RECALLED)]
-            found = sorted(memories.filter(pk__in=ids), key=lambda memory: ids.index(str(memory.pk)))
+            own = {str(memory.pk): memory for memory in memories}
+            ids = map(str, self.store.search(ctx.user, ctx.thread.scope, query, MAX_RECALLED))
+            found = [own[each] for each in dict.fromkeys(ids) if each in own][:MAX_RECALLED]
         else:
             found = list(memories[:MAX_RECALLED])
         # Others may be allowed to read the thread, so its card shows only the number.

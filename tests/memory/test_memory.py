@@ -159,3 +159,10 @@ def test_a_careless_store_leaks_nothing(user):
     use(agent, make_user(), "remember", text="Likes coffee.")
     use(agent, user, "remember", text="Likes tea.")
     assert recall(agent, user, "anything") == ["Likes tea."]
+
+
+def test_a_stores_ids_are_held_to_the_limit_and_those_of_no_row_are_ignored(user):
+    store = Listening()
+    agent = agent_with(Memories(store))
+    store.held = {"no-uuid": ""} | {Memory.objects.create(user=user, text=str(at)).pk: "" for at in range(12)}
+    assert recall(agent, user, "anything") == [str(at) for at in range(10)]
