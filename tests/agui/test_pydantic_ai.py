@@ -3,11 +3,13 @@
 import sys
 from pathlib import Path
 
+import aiohttp
 import pytest
 import requests
 
 from agentenkit import testing
 from agentenkit.agui import RemoteAgent
+from agentenkit.llm import transport
 from agentenkit.models import Message, Step, ToolCall
 from tests.agents.api import Researcher, refund
 from tests.api.clients import LiveApi, answer_in, until
@@ -152,6 +154,26 @@ def test_an_agent_that_cannot_be_reached_is_unavailable(user, configure):
     configure(RETRY_SECONDS=0.01)
     agent = agent_with(base=RemoteAgent, url=f"http://127.0.0.1:{free_port()}/")
     assert testing.finish(agent.enqueue("Hi", user=user)).error_code == "model_unavailable"
+
+
+@pytest.mark.parametrize("fault", ["timeout", "proxy"])
+def test_any_failure_to_connect_is_tried_again(url, user, configure, monkeypatch, fault):
+    async def time_out(*arguments, **options):
+        raise aiohttp.ConnectionTimeoutError
+
+    configure(RETRY_SECONDS=0.01)
+    if fault == "timeout":
+        monkeypatch.setattr(aiohttp.TCPConnector, "connect", time_out)
+    else:
+        monkeypatch.setattr(transport._transport(), "_proxy_for", lambda *address: f"http://127.0.0.1:{free_port()}")
+    run = testing.finish(agent_with(base=RemoteAgent, url=url).enqueue("Hi", user=user))
+    assert (run.error_code, Step.objects.count()) == ("model_unavailable", 3)
+
+
+def test_a_header_may_have_accents(url, user, seen):
+    agent = agent_with(base=RemoteAgent, url=url, get_headers=lambda self, ctx: {"X-User": "José"})
+    agent.run(script("Hi"), user=user)
+    assert seen("requests")[0]["headers"]["x-user"].encode("latin-1").decode() == "José"
 
 
 def test_on_a_site_it_streams_waits_and_stops(live_site, url, seen, mock_model):

@@ -1,6 +1,8 @@
 """`RemoteAgent` in process, on streams written for each rule of the protocol."""
 
 import asyncio
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from ag_ui import core
@@ -8,7 +10,11 @@ from django.core.exceptions import ImproperlyConfigured
 
 from agentenkit import Refused, actions, testing
 from agentenkit.agui import RemoteAgent
+from agentenkit.agui.client import connection
+from agentenkit.agui.client.history import messages_of
+from agentenkit.llm.types import Turn
 from agentenkit.models import Thread, ToolCall
+from agentenkit.parts import Reasoning, Text
 from tests.agents.api import Notes, echo
 from tests.support.engine import agent_with
 
@@ -92,6 +98,14 @@ def test_a_stream_that_keeps_the_protocol_gives_its_answer(user, stream, answer)
         ([STARTED, text("a", subagentRunId="1"), text("a", "n", subagentRunId="2"), text("b", None)], "which subagent"),
         ([STARTED, "words"], "object with a type"),
         ([STARTED, *(text("a", str(number)) for number in range(1001))], "1000"),
+        ([STARTED, event("STATE_SNAPSHOT", snapshot="x" * 2**21)], "Its state"),
+        (
+            [
+                STARTED,
+                *(event("STATE_DELTA", delta=[{"op": "add", "path": f"/{n}", "value": "x" * 2**19}]) for n in "abc"),
+            ],
+            "state has",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -119,6 +133,44 @@ def test_a_run_that_does_not_finish_is_never_completed_or_sent_again(user, confi
     assert (run.status, run.error_code, len(agent.inputs)) == ("FAILED", code, 1)
     assert "private" not in run.error
     assert not ToolCall.objects.exists()
+
+
+def test_a_run_that_never_falls_silent_still_ends(user, monkeypatch):
+    monkeypatch.setattr(connection, "MAX_SECONDS", 0.05)
+    run = outcome(remote([STARTED, *[lambda: asyncio.sleep(0.01, event("RAW", event={}))] * 100, FINISHED]), user)
+    assert (run.error_code, run.error_detail) == (
+        "remote_broken",
+        "The remote agent had not finished after 0.05 seconds.",
+    )
+
+
+def test_an_unknown_event_is_logged_once_for_a_stream(user, caplog):
+    outcome(remote([STARTED, *[event("FROM_THE_FUTURE")] * 3, FINISHED]), user)
+    assert caplog.text.count("FROM_THE_FUTURE") == 1
+
+
+def test_a_models_reasoning_and_ids_are_not_sent_to_it():
+    own = {"id": "content", "provider_name": "ollama"}
+    sent = messages_of([Turn("assistant", [Reasoning("Private", own), Text("Hi", own)])] * 2, set())
+    assert [each.content for each in sent] == ["Hi", "Hi"]
+    assert sent[0].id != sent[1].id
+
+
+@pytest.mark.parametrize("reason", ["approval", "input_required"])
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_card_lasts_no_longer_than_its_interrupt(user, reason, readable):
+    expiry = (datetime.now(UTC) + timedelta(hours=1)).isoformat() if readable else "soon"
+    card = testing.pending(outcome(remote([STARTED, interrupted(reason=reason, expiresAt=expiry)]), user))
+    assert round((card.expires_at - card.created_at) / timedelta(hours=1)) == (1 if readable else 24)
+
+
+def test_an_answer_is_not_sent_once_its_interrupt_has_expired(user, monkeypatch):
+    expiry = datetime.now(UTC) + timedelta(hours=1)
+    agent = remote([STARTED, interrupted(reason="approval", expiresAt=expiry.isoformat())], DONE)
+    run = outcome(agent, user)
+    monkeypatch.setattr(time, "time", expiry.timestamp)
+    testing.approve(run, user)
+    assert agent.inputs[1].resume[0].status == "cancelled"
 
 
 def test_what_it_did_before_its_stream_broke_is_kept_for_the_retry(user):

@@ -6,7 +6,7 @@ from ag_ui import core
 from django.core.exceptions import ImproperlyConfigured
 
 from agentenkit import values
-from agentenkit.agui.client import calls, connection
+from agentenkit.agui.client import calls
 from agentenkit.agui.client.model import RemoteModel
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import RunContext
@@ -39,7 +39,10 @@ class RemoteAgent(Agent):
 
     def run_agent(self, input: core.RunAgentInput, headers: Mapping[str, str]) -> AsyncIterator[Any]:
         """One run's events, as models or dicts. It runs on the event loop, so it must not block."""
-        return connection.post(self.url, headers, input)
+        # A web process never runs an agent, and need not load the HTTP libraries.
+        from agentenkit.agui.client.posting import post
+
+        return post(self.url, headers, input)
 
     def get_model(self, ctx: RunContext) -> Mapping[str, Any]:
         context = [

@@ -6,10 +6,14 @@ Such a call's `provider` has a "kind":
 - "late": the result of an earlier step's call, whose id is "of".
 - "held": the remote will run it once its interrupts are answered.
 - "approval", "question": it stands for an "interrupt". If "made" is set, the remote made no call of its own for it.
+  If it "expires", that is a Unix time.
 """
 
+import math
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ag_ui import core
@@ -17,7 +21,7 @@ from django import forms
 from django.utils.translation import gettext as _
 
 from agentenkit import values
-from agentenkit.definitions.outcomes import Ask
+from agentenkit.definitions.outcomes import A_DAY, Ask
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused, ToolError
 from agentenkit.models import ToolCall
@@ -45,11 +49,20 @@ def for_interrupt(interrupt: core.Interrupt, call: Call | None) -> Call:
         if schema
         else interrupt.reason in ("tool_call", "approval", "confirmation")
     )
-    facts = {"kind": "approval" if approval else "question", "interrupt": interrupt.id, "schema": schema}
+    kind = "approval" if approval else "question"
+    facts: dict[str, Any] = {"kind": kind, "interrupt": interrupt.id, "schema": schema}
+    # The protocol takes an expiry that is no date for none.
+    with suppress(ValueError):
+        expires = datetime.fromisoformat(interrupt.expires_at or "")
+        facts["expires"] = expires.replace(tzinfo=expires.tzinfo or UTC).timestamp()
     if call and approval:
         return replace(call, provider=call.provider | facts)
     arguments = values.dumps({"message": interrupt.message or interrupt.reason})
     return Call(f"interrupt-{interrupt.id}", "confirm" if approval else "ask", arguments, facts | {"made": True})
+
+
+def _seconds_left(facts: dict[str, Any]) -> float:
+    return float(facts.get("expires", math.inf)) - time.time()
 
 
 def _properties(schema: dict[str, Any]) -> dict[str, Any]:
@@ -73,10 +86,11 @@ def tool_for(call: Call) -> Tool | None:
     facts = call.provider
     if not (kind := facts.get("kind")):
         return None
+    patience = timedelta(seconds=min(max(_seconds_left(facts), 1), A_DAY.total_seconds()))
 
     def run(arguments: dict[str, Any]) -> Any:
         if kind == "question":
-            return Ask(arguments["message"], form=Answer, initial={"_schema": facts["schema"]})
+            return Ask(arguments["message"], form=Answer, initial={"_schema": facts["schema"]}, timeout=patience)
         if facts.get("failed"):
             raise ToolError(facts["result"])
         return APPROVED if kind == "approval" else _parsed(facts["result"]) if "result" in facts else HELD
@@ -89,6 +103,7 @@ def tool_for(call: Call) -> Tool | None:
         function=run,
         guarantee="idempotent",
         approval=kind == "approval",
+        approval_timeout=patience,
         source=SOURCE,
         fixed=None if editable else _parsed(call.arguments.strip() or "{}"),
     )
@@ -135,7 +150,7 @@ def _field(schema: Any, *, required: bool, label: str | None = None) -> forms.Fi
 def resume_entry(asked: Call, call: ToolCall, *, abandoned: bool) -> core.ResumeEntry:
     """What a person made of an interrupt's card. One that expired or was stopped is cancelled."""
     facts, payload = asked.provider, None
-    if abandoned:
+    if abandoned or _seconds_left(facts) <= 0:
         pass
     elif facts["kind"] == "question" and call.status == ToolCall.Status.DONE:
         filled = {name: value for name, value in call.result.items() if value not in (None, "")}

@@ -64,10 +64,12 @@ def _said(turn: Turn, made_id: str, calls: list[core.ToolCall]) -> list[core.Rea
     said: list[core.ReasoningMessage | core.AssistantMessage] = []
     for at, part in enumerate(turn.parts):
         if isinstance(part, Reasoning | Text):
-            about = {"id": part.provider.get("id", f"{made_id}-{at}"), "encrypted_value": part.provider.get("sealed")}
+            # In a network, a model may have said it. Its ids repeat, and its reasoning is not the remote's to read.
+            facts = {} if "provider_name" in part.provider else part.provider
+            about = {"id": facts.get("id", f"{made_id}-{at}"), "encrypted_value": facts.get("sealed")}
             if isinstance(part, Text):
                 said.append(core.AssistantMessage(**about, content=part.text.removeprefix(SEPARATOR)))
-            elif "id" in part.provider:
+            elif "id" in facts:
                 said.append(core.ReasoningMessage(**about, content=part.text))
     if calls:
         parent = next(part.provider.get("parent") for part in turn.parts if isinstance(part, Call))

@@ -14,7 +14,7 @@ from agentenkit.agui.client import calls
 from agentenkit.agui.client.connection import Broken, Connection, unpark
 from agentenkit.agui.client.history import messages_of
 from agentenkit.agui.client.reading import Violation
-from agentenkit.agui.client.segment import Memory, Segment
+from agentenkit.agui.client.segment import Carried, Segment
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import RunContext
 from agentenkit.engine.failures import Failure
@@ -88,12 +88,12 @@ class RemoteModel:
             resume=self.resume or None,
             **self.inputs,
         )
-        return Connection(self.start(given), Memory(self.state, known, dict(self.resumed)))
+        return Connection(self.start(given), Carried(self.state, known, dict(self.resumed)))
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
         """The step ends early when the remote has run its own calls, so that they are stored before it goes on."""
         connection = unpark(self.parked) or self._connect(request)
-        segment, parked = Segment(connection.memory, listener), ""
+        segment, parked = Segment(connection.carried, listener), ""
         try:
             while not parked and (event := await connection.next()):
                 segment.take(event)
@@ -114,8 +114,8 @@ class RemoteModel:
         reply = segment.reply({tool.name for tool in request.tools})
         if not parked and segment.settled:
             # Results are followed by another step, which must not ask the remote again.
-            parked = Connection(_nothing_more(), connection.memory).park()
-        reply.provider = self._keep_state(connection.memory.state) | ({"connection": parked} if parked else {})
+            parked = Connection(_nothing_more(), connection.carried).park()
+        reply.provider = self._keep_state(connection.carried.state) | ({"connection": parked} if parked else {})
         return reply
 
     def _check_end(self, end: core.RunFinishedEvent | core.RunErrorEvent | None) -> None:

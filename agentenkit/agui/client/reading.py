@@ -85,6 +85,7 @@ class Reader:
         self.subagents: set[str | None] = set()
         # The opening of what each lane, a subagent's or the agent's own, is sending in chunks.
         self.chunked: dict[str | None, Any] = {}
+        self.warned = False
 
     @property
     def ended(self) -> bool:
@@ -97,7 +98,9 @@ class Reader:
         if not (isinstance(data, dict) and isinstance(data.get("type"), str)):
             raise Violation("An event must be an object with a type.")
         if data["type"] not in KNOWN:
-            logger.warning("A remote agent's event of the unknown type %.100r was dropped.", data["type"])
+            if not self.warned:
+                logger.warning("A remote agent's events of unknown types, such as %.100r, are dropped.", data["type"])
+            self.warned = True
             return []
         try:
             events = self._expand(admit(EVENT, data))

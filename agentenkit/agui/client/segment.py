@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 MAX_CHARS = 16 * MIB
 MAX_ITEMS = 1000
+# Each patch copies it, on the event loop that all streams share.
+MAX_STATE_CHARS = MIB
 
 
 @dataclass(slots=True)
@@ -33,7 +35,7 @@ class Item:
 
 
 @dataclass(slots=True)
-class Memory:
+class Carried:
     """What lasts from one segment of a remote run to the next."""
 
     state: Any
@@ -46,8 +48,8 @@ class Memory:
 class Segment:
     """It is whole once the remote's run ends, or sooner, once every call in it has its result."""
 
-    def __init__(self, memory: Memory, listener: Listener) -> None:
-        self.memory, self.listener = memory, listener
+    def __init__(self, carried: Carried, listener: Listener) -> None:
+        self.carried, self.listener = carried, listener
         self.items: dict[tuple[str, str], Item] = {}
         self.heard: dict[str, Item] = {}
         self.open: set[str] = set()
@@ -74,7 +76,7 @@ class Segment:
                 self.open.add(self._item("text", event.message_id).id)
             case core.ReasoningMessageStartEvent(subagent_run_id=None):
                 self.open.add(self._item("reasoning", event.message_id).id)
-            case core.ToolCallStartEvent() if event.tool_call_id not in self.memory.resumed:
+            case core.ToolCallStartEvent() if event.tool_call_id not in self.carried.resumed:
                 self.open.add(self._call(event.tool_call_id, event.tool_call_name, event.parent_message_id).id)
             case core.TextMessageEndEvent(message_id=key) | core.ReasoningMessageEndEvent(message_id=key):
                 self.open.discard(key)
@@ -89,7 +91,7 @@ class Segment:
             case core.MessagesSnapshotEvent():
                 self._reconcile(event.messages)
             case core.StateSnapshotEvent():
-                self.memory.state = event.snapshot
+                self._set_state(event.snapshot)
             case core.StateDeltaEvent():
                 self._patch([each.model_dump(by_alias=True) for each in event.delta])
             case core.RunStartedEvent():
@@ -106,7 +108,7 @@ class Segment:
         item = self._item("call", key)
         item.name = name
         # A message that an earlier step stored cannot hold this call too.
-        if parent and parent not in self.memory.known:
+        if parent and parent not in self.carried.known:
             item.facts["parent"] = parent
         return item
 
@@ -128,7 +130,7 @@ class Segment:
         facts = {"kind": "done", "result": self._counted(text), "result_id": key, "failed": failed}
         if item := self.items.get(("call", call_id)):
             item.facts |= facts
-        elif earlier := self.memory.resumed.pop(call_id, None):
+        elif earlier := self.carried.resumed.pop(call_id, None):
             # Under the call's own name, its second card would read as if it had run twice.
             item = self._call(f"{call_id}-late", f"{earlier.name}_result", None)
             item.pieces, item.facts = [earlier.arguments], facts | {"kind": "late", "of": call_id}
@@ -136,7 +138,7 @@ class Segment:
     def _reconcile(self, messages: list[core.Message]) -> None:
         """A snapshot restates what was said since the last user's message. What we have stored stays as it is."""
         start = max((at + 1 for at, each in enumerate(messages) if each.role == "user"), default=0)
-        earlier, known = self.items, self.memory.known
+        earlier, known = self.items, self.carried.known
         keeps_reasoning = not any(each.role == "reasoning" for each in messages)
         self.items = {
             key: item
@@ -167,7 +169,7 @@ class Segment:
                 item.facts |= earlier.get(("call", call.id), item).facts
 
     def _patch(self, patch: list[Any]) -> None:
-        state = self.memory.state
+        state = self.carried.state
         try:
             for at, operation in enumerate(patch):
                 state = jsonpatch.apply_patch(state, [operation], in_place=at > 0)
@@ -177,14 +179,19 @@ class Segment:
         except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError) as error:
             logger.warning("A remote agent's state patch does not apply, so the state stays: %.200s", error)
         else:
-            self.memory.state = state
+            self._set_state(state)
+
+    def _set_state(self, state: Any) -> None:
+        if len(values.dumps(state)) > MAX_STATE_CHARS:
+            raise Violation(f"Its state has more than {MAX_STATE_CHARS} characters.")
+        self.carried.state = state
 
     def reply(self, offered: set[str]) -> Reply:
         """A call with no result and no interrupt is for one of the tools that we `offered`."""
         parts: list[Text | Reasoning | Call] = []
         made: dict[str, Call] = {}
         for item in self.items.values():
-            self.memory.known |= {item.id, item.facts.get("parent", item.id)}
+            self.carried.known |= {item.id, item.facts.get("parent", item.id)}
             text, facts = "".join(item.pieces), item.facts | {"id": item.id}
             if item.kind == "call":
                 made[item.id] = Call(item.id, item.name, text, item.facts)
