@@ -3,7 +3,8 @@
 from agentenkit.actions.attachments import Upload, open_attachment
 from agentenkit.actions.control import regenerate, retry, stop, stop_run
 from agentenkit.actions.events import emit, send_event
-from agentenkit.actions.responding import answerable, question_form, respond, tool_of
+from agentenkit.actions.questions import question_form
+from agentenkit.actions.responding import answerable, respond, tool_of
 from agentenkit.actions.sending import send
 from agentenkit.actions.starting import enqueue, import_history
 from agentenkit.actions.state import set_state

@@ -1,31 +1,24 @@
 """A person answers a card: an approval, a question, or an interrupted call."""
 
-import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
-from django import forms
-from django.db.models import Model, QuerySet
-from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 
-from agentenkit import access, values
-from agentenkit.actions import admission
+from agentenkit import access
+from agentenkit.actions import admission, questions
 from agentenkit.context import lineage, vetting
 from agentenkit.context.run_context import Context
 from agentenkit.context.toolbox import toolbox
-from agentenkit.database import is_transient
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
-from agentenkit.models import ToolCall
+from agentenkit.models import AuditRecord, ToolCall
 from agentenkit.transitions import calls, runs
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import changing
-
-logger = logging.getLogger(__name__)
 
 
 def respond(
@@ -46,8 +39,11 @@ def respond(
     was shown. An `operator` may reject any card, and answer those that need no permission.
     """
     call = answerable(user, call_id, approved=approved, thread_id=thread_id, seen=seen, operator=operator)
+    if approved and seen is None and arguments is None and _may_have_seen_others(user, call):
+        message = _("This call's arguments were edited. To approve it, give its “version” or its “arguments”.")
+        raise Refused(message, reason="conflict")
     reason = admission.checked_text(reason, required=False)
-    answer = _answer(call, payload) if approved and call.reason == ToolCall.Reason.QUESTION else None
+    answer = questions.checked_answer(call, payload) if approved and call.reason == ToolCall.Reason.QUESTION else None
     edit = _edit(user, call, arguments) if approved and arguments is not None else None
 
     with changing(call.thread_id) as change:
@@ -96,6 +92,35 @@ def answerable(
     return call
 
 
+def _may_have_seen_others(user: User, call: ToolCall) -> bool:
+    """Whether they could be shown the call before an edit: in the thread, or as someone who was asked."""
+    if call.edited_arguments is None or call.decided_by_id == user.pk:
+        return False
+    if access.find_thread(user, call.thread_id):
+        return True
+    asked = AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action="requested")
+    return any(
+        access.can_respond(user, _as_if(call, card["arguments"], card["permission"]))
+        for card in asked.values_list("content", flat=True)
+        if card and not _same(card["arguments"], call.arguments)
+    )
+
+
+def _as_if(call: ToolCall, arguments: dict[str, Any], permission: str) -> ToolCall:
+    other = copy(call)
+    other.edited_arguments, other.permission = arguments, permission
+    return other
+
+
+def _same(one: Any, other: Any) -> bool:
+    """As JSON, where true is not 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[name], other[name]) for name in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
 def _changed() -> Refused:
     return Refused(_("This was answered or changed in the meantime. Please look again."), reason="conflict")
 
@@ -123,7 +148,7 @@ def _as_in_its_run(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
 def _edit(user: User, call: ToolCall, arguments: Any) -> tuple[dict[str, Any], str, bool] | None:
     """Put edited arguments through the tool's rule again: (them, the permission they need, whether `user` suffices)."""
     arguments = vetting.as_arguments(arguments)
-    if arguments == call.arguments:
+    if _same(arguments, call.arguments):
         return None
     needed = None
     if call.reason == ToolCall.Reason.APPROVAL:
@@ -134,54 +159,4 @@ def _edit(user: User, call: ToolCall, arguments: Any) -> tuple[dict[str, Any], s
     # Whoever could approve the call may approve one that needs less. It stays theirs, should it be interrupted.
     if isinstance(needed, bool) or needed == call.permission:
         return arguments, call.permission, True
-    raised = copy(call)
-    raised.permission, raised.edited_arguments = needed, arguments
-    return arguments, needed, access.can_respond(user, raised)
-
-
-def question_form(call: ToolCall, data: Mapping[str, Any] | None = None, **options: Any) -> forms.BaseForm:
-    """The form that answers a question: the tool's own, or one with a single field, `answer`."""
-    if path := call.wait.get("form"):
-        try:
-            form_class: type[forms.BaseForm] = import_string(path)
-            return form_class(data=data, initial=call.wait.get("initial"), **options)
-        except Exception as error:
-            if is_transient(error):
-                raise
-            # A deploy during a long wait may have removed or changed it.
-            logger.exception("The form %s cannot be made.", path)
-            raise Refused(_("This question's form no longer exists."), reason="conflict") from None
-    form = forms.Form(data=data, **options)
-    if choices := call.wait.get("choices"):
-        pairs = [(choice, choice) for choice in choices]
-        form.fields["answer"] = forms.ChoiceField(label=_("Your answer"), choices=pairs, widget=forms.RadioSelect)
-    else:
-        form.fields["answer"] = forms.CharField(label=_("Your answer"), widget=forms.Textarea({"rows": 2}))
-    return form
-
-
-def _answer(call: ToolCall, payload: Any) -> Any:
-    has_form = bool(call.wait.get("form"))
-    # A QueryDict is kept as it is, for its fields of many values.
-    bounded = values.bounded_json(dict(payload) if isinstance(payload, Mapping) else payload, _("The answer"))
-    data = payload if hasattr(payload, "getlist") else bounded
-    if not isinstance(data, Mapping):
-        data = {} if has_form else {"answer": data}
-    form = question_form(call, data)
-    try:
-        valid = form.is_valid()
-    except (TypeError, AttributeError, ValueError, OverflowError):
-        # Django's fields expect strings, and JSON can hold anything.
-        raise Refused(_("The answer has a value of the wrong type."), reason="invalid") from None
-    if not valid:
-        fields = {name: [str(error) for error in errors] for name, errors in form.errors.items()}
-        summary = " ".join(f"{name}: {' '.join(errors)}" for name, errors in fields.items())
-        raise Refused(summary, reason="invalid", fields=fields)
-    answer = values.clean_json({name: _plain(value) for name, value in form.cleaned_data.items()})
-    return answer if has_form else answer["answer"]
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, QuerySet):
-        return [_plain(row) for row in value]
-    return {"pk": value.pk, "label": str(value)} if isinstance(value, Model) else value
+    return arguments, needed, access.can_respond(user, _as_if(call, arguments, needed))

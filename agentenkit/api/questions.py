@@ -1,6 +1,7 @@
 """Describes the answer that a question's form takes, as JSON Schema."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, cast
 
 from django import forms
@@ -38,7 +39,8 @@ def _schema(bound: forms.BoundField) -> dict[str, Any]:
     schema: dict[str, Any] = {"type": next((name for kind, name in TYPES if isinstance(field, kind)), "string")}
     if isinstance(field, forms.ChoiceField):
         pairs: Iterable[tuple[Any, Any]] = flatten_choices(cast("Any", field.choices))
-        choices = [str(value) for value, _label in pairs if value != ""]
+        # They may be the rows of a large table.
+        choices = list(islice((str(value) for value, _label in pairs if value != ""), MAX_CHOICES + 1))
         schema |= {"enum": choices} if len(choices) <= MAX_CHOICES else {}
     if isinstance(field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField):
         schema = {"type": "array", "items": schema}
