@@ -1,14 +1,13 @@
-"""Export, erase and prune. With an `operator`, each checks their permissions and keeps to their threads."""
+"""Export and erase. With an `operator`, each checks their permissions and keeps to their threads."""
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 from django.apps import apps
 from django.contrib.auth import get_user_model
-from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+from django.db.models import Model, Q, QuerySet
+from django.db.models.base import ModelBase
 from django.db.models.signals import pre_delete
 
 from agentenkit.actions import exports, oversight
@@ -19,16 +18,12 @@ from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.errors import Refused
-from agentenkit.models import AuditRecord, Counter, Memory, Message, Run, SentEvent, Thread, Worker
-from agentenkit.models.fields import database_time
+from agentenkit.models import AuditRecord, Memory, Message, Run, Thread
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.thread import owner_key
 from agentenkit.transitions import redactions
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import changing
-
-BATCH = 500
-DEAD_WORKER_SECONDS = 3600
 
 
 def export_thread(thread_id: object, form: str, *, operator: User = None) -> Iterator[str]:
@@ -112,8 +107,10 @@ def follow_deletions() -> None:
     """Called once every agent is known."""
     for model in _kinds_of(get_user_model()):
         pre_delete.connect(_erase_deleted_user, model)
-    for subject in {get_user_model(), *(agent.subject_model for agent in registry.values() if agent.subject_model)}:
-        delete_threads_with(subject)
+    for subject in {get_user_model(), *(agent.subject_model for agent in registry.values())}:
+        # Anything else is for the system checks, which come later.
+        if isinstance(subject, ModelBase):
+            delete_threads_with(subject)
 
 
 def delete_threads_with(subject_model: type[Model]) -> None:
@@ -137,35 +134,3 @@ def _delete_threads_about(sender: type[Model], instance: Model, **kwargs: Any) -
     for thread in Thread.objects.filter(subject__in=keys).exclude(subject="").only("pk"):
         with suppress(Refused):
             remove_thread(thread)
-
-
-def prunable(before: datetime) -> dict[str, QuerySet[Any]]:
-    """What `prune` deletes. Memories and the audit record stay."""
-    active = Run.objects.filter(thread=OuterRef("pk"), status__in=ACTIVE)
-    return {
-        "threads": Thread.objects.filter(~Exists(active), updated_at__lt=before),
-        "sent events": SentEvent.objects.filter(created_at__lt=before, delivered=True),
-        "counters": Counter.objects.filter(expires__lt=time.time()),
-        "workers": Worker.objects.filter(seen_at__lt=database_time(-DEAD_WORKER_SECONDS)),
-    }
-
-
-def prune(rows: QuerySet[Any], batch: int = BATCH) -> Iterator[int]:
-    """Delete one of the sets that `prunable` gives. Yields how many each batch deleted."""
-    remaining = rows.order_by("pk").values_list("pk", flat=True)
-    keys = list(remaining[:batch])
-    while keys:
-        if rows.model is Thread:
-            yield sum(_prune_thread(rows, key) for key in keys)
-        else:
-            yield rows.filter(pk__in=keys).delete()[0]
-        keys = list(remaining.filter(pk__gt=keys[-1])[:batch])
-
-
-def _prune_thread(old: QuerySet[Thread], thread_id: Any) -> bool:
-    with suppress(Refused), changing(thread_id) as change:
-        # Asked again under the lock: its user may just have sent a message.
-        if old.filter(pk=thread_id).exists():
-            change.delete_thread()
-            return True
-    return False

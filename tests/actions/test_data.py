@@ -12,7 +12,7 @@ from django.db.models.signals import post_delete
 from django.utils import timezone
 
 from agentenkit import actions, send_event, signals
-from agentenkit.actions import Upload, data
+from agentenkit.actions import Upload, data, pruning
 from agentenkit.models import Attachment, AuditRecord, Counter, Memory, Run, SentEvent, Thread, Worker
 from tests.agents.console import Caseworker, Clerk
 from tests.support.console import TENANTS, make_operator, places_of, talk
@@ -242,7 +242,7 @@ def test_a_thread_that_wakes_while_it_is_being_pruned_is_kept(user):
 
     post_delete.connect(wake, Thread)
     try:
-        assert list(data.prune(data.prunable(timezone.now())["threads"])) == [1]
+        assert list(pruning.prune(pruning.prunable(timezone.now())["threads"])) == [1]
     finally:
         post_delete.disconnect(wake, Thread)
     assert Thread.objects.get() == second

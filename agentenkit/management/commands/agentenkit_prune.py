@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.utils import timezone
 
-from agentenkit.actions import data
+from agentenkit.actions import pruning
 
 MAX_DAYS = 36_500
 
@@ -15,7 +15,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--days", type=int, required=True, help="Keep what changed within so many days.")
-        parser.add_argument("--batch-size", type=int, default=data.BATCH, help="Rows between two lines of progress.")
+        parser.add_argument("--batch-size", type=int, default=pruning.BATCH, help="Rows between two lines of progress.")
         parser.add_argument("--dry-run", action="store_true", help="Count, and delete nothing.")
 
     def handle(self, *, days: int, batch_size: int, dry_run: bool, verbosity: int, **options: Any) -> None:
@@ -23,10 +23,10 @@ class Command(BaseCommand):
             raise CommandError(f"--days must be from 0 to {MAX_DAYS}.")
         if batch_size < 1:
             raise CommandError("--batch-size must be 1 or more.")
-        for name, rows in data.prunable(timezone.now() - timedelta(days=days)).items():
+        for name, rows in pruning.prunable(timezone.now() - timedelta(days=days)).items():
             total, done = rows.count(), 0
             self.report(f"{name}: {total} to delete", verbosity)
-            for count in [] if dry_run else data.prune(rows, batch_size):
+            for count in [] if dry_run else pruning.prune(rows, batch_size):
                 done += count
                 self.report(f"{name}: {done} of {total} deleted", verbosity)
 
