@@ -8,7 +8,8 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access, values
 from agentenkit.actions import admission
-from agentenkit.context.run_context import state_for
+from agentenkit.conf import config
+from agentenkit.context.run_context import dump_state, state_for
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Run
@@ -44,14 +45,21 @@ def write_shared(change: Change, wanted: dict[str, Any]) -> None:
 
 def _patched(shared: dict[str, Any], patch: list[Any]) -> dict[str, Any]:
     state: Any = deepcopy(shared)
-    for operation in patch:
-        try:
-            state = jsonpatch.apply_patch(state, [operation], in_place=True)
-        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError) as error:
-            raise Refused(_("The patch does not apply: %s") % str(error)[:200], reason="invalid") from None
-        # Each copy can double the state.
-        if operation["op"] == "copy":
-            state = values.bounded_json(state, _("The state"))
+    room = config().max_json_bytes
+    try:
+        for operation in patch:
+            checked = jsonpatch.JsonPatch([operation])
+            # A short copy can double the state, so all of them together are held to the limit.
+            if operation["op"] == "copy":
+                room -= len(values.dumps(jsonpatch.JsonPointer(operation["from"]).resolve(state)))
+                if room < 0:
+                    message = _("A patch may copy %s characters at most.")
+                    raise Refused(message % config().max_json_bytes, reason="too_large")
+            state = checked.apply(state, in_place=True)
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError) as error:
+        raise Refused(_("The patch does not apply: %s") % str(error)[:200], reason="invalid") from None
+    except RecursionError:
+        raise values.too_deep() from None
     if not isinstance(state, dict):
         raise Refused(_("The state must stay an object."), reason="invalid")
-    return state
+    return dump_state(state)

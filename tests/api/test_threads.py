@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from jsonschema import Draft202012Validator
 
@@ -6,6 +8,14 @@ from agentenkit.api import inputs, urls
 from agentenkit.feed import entries
 from agentenkit.models import Event, Thread
 from tests.api.clients import EVENTS, SPEC
+
+# Takes /a 25 levels further down.
+BURY = [
+    {"op": "add", "path": "/b", "value": json.loads("[" * 25 + "]" * 25)},
+    {"op": "move", "from": "/a", "path": "/b" + "/0" * 25},
+    {"op": "move", "from": "/b", "path": "/a"},
+]
+COPY_AND_DROP = [{"op": "copy", "from": "/draft", "path": "/a"}, {"op": "remove", "path": "/a"}]
 
 
 def stopped(api, prompt="Hello", **fields):
@@ -54,6 +64,8 @@ def test_state_is_replaced_or_patched_unless_a_run_is_queued(api):
         {"patch": [{"op": "move", "from": 5, "path": "/draft"}]},
         {"patch": [{"op": ["add"], "path": 5}]},
         {"patch": [5]},
+        {"patch": [{"op": "add", "path": "/a", "value": 1}, *BURY * 100, {"op": "test", "path": "/a", "value": 1}]},
+        {"patch": [{"op": "add", "path": "/draft", "value": "x" * 9000}, *COPY_AND_DROP * 100]},
         {"patch": ["op"]},
     ],
 )
