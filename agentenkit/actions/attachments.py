@@ -82,20 +82,33 @@ def _media_type(upload: Upload, name: str) -> str:
     check_size(name, len(upload.data))
     if not upload.data:
         raise Refused(_("“%s” is empty.") % name, reason="invalid")
-    for media_type, signature in SIGNATURES.items():
-        if signature.match(upload.data):
-            return media_type
-    try:
-        text = upload.data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\x00"
-    if "\x00" in text:
+    if media_type := _by_signature(upload.data):
+        return media_type
+    if (text := _text(upload.data)) is None:
         message = _("“%s” is not a PNG, JPEG, GIF, WebP, PDF or UTF-8 text file. If it is text, save it as UTF-8.")
         raise Refused(message % name, reason="invalid")
     if len(text) > (limit := config().max_text_file_chars):
         message = _("“%(name)s” is longer than the limit of %(limit)s characters.")
         raise Refused(message % {"name": name, "limit": limit}, reason="too_large")
     return TEXT
+
+
+def is_usable(upload: Upload) -> bool:
+    """Whether it is of a kind that models take, whatever its size."""
+    if upload.url:
+        return upload.media_type in SIGNATURES
+    return bool(_by_signature(upload.data)) or _text(upload.data) is not None
+
+
+def _by_signature(data: bytes) -> str:
+    return next((media_type for media_type, signature in SIGNATURES.items() if signature.match(data)), "")
+
+
+def _text(data: bytes) -> str | None:
+    try:
+        return None if b"\x00" in data else data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
 
 
 def open_attachment(user: User, attachment_id: object) -> Attachment:

@@ -85,7 +85,11 @@ def _upload(url: str, media_type: str, name: str) -> Upload:
         return Upload(name, url=url, media_type=media_type)
     header, _comma, content = url.partition(",")
     data = unquote_to_bytes(content)
+    if not header.lower().endswith(";base64"):
+        return Upload(name, data)
+    # As in a browser, it may be wrapped into lines and lack its padding.
+    data = data.translate(None, b"\t\n\f\r ")
     try:
-        return Upload(name, base64.b64decode(data, validate=True) if header.lower().endswith(";base64") else data)
+        return Upload(name, base64.b64decode(data + b"=" * (-len(data) % 4), validate=True))
     except ValueError:
         raise Refused(_("“%s” is not valid base64.") % name[:255], reason="invalid") from None

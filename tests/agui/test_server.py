@@ -254,6 +254,28 @@ def test_files_and_forwarded_props_are_taken_and_unknown_parts_dropped(user):
     assert Run.objects.get().extra == {"page": "cart"}
 
 
+def inline(media_type, data, **fields):
+    source = {"type": "data", "mimeType": media_type, "value": base64.b64encode(data).decode()}
+    return {"type": "document", "source": source, **fields}
+
+
+def test_media_that_no_model_takes_is_passed_over_and_a_link_needs_no_type(user):
+    links = [{"type": "url", "value": f"https://example.com/{name}"} for name in ("a.JPG?size=2", "b.tiff", "c")]
+    parts = [inline("image/heic", b"\0\0\0\x18ftypheic"), *({"type": "image", "source": link} for link in links)]
+    parts.append(inline("application/json", b"{}", metadata={"filename": "order.json"}))
+    assert post(client_for(user), messages=[said(parts)]).status_code == 200
+    files = [(file.name, file.media_type) for file in Message.objects.get().content[1:]]
+    assert files == [
+        ("attachment", "image/jpeg"),
+        ("order.json", "text/plain"),
+    ]
+
+
+def test_text_in_another_encoding_is_refused_and_not_passed_over(user):
+    parts = [{"type": "text", "text": "Look"}, inline("text/csv", "Zoë".encode("utf-16"))]
+    assert "save it as UTF-8" in post(client_for(user), messages=[said(parts)]).json()["error"]
+
+
 def test_whoever_may_not_start_the_agent_is_refused_before_the_body_is_read(user):
     for client, agent in [(client_for(None), "agui_copilot"), (client_for(user), "api_researcher")]:
         response = post(client, agent)

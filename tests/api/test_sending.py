@@ -251,3 +251,10 @@ def test_a_question_whose_form_is_broken_can_still_be_rejected(api, user, monkey
     answer = {"threadId": str(asked.thread_id), "toolCallId": str(asked.pk)}
     assert api.post("respond", approved=True, payload={}, **answer).status_code == 409
     assert api.post("respond", approved=False, **answer).json() == {"delivered": True}
+
+
+@pytest.mark.parametrize("encoded", ["aGVsbG8", "aGVs\r\nbG8=\n"])
+def test_a_data_url_is_read_as_a_browser_reads_it(api, encoded):
+    api.start(attachments=[{"url": f"data:text/plain;base64,{encoded}"}])
+    with Attachment.objects.get().file.open("rb") as file:
+        assert file.read() == b"hello"

@@ -12,8 +12,9 @@ from agentenkit import access, actions
 from agentenkit.actions import browser
 from agentenkit.agui.protocol import text_in
 from agentenkit.agui.server import interrupts
+from agentenkit.agui.server.media import uploads_in
 from agentenkit.agui.server.messages import client_message_id
-from agentenkit.api.bodies import subject_for, uploads_from
+from agentenkit.api.bodies import subject_for
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
@@ -80,7 +81,7 @@ def _send(
         thread_id=thread_id,
         create=True,
         client_message_id=client_message_id(thread_id, said.id),
-        uploads=uploads_from(list(_files(said))),
+        uploads=uploads_in(said),
         extra=props,
         page=_page(given),
         state=_state(agent, given) or None,
@@ -134,13 +135,3 @@ def _page(given: core.RunAgentInput) -> dict[str, Any]:
     tools = [tool.model_dump(include=fields) | {"timeout": TOOL_SECONDS} for tool in given.tools or ()]
     context = [{"description": each.description, "value": each.value} for each in given.context or ()]
     return {"tab": TAB, "tools": tools, "context": context}
-
-
-def _files(said: core.UserMessage) -> Iterator[tuple[str, str, str]]:
-    """As the protocol asks, media that no model here takes is dropped."""
-    for part in () if isinstance(said.content, str) else said.content:
-        if isinstance(part, core.ImagePart | core.DocumentPart):
-            if isinstance(part.source, core.DataSource):
-                yield f"data:;base64,{part.source.value}", "", ""
-            elif isinstance(part.source, core.UrlSource):
-                yield part.source.value, part.source.mime_type or "", ""
