@@ -48,7 +48,7 @@ class ModerationViews(Rows):
         thread = oversight.thread_for(request.user, pk, MODERATE, READ_TRANSCRIPT)
 
         def redact() -> str:
-            moderation.redact(request.user, pk, message_id)
+            moderation.redact(request.user, pk, message_id, restore_state="restore_state" in request.POST)
             return _("The message was redacted.")
 
         if request.method == "POST":
@@ -57,4 +57,5 @@ class ModerationViews(Rows):
             raise Http404
         calls = ", ".join(message.calls.order_by("position").values_list("name", flat=True))
         contents = formats.contents((_("Text"), message.text), (_("Tool calls"), calls))
-        return self.page(request, "redact", _("Redact this message?"), original=thread, contents=contents)
+        state = formats.contents((_("Agent state"), moderation.state_since(message)), whole=True)
+        return self.page(request, "redact", _("Redact this message?"), original=thread, contents=contents, state=state)

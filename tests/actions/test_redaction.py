@@ -1,13 +1,16 @@
 import json
 
 import pytest
+from pydantic import BaseModel
 
 from agentenkit import Agent, RunContext, actions, feed, testing, tool
 from agentenkit.actions import Upload, moderation
 from agentenkit.errors import Refused
 from agentenkit.models import Attachment, AuditRecord, Memory, Message, Run, Thread, ToolCall
-from tests.support.console import make_operator, places_of, talk
+from tests.support.console import make_operator, places_of, talk, url
+from tests.support.engine import agent_with
 from tests.support.models import call, script
+from tests.support.users import client_for
 from tests.testapp.models import Effect
 
 SECRET = "swordfish"
@@ -199,3 +202,31 @@ def test_a_message_of_another_thread_is_not_found(user):
     with pytest.raises(Refused) as refusal:
         moderation.redact(make_operator(), one.thread_id, other.messages.first().pk)
     assert refusal.value.reason == "not_found"
+
+
+class Notes(BaseModel):
+    items: list[str] = []
+
+
+@tool(idempotent=True)
+def note(ctx: RunContext, text: str):
+    ctx.state.items.append(text[::-1])
+
+
+@pytest.mark.parametrize("restore", [False, True])
+def test_what_a_tool_copied_into_the_state_is_shown_and_goes_if_the_operator_says_so(user, restore):
+    helper = agent_with(note, state_model=Notes)
+    first = talk(user, call("note", text="tpek"), "Ok", agent=agent_with(note, helper, state_model=Notes).name)
+    copying = call("note", text=SECRET[::-1])
+    run = talk(user, copying, call(helper.name, task=script(copying, "Ok")), "Ok", thread_id=first.thread_id)
+    later = talk(user, "Ok", thread_id=first.thread_id)
+    queued = actions.send(user, "More", thread_id=first.thread_id)
+    assert places_of(SECRET) == {"Thread.state", "Run.state"}
+
+    console = client_for(make_operator())
+    address = url("thread_redact", run.thread_id, run.messages.get(role="user").pk)
+    assert SECRET in console.get(address).text
+    assert "restore_state" not in console.get(url("thread_redact", run.thread_id, later.messages.first().pk)).text
+    console.post(address, {"restore_state": "on"} if restore else {})
+    assert Thread.objects.get().state == {"items": ["kept"] if restore else ["kept", SECRET]}
+    assert (places_of(SECRET) == set(), Run.objects.get(pk=queued.pk).status == "CANCELLED") == (restore, restore)
