@@ -10,6 +10,7 @@ from typing import Self
 from django.conf import settings
 
 from agentenkit import llm
+from agentenkit.llm import local
 from agentenkit.llm.types import Listener, ModelFailure, Reply, Request
 from agentenkit.testing.steps import Step, play
 
@@ -25,7 +26,9 @@ class FunctionModel:
         return await play(self._answer, request, listener)
 
     def __enter__(self) -> Self:
-        # Imported here, since a site may serve a FunctionModel and django.test is slow to load.
+        # Imported here, since a site may serve a FunctionModel and these are slow to load.
+        from unittest.mock import patch
+
         from django.test import override_settings
 
         current = getattr(settings, "AGENTENKIT", {})
@@ -35,6 +38,15 @@ class FunctionModel:
             for alias, model in {"default": {}, **current.get("MODELS", {})}.items()
         }
         self._installed.enter_context(override_settings(AGENTENKIT={**current, "MODELS": models}))
+        complete = llm.complete
+
+        # A dict from `get_model` is in no setting.
+        async def complete_here(request: Request, listener: Listener) -> Reply:
+            if not local.is_local(request.model):
+                request = replace(request, model=request.model.model_copy(update={"model": self}))
+            return await complete(request, listener)
+
+        self._installed.enter_context(patch.object(llm, "complete", complete_here))
         return self
 
     def __exit__(

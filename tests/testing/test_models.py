@@ -6,6 +6,7 @@ from agentenkit.llm.types import ModelFailure, Request, Turn
 from agentenkit.parts import Reasoning, Text, text_of
 from agentenkit.testing import FunctionModel, ScriptedModel, block_real_models, call, say
 from tests.llm.provider import complete
+from tests.support.engine import agent_with
 
 
 def request(text="Hello", alias="default"):
@@ -63,6 +64,16 @@ def test_it_stands_in_for_every_alias_and_keeps_the_prices(configure):
         assert [config().models[alias].model for alias in ("default", "small", "large")] == [model] * 3
         assert config().models["large"].prices.output == 2
     assert config().models["small"].model == "openai:a"
+
+
+@pytest.mark.django_db
+def test_it_stands_in_for_a_tenants_model_and_shows_which_was_asked(mock_model):
+    tenant = {"MODEL": "openai-chat:tenant", "BASE_URL": mock_model.url, "API_KEY": "theirs"}
+    agent = agent_with(get_model=lambda self, ctx: tenant)
+    with block_real_models(), ScriptedModel("Scripted") as model:
+        assert agent.run("Hello").text == "Scripted"
+    assert model.requests[0].model.api_key.get_secret_value() == "theirs"
+    assert agent.run("Hello").text == "You said: Hello"
 
 
 def test_a_function_answers_every_request_and_each_call_has_its_own_id():
