@@ -7,7 +7,9 @@ from agentenkit import Ask, Network, Refused, RunContext, RunFailed, feed, testi
 from agentenkit.engine.runner import advance
 from agentenkit.models import Run, Step
 from agentenkit.testing import FunctionModel, ScriptedModel, call
-from tests.support.engine import agent_with, results, said, transcript
+from tests.support import models as mock
+from tests.support.engine import agent_with, in_thread, results, said, transcript
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.django_db
 
@@ -83,6 +85,21 @@ def test_a_pause_inside_a_network_keeps_its_place(user):
     with ScriptedModel("One", call("ask"), "Two"):
         assert testing.answer(desk.run("Go", user=user), user, "Yes").text == "Two"
     assert turns == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("at", "skip"), [("answer_committed", 1), ("routed", 1), ("model_started", 2)])
+def test_a_crash_between_two_agents_keeps_the_state_and_the_turn_count(at, skip):
+    first, second, seen = agent_with(note), agent_with(), []
+
+    def route(self, ctx):
+        seen.append((ctx.turn_count, ctx.state.count, [*ctx.state.items]))
+        ctx.state.count += 1
+        return [first, second, None][ctx.turn_count]
+
+    with ScriptedModel(call("note", text="a"), "One", "Two"):
+        run = testing.crash(network(first, second, state_model=Notes, route=route).enqueue("Go"), at=at, skip=skip)
+        assert testing.resume(run).text == "Two"
+    assert seen == [(0, 0, []), (1, 1, ["a"]), (2, 2, ["a"])]
 
 
 def test_a_network_can_be_a_member_or_a_subagent():
@@ -163,6 +180,18 @@ def test_stop_reaches_every_child(user):
         run = agent_with(child).run("Go", user=user)
     run.stop()
     assert list(Run.objects.values_list("status", flat=True)) == ["CANCELLED"] * 3
+
+
+@pytest.mark.django_db(transaction=True)
+def test_stop_reaches_a_child_that_is_streaming(mock_model):
+    child, task = agent_with(), mock.script({"words": 2000, "rate": 50})
+    run = agent_with(child).enqueue(mock.script(mock.call(child.name, task=task)))
+    working = in_thread(testing.finish, Run.objects.get())
+    eventually(lambda: Step.objects.filter(agent=child.name).exclude(draft_text="").exists())
+    run.stop()
+    working.result(20)
+    assert list(Run.objects.values_list("status", flat=True)) == ["CANCELLED"] * 2
+    eventually(lambda: mock_model.requests(task)[-1]["end"] == "closed by client")
 
 
 def test_subagents_go_only_to_a_set_depth():

@@ -101,6 +101,13 @@ def test_two_calls_under_one_id_are_two_calls():
     assert sent[0].id != sent[1].id
 
 
+def test_two_calls_under_one_index_are_two_calls():
+    calls = [{"name": "add", "args": {"a": a}} for a in (1, 2)]
+    run = agent_with(add).run(mock.script({"calls": calls, "same_index": True}, "Done"))
+    made = [(each.arguments, each.status) for each in run.calls.order_by("position")]
+    assert made == [({"a": 1}, "done"), ({"a": 2}, "done")]
+
+
 def test_only_a_tool_error_is_shown(user, caplog):
     @tool
     def polite():

@@ -12,6 +12,7 @@ from agentenkit import Refused, RunContext, ToolError, ToolResult, testing, tool
 from agentenkit.engine.keeper import draining
 from agentenkit.errors import OutcomeUnknown
 from agentenkit.models import Pause
+from agentenkit.parts import Call
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with, results
 from tests.support.users import make_user
@@ -153,3 +154,17 @@ def test_run_finishes_in_a_process_that_is_draining(monkeypatch):
     monkeypatch.setattr(draining, "_flag", bytearray([1]))
     with ScriptedModel(call("greet"), "Done"):
         assert agent_with(tool(greet)).run("Go").text == "Done"
+
+
+def test_a_model_that_asks_again_for_an_interrupted_call_gets_nothing_from_the_first_approval(user):
+    manager, ran = make_user("testapp.approve_refund"), []
+
+    @tool(approval="testapp.approve_refund")
+    def pay():
+        ran.append(1)
+        raise OutcomeUnknown
+
+    with ScriptedModel(Call("same", "pay", "{}"), Call("same", "pay", "{}")):
+        run = testing.reject(testing.approve(agent_with(pay).run("Go", user=user), manager), manager)
+    again = testing.pending(run)
+    assert (ran, again.reason, again.permission) == ([1], "approval", "testapp.approve_refund")

@@ -14,6 +14,7 @@ from agentenkit.actions import responding
 from agentenkit.models import AuditRecord, Run, ToolCall
 from agentenkit.testing import ScriptedModel, call
 from agentenkit.worker import sweeper
+from tests.support import models as mock
 from tests.support.engine import agent_with, in_thread, results
 from tests.support.users import make_user
 from tests.testapp.models import Effect
@@ -168,6 +169,14 @@ def test_stopping_rejects_what_is_open(user):
     card = testing.pending(run)
     assert (run.stop(), run.status, run.stop()) == (True, "CANCELLED", False)
     assert (reason_of(card.respond, user), run.calls.get().status) == ("conflict", "cancelled")
+
+
+@pytest.mark.parametrize("waits_for", [None, Ask("Well?"), Wait("parcel")], ids=["approval", "question", "event"])
+def test_stop_during_a_wait_leaves_a_history_that_providers_accept(user, waits_for):
+    agent = agent_with(tool(lambda: waits_for, name="pause", approval=waits_for is None))
+    run = agent.run(mock.script(mock.call("pause")), user=user)
+    assert (run.status, run.stop()) == ("WAITING_FOR_INPUT", True)
+    assert agent.run(mock.script("Next"), user=user, thread=run.thread).text == "Next"
 
 
 def test_a_sweeper_refuses_a_call_that_nobody_answered(user):
