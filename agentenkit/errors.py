@@ -49,6 +49,10 @@ class RunFailed(Exception):
         self.run = run
         self.reason = run.error_code
 
+    def __reduce__(self) -> tuple[type["RunFailed"], tuple["Run"]]:
+        # Celery and Django's parallel test runner pickle exceptions.
+        return type(self), (self.run,)
+
 
 class ToolError(Exception):
     """Raise it in a tool to tell the model, and the person, what went wrong."""

@@ -11,7 +11,7 @@ from agentenkit.actions import moderation
 from agentenkit.admin import formats
 from agentenkit.admin.reports import Report
 from agentenkit.conf import Budget, config
-from agentenkit.definitions.agents import Agent, Network, registry
+from agentenkit.definitions.agents import Agent, Network, hooks_of, registry
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import Pause
 from agentenkit.transitions.budgets import budgets_of
@@ -44,7 +44,6 @@ class CatalogueAdmin(Report):
 
 
 def describe(agent: type[Agent]) -> dict[str, Any]:
-    hooks = [name for name, value in vars(Agent).items() if callable(value) and agent.overrides(name)]
     members = agent.agents if issubclass(agent, Network) else []
     facts = [
         (_("Access"), agent.access or _("Only code starts it")),
@@ -56,7 +55,7 @@ def describe(agent: type[Agent]) -> dict[str, Any]:
         (_("Shared state"), ", ".join(agent.shared)),
         (_("Writable state"), ", ".join(agent.writable)),
         (_("Queue"), agent.queue),
-        (_("Hooks"), ", ".join(hooks)),
+        (_("Hooks"), ", ".join(hooks_of(agent))),
     ]
     return {
         "name": agent.name,

@@ -4,12 +4,14 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 
 from agentenkit.checks.agents import check_agents
+from agentenkit.checks.browser_tools import check_browser_tools
 from agentenkit.checks.settings import check_deployment, check_settings
 
 TAG = "agentenkit"
 
 checks.register(check_settings, TAG)
 checks.register(check_agents, TAG)
+checks.register(check_browser_tools, TAG)
 checks.register(check_deployment, TAG, deploy=True)
 
 

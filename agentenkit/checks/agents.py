@@ -1,13 +1,16 @@
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from inspect import iscoroutinefunction
+from typing import Any, TypeGuard
 
 from django.core.checks import CheckMessage, Error
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import BaseModel, ValidationError
+from django.db.models.base import ModelBase
+from django.utils.functional import Promise
+from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from agentenkit.conf import config, describe
-from agentenkit.definitions.agents import Agent, Network, declared, registry
+from agentenkit.definitions.agents import Agent, Network, declared, hooks_of, registry
 from agentenkit.definitions.outcomes import is_permission
 from agentenkit.definitions.tools import NAME, Tool, Toolset
 from agentenkit.transitions.budgets import budgets_of
@@ -24,9 +27,46 @@ def check_agents(**kwargs: Any) -> list[CheckMessage]:
     return [
         Error(message, hint=hint, obj=f"{agent.__module__}.{agent.__qualname__}", id=f"agentenkit.E{number}")
         for agent in declared
-        for check in (_identity, _models, _tools, _state, _members)
-        for number, message, hint in check(agent)
+        for number, message, hint in _mistakes(agent)
     ]
+
+
+def _mistakes(agent: type[Agent]) -> list[Mistake]:
+    """The other checks rely on the attributes' types."""
+    checks = (_identity, _hooks, _models, _tools, _state, _members)
+    return list(_types(agent)) or [mistake for check in checks for mistake in check(agent)]
+
+
+def _is_list(value: object) -> TypeGuard[Collection[Any]]:
+    return isinstance(value, Collection) and not isinstance(value, str)
+
+
+def agents_within(agent: type[Agent]) -> list[type[Agent]]:
+    """Its members and the subagents that it declares."""
+    lists = filter(_is_list, [getattr(agent, "agents", ()), agent.tools])
+    return [item for items in lists for item in items if _is_agent(item)]
+
+
+def _types(agent: type[Agent]) -> Iterator[Mistake]:
+    kinds: list[tuple[str, str, Callable[[Any], bool]]] = [
+        ("a string", "name access model uploads queue", lambda value: isinstance(value, str)),
+        ("a string", "description instructions", lambda value: isinstance(value, str | Promise | property)),
+        ("a list", "tools agents models shared writable", _is_list),
+        ("True, False or a list of names", "browser_tools", lambda value: isinstance(value, bool) or _is_list(value)),
+        ("a whole number above 0", "max_steps max_turns", lambda value: isinstance(value, int) and value > 0),
+        ("a model class", "subject_model", lambda value: value is None or isinstance(value, ModelBase)),
+    ]
+    for kind, names, fits in kinds:
+        for name in names.split():
+            if hasattr(agent, name) and not fits(getattr(agent, name)):
+                hook = f" To work it out for each run, override get_{name}()." if hasattr(Agent, f"get_{name}") else ""
+                yield 115, f"{name} has a value of the wrong kind.", f"Give {kind}.{hook}"
+
+
+def _hooks(agent: type[Agent]) -> Iterator[Mistake]:
+    for name in hooks_of(agent):
+        if iscoroutinefunction(getattr(agent, name)):
+            yield 116, f"{name}() is async, so it would never run.", "Write it with `def`. Only tools may be async."
 
 
 def _is_agent(item: object) -> bool:
@@ -50,7 +90,7 @@ def _identity(agent: type[Agent]) -> Iterator[Mistake]:
 
 def _models(agent: type[Agent]) -> Iterator[Mistake]:
     # One that only works for others takes their model.
-    inherits = not agent.access and any(agent in (*getattr(o, "agents", ()), *o.tools) for o in declared if o != agent)
+    inherits = not agent.access and any(agent in agents_within(other) for other in declared if other != agent)
     default = [] if inherits or agent.overrides("get_model") else ["default"]
     for alias in [*([agent.model] if agent.model else default), *agent.models]:
         if alias not in config().models:
@@ -62,24 +102,37 @@ def _models(agent: type[Agent]) -> Iterator[Mistake]:
 
 def _tools(agent: type[Agent]) -> Iterator[Mistake]:
     names: Counter[str] = Counter()
+    toolsets: Counter[str] = Counter()
     for item in agent.tools:
         if isinstance(item, Tool) or _is_agent(item):
             names[getattr(item, "name", "")] += 1
         elif isinstance(item, type) or not isinstance(item, Toolset):
             yield 106, f"{getattr(item, '__name__', item)!r} is not a tool.", "Decorate the function with @tool."
+        elif name := getattr(item, "name", ""):
+            toolsets[name] += 1
+    for name, count in toolsets.items():
+        if count > 1:
+            yield 107, f"Two MCP servers or toolsets are named {name!r}.", "Give each a name of its own."
     for name, count in names.items():
         if count > 1:
             yield 107, f"Two tools are named {name!r}.", 'Rename one, or give it @tool(name="…").'
 
 
 def _state(agent: type[Agent]) -> Iterator[Mistake]:
+    schemas = {}
     for attribute in ("state_model", "output_model"):
         model = getattr(agent, attribute)
         if model is not None and not (isinstance(model, type) and issubclass(model, BaseModel)):
             yield 108, f"{attribute} is not a pydantic model.", "Give a subclass of pydantic.BaseModel."
             return
+        try:
+            schemas[attribute] = model and model.model_json_schema()
+        except PydanticUserError as error:
+            problem = error.message.split(". ")[0]
+            yield 108, f"{attribute} does not fit JSON: {problem}", "Use plain types. For a row, keep its key."
+            return
     fields = agent.state_model.model_fields if agent.state_model else {}
-    if agent.state_model and "'format': 'password'" in str(agent.state_model.model_json_schema()):
+    if "'format': 'password'" in str(schemas["state_model"]):
         yield 114, "The state has a secret field, which would be stored as asterisks.", "Keep secrets in your own rows."
     for name in set(agent.shared) - set(fields):
         yield 109, f"shared names {name!r}, which is no field of the state.", "Add it to the state_model."

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from inspect import iscoroutinefunction
 from typing import Any
 
 from django.apps import apps
@@ -16,6 +17,10 @@ from agentenkit.definitions.policy import Policy
 REDIS_LAYER = (
     'CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", '
     '"CONFIG": {"hosts": ["redis://…"]}}}'
+)
+SOCKET_TIMEOUT = (
+    'If you keep it, give each host as {"address": "redis://…", "socket_timeout": 15}: '
+    "with redis-py 8 an idle connection fails after 5 s."
 )
 
 
@@ -48,6 +53,10 @@ def _dotted_paths() -> Iterator[CheckMessage]:
         if not (isinstance(found, type) and issubclass(found, Policy) if key == "POLICY" else callable(found)):
             message = f'AGENTENKIT["{key}"] is {path!r}, which does not name {what}.'
             yield Error(message, hint='Give its dotted path, such as "myapp.agents.Name".', id="agentenkit.E003")
+        elif any(map(iscoroutinefunction, [found, *(getattr(found, name, None) for name in vars(Policy))])):
+            # A coroutine counts as true, so an async `can_start` would let everyone in.
+            message = f'AGENTENKIT["{key}"] names async code, which would never run.'
+            yield Error(message, hint="Write it with `def`.", id="agentenkit.E003")
 
 
 def _layer() -> str:
@@ -90,7 +99,7 @@ def check_deployment(**kwargs: Any) -> list[CheckMessage]:
         (
             _layer() == "channels_redis.core.RedisChannelLayer",
             "RedisChannelLayer costs several times as much for each message, and drops them under load.",
-            f"Set {REDIS_LAYER}.",
+            f"Set {REDIS_LAYER}. {SOCKET_TIMEOUT}",
         ),
         (
             any(agent.budgets is not None and not agent.budgets for agent in open_agents) and not config().budgets,

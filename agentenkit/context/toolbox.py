@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from django.core.exceptions import ImproperlyConfigured
+
 from agentenkit.conf import config
 from agentenkit.context.page import page_tools
 from agentenkit.context.run_context import Context
@@ -14,10 +16,14 @@ def toolbox(agent: Agent, ctx: Context) -> dict[str, Tool]:
     """By name. A tool from a toolset or a page never shadows one that the code defines."""
     defined: list[Tool] = []
     listed: list[Tool] = []
+    toolsets: dict[str, object] = {}
     for item in agent.get_tools(ctx):
         if isinstance(item, Tool):
             defined.append(item)
         elif not isinstance(item, type):
+            # Their tools would share names, and a call approved for one would reach the other while it is down.
+            if (name := getattr(item, "name", "")) and toolsets.setdefault(name, item) is not item:
+                raise ImproperlyConfigured(f"Two MCP servers or toolsets are named {name!r}.")
             listed += item.list_tools(ctx)
         elif ctx.run.depth < config().max_subagent_depth and item().is_enabled(ctx):
             defined.append(subagent_tool(item.name, str(item.description)))

@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
+from inspect import isfunction
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack
 
 from asgiref.sync import sync_to_async
@@ -67,7 +68,8 @@ class Agent:
     # A Celery queue. Left empty: the default one.
     queue: ClassVar[str] = ""
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
         if "output" in vars(cls):
             cls.output_model = vars(cls)["output"]
         if vars(cls).get("name"):
@@ -159,8 +161,8 @@ class Network(Agent):
     max_turns: ClassVar[int] = 10
     max_steps = 100
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
         # With no state of its own, it takes the one that serves all of its agents.
         needed = [model for agent in cls.agents if isinstance(model := getattr(agent, "state_model", None), type)]
         fitting = (model for model in needed if all(issubclass(model, other) for other in needed))
@@ -173,3 +175,10 @@ class Network(Agent):
 
 class ModelChooses(Agent):
     """Not an agent: what `Network.route` returns to leave the decision to a model."""
+
+
+def hooks_of(agent: type[Agent]) -> list[str]:
+    """Those that it overrides."""
+    base = Network if issubclass(agent, Network) else Agent
+    hooks = [name for name, value in (vars(Agent) | vars(base)).items() if isfunction(value) and name[0] != "_"]
+    return [name for name in hooks if getattr(agent, name) is not getattr(base, name)]

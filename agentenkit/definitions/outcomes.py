@@ -1,7 +1,7 @@
 """What a tool may return in place of a plain value."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 A_DAY = timedelta(hours=24)
 LONGEST_WAIT = timedelta(days=3660)
+
+Source = Mapping[str, str] | str
 
 
 def is_permission(value: object) -> bool:
@@ -33,8 +35,9 @@ class ToolResult:
     """
 
     # Not a dataclass: one inside another result would be serialised, content and all.
-    def __init__(self, content: Any, *, display: Any = None, sources: Iterable[Mapping[str, str] | str] = ()) -> None:
-        self.content, self.display, self.sources = content, display, list(sources)
+    def __init__(self, content: Any, *, display: Any = None, sources: Iterable[Source] | Source = ()) -> None:
+        self.content, self.display = content, display
+        self.sources: list[Source] = [sources] if isinstance(sources, str | Mapping) else list(sources)
 
     def __str__(self) -> str:
         return "[A ToolResult must be returned on its own, not inside another value.]"
@@ -55,8 +58,12 @@ class Ask:
 
     def __post_init__(self) -> None:
         _check_timeout(self)
+        if isinstance(self.choices, Iterator):
+            object.__setattr__(self, "choices", list(self.choices))
         if self.to and not is_permission(self.to):
             raise TypeError(f'Ask(to={self.to!r}) needs a permission, written as "app.codename".')
+        if isinstance(self.choices, str) or any(isinstance(choice, tuple | list) for choice in self.choices):
+            raise TypeError("Ask's choices must be a list of texts. For values with labels, give it a form.")
         if self.form and self.choices:
             raise TypeError("Ask takes choices or a form, not both.")
         if self.form and self.form.__qualname__ != self.form.__name__:

@@ -21,6 +21,8 @@ from agentenkit.errors import Refused
 
 # What every provider accepts.
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+# An atomic tool's timeout goes to PostgreSQL, which takes up to 24 days.
+LONGEST_CALL = timedelta(weeks=1)
 
 Approval = bool | str | Callable[..., bool | str | None]
 Guarantee = Literal["plain", "atomic", "idempotent"]
@@ -107,10 +109,11 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
     """Make a function a tool. Its signature and docstring are the schema."""
     if function is None:
         return partial(tool, **options)
+    if not inspect.isroutine(inspect.unwrap(function)):
+        raise mistake(str(function), "is no function", 'Put @tool or @tool(name="…") above a `def`.')
     name = options.get("name") or function.__name__
     _refuse_mistakes(name, function, options)
     parameters = signatures.parameters_of(function, name)
-    timeout = options.get("timeout", Tool.timeout)
     return Tool(
         name=name,
         description=signatures.description_of(function),
@@ -122,13 +125,18 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         permission=options.get("permission", ""),
         approval=options.get("approval", False),
         approval_timeout=options.get("approval_timeout", A_DAY),
-        timeout=timeout.total_seconds() if isinstance(timeout, timedelta) else timeout,
+        timeout=_timeout(options),
         retries=options.get("retries", 0),
     )
 
 
+def _timeout(options: Options) -> float:
+    given = options.get("timeout", Tool.timeout)
+    return given.total_seconds() if isinstance(given, timedelta) else given
+
+
 def _refuse_mistakes(name: str, function: Callable[..., Any], options: Options) -> None:
-    approval = options.get("approval", False)
+    approval, retries = options.get("approval", False), options.get("retries", 0)
     if unknown := options.keys() - Options.__annotations__.keys():
         raise mistake(name, f"has no option {min(unknown)}", f"Choose from {', '.join(Options.__annotations__)}.")
     if not NAME.fullmatch(name):
@@ -137,10 +145,17 @@ def _refuse_mistakes(name: str, function: Callable[..., Any], options: Options) 
         raise mistake(name, "is a generator", "Return the result, and report along the way with ctx.progress().")
     if options.get("atomic") and inspect.iscoroutinefunction(inspect.unwrap(function)):
         raise mistake(name, "is both atomic and async", "Write it with `def`: Django's transactions are sync.")
-    if options.get("retries") and not (options.get("atomic") or options.get("idempotent")):
+    if retries and not (options.get("atomic") or options.get("idempotent")):
         raise mistake(name, "has retries but may not run twice", "Declare it atomic=True or idempotent=True.")
     if not (isinstance(approval, bool) or callable(approval) or is_permission(approval)):
         raise mistake(name, f"has approval={approval!r}", 'Give True, a permission ("app.codename") or a function.')
+    if inspect.iscoroutinefunction(approval):
+        raise mistake(name, "has an async approval rule", "Write the rule with `def`.")
+    if not (isinstance(retries, int) and retries >= 0):
+        raise mistake(name, f"has retries={retries!r}", "Give a whole number.")
+    if not (isinstance(seconds := _timeout(options), int | float) and 0 < seconds <= LONGEST_CALL.total_seconds()):
+        hint = "Give seconds or a timedelta, of up to a week. For longer work, return a Wait."
+        raise mistake(name, f"has timeout={options['timeout']!r}", hint)
     if "permission" in options and not is_permission(options["permission"]):
         raise mistake(name, f"has permission={options['permission']!r}", 'Write it as "app.codename".')
     if not is_timeout(options.get("approval_timeout", A_DAY)):
