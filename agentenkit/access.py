@@ -1,6 +1,8 @@
 """The questions that every interface asks, answered through the `Policy`."""
 
 import uuid
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
@@ -13,7 +15,7 @@ from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT, policy
 from agentenkit.errors import Refused
 from agentenkit.models import Thread, ToolCall
 from agentenkit.models.call import FOR_PEOPLE
-from agentenkit.models.prepared import Prepared, uuid_slot
+from agentenkit.models.prepared import Among, Prepared, uuid_slot
 from agentenkit.models.thread import BULKY
 
 _thread = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).select_related("run").defer(*BULKY))
@@ -49,9 +51,14 @@ def threads(user: User) -> QuerySet[Thread]:
     return policy().threads(user) if known else Thread.objects.none()
 
 
-def find_thread(user: User, thread_id: object) -> Thread | None:
+def thread_finder(user: User, thread_id: object) -> Callable[[], Thread | None]:
+    """Asks the policy once. Each call runs its query again."""
     pk = as_uuid(thread_id)
-    return next(iter(_thread(threads(user).filter(pk=pk), pk=pk)), None)
+    return partial(_thread.first, Among(threads(user).filter(pk=pk)), pk=pk)
+
+
+def find_thread(user: User, thread_id: object) -> Thread | None:
+    return thread_finder(user, thread_id)()
 
 
 def thread_exists(thread_id: object) -> bool:

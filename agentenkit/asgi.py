@@ -1,6 +1,5 @@
 """A ready ASGI application: Django, and the chat's sockets."""
 
-import gc
 from typing import Any
 
 import django
@@ -10,6 +9,8 @@ from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.base import BaseHandler
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import Resolver404, resolve
+
+from agentenkit.loop import calm_collector
 
 
 class Handler(ASGIHandler):
@@ -38,8 +39,7 @@ def _build() -> Any:
 
     refuse_to_start_if_wrong()
     router = ProtocolTypeRouter({"http": Handler(), "websocket": URLRouter(websocket_urlpatterns)})
-    # What is loaded by now lives as long as the process, so the collector need not walk it again and again.
-    gc.freeze()
+    calm_collector()
     return router
 
 

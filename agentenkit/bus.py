@@ -5,6 +5,7 @@ Everything that a process has to say goes out in one channel-layer message per t
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextvars import Context
@@ -17,9 +18,10 @@ from agentenkit.loop import event_loop, per_process
 logger = logging.getLogger(__name__)
 
 GROUP = "agentenkit"
-# In seconds. Few streams can afford a quicker one.
-QUICK_TICK, TICK = 0.04, 0.12
-FEW_STREAMS = 10
+# In seconds, each for up to so many streams: few can afford a quick one.
+TICKS = {0.04: 8, 0.08: 24, 0.16: math.inf}
+# For what is not text, and in no hurry.
+LAZY_SECONDS = 0.15
 SEND_TIMEOUT = 2
 REJOIN_SECONDS = 3
 
@@ -80,7 +82,8 @@ class Publisher:
     def __init__(self) -> None:
         self.waiting: dict[object, Item] = {}
         self.sources: set[Callable[[], list[Piece]]] = set()
-        self.urgent = asyncio.Event()
+        self.due = asyncio.Event()
+        self.timer: asyncio.TimerHandle | None = None
         self.task: asyncio.Task[None] | None = None
         self.failing = False
         # Models that are streaming, counted by the engine.
@@ -92,25 +95,33 @@ class Publisher:
             seq = max(item.seq, earlier.seq)
             item = Notice(item.thread, seq, item.owner, item.listed or earlier.listed, item.inbox or earlier.inbox)
         self.waiting[key] = item
-        self._schedule(now)
+        self._send_within(0 if now else LAZY_SECONDS)
 
     def add_source(self, source: Callable[[], list[Piece]], now: bool) -> None:
         """Ask it for its text when the next message goes out."""
         self.sources.add(source)
-        self._schedule(now)
+        self._send_within(0 if now else until_tick())
 
-    def _schedule(self, now: bool) -> None:
-        if now:
-            self.urgent.set()
+    def _send_within(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        if not seconds:
+            self.due.set()
+        elif self.timer is None or self.timer.when() > loop.time() + seconds + 0.001:
+            self._cancel_timer()
+            self.timer = loop.call_later(seconds, self.due.set)
         if self.task is None:
             self.task = asyncio.create_task(self.drain())
 
+    def _cancel_timer(self) -> None:
+        if self.timer:
+            self.timer.cancel()
+        self.timer = None
+
     async def drain(self) -> None:
         while self.waiting or self.sources:
-            timer = asyncio.get_running_loop().call_later(until_tick(), self.urgent.set)
-            await self.urgent.wait()
-            timer.cancel()
-            self.urgent.clear()
+            await self.due.wait()
+            self._cancel_timer()
+            self.due.clear()
             items = [*(piece for source in self.sources for piece in source()), *self.waiting.values()]
             self.waiting, self.sources = {}, set()
             try:
@@ -138,12 +149,12 @@ publisher = per_process(Publisher)
 
 def until_tick() -> float:
     """Ticks fall on a grid, so that what reads the models' streams can do so just before each."""
-    tick = QUICK_TICK if len(publisher().streams) <= FEW_STREAMS else TICK
+    tick = next(tick for tick, most in TICKS.items() if len(publisher().streams) <= most)
     return tick - time.monotonic() % tick
 
 
 def post(item: Item, *, now: bool = True) -> None:
-    """Publish from any thread, without blocking: at once, or with the next tick."""
+    """Publish from any thread, without blocking: at once, or with whatever follows soon."""
     event_loop().call_soon_threadsafe(publisher().add, item, now, context=Context())
 
 

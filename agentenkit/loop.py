@@ -1,6 +1,7 @@
-"""The process's one background event loop: models stream on it, and the bus publishes from it."""
+"""What a process has once, such as the background event loop on which models stream and the bus publishes."""
 
 import asyncio
+import gc
 import os
 import threading
 from collections.abc import Callable, Coroutine
@@ -30,6 +31,12 @@ def per_process(make: Callable[[], T]) -> Callable[[], T]:
 
     os.register_at_fork(after_in_child=forget)
     return get
+
+
+def calm_collector() -> None:
+    """After start-up. What is loaded by then lives as long as the process, so the collector need not walk it again."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 def start_thread(name: str, target: Callable[[], object]) -> threading.Thread:

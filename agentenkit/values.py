@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import QuerySet
@@ -47,6 +48,20 @@ def bounded_json(value: Any, what: str) -> Any:
         message = _("%(what)s: larger than the limit of %(limit)s bytes.")
         raise Refused(message % {"what": what, "limit": limit}, reason="too_large")
     return value
+
+
+def same(one: Any, other: Any) -> bool:
+    """As JSON, where true is not 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(one[name], other[name]) for name in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> set[str]:
+    """The keys that were added, changed or removed."""
+    return {name for name in before.keys() | after.keys() if not same(before.get(name, ...), after.get(name, ...))}
 
 
 def dumps(value: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from agentenkit import access
+from agentenkit import access, values
 from agentenkit.actions import admission, questions
 from agentenkit.context import lineage, vetting
 from agentenkit.context.run_context import Context
@@ -102,7 +102,7 @@ def _may_have_seen_others(user: User, call: ToolCall) -> bool:
     return any(
         access.can_respond(user, _as_if(call, card["arguments"], card["permission"]))
         for card in asked.values_list("content", flat=True)
-        if card and not _same(card["arguments"], call.arguments)
+        if card and not values.same(card["arguments"], call.arguments)
     )
 
 
@@ -110,15 +110,6 @@ def _as_if(call: ToolCall, arguments: dict[str, Any], permission: str) -> ToolCa
     other = copy(call)
     other.edited_arguments, other.permission = arguments, permission
     return other
-
-
-def _same(one: Any, other: Any) -> bool:
-    """As JSON, where true is not 1."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[name], other[name]) for name in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
 def _changed() -> Refused:
@@ -148,7 +139,7 @@ def _as_in_its_run(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
 def _edit(user: User, call: ToolCall, arguments: Any) -> tuple[dict[str, Any], str, bool] | None:
     """Put edited arguments through the tool's rule again: (them, the permission they need, whether `user` suffices)."""
     arguments = vetting.as_arguments(arguments)
-    if _same(arguments, call.arguments):
+    if values.same(arguments, call.arguments):
         return None
     needed = None
     if call.reason == ToolCall.Reason.APPROVAL:

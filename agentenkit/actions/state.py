@@ -1,9 +1,7 @@
 """A client changes the state that an agent lets it write."""
 
-from copy import deepcopy
 from typing import Any
 
-import jsonpatch
 from django.utils.translation import gettext as _
 
 from agentenkit import access, values
@@ -13,6 +11,7 @@ from agentenkit.context.run_context import dump_state, state_for
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Run
+from agentenkit.patches import patched
 from agentenkit.transitions import threads
 from agentenkit.transitions.change import Change, changing
 
@@ -36,7 +35,7 @@ def write_shared(change: Change, wanted: dict[str, Any]) -> None:
     """Make the shared state `wanted`, if only writable fields differ and the whole is valid."""
     thread = change.thread
     agent, shared = admission.agent_of(thread), thread.shared_state
-    changed = {name for name in shared.keys() | wanted.keys() if shared.get(name, ...) != wanted.get(name, ...)}
+    changed = values.differing(shared, wanted)
     if refused := changed - set(agent.writable):
         raise Refused(_("These fields cannot be changed: %s.") % ", ".join(sorted(refused)), reason="invalid")
     kept = {name: field for name, field in thread.state.items() if name not in changed}
@@ -44,22 +43,7 @@ def write_shared(change: Change, wanted: dict[str, Any]) -> None:
 
 
 def _patched(shared: dict[str, Any], patch: list[Any]) -> dict[str, Any]:
-    state: Any = deepcopy(shared)
-    room = config().max_json_bytes
-    try:
-        for operation in patch:
-            checked = jsonpatch.JsonPatch([operation])
-            # A short copy can double the state, so all of them together are held to the limit.
-            if operation["op"] == "copy":
-                room -= len(values.dumps(jsonpatch.JsonPointer(operation["from"]).resolve(state)))
-                if room < 0:
-                    message = _("A patch may copy %s characters at most.")
-                    raise Refused(message % config().max_json_bytes, reason="too_large")
-            state = checked.apply(state, in_place=True)
-    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError) as error:
-        raise Refused(_("The patch does not apply: %s") % str(error)[:200], reason="invalid") from None
-    except RecursionError:
-        raise values.too_deep() from None
+    state = patched(shared, patch, config().max_json_bytes)
     if not isinstance(state, dict):
         raise Refused(_("The state must stay an object."), reason="invalid")
     return dump_state(state)

@@ -94,7 +94,7 @@ class Console(ModelAdmin):
         return {
             "can_read": can_read(request),
             "can_moderate": self.has_moderate_permission(request),
-            "no_worker": not Worker.alive().exists(),
+            "no_worker": not Worker.any_alive(),
         }
 
     def page(self, request: HttpRequest, template: str, title: object, **context: Any) -> TemplateResponse:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from agentenkit.api import shapes
 from agentenkit.api.shapes import Json
+from agentenkit.api.streaming import EventSource
 from agentenkit.feed import Cursor, Custom, Delta, Happened, Snapshot, Status, Update
 from agentenkit.models import Event, Message
 
@@ -15,20 +16,17 @@ TIMES = ("startedAt", "endedAt")
 MAX_BYTES = 4 * 1024 * 1024
 
 
-class Events:
-    """A `streaming.Renderer`."""
-
+class Events(EventSource):
     def __init__(self, cursor: Cursor, files_url: str) -> None:
         self.cursor = cursor
         self.files_url = files_url
         self.status: Json = {}
         self.sent = 0
-        self.finished = False
 
     def queries(self, update: Update) -> bool:
         return isinstance(update, Snapshot) or (isinstance(update, Status) and bool(update.pending))
 
-    def render(self, update: Update) -> str:
+    def events_of(self, update: Update) -> str:
         if isinstance(update, Delta | Happened | Snapshot):
             self.cursor = update.cursor
         if event := self._event(update):

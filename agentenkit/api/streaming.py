@@ -1,10 +1,9 @@
 """Serves a follower as server-sent events, under ASGI or WSGI."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
-from functools import partial
-from typing import Protocol
 
 from asgiref.sync import SyncToAsync, sync_to_async
 from django.core.handlers.asgi import ASGIRequest
@@ -23,48 +22,44 @@ HEADERS = {
 }
 
 
-class Renderer(Protocol):
+class EventSource(ABC):
+    """A `feed.following.Renderer` of server-sent events."""
+
     # Once it is, the response ends.
-    finished: bool
+    finished = False
 
-    def queries(self, update: Update) -> bool:
-        """Whether rendering it needs the database."""
+    @abstractmethod
+    def queries(self, update: Update) -> bool: ...
 
-    def render(self, update: Update) -> str: ...
+    @abstractmethod
+    def events_of(self, update: Update) -> str: ...
+
+    def render(self, updates: list[Update]) -> str:
+        return "".join([self.events_of(update) for update in updates if not self.finished])
 
 
-def event_stream(request: HttpRequest, follower: Follower, renderer: Renderer) -> StreamingHttpResponse:
-    chunks = _followed(follower, renderer) if isinstance(request, ASGIRequest) else _polled(follower, renderer)
+def event_stream(request: HttpRequest, follower: Follower, source: EventSource) -> StreamingHttpResponse:
+    chunks = _followed(follower, source) if isinstance(request, ASGIRequest) else _polled(follower, source)
     return StreamingHttpResponse(chunks, content_type="text/event-stream", headers=HEADERS)
 
 
-def _chunk(renderer: Renderer, updates: list[Update]) -> bytes:
-    return "".join([renderer.render(update) for update in updates if not renderer.finished]).encode()
-
-
-async def _followed(follower: Follower, renderer: Renderer) -> AsyncIterator[bytes]:
+async def _followed(follower: Follower, source: EventSource) -> AsyncIterator[bytes]:
     await _leave_request_thread()
-    async with aclosing(feed.follow(follower, heartbeat=HEARTBEAT_SECONDS)) as batches:
-        async for updates in batches:
-            if any(map(renderer.queries, updates)):
-                chunk = await feed.off_loop(partial(_chunk, renderer, updates))
-            else:
-                chunk = _chunk(renderer, updates)
-            yield chunk or HEARTBEAT
-            if renderer.finished:
+    async with aclosing(feed.follow(follower, source, heartbeat=HEARTBEAT_SECONDS)) as batches:
+        async for events in batches:
+            yield events.encode() or HEARTBEAT
+            if source.finished:
                 return
 
 
-def _polled(follower: Follower, renderer: Renderer) -> Iterator[bytes]:
+def _polled(follower: Follower, source: EventSource) -> Iterator[bytes]:
     said_at = time.monotonic()
-    with closing(feed.poll(follower)) as batches:
-        for updates in batches:
-            chunk = _chunk(renderer, updates)
-            database.release()
-            if chunk or time.monotonic() - said_at >= HEARTBEAT_SECONDS:
-                yield chunk or HEARTBEAT
+    with closing(feed.poll(follower, source)) as batches:
+        for events in batches:
+            if events or time.monotonic() - said_at >= HEARTBEAT_SECONDS:
+                yield events.encode() or HEARTBEAT
                 said_at = time.monotonic()
-            if renderer.finished:
+            if source.finished:
                 return
 
 

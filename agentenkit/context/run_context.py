@@ -79,10 +79,12 @@ class Context:
     def state_changes(self) -> dict[str, Any]:
         """The fields that user code changed, validated. Raises `Refused`."""
         agent = self.run.definition
-        if not (agent and agent.state_model) or (dumped := dump_state(self.state)) == self.stored_state:
+        if not (agent and agent.state_model) or values.same(dumped := dump_state(self.state), self.stored_state):
             return {}
         state = dump_state(valid_state(agent.state_model, dumped))
-        return {name: value for name, value in state.items() if self.stored_state.get(name, ...) != value}
+        return {
+            name: value for name, value in state.items() if not values.same(self.stored_state.get(name, ...), value)
+        }
 
 
 def requester_of(run: Run) -> User:

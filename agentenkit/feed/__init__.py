@@ -7,7 +7,8 @@ drives one for as long as a socket or stream lasts.
 from agentenkit.feed.cursor import Cursor
 from agentenkit.feed.entries import Entry, Page, page_of
 from agentenkit.feed.follower import Follower, snapshot
-from agentenkit.feed.hub import follow, off_loop, poll, watch
+from agentenkit.feed.following import follow, poll
+from agentenkit.feed.hub import off_loop, watch
 from agentenkit.feed.status import Pending, Status, pending_of
 from agentenkit.feed.updates import Custom, Delta, Gone, Happened, Snapshot, Update
 

@@ -1,5 +1,6 @@
 """Turns a thread's events and streamed pieces into updates for one client, each word once."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -20,8 +21,8 @@ from agentenkit.parts import streamed_reasoning_of
 
 # Further behind than this, a snapshot is cheaper.
 MAX_MISSED = 1000
-# How long a reading of the session is trusted.
-IDENTITY_SECONDS = 1
+# How long the session and the policy's answer are trusted: while a run works, and otherwise.
+ACTIVE_TRUST_SECONDS, IDLE_TRUST_SECONDS = 5, 1
 
 
 SPAN = {"thread": uuid_slot("thread"), "seq__gt": number_slot("after"), "seq__lte": number_slot("until")}
@@ -51,7 +52,9 @@ class Follower:
         self.user, self.reread, self.operator, self.expected = user, reread, operator, expected
         self.owner = owner_key(user)
         self.thread_id = str(access.as_uuid(thread_id))
-        self.identified_at = time.monotonic()
+        self._identified_at = time.monotonic()
+        self._find: Callable[[], Thread | None] | None = None
+        self.gone = False
         self.seq = self.resumed_at = cursor.seq if cursor else -1
         self.drafts: dict[str, Draft] = {}
         if cursor and cursor.stream:
@@ -71,6 +74,15 @@ class Follower:
         return self.status is not None and self.status.phase in ("queued", "no_worker", "thinking", "tool", "stopping")
 
     @property
+    def doubted(self) -> bool:
+        """Whether the next reading asks again who the user is."""
+        trusted = ACTIVE_TRUST_SECONDS if self.active or self.drafts else IDLE_TRUST_SECONDS
+        return time.monotonic() - self._identified_at > trusted
+
+    def doubt(self) -> None:
+        self._identified_at = -math.inf
+
+    @property
     def has_gap(self) -> bool:
         return any(draft.early for draft in self.drafts.values())
 
@@ -83,14 +95,18 @@ class Follower:
 
     def catch_up(self, *, repair: bool = True) -> list[Update]:
         """Read what was missed. To `repair` is also to read the saved drafts, and take a thorough status."""
-        thread = self._read_thread()
-        if thread is None:
-            exists = access.thread_exists(self.thread_id)
-            if self.expected and not exists and owner_key(self.user) == self.owner:
-                self.seq = max(self.seq, 0)
-                return []
+        if self.doubted:
+            self.user, self._find = self.reread() if self.reread else self.user, None
+            self._identified_at = time.monotonic()
+        same_user = owner_key(self.user) == self.owner
+        if same_user and self.expected and not access.thread_exists(self.thread_id):
+            self.seq = max(self.seq, 0)
+            return []
+        if not (same_user and (thread := self._read_thread())):
             # Whether a thread exists is told only to someone who has seen it.
-            return [Gone(deleted=self.status is not None and not exists)]
+            deleted = self.status is not None and not access.thread_exists(self.thread_id)
+            self.gone = True
+            return [Gone(deleted)]
         self.expected = False
         if not repair and thread.seq == self.seq:
             return []
@@ -118,12 +134,10 @@ class Follower:
         return updates
 
     def _read_thread(self) -> Thread | None:
-        if self.reread and time.monotonic() - self.identified_at > IDENTITY_SECONDS:
-            self.user, self.identified_at = self.reread(), time.monotonic()
-        if owner_key(self.user) != self.owner:
-            return None
         if not self.operator:
-            return access.find_thread(self.user, self.thread_id)
+            if not (self._find and self.active):
+                self._find = access.thread_finder(self.user, self.thread_id)
+            return self._find()
         allowed = access.reads_transcript(self.user, access.as_uuid(self.thread_id))
         return Thread.objects.select_related("run").filter(pk=self.thread_id).first() if allowed else None
 

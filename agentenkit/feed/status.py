@@ -84,7 +84,7 @@ def _activity(run: Run | None, calls: list[ToolCall], pending: list[Pending], th
         return "failed", _("Failed"), run.error
     if run.status == Run.Status.CANCELLED:
         return "stopped", _("Stopped"), ""
-    if thorough and not (pending and run.status == Run.Status.WAITING) and not Worker.alive().exists():
+    if thorough and not (pending and run.status == Run.Status.WAITING) and not Worker.any_alive():
         return "no_worker", _("No worker is running"), _("Your message is saved, and will be answered when one starts.")
     if run.stop_requested:
         return "stopping", _("Stopping"), ""

@@ -1,5 +1,7 @@
 """Rows about the site as a whole."""
 
+from functools import cache
+
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -31,6 +33,16 @@ class Worker(models.Model):
     @classmethod
     def alive(cls) -> models.QuerySet["Worker"]:
         return cls.objects.filter(seen_at__gt=database_time(-config().lease_seconds))
+
+    @staticmethod
+    def any_alive() -> bool:
+        return bool(_one_alive(config().lease_seconds)())
+
+
+@cache
+def _one_alive(lease_seconds: float) -> Prepared[tuple[str]]:
+    """One for each value of the setting, which is compiled into it."""
+    return Prepared(lambda: Worker.alive().values_list("name")[:1])
 
 
 class Pause(models.Model):

@@ -35,6 +35,17 @@ def text_slot(name: str) -> Any:
     return Slot(name, CharField())
 
 
+class Among:
+    """The rows of a queryset that is not known in advance, as a condition that can be asked again."""
+
+    def __init__(self, rows: QuerySet[Any]) -> None:
+        try:
+            keys, self.params = rows.order_by().values("pk").query.sql_with_params()
+            self.sql = f'"{rows.model._meta.db_table}"."id" IN ({keys})'
+        except EmptyResultSet:
+            self.sql, self.params = "1 = 0", ()
+
+
 @dataclass(frozen=True)
 class Plan:
     compiler: Any
@@ -50,8 +61,8 @@ class Prepared(Generic[T]):
         self._build = build
         self._plans: dict[str, Plan] = {}
 
-    def __call__(self, among: QuerySet[Any] | None = None, /, **values: Any) -> list[T]:
-        """`among` narrows a query that ends in its WHERE clause to the rows of another queryset."""
+    def __call__(self, among: Among | None = None, /, **values: Any) -> list[T]:
+        """`among` narrows a query that ends in its WHERE clause."""
         connection = connections[DEFAULT_DB_ALIAS]
         plan = self._plan(connection)
         sql = plan.sql
@@ -59,13 +70,12 @@ class Prepared(Generic[T]):
             each.output_field.get_db_prep_value(values[each.name], connection) if isinstance(each, Slot) else each
             for each in plan.params
         ]
-        if among is not None:
-            try:
-                inner, more = among.order_by().values("pk").query.sql_with_params()
-            except EmptyResultSet:
-                return []
-            sql, params = f'{sql} AND "{among.model._meta.db_table}"."id" IN ({inner})', [*params, *more]
+        if among:
+            sql, params = f"{sql} AND {among.sql}", [*params, *among.params]
         return self._fetch(connection, plan, sql, params)
+
+    def first(self, among: Among | None = None, /, **values: Any) -> T | None:
+        return next(iter(self(among, **values)), None)
 
     def returned_by(self, update: str, params: Sequence[Any]) -> list[T]:
         """The rows that an UPDATE statement changes, with the columns of this query."""

@@ -28,7 +28,8 @@ POSTGRESQL_TIMEOUTS = (
     " AND set_config('idle_in_transaction_session_timeout', '3s', true) IS NOT NULL"
     " AND set_config('lock_timeout', '10s', true) IS NOT NULL"
 )
-
+# Well under SQLite's limit on a statement's parameters.
+EVENTS_AT_ONCE = 100
 
 _thread = Prepared(lambda: Thread.objects.defer(*BULKY))
 
@@ -108,11 +109,14 @@ class Change:
 
     def save(self) -> None:
         if self.events:
-            for event in self.events:
-                self.writes.insert(event)
             if self.listed:
                 self.update(self.thread, updated_at=timezone.now())
-            self.writes.update(self.thread, sorted(self._thread_fields))
+            if self.thread._state.adding:
+                self.writes.insert(self.thread)
+            else:
+                self.writes.update(self.thread, sorted(self._thread_fields))
+            for at in range(0, len(self.events), EVENTS_AT_ONCE):
+                self.writes.insert(*self.events[at : at + EVENTS_AT_ONCE])
             transaction.on_commit(self.announce)
         self.writes.send()
 
@@ -154,8 +158,8 @@ def changing(thread_id: uuid.UUID, *, bounded: bool = False, known: Thread | Non
 
 @contextmanager
 def creating(thread: Thread) -> Iterator[Change]:
+    """Its row is written last, as the transition leaves it. Foreign keys are checked only at the commit."""
     with transaction.atomic(), _transition(thread, connections[DEFAULT_DB_ALIAS]) as change:
-        change.add(thread)
         yield change
 
 

@@ -19,12 +19,20 @@ from agentenkit.database import PATIENCE_SECONDS, patiently
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Run, Thread, ToolCall
 from agentenkit.models.fields import database_time
+from agentenkit.models.prepared import Prepared, text_slot, uuid_slot
 from agentenkit.transitions import calls, endings, runs, steps
 from agentenkit.transitions.change import Change, changing
 
 T = TypeVar("T")
 
 MAX_CRASHES = 3
+
+_queued = Prepared(lambda: Run.objects.filter(pk=uuid_slot("pk"), status=Run.Status.QUEUED, scheduled__isnull=True))
+_standing = Prepared(
+    lambda: Run.objects.filter(status=Run.Status.RUNNING, worker=text_slot("worker"), stop_requested=False).values_list(
+        "pk", "epoch"
+    )
+)
 
 
 class LeaseLost(BaseException):
@@ -130,7 +138,7 @@ def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: boo
     """Take a queued run. A wake-up for any other does nothing."""
 
     def take(change: Change) -> Run | None:
-        run = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED, scheduled__isnull=True).first()
+        run = _queued.first(pk=run_id)
         if run is None:
             return None
         if is_suspect(run) and not suspects:
@@ -169,8 +177,7 @@ def gain(change: Change, run: Run) -> None:
 
 def standing(worker: str) -> set[tuple[uuid.UUID, int]]:
     """The runs that a worker should still be working on, with their epochs."""
-    ours = Run.objects.filter(status=Run.Status.RUNNING, worker=worker, stop_requested=False)
-    return set(ours.values_list("pk", "epoch"))
+    return set(_standing(worker=worker))
 
 
 def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:

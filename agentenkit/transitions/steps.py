@@ -16,12 +16,13 @@ from agentenkit.transitions.change import Change
 BYTES_PER_TOKEN = 4
 
 # The status is the fence: whoever takes a run over ends its step. The offsets make a repeat harmless.
-SAVE_DRAFT = """
+SAVE_DRAFTS = """
+WITH addition (step, reasoning_at, reasoning, text_at, text) AS (VALUES {rows})
 UPDATE agentenkit_step SET
-    draft_reasoning = substr(draft_reasoning, 1, %(reasoning_at)s) || %(reasoning)s,
-    draft_text = substr(draft_text, 1, %(text_at)s) || %(text)s
-WHERE id = %(id)s AND status = 'running'
-    AND length(draft_reasoning) >= %(reasoning_at)s AND length(draft_text) >= %(text_at)s
+    draft_reasoning = substr(draft_reasoning, 1, reasoning_at) || reasoning,
+    draft_text = substr(draft_text, 1, text_at) || text
+FROM addition
+WHERE id = step AND status = 'running' AND length(draft_reasoning) >= reasoning_at AND length(draft_text) >= text_at
 """
 
 
@@ -120,9 +121,11 @@ def close_open(change: Change, run: Run, *, stopped: bool = False) -> None:
 
 
 def save_drafts(additions: Iterable[Addition]) -> None:
-    """For all of a process's streams, in one commit."""
+    """For all of a process's streams, in one statement."""
     key = Step._meta.pk.get_db_prep_value
-    rows = [vars(addition) | {"id": key(addition.id, connection)} for addition in additions]
+    rows = [
+        (key(each.id, connection), each.reasoning_at, each.reasoning, each.text_at, each.text) for each in additions
+    ]
     if rows:
         with transaction.atomic(), connection.cursor() as cursor:
             if connection.vendor == "postgresql":
@@ -132,7 +135,8 @@ def save_drafts(additions: Iterable[Addition]) -> None:
                     " set_config('idle_in_transaction_session_timeout', '3s', true),"
                     " set_config('lock_timeout', '1s', true)"
                 )
-            cursor.executemany(SAVE_DRAFT, rows)
+            marks = ", ".join(["(%s, %s, %s, %s, %s)"] * len(rows))
+            cursor.execute(SAVE_DRAFTS.format(rows=marks), [value for row in rows for value in row])
 
 
 def _facts(step: Step) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from agentenkit import signals
 from agentenkit.models import Event, Message, Run, ToolCall
 from agentenkit.parts import Effect
 from agentenkit.transitions.change import Change
-from agentenkit.values import dumps
+from agentenkit.values import dumps, same
 
 TITLE_CHARS = 60
 
@@ -32,10 +32,10 @@ def update(change: Change, **fields: Any) -> None:
 
 def set_state(change: Change, state: dict[str, Any]) -> None:
     thread = change.thread
-    if state != thread.state:
+    if not same(state, thread.state):
         shared = thread.shared_state
         change.update(thread, state=state)
-        change.record(Event.Type.THREAD_UPDATED if thread.shared_state == shared else Event.Type.SHARED_STATE)
+        change.record(Event.Type.THREAD_UPDATED if same(thread.shared_state, shared) else Event.Type.SHARED_STATE)
 
 
 def write_state(change: Change, run: Run, fields: Mapping[str, Any]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import DateTimeField, Field, ForeignKey, JSONField, Model, UUIDField
+from psycopg.adapt import Transformer
 
 from agentenkit.models.fields import DatabaseTime, OrderedJSONField
 
@@ -24,11 +25,15 @@ class Writes:
         self.connection = connection
         self._waiting: list[Statement] = []
 
-    def insert(self, row: Model) -> None:
-        fields = _fields(type(row))
-        marks, params = self._values(row, fields.values())
-        self._waiting.append((f"{_insert_into(type(row))} ({', '.join(marks)})", params))
-        row._state.adding, row._state.db = False, self.connection.alias
+    def insert(self, *rows: Model) -> None:
+        """Rows of one model."""
+        model, tuples, params = type(rows[0]), [], []
+        for row in rows:
+            marks, values = self._values(row, _fields(model).values())
+            tuples.append(f"({', '.join(marks)})")
+            params += values
+            row._state.adding, row._state.db = False, self.connection.alias
+        self._waiting.append((f"{_insert_into(model)} {', '.join(tuples)}", params))
 
     def update(self, row: Model, names: Iterable[str]) -> None:
         known = _fields(type(row))
@@ -64,7 +69,10 @@ class Writes:
         with self.connection.cursor() as cursor:
             # PostgreSQL takes several statements at once only where the client fills in the parameters.
             if getattr(self.connection.features, "uses_server_side_binding", None) is False:
-                cursor.execute(";".join(cursor.mogrify(sql, params) for sql, params in statements))
+                # As `mogrify`, which would parse each statement and look up its adapters again.
+                literal = Transformer(cursor.connection).as_literal
+                literals = tuple(literal(param).decode() for _sql, params in statements for param in params)
+                cursor.execute(";".join(sql for sql, _params in statements) % literals)
             else:
                 for sql, params in statements:
                     cursor.execute(sql, params)

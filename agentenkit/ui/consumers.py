@@ -33,13 +33,9 @@ class ChatSocket(PageSocket):
                 listing.cancel()
 
     async def _follow(self, follower: feed.Follower) -> None:
-        painter = Painter(follower)
-        async with aclosing(feed.follow(follower, heartbeat=HEARTBEAT_SECONDS)) as batches:
-            async for updates in batches:
-                if painter.needs_templates(updates):
-                    await self.push(await feed.off_loop(partial(painter.paint, updates)))
-                else:
-                    await self.push(painter.paint(updates))
+        async with aclosing(feed.follow(follower, Painter(follower), heartbeat=HEARTBEAT_SECONDS)) as batches:
+            async for html in batches:
+                await self.push(html)
 
     async def _list(self, follower: feed.Follower) -> None:
         changed: set[str] = set()

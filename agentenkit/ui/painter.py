@@ -13,16 +13,15 @@ from agentenkit.ui.regions import Regions
 
 
 class Painter:
+    """A `feed.following.Renderer`."""
+
     def __init__(self, follower: Follower) -> None:
         self.follower = follower
         self.regions = Regions()
         self.growing: dict[str, Growth] = {}
 
-    def needs_templates(self, updates: list[Update]) -> bool:
-        """Templates may query, so they stay off the event loop. More text for an entry needs none."""
-        return any(map(self._needs_template, updates))
-
-    def _needs_template(self, update: Update) -> bool:
+    def queries(self, update: Update) -> bool:
+        """Templates may. More text for an entry needs none."""
         match update:
             case Delta():
                 return update.entry.id not in self.growing
@@ -32,7 +31,7 @@ class Painter:
                 return self.regions.are_stale(update)
         return isinstance(update, Snapshot)
 
-    def paint(self, updates: list[Update]) -> str:
+    def render(self, updates: list[Update]) -> str:
         # An event's entries are as they are now, so each is rendered once, and its deltas not at all.
         stored = {entry.id for update in updates if isinstance(update, Happened) for entry in update.entries}
         last = {update.entry.id: update for update in updates if isinstance(update, Delta)}

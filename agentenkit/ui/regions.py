@@ -34,7 +34,7 @@ def _facts(status: Status) -> dict[str, object]:
         "heading": (thread.title, thread.locked),
         "status": (status.phase, status.label, status.detail, thread.locked, times),
         "usage": (thread.input_tokens, thread.output_tokens, thread.cost_micros, thread.context_tokens),
-        "state": thread.shared_state,
+        "state": values.dumps(thread.shared_state),
     }
 
 

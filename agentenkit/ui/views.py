@@ -73,7 +73,7 @@ def poll(request: HttpRequest) -> HttpResponse:
         # A socket's handshake that a WSGI server or a proxy passed on as a plain request.
         return HttpResponse(status=426 if "Sec-WebSocket-Key" in request.headers else 400)
     follower = follower_for(request, web.user_of(request))
-    return http.fragments(Painter(follower).paint(follower.catch_up()))
+    return http.fragments(Painter(follower).render(follower.catch_up()))
 
 
 def follower_for(request: HttpRequest, user: User, reread: Callable[[], User] | None = None) -> feed.Follower:

@@ -15,6 +15,8 @@ from agentenkit.engine.keeper import draining, keeper
 from agentenkit.errors import Refused
 from agentenkit.models import Run, SentEvent, Worker
 from agentenkit.models.fields import database_time
+from agentenkit.models.prepared import Prepared
+from agentenkit.models.run import ACTIVE
 from agentenkit.transitions import calls, leases, runs
 from agentenkit.transitions.change import Change, changing
 from agentenkit.worker.slots import slots
@@ -29,6 +31,11 @@ Batch = list[tuple[uuid.UUID, uuid.UUID]]
 
 def due() -> QuerySet[Run]:
     return Run.objects.filter(next_wake_at__lte=database_time()).order_by("next_wake_at")
+
+
+# Most sweeps find nothing, and so ask only these. The order is that of an index.
+_any_due = Prepared(lambda: due().filter(status__in=ACTIVE).order_by("status", "next_wake_at").values_list("pk")[:1])
+_undelivered = Prepared(lambda: SentEvent.objects.filter(delivered=False).values_list("key")[:BATCH])
 
 
 def _batch(found: QuerySet[Run]) -> Batch:
@@ -66,7 +73,10 @@ def _meet_deadline(change: Change, run_id: uuid.UUID) -> None:
 def meet_deadlines() -> None:
     _each(_batch(due().filter(status=Status.WAITING)), _meet_deadline)
     _each(_batch(due().filter(status=Status.QUEUED, scheduled__isnull=False)), _meet_deadline)
-    for key in SentEvent.objects.filter(delivered=False).values_list("key", flat=True)[:BATCH]:
+
+
+def deliver_events() -> None:
+    for (key,) in _undelivered():
         with suppress(Refused):
             calls.deliver(key)
 
@@ -101,7 +111,8 @@ class Sweeper:
                 if time.monotonic() - self.swept_at >= interval:
                     self.swept_at = time.monotonic()
                     self.sweep()
-                self._wake(slots().free_for_background, background=True)
+                else:
+                    self._wake(slots().free_for_background, background=True)
                 failing = False
             except Exception as error:
                 if not failing:
@@ -120,7 +131,8 @@ class Sweeper:
         if time.monotonic() - self.beaten_at >= lease / 4:
             self._beat()
         # Before the clock is read: a pool can wait out an outage and raise nothing.
-        unheld = lapsed()
+        any_due = _any_due()
+        unheld = lapsed() if any_due else []
         now = time.monotonic()
         if now - self.reached_at > lease / 2:
             # If we could not reach the database, others could not renew. Give them the time to.
@@ -128,8 +140,11 @@ class Sweeper:
         self.reached_at = now
         if now >= self.wary_until:
             _each(unheld, leases.recover)
-        meet_deadlines()
-        self._wake(slots().free, background=False)
+        deliver_events()
+        if any_due:
+            meet_deadlines()
+            self._wake(slots().free, background=False)
+            self._wake(slots().free_for_background, background=True)
 
     def _wake(self, room: int, *, background: bool) -> None:
         for run in overdue(self.queues, room, background=background):

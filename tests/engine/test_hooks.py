@@ -1,10 +1,12 @@
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import pytest
 from django.contrib.auth.models import AnonymousUser
 from django.db import OperationalError
 from django.utils import translation
+from pydantic import BaseModel
 
 from agentenkit import Refused, RunContext, RunFailed, access, actions, feed, testing, tool
 from agentenkit.llm.types import Reply
@@ -125,3 +127,22 @@ def test_a_run_whose_thread_is_deleted_has_ended(user):
     run = agent_with(on_run_end=lambda self, ctx: ended.append(ctx.run.status)).enqueue("Go", user=user)
     actions.delete_thread(user, run.thread_id)
     assert ended == ["CANCELLED"]
+
+
+def test_a_field_of_the_state_that_goes_from_1_to_true_has_changed(user):
+    class State(BaseModel):
+        by_hook: Any = 1
+        by_client: Any = 1
+
+    def get_instructions(self, ctx):
+        ctx.state.by_hook = True
+        return ""
+
+    agent = agent_with(
+        state_model=State, shared=["by_client"], writable=["by_client"], get_instructions=get_instructions
+    )
+    with ScriptedModel("Done"):
+        thread = agent.run("Go", user=user).thread
+    actions.set_state(user, thread.pk, value={"by_client": True})
+    thread.refresh_from_db()
+    assert [type(value) for value in thread.state.values()] == [bool, bool]

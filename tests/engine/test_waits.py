@@ -264,7 +264,7 @@ def test_a_sweeper_delivers_an_event_whose_sender_died_after_its_commit():
         # In a test case no commit comes, and so no delivery.
         send_event("ticket.answered", key=7)
         assert testing.finish(run).status == "WAITING_FOR_INPUT"
-        sweeper.meet_deadlines()
+        sweeper.deliver_events()
         assert testing.finish(run).text == "Done"
 
 

@@ -92,7 +92,7 @@ class Tab(View):
         updates = self.follower.catch_up()
         for piece in pieces:
             updates += self.follower.hear(piece)
-        return "".join(map(self.events.render, updates)).splitlines()
+        return self.events.render(updates).splitlines()
 
     def catch_up(self, pieces=()):
         for line in self.lines(pieces):

@@ -4,7 +4,7 @@ import pytest
 
 from agentenkit import tool
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
-from agentenkit.models.prepared import Prepared, uuid_slot
+from agentenkit.models.prepared import Among, Prepared, uuid_slot
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with
 
@@ -31,7 +31,8 @@ def test_rows_are_those_of_the_orm(thread, model):
 def test_related_rows_deferred_fields_and_another_querysets_rows(thread):
     idle = agent_with().import_history([])
     read = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).select_related("run").defer("summary"))
-    (found,) = read(Thread.objects.filter(user=thread.user), pk=thread.pk)
+    own = Among(Thread.objects.filter(user=thread.user))
+    (found,) = read(own, pk=thread.pk)
     assert (fields(found.run), found.get_deferred_fields()) == (fields(Run.objects.get()), {"summary"})
     assert read(pk=idle.pk)[0].run is None
-    assert read(Thread.objects.filter(user=thread.user), pk=idle.pk) == read(Thread.objects.none(), pk=idle.pk) == []
+    assert read(own, pk=idle.pk) == read(Among(Thread.objects.none()), pk=idle.pk) == []

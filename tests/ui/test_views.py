@@ -222,7 +222,7 @@ def test_a_thread_of_5000_messages_costs_what_one_of_50_does():
 def test_a_batch_renders_each_tool_card_once(user):
     run = talk(user, call("look_up", number=1), "Done")
     follower = feed.Follower(user, run.thread_id, feed.Cursor(0))
-    html = painter.Painter(follower).paint(follower.catch_up())
+    html = painter.Painter(follower).render(follower.catch_up())
     assert '"TOOL_CALL"' in html
     assert '"TOOL_CALL_RESULT"' in html
     assert html.count('class="ak-call"') == html.count("ak-answer") == 1
@@ -231,16 +231,16 @@ def test_a_batch_renders_each_tool_card_once(user):
 def test_more_text_needs_no_template_and_no_query(user, monkeypatch, django_assert_num_queries):
     follower = feed.Follower(user, talk(user, "Hi").thread_id)
     paint = painter.Painter(follower)
-    paint.paint(follower.catch_up())
+    paint.render(follower.catch_up())
 
     def delta(text):
         return [feed.Delta(feed.Entry("draft", "text", "assistant", text, "helper", "run"), text[-4:], follower.cursor)]
 
-    paint.paint(delta("One"))
+    paint.render(delta("One"))
     monkeypatch.delattr(Viewer, "render")
     with django_assert_num_queries(0):
-        assert not paint.needs_templates(delta("One two"))
-        assert "<p>One two</p>" in paint.paint(delta("One two"))
+        assert not paint.queries(*delta("One two"))
+        assert "<p>One two</p>" in paint.render(delta("One two"))
 
 
 def test_forms_need_the_csrf_token_without_the_middleware_too(user, settings):

@@ -126,7 +126,7 @@ class RemoteModel:
 
     def _keep_state(self, state: Any) -> dict[str, Any]:
         """The shared fields go into ours, which the engine validates. All of it is kept for the remote's next run."""
-        if state == self.state:
+        if values.same(state, self.state):
             return {}
         state = values.clean_json(state)
         if self.shared and isinstance(state, dict):

@@ -4,7 +4,6 @@ import logging
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import jsonpatch
 from ag_ui import core
 
 from agentenkit import values
@@ -13,8 +12,10 @@ from agentenkit.agui.client.history import SEPARATOR
 from agentenkit.agui.client.reading import Violation
 from agentenkit.agui.protocol import text_in
 from agentenkit.conf import MIB
+from agentenkit.errors import Refused
 from agentenkit.llm.types import Listener, Reply, Usage
 from agentenkit.parts import Call, Reasoning, Text
+from agentenkit.patches import patched
 
 logger = logging.getLogger(__name__)
 
@@ -169,17 +170,12 @@ class Segment:
                 item.facts |= earlier.get(("call", call.id), item).facts
 
     def _patch(self, patch: list[Any]) -> None:
-        state = self.carried.state
         try:
-            for at, operation in enumerate(patch):
-                state = jsonpatch.apply_patch(state, [operation], in_place=at > 0)
-                # Each copy can double the state.
-                if operation["op"] == "copy":
-                    self._counted(values.dumps(state))
-        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError) as error:
+            self._set_state(patched(self.carried.state, patch, MAX_STATE_CHARS))
+        except Refused as error:
+            if error.reason == "too_large":
+                raise Violation(error.message) from None
             logger.warning("A remote agent's state patch does not apply, so the state stays: %.200s", error)
-        else:
-            self._set_state(state)
 
     def _set_state(self, state: Any) -> None:
         if len(values.dumps(state)) > MAX_STATE_CHARS:

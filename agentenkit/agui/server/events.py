@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from agentenkit import access, values
 from agentenkit.agui.server import interrupts, messages
 from agentenkit.agui.server.inputs import TAB
+from agentenkit.api.streaming import EventSource
 from agentenkit.conf import MIB
 from agentenkit.feed import Custom, Delta, Entry, Gone, Happened, Snapshot, Status, Update
 from agentenkit.models import Event, Message, Run, Step, Thread, ToolCall
@@ -21,15 +22,14 @@ MAX_BYTES = 32 * MIB
 encode = EventEncoder().encode
 
 
-class Events:
-    """A `streaming.Renderer` of what follows `seq`."""
+class Events(EventSource):
+    """What follows `seq`."""
 
     def __init__(self, given: core.RunAgentInput, run: Run, seq: int) -> None:
         self.ids: dict[str, Any] = {"thread_id": given.thread_id, "run_id": given.run_id}
         self.run, self.seq = run, seq
         self.held: list[core.Message] = given.messages
         self.sent = 0
-        self.finished = False
         self.step = ""
         self.open_entry: Entry | None = None
         self.state: dict[str, Any] = {}
@@ -40,7 +40,7 @@ class Events:
     def queries(self, update: Update) -> bool:
         return not self.sent or isinstance(update, Snapshot) or (isinstance(update, Status) and bool(update.pending))
 
-    def render(self, update: Update) -> str:
+    def events_of(self, update: Update) -> str:
         events = [*(() if self.sent else self._begin(update)), *self._events(update)]
         if self.sent > MAX_BYTES and not self.finished:
             events += self._error(_("This stream has reached its limit. Run again to follow on."), "too_large")
@@ -66,7 +66,7 @@ class Events:
         yield from self._state(thread)
 
     def _state(self, thread: Thread) -> Out:
-        if thread.shared_state != self.state:
+        if not values.same(thread.shared_state, self.state):
             self.state = thread.shared_state
             yield core.StateSnapshotEvent(snapshot=self.state)
 

@@ -1,4 +1,3 @@
-import gc
 import logging
 from argparse import ArgumentParser
 from typing import Any
@@ -7,6 +6,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from agentenkit import llm
 from agentenkit.conf import config, is_embedded
+from agentenkit.loop import calm_collector
 from agentenkit.worker.app import celery_app, queue_name
 from agentenkit.worker.lifecycle import agent_queues
 
@@ -36,9 +36,7 @@ class Command(BaseCommand):
             for name in ("celery.worker.strategy", "celery.app.trace", "httpx2"):
                 logging.getLogger(name).setLevel(logging.WARNING)
         llm.warm(config().models.values())
-        # What is loaded by now lives as long as the process, so the collector need not walk it again and again.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
+        calm_collector()
         app.worker_main(
             [
                 "worker",
