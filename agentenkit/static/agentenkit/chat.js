@@ -32,7 +32,7 @@ class AgentChat extends LiveElement {
   }
 
   get phase() {
-    return this.querySelector("[data-phase]")?.dataset.phase;
+    return this.#status?.dataset.phase;
   }
 
   get state() {
@@ -83,8 +83,8 @@ class AgentChat extends LiveElement {
     new Reader(this);
     new Threads(this);
     new Calls(this);
-    this.#tellState();
-    this.addEventListener("agentenkit:painted", () => this.#tellState());
+    this.#painted();
+    this.addEventListener("agentenkit:painted", () => this.#painted());
     this.addEventListener("agentenkit:request", ({ detail }) => {
       if (detail.action === "delete") this.#deleting = this.threadId;
     });
@@ -161,7 +161,14 @@ class AgentChat extends LiveElement {
     return this.find("state")?.firstElementChild?.dataset.state ?? "{}";
   }
 
-  #tellState() {
+  get #status() {
+    return this.find("status")?.querySelector("[data-phase]");
+  }
+
+  #painted() {
+    // For chat.css.
+    for (const name of ["data-active", "data-readonly"]) this.toggleAttribute(name, this.#status?.hasAttribute(name) ?? false);
+    this.toggleAttribute("data-answered", this.find("log").lastElementChild?.matches(".ak-answer") ?? false);
     if (this.#state === this.#stateText) return;
     this.#state = this.#stateText;
     this.emit("state", { state: this.state });

@@ -2,6 +2,10 @@
 
 const { Idiomorph } = await import(document.querySelector("[data-ak-module=idiomorph]").href);
 
+const SEAM = "ak-seam";
+// So many characters of streaming code may follow the last seam.
+const OPEN_CODE = 2000;
+
 // Once someone has opened or closed a <details>, the server no longer does.
 const toggled = new WeakSet();
 document.addEventListener("click", (event) => {
@@ -22,9 +26,11 @@ const isPicked = (option) => option.selected && !option.defaultSelected;
 
 // Assigning a text node's value would drop a selection inside it.
 function retext(node, text) {
+  const { data } = node;
+  if (data === text) return;
   let same = 0;
-  while (same < node.length && node.data[same] === text[same]) same++;
-  if (same < node.length || same < text.length) node.replaceData(same, node.length - same, text.slice(same));
+  while (same < data.length && data[same] === text[same]) same++;
+  node.replaceData(same, data.length - same, text.slice(same));
 }
 
 // Makes a parent's children, from `old` on, equal to those of `fresh`. It is for Markdown, which has no ids or fields
@@ -37,8 +43,7 @@ function align(parent, old, fresh) {
     }
     const next = old.nextSibling;
     if (old instanceof CharacterData) retext(old, node.data);
-    else if (!old.cloneNode().isEqualNode(node.cloneNode())) old.replaceWith(node);
-    else if (!old.isEqualNode(node)) align(old, old.firstChild, node);
+    else if (!old.isEqualNode(node)) mend(old, node);
     old = next;
   }
   while (old) {
@@ -46,6 +51,11 @@ function align(parent, old, fresh) {
     old.remove();
     old = next;
   }
+}
+
+function mend(old, fresh) {
+  if (old.cloneNode().isEqualNode(fresh.cloneNode())) align(old, old.firstChild, fresh);
+  else old.replaceWith(fresh);
 }
 
 // Idiomorph may pair any two elements of one tag, so the old one must be the one that is meant.
@@ -69,50 +79,69 @@ const morph = (old, fresh, morphStyle = "outerHTML") => Idiomorph.morph(old, fre
 
 const withId = (parent, id) => (id ? parent.querySelector(`:scope > #${CSS.escape(id)}`) : null);
 
-function marksIn(element) {
-  const walker = document.createTreeWalker(element, NodeFilter.SHOW_COMMENT);
-  const marks = [];
-  while (walker.nextNode()) marks.push(walker.currentNode);
-  return marks;
+// From the end, where a streaming entry's marks are.
+function* marksIn(entry) {
+  const walker = document.createTreeWalker(entry, NodeFilter.SHOW_COMMENT);
+  for (let mark = walker.lastChild(); mark; mark = walker.previousNode()) yield mark;
 }
 
+function findMark(entry, name) {
+  for (const mark of marksIn(entry)) if (mark.data === name) return mark;
+}
+
+// A browser lays out all lines of a block again when one is added. An empty block between them ends that there.
+function sealLines(mark) {
+  if (!mark.parentNode.matches("pre > code") || !mark.previousSibling?.textContent.endsWith("\n")) return;
+  let open = 0;
+  for (let node = mark; node && node.className !== SEAM; node = node.previousSibling) open += node.textContent.length;
+  if (open > OPEN_CODE) mark.before(Object.assign(document.createElement("span"), { className: SEAM }));
+}
+
+// Without what streaming left in it, most of an entry equals the stored one, and is left alone.
+function tidy(entry) {
+  for (const node of [...marksIn(entry), ...entry.querySelectorAll(`.${SEAM}`)]) node.remove();
+  entry.normalize();
+}
+
+// One that brings elements gives those that it added or changed.
 const SWAPS = {
-  inner: (target, content) => morph(target, [...content.childNodes], "innerHTML"),
-  outer: (target, content) => target.replaceWith(content),
+  inner: (target, content) => (morph(target, [...content.childNodes], "innerHTML"), [target]),
   remove: (target) => target.remove(),
-  fold: (target) => toggled.has(target) || target.removeAttribute("open"),
+  fold: (target) => void (toggled.has(target) || target.removeAttribute("open")),
+
+  outer(target, content) {
+    const added = [...content.children];
+    target.replaceWith(content);
+    return added;
+  },
 
   // Each element replaces the child with its id. A new one goes last, but before what still streams.
-  put(target, content) {
-    for (const fresh of [...content.children]) {
+  put: (target, content) =>
+    [...content.children].flatMap((fresh) => {
       const old = withId(target, fresh.id);
-      if (old) {
-        if (old.matches("[data-streaming]")) marksIn(old).forEach((mark) => mark.remove());
-        old.normalize();
-        morph(old, fresh);
-      } else {
-        const streaming = fresh.matches("[data-streaming]") ? null : target.querySelector(":scope > [data-streaming]");
-        target.insertBefore(fresh, streaming);
-      }
-    }
-  },
+      if (old?.matches("[data-streaming]")) tidy(old);
+      if (old) return morph(old, fresh);
+      const streaming = fresh.matches("[data-streaming]") ? null : target.querySelector(":scope > [data-streaming]");
+      return [target.insertBefore(fresh, streaming)];
+    }),
 
   // As `put`, but each element also moves to the top.
-  first(target, content) {
-    for (const fresh of [...content.children].reverse()) {
+  first: (target, content) =>
+    [...content.children].reverse().map((fresh) => {
       const old = withId(target, fresh.id);
       const focused = old?.contains(document.activeElement) && document.activeElement;
-      if (old) morph(old, fresh);
-      if (old !== target.firstElementChild || !old) target.prepend(old ?? fresh);
+      const [element] = old ? morph(old, fresh) : [fresh];
+      if (element !== target.firstElementChild) target.prepend(element);
       if (focused) focused.focus({ preventScroll: true });
-    }
-  },
+      return element;
+    }),
 
   // Replaces what follows a mark in a streaming entry. The content brings the next mark.
   grow(target, content, { mark: name }) {
-    const mark = marksIn(target).findLast((comment) => comment.data === name);
+    const mark = findMark(target, name);
     if (!mark) return;
     align(mark.parentNode, mark.nextSibling, content);
+    sealLines(mark);
     mark.remove();
   },
 };
@@ -130,10 +159,8 @@ export function apply(root, fragments, handle = (event, apply) => apply()) {
     const swap = () => {
       const target = root.querySelector(selector);
       if (!target) return;
-      const forms = template.content.querySelector("*:is(form, [hx-get], [hx-post], [hx-trigger])");
-      const parent = how === "outer" ? target.parentElement : target;
-      SWAPS[how](target, document.adoptNode(template.content), template.dataset);
-      if (forms) window.htmx?.process(parent);
+      const changed = SWAPS[how](target, document.adoptNode(template.content), template.dataset);
+      changed?.forEach((element) => window.htmx?.process(element));
     };
     if (how === "data") Object.assign(root.dataset, template.dataset);
     else if (how === "event") handle(JSON.parse(template.dataset.event), () => apply(root, template.content));

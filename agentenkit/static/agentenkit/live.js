@@ -5,6 +5,8 @@ const [{ Connection }, fragments, forms] = await Promise.all(["connection", "fra
 
 // A tab in the background gets no frames.
 const UNSEEN_PAINT = 250;
+// So much is applied at once, which keeps that work out of the frame that must lay it out.
+const LARGE = 20_000;
 const PROBLEMS = { 0: "unreachable", 200: "expired", 403: "expired", 413: "tooLarge" };
 
 export class LiveElement extends HTMLElement {
@@ -12,6 +14,7 @@ export class LiveElement extends HTMLElement {
   #scheduled;
   #ready;
   #posting = new WeakSet();
+  #parts = {};
 
   connection = new Connection({
     address: () => (this.flush(), this.address()),
@@ -83,8 +86,10 @@ export class LiveElement extends HTMLElement {
     return { Agentenkit: this.lang, "X-CSRFToken": this.dataset.csrf };
   }
 
+  /** The part with this `data-ak`. It is remembered, since a search passes through the whole conversation. */
   find(name) {
-    return this.querySelector(`[data-ak=${name}]`);
+    if (!this.contains(this.#parts[name] ?? null)) this.#parts[name] = this.querySelector(`[data-ak=${name}]`);
+    return this.#parts[name];
   }
 
   string(name) {
@@ -147,6 +152,7 @@ export class LiveElement extends HTMLElement {
   }
 
   #receive(html) {
+    if (html.length > LARGE) return this.paint(html);
     this.#queue.push(html);
     if (this.#scheduled) return;
     const frame = requestAnimationFrame(() => this.flush());

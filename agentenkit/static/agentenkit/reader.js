@@ -11,12 +11,14 @@ export class Reader {
   #phase;
   // How far the server's clock is ahead of this one, and the reading that said so.
   #clock = {};
-  #timers = {};
+  #timer;
+  #inSeconds;
 
   constructor(chat) {
     this.chat = chat;
     this.scroller = chat.find("scroller");
     this.#phase = chat.phase;
+    this.#inSeconds = new Intl.NumberFormat(chat.lang, { style: "unit", unit: "second", maximumFractionDigits: 1 });
     const observer = new ResizeObserver(() => this.#settle());
     observer.observe(this.scroller);
     observer.observe(this.scroller.firstElementChild);
@@ -46,7 +48,7 @@ export class Reader {
     if (top < this.#top && this.#distance > 1) this.#following = false;
     else if (top > this.#top && this.#distance < NEAR_BOTTOM) this.#following = true;
     this.#top = top;
-    this.chat.find("latest").hidden = this.#following || this.#distance < NEAR_BOTTOM;
+    this.chat.find("latest").toggleAttribute("hidden", this.#following || this.#distance < NEAR_BOTTOM);
   }
 
   #follow() {
@@ -86,21 +88,22 @@ export class Reader {
   }
 
   #tick() {
-    clearTimeout(this.#timers.tick);
-    const timer = this.chat.querySelector("[data-started]");
+    clearTimeout(this.#timer);
+    const timer = this.chat.find("status").querySelector("[data-started]");
     if (!timer) return;
     const { started, ended, now } = timer.dataset;
     if (now !== this.#clock.now) this.#clock = { now, ahead: now - Date.now() };
     const elapsed = Math.max((ended || Date.now() + this.#clock.ahead) - started, 0);
-    const text = ended && elapsed < MINUTE ? inSeconds(elapsed, this.chat.lang) : onClock(elapsed);
+    const text = ended && elapsed < MINUTE ? this.#inSeconds.format(elapsed / 1000) : onClock(elapsed);
     if (timer.textContent !== text) timer.textContent = text;
-    if (!ended && this.chat.isConnected) this.#timers.tick = setTimeout(() => this.#tick(), 1000 - (elapsed % 1000));
+    if (!ended && this.chat.isConnected) this.#timer = setTimeout(() => this.#tick(), 1000 - (elapsed % 1000));
   }
 
   #heard({ type, role, entryId }) {
     if (type !== "MESSAGE_APPENDED" || role === "user") return;
     const entry = entryId && this.chat.find("log").querySelector(`:scope > #ak-${entryId}:not(details)`);
-    if (entry) this.#announce(textOf(entry.querySelector("[data-ak-text]") ?? entry));
+    // Reading its text forces a layout, which would double that of the frame that paints it.
+    if (entry) setTimeout(() => entry.isConnected && this.#announce(textOf(entry.querySelector("[data-ak-text]") ?? entry)));
   }
 
   #announce(text) {
@@ -127,13 +130,10 @@ export class Reader {
 function textOf(element) {
   const bars = element.querySelectorAll(".ak-code-bar");
   bars.forEach((bar) => (bar.hidden = true));
-  const text = element.innerText.trim();
+  // Out of view, it may have no layout to read.
+  const text = (element.innerText || element.textContent).trim();
   bars.forEach((bar) => (bar.hidden = false));
   return text;
-}
-
-function inSeconds(milliseconds, language) {
-  return (milliseconds / 1000).toLocaleString(language, { style: "unit", unit: "second", maximumFractionDigits: 1 });
 }
 
 function onClock(milliseconds) {
