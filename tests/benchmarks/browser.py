@@ -9,23 +9,29 @@ from tests.support.browsers import Browser, Chromium
 
 WATCH = """() => {
   window.longTasks = [];
-  new PerformanceObserver((found) => longTasks.push(...found.getEntries().map((task) => task.duration)))
-    .observe({ type: "longtask" });
+  new PerformanceObserver((found) => longTasks.push(...found.getEntries())).observe({ type: "longtask" });
   setTimeout(() => { for (const end = performance.now() + 80; performance.now() < end; ); });
 }"""
-# Playwright's own waiting searches the page again and again, which would count.
+# Playwright's own waiting searches the page again and again. That must not count, nor be under way at the start.
 SEND = """(text) => new Promise((resolve) => {
   const chat = document.querySelector("agent-chat");
-  longTasks.length = 0;
+  let began;
+  const end = (state) => resolve([state, longTasks.filter((task) => task.startTime + task.duration > began)
+    .map((task) => task.duration)]);
   chat.addEventListener("agentenkit:handled", ({ detail }) => {
     if (detail.type === "STATE_CHANGE" && !["QUEUED", "RUNNING"].includes(detail.state)) {
-      setTimeout(() => resolve([detail.state, longTasks]), 1000);
+      setTimeout(() => end(detail.state), 1000);
     }
   });
-  setTimeout(() => resolve(["no end", longTasks]), 120000);
-  chat.send(text);
+  setTimeout(() => end("no end"), 120000);
+  setTimeout(() => ((began = performance.now()), chat.send(text)), 500);
 })"""
-STYLES = {"prose": {}, "one code block": {"style": "code"}, "one table": {"style": "table"}}
+STYLES = {
+    "prose": {},
+    "one code block": {"style": "code"},
+    "one table": {"style": "table"},
+    "Russian": {"style": "russian"},
+}
 
 
 def long_tasks(model_url, options):

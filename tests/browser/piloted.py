@@ -1,12 +1,15 @@
 """A host's page that offers tools, and what the model hears of it."""
 
 import json
+import re
 
 from tests.browser.chats import Chat
 from tests.support.models import call, script
 from tests.support.waiting import eventually
 
 EMBED = '{% agent_chat "pilot" %}'
+# Not a note in square brackets.
+JSON = re.compile(r"{|\[(?![A-Z])")
 
 
 def run_js(page, source):
@@ -44,7 +47,7 @@ class Piloted(Chat):
     @property
     def results(self):
         texts = [message["content"] for message in self.bodies[-1]["messages"] if message["role"] == "tool"]
-        return [json.loads(text) if text.startswith(("{", "[")) else text for text in texts]
+        return [json.loads(text) if JSON.match(text) else text for text in texts]
 
     def tools(self, step=-1):
         return {tool["function"]["name"]: tool["function"] for tool in self.bodies[step].get("tools", [])}

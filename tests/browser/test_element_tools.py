@@ -147,3 +147,13 @@ def test_a_very_long_context_is_cut_so_that_messages_still_go(open_piloted):
     chat = open_piloted('<p data-agent-context="Long">{% lorem 20000 w %}</p>' + EMBED)
     chat.play()
     assert chat.context()["Long"][8000:] == " [The rest is cut.]"
+
+
+def test_a_field_may_be_called_dataset_or_elements_like_a_forms_own_property(open_piloted, key):
+    names = ["dataset", "elements"]
+    inputs = "".join(f'<input name="{name}">' for name in names)
+    form = f'<form data-agent-tool="order" data-agent-submit action="/host/tools/record/{key}/">{inputs}</form>'
+    chat = open_piloted(form + EMBED)
+    chat.js('addEventListener("submit", (event) => event.target.parentNode.closest(".ak") || event.preventDefault())')
+    values = dict.fromkeys(names, "x")
+    assert chat.use("order", **values) == {"status": "submitted", "values": values}

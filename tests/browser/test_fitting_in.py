@@ -67,6 +67,8 @@ def test_an_inline_and_a_floating_chat_share_a_page(live_site, browser):
 @pytest.mark.parametrize("version", [2, 4])
 def test_the_hosts_own_htmx_and_the_chat_leave_each_other_alone(open_chat, version):
     inherited = 'hx-boost="true" hx-target="#out" hx-swap="innerHTML" hx-confirm="Sure?" hx-push-url="/elsewhere/"'
+    if version == 4:
+        inherited = inherited.replace("=", ":inherited=")
     button = '<button hx-get="/host/chat/ping/" hx-target="#out">Ping</button><p id="out"></p>'
     chat = open_chat(host(f"<div {inherited}>{EMBED}</div>{button}{{% htmx_script version={version} %}}", lax=1))
     chat.page.evaluate("window.samePage = true")
@@ -80,8 +82,35 @@ def test_the_hosts_own_htmx_and_the_chat_leave_each_other_alone(open_chat, versi
     expect(chat.page.locator("#out")).to_be_empty()
     chat.page.get_by_role("button", name="Ping").click()
     expect(chat.page.locator("#out")).to_have_text("pong")
+    assert urlsplit(chat.page.url).path == "/host/chat/"
     assert chat.page.evaluate("samePage && htmx.version").startswith(str(version))
     expect(chat.page.locator("script[src*=htmx]")).to_have_count(1)
+
+
+@pytest.mark.parametrize("version", [2, 4])
+def test_with_either_htmx_a_send_may_be_vetoed_has_two_minutes_and_is_multipart_only_with_files(open_chat, version):
+    chat, held = open_chat(host(f"{EMBED}{{% htmx_script version={version} %}}", lax=1)), []
+    chat.page.route("**/send/", lambda route, request: held.append(route))
+    chat.page.evaluate("""for (const name of ["htmx:beforeRequest", "htmx:before:request"])
+        addEventListener(name, event => event.preventDefault(), {once: true})""")
+    chat.send("Hello")
+    assert chat.box.input_value() == "Hello"
+
+    chat.page.clock.install()
+    chat.box.press("Enter")
+    eventually(lambda: chat.page.evaluate("1") and held)
+    chat.page.clock.run_for(100_000)
+    assert held[0].request.headers["content-type"].startswith("application/x-www-form-urlencoded")
+    assert chat.box.input_value() == ""
+    with chat.page.expect_response("**/send/"):
+        held[0].continue_()
+    expect(chat.answers).to_have_text("You said: Hello")
+    chat.reaches("idle")
+
+    chat.root.get_by_label("Attach files").set_input_files({"name": "a.txt", "mimeType": "text/plain", "buffer": b"A"})
+    chat.page.unroute("**/send/")
+    chat.send("Read this")
+    expect(chat.log.get_by_role("link", name="a.txt")).to_be_visible()
 
 
 def test_it_neither_breaks_nor_is_broken_by_bootstrap_or_tailwind(open_chat, node_modules):

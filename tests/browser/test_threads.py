@@ -126,3 +126,35 @@ def test_on_a_phone_the_list_is_a_drawer_and_nothing_overflows(open_chat):
     chat.button("Conversations").tap()
     chat.threads.tap()
     expect(chat.threads).to_be_hidden()
+
+
+def test_the_readers_place_holds_among_messages_of_any_height(open_chat):
+    user = make_user()
+    thread = Thread.objects.create(user=user, agent="helper", seq=100)
+    texts = {n: f"m{n}" + "\nmore" * (n * 7 % 23) for n in range(1, 101)}
+    Message.objects.bulk_create(Message.of([Text(texts[n])], thread=thread, seq=n, role="user") for n in texts)
+    chat = open_chat(f"/chat/?thread={thread.pk}", user)
+    scroller = chat.root.locator("[data-ak=scroller]")
+
+    def top_of(number):
+        for _ in range(4):
+            chat.page.evaluate("new Promise(requestAnimationFrame)")
+        return chat.log.locator(".ak-user", has_text=f"m{number}").bounding_box()["y"]
+
+    top = top_of(100)
+    assert scroller.evaluate("e => e.scrollHeight - e.scrollTop - e.clientHeight") < 2
+    for steps in range(1, 9):
+        scroller.evaluate("e => e.scrollTop -= 400")
+        assert abs(top_of(100) - top - 400 * steps) < 2 * steps
+
+    scroller.evaluate("e => e.scrollTop = 0")
+    top = top_of(61)
+    chat.root.get_by_role("link", name="Show earlier").click()
+    expect(chat.messages).to_have_count(80)
+    assert abs(top_of(61) - top) < 2
+
+    chat.button("Go to the latest message").click()
+    top_of(100)
+    expect(chat.messages.last).to_be_in_viewport(ratio=1)
+    # The browser's search, and selection, reach what is out of view.
+    assert chat.page.evaluate("find('m25')")

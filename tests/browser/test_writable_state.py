@@ -133,3 +133,8 @@ def test_a_message_carries_a_change_that_waits_for_a_save(chat):
         save.continue_()
     expect(chat.error).to_be_empty()
     chat.button("Stop").click()
+
+
+def test_a_write_after_the_session_has_ended_says_so(chat):
+    chat.page.context.clear_cookies()
+    assert change(chat, "setState", {"text": "A"}) == "Your session has ended. Please reload the page."

@@ -1,9 +1,9 @@
 // <agent-chat>. docs/chat.md describes its properties, methods and events.
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
-const [{ LiveElement }, { Composer }, { Reader }, { Threads }] = await Promise.all(
-  ["live", "composer", "reader", "threads"].map(load),
-);
+const [{ LiveElement }, { Composer }, { Threads }] = await Promise.all(["live", "composer", "threads"].map(load));
+const [{ Reader }, { Announcer }] = await Promise.all(["reader", "announcer"].map(load));
+const [{ keepTimer }, { keepUrl }] = await Promise.all(["timer", "url"].map(load));
 const [{ page }, { Calls }, { StateWriter }] = await Promise.all(["registry", "calls", "state"].map(load));
 
 const POLL_WORKING = 500;
@@ -81,15 +81,18 @@ class AgentChat extends LiveElement {
   setUp() {
     this.#composer = new Composer(this);
     new Reader(this);
+    new Announcer(this);
+    keepTimer(this);
+    if (this.dataset.parameter) keepUrl(this, this.dataset.parameter);
     new Threads(this);
     new Calls(this);
     this.#painted();
-    this.addEventListener("agentenkit:painted", () => this.#painted());
-    this.addEventListener("agentenkit:request", ({ detail }) => {
-      if (detail.action === "delete") this.#deleting = this.threadId;
+    this.on("painted", () => this.#painted());
+    this.on("request", ({ action }) => {
+      if (action === "delete") this.#deleting = this.threadId;
     });
     this.#setUpPanels();
-    this.addEventListener("agentenkit:response", ({ detail }) => detail.ok && this.#done(detail));
+    this.on("response", (detail) => detail.ok && this.#done(detail));
   }
 
   connect() {
@@ -167,8 +170,10 @@ class AgentChat extends LiveElement {
 
   #painted() {
     // For chat.css.
-    for (const name of ["data-active", "data-readonly"]) this.toggleAttribute(name, this.#status?.hasAttribute(name) ?? false);
-    this.toggleAttribute("data-answered", this.find("log").lastElementChild?.matches(".ak-answer") ?? false);
+    this.toggleAttribute("data-active", Boolean(this.#status?.hasAttribute("data-active")));
+    this.toggleAttribute("data-readonly", Boolean(this.#status?.hasAttribute("data-readonly")));
+    this.toggleAttribute("data-answered", Boolean(this.find("log").lastElementChild?.matches(".ak-answer")));
+
     if (this.#state === this.#stateText) return;
     this.#state = this.#stateText;
     this.emit("state", { state: this.state });
@@ -185,7 +190,7 @@ class AgentChat extends LiveElement {
     panel?.addEventListener("toggle", () => panel.open && this.#composer.focus());
     this.onClick("[data-ak=close]", () => shut(panel));
     this.addEventListener("click", ({ target }) => menu() && !menu().contains(target) && shut(menu()));
-    this.addEventListener("agentenkit:response", ({ detail }) => detail.ok && menu()?.contains(detail.form) && shut(menu()));
+    this.on("response", ({ ok, form }) => ok && menu()?.contains(form) && shut(menu()));
     this.addEventListener("keydown", (event) => {
       const open = menu() ?? panel;
       if (event.key === "Escape" && !event.defaultPrevented && !event.isComposing && open) shut(open);

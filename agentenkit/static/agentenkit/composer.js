@@ -31,17 +31,17 @@ export class Composer {
     on("drop", (event) => this.#take(event, event.dataTransfer));
     on("dragover", (event) => this.#drag(event));
     for (const name of ["dragleave", "drop"]) on(name, () => chat.removeAttribute("data-dragging"));
-    on("agentenkit:request", ({ detail }) => detail.action === "send" && this.#sent(detail.form));
-    on("agentenkit:response", (event) => event.detail.action === "send" && this.#answered(event));
-    on("agentenkit:painted", () => this.#confirm());
-    on("agentenkit:leave", () => this.#drafts.set(this.#draftKey, this.#draft));
-    on("agentenkit:open", () => this.#opened());
+    chat.on("request", ({ action, form }) => action === "send" && this.#sent(form));
+    chat.on("response", ({ action }, event) => action === "send" && this.#answered(event));
+    chat.on("painted", () => this.#confirm());
+    chat.on("leave", () => this.#drafts.set(this.#draftKey, this.#draft));
+    chat.on("open", () => this.#opened());
     chat.onClick("[data-ak-edit]", (link) => this.#edit(link.dataset.akEdit));
     chat.onClick("[data-ak-suggestion]", (button) => this.send(button.textContent));
   }
 
   get #form() {
-    return this.chat.querySelector("[data-ak-form=send]");
+    return this.chat.find("composer")?.querySelector("[data-ak-form=send]");
   }
 
   get #fields() {
@@ -91,6 +91,8 @@ export class Composer {
     if (form.dataset.akForm === "regenerate") form.elements.model.value = this.#fields?.model?.value ?? "";
     if (form !== this.#form) return;
     if (!this.#box.value.trim() && !this.#files.length) return halt(event);
+    // Multipart costs the server more to read.
+    form.enctype = this.#files.length ? "multipart/form-data" : "application/x-www-form-urlencoded";
     const again = this.#unsure?.text === this.#box.value && this.#unsure.files.length === this.#files.length;
     this.#fields.clientMessageId.value = again ? this.#unsure.id : newId();
   }
@@ -148,9 +150,7 @@ export class Composer {
     this.#files = [];
     if (this.#box) this.#fill({ ...(this.#drafts.get(this.#draftKey) ?? BLANK), edit: "" });
     this.#drafts.delete(this.#draftKey);
-    if ([this.chat, document.body].some((place) => place.matches(":focus-within") || place === document.activeElement)) {
-      this.focus();
-    }
+    if (this.chat.contains(document.activeElement) || document.activeElement === document.body) this.focus();
   }
 
   #entry(id) {
@@ -158,6 +158,7 @@ export class Composer {
   }
 
   #edit(id) {
+    if (!this.#box) return;
     if (!this.#fields.editMessageId.value) this.#beforeEdit = this.#box.value;
     const text = this.#entry(id)?.querySelector("[data-ak-text]").textContent ?? this.#beforeEdit;
     this.#fill({ text, files: this.#files, edit: id });

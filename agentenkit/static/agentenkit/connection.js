@@ -75,6 +75,7 @@ export class Connection {
       return lost();
     }
     this.#after("silence", HANDSHAKE, lost);
+    // Whatever the close code: a page that may no longer follow its thread is told so in a message, and disconnects.
     this.#socket.onclose = lost;
     this.#socket.onopen = () => {
       openedAt = Date.now();
@@ -86,8 +87,9 @@ export class Connection {
       this.#after("silence", SILENCE, lost);
       if (data[0] === "?") return this.#socket.send(data);
       if (data[0] === "+") return void (parts += data.slice(1));
-      this.owner.receive(parts + data);
+      const html = parts + data;
       parts = "";
+      this.owner.receive(html);
     };
   }
 

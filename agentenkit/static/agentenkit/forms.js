@@ -42,24 +42,27 @@ export function watch(root, headers, posted) {
     if (isOurs(target)) Object.assign(given, rest);
   };
 
+  // htmx 2. An extension makes htmx 4 send these events too, but with other details.
   root.addEventListener("htmx:configRequest", (event) => {
     if (!event.detail.headers) return;
     configure(event, event.detail.headers);
     if (isOurs(event.target)) event.detail.timeout = TIMEOUT;
   });
-  root.addEventListener("htmx:beforeRequest", ({ target, detail: { xhr } }) => {
+  // Not on "htmx:beforeRequest", which a listener of the host's may still cancel.
+  root.addEventListener("htmx:beforeSend", ({ target, detail: { xhr } }) => {
     if (!xhr || !isOurs(target)) return;
     target.addEventListener("htmx:beforeOnLoad", (event) => event.preventDefault(), { once: true });
     const outcome = () => ({ status: xhr.status, kind: xhr.getResponseHeader("Agentenkit"), text: xhr.responseText });
     posted(target, new Promise((resolve) => xhr.addEventListener("loadend", () => resolve(outcome()))));
   });
 
-  root.addEventListener("htmx:before:request", (event) => {
+  // htmx 4.
+  root.addEventListener("htmx:config:request", (event) => {
     const { ctx } = event.detail;
-    if (!ctx) return;
     configure(event, ctx.request.headers);
     if (!isOurs(event.target)) return;
-    const send = ctx.fetch;
+    ctx.request.timeout = TIMEOUT;
+    const send = ctx.fetch ?? fetch;
     ctx.fetch = async (...request) => {
       const outcome = outcomeOf(send(...request));
       posted(event.target, outcome);

@@ -14,15 +14,18 @@ document.addEventListener("click", (event) => {
 });
 
 function isEdited(control) {
-  if (control.matches("option")) return [...control.closest("select, datalist").options].some(isPicked);
+  if (control.matches("select")) {
+    const options = [...control.options];
+    const isUnset = control.type === "select-one" && control.size < 2 && !options.some((each) => each.defaultSelected);
+    const fallback = isUnset && options.find((each) => !each.matches(":disabled"));
+    return options.some((each) => each.selected !== (each.defaultSelected || each === fallback));
+  }
   if (control.matches("[type=checkbox], [type=radio]")) {
     const group = [...(control.form?.elements ?? [control])].filter((other) => other.name === control.name);
     return group.some((other) => other.checked !== other.defaultChecked);
   }
-  return control.matches("input, textarea") && control.value !== control.defaultValue;
+  return control.value !== control.defaultValue;
 }
-
-const isPicked = (option) => option.selected && !option.defaultSelected;
 
 // Assigning a text node's value would drop a selection inside it.
 function retext(node, text) {
@@ -62,20 +65,22 @@ function mend(old, fresh) {
 const isKept = (old, fresh) =>
   fresh.hasAttribute?.("data-ak-keep") && (fresh.id ? old.id === fresh.id : old.hasAttribute("data-ak-keep"));
 
-const callbacks = {
-  beforeNodeMorphed(old, fresh) {
-    if (old.nodeType === Node.TEXT_NODE) retext(old, fresh.data);
-    else if (old.matches?.(".ak-prose") && fresh.matches(".ak-prose")) align(old, old.firstChild, fresh);
-    else return !(isKept(old, fresh) || old.isEqualNode(fresh));
-    return false;
-  },
-  beforeAttributeUpdated(name, element) {
-    if (name === "open") return !toggled.has(element);
-    return !(["value", "checked", "selected"].includes(name) && isEdited(element));
-  },
-};
+function beforeNodeMorphed(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) retext(old, fresh.data);
+  else if (old.matches?.(".ak-prose") && fresh.matches(".ak-prose")) align(old, old.firstChild, fresh);
+  else return !(isKept(old, fresh) || old.isEqualNode(fresh));
+  return false;
+}
 
-const morph = (old, fresh, morphStyle = "outerHTML") => Idiomorph.morph(old, fresh, { morphStyle, callbacks });
+function morph(old, fresh, morphStyle = "outerHTML") {
+  // Decided first: Idiomorph changes a field's default and its value in turn, and between the two it looks edited.
+  const edited = new Set([...old.querySelectorAll("input, select, textarea")].filter(isEdited));
+  const beforeAttributeUpdated = (name, element) => {
+    if (name === "open") return !toggled.has(element);
+    return !(["value", "checked", "selected"].includes(name) && edited.has(element.closest("select") ?? element));
+  };
+  return Idiomorph.morph(old, fresh, { morphStyle, callbacks: { beforeNodeMorphed, beforeAttributeUpdated } });
+}
 
 const withId = (parent, id) => (id ? parent.querySelector(`:scope > #${CSS.escape(id)}`) : null);
 

@@ -4,10 +4,10 @@ const { LiveElement } = await import(document.querySelector("[data-ak-module=liv
 
 class AgentInbox extends LiveElement {
   setUp() {
-    this.addEventListener("agentenkit:request", () => this.find("answered").replaceChildren());
-    this.addEventListener("agentenkit:response", ({ detail }) => {
-      if (!detail.ok) return;
-      detail.form.closest("article")?.remove();
+    this.on("request", () => this.find("answered").replaceChildren());
+    this.on("response", ({ ok, form }) => {
+      if (!ok) return;
+      form.closest("article")?.remove();
       // Not the next card's button, where a second press of the key would approve it unread.
       if (document.activeElement === document.body) this.find("answered").focus({ preventScroll: true });
     });

@@ -101,6 +101,11 @@ export class LiveElement extends HTMLElement {
     return this.dispatchEvent(new CustomEvent(`agentenkit:${name}`, { detail, bubbles: true, cancelable: true }));
   }
 
+  /** Listens for `agentenkit:<name>`, as `listener(detail, event)`. */
+  on(name, listener) {
+    this.addEventListener(`agentenkit:${name}`, (event) => listener(event.detail, event));
+  }
+
   /** Listens for plain clicks on what matches a selector, and leaves those that open a new tab to the browser. */
   onClick(selector, listener) {
     this.addEventListener("click", (event) => {
@@ -121,8 +126,19 @@ export class LiveElement extends HTMLElement {
   async fetch(url, signal) {
     const outcome = await forms.outcomeOf(fetch(url, { headers: { Agentenkit: this.lang }, signal }));
     signal?.throwIfAborted();
-    if (outcome.kind !== "fragments") throw new Error(this.#problem(outcome));
+    if (outcome.kind !== "fragments") throw new Error(this.problem(outcome));
     return outcome.text;
+  }
+
+  /** Posts fields from a script, and gives the outcome. */
+  post(url, fields, options) {
+    const body = new URLSearchParams(fields);
+    return forms.outcomeOf(fetch(url, { method: "POST", headers: this.headers, body, ...options }));
+  }
+
+  /** What to tell the person of an outcome that is not the one expected. */
+  problem({ kind, status, text }) {
+    return kind === "refusal" ? text : this.string(PROBLEMS[status] ?? "failed");
   }
 
   /** Applies fragments now. */
@@ -178,13 +194,9 @@ export class LiveElement extends HTMLElement {
     const refused = outcome.kind === "refusal";
     if (outcome.kind === "fragments") this.paint(outcome.text);
     if (this.emit("response", { action, form, ok, refused }) && outcome.kind !== "fragments") {
-      this.showError(this.#problem(outcome), form);
+      this.showError(this.problem(outcome), form);
     }
     if (outcome.status) this.connection.nudge();
-  }
-
-  #problem({ kind, status, text }) {
-    return kind === "refusal" ? text : this.string(PROBLEMS[status] ?? "failed");
   }
 }
 

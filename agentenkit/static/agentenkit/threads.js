@@ -1,4 +1,4 @@
-// The list of threads, and the open thread in the URL.
+// The list of threads.
 
 const TYPING = 200;
 const POLL = 5000;
@@ -12,40 +12,13 @@ export class Threads {
     this.chat = chat;
     this.list = chat.find("threads");
     chat.onClick("[data-ak-open]", (link) => (this.#showDrawer(false), chat.open(link.dataset.akOpen)));
-    if (chat.dataset.parameter) this.#keepUrl(chat.dataset.parameter);
     if (this.list) this.#keepList();
-  }
-
-  #keepUrl(parameter) {
-    const { chat } = this;
-    const current = () => (chat.isNew ? "new" : chat.threadId);
-    const first = current();
-    const path = location.pathname;
-    const asked = () => new URL(location.href).searchParams.get(parameter);
-    let shown = first;
-    let last = asked();
-    const write = (method) => {
-      if (shown === current()) return;
-      const url = new URL(location.href);
-      url.searchParams.set(parameter, (last = shown = current()));
-      history[method](method === "replaceState" ? history.state : null, "", url);
-    };
-    chat.addEventListener("agentenkit:open", ({ detail }) => (detail.remember ? write("pushState") : (shown = current())));
-    // A new thread gets its place in the URL with its first message.
-    chat.addEventListener("agentenkit:painted", () => shown === "new" && !this.switching && write("replaceState"));
-    chat.addEventListener("agentenkit:leave", () => (this.switching = true));
-    chat.addEventListener("agentenkit:open", () => (this.switching = false));
-    addEventListener("popstate", () => {
-      if (!chat.isConnected || location.pathname !== path || asked() === last) return;
-      last = asked();
-      chat.open(last ?? first, { remember: false });
-    });
   }
 
   #keepList() {
     const { chat } = this;
     this.search = chat.find("search").elements.search;
-    const soon = () => this.#after(TYPING);
+    const soon = () => this.#after(TYPING, () => this.#load());
     this.search.addEventListener("input", soon);
     this.search.form.addEventListener("submit", (event) => (event.preventDefault(), this.#load()));
     chat.onClick("[data-ak-more]", (row) => this.#load(row.dataset.akMore));
@@ -56,26 +29,26 @@ export class Threads {
       event.preventDefault();
       this.#showDrawer(false);
     });
-    chat.addEventListener("agentenkit:painted", () => this.#markOpen());
+    chat.on("painted", () => this.#markOpen());
     // Which of the changed threads match a search is for the server to say.
-    chat.addEventListener("agentenkit:event", (event) => {
-      if (event.detail.type === "THREADS_CHANGED" && this.search.value) (event.preventDefault(), soon());
+    chat.on("event", ({ type }, event) => {
+      if (type === "THREADS_CHANGED" && this.search.value) (event.preventDefault(), soon());
     });
     // The socket tells only what happens while it is open, and a poll tells nothing of other threads.
     let missed = !chat.dataset.cursor;
-    chat.addEventListener("agentenkit:connection", ({ detail: { state } }) => {
+    chat.on("connection", ({ state }) => {
       if (state === "polling" || (missed && ["live", "idle"].includes(state))) this.#refresh();
       missed ||= state !== "connecting";
     });
-    chat.addEventListener("agentenkit:handled", ({ detail }) => {
-      if (chat.connection.state === "polling" && ["STATE_CHANGE", "THREAD_UPDATED"].includes(detail.type)) soon();
+    chat.on("handled", ({ type }) => {
+      if (chat.connection.state === "polling" && ["STATE_CHANGE", "THREAD_UPDATED"].includes(type)) soon();
     });
     this.#markOpen();
   }
 
-  #after(milliseconds) {
+  #after(milliseconds, work) {
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => (milliseconds === POLL ? this.#refresh() : this.#load()), milliseconds);
+    this.#timer = setTimeout(work, milliseconds);
   }
 
   // Someone who has asked for more pages keeps them.
@@ -96,7 +69,7 @@ export class Threads {
     } catch (error) {
       if (!signal.aborted && (after || this.search.value)) chat.showError(error.message);
     }
-    if (chat.connection.state === "polling" && !signal.aborted) this.#after(POLL);
+    if (chat.connection.state === "polling" && !signal.aborted) this.#after(POLL, () => this.#refresh());
   }
 
   #markOpen() {

@@ -87,15 +87,14 @@ export class Calls {
 
   constructor(chat) {
     this.chat = chat;
-    const on = (name, listener) => chat.addEventListener(`agentenkit:${name}`, ({ detail }) => listener(detail));
     chat.addEventListener("submit", ({ target }) => target.dataset.akForm === "send" && this.#tab?.fill(), true);
-    on("request", ({ action }) => action === "send" && this.#tab?.sending());
-    on("response", ({ action, ok }) => action === "send" && this.#tab?.sent(ok));
-    on("event", ({ type, vacant }) => type === "PAGE_CHANGED" && vacant && this.#tab?.offer({ again: true }));
-    on("connection", ({ state }) => (chat.isConnected && this.#open(), state === "live" && this.#tab?.offer()));
-    on("painted", () => this.#painted());
-    on("leave", () => this.#close());
-    on("open", () => this.#open());
+    chat.on("request", ({ action }) => action === "send" && this.#tab?.sending());
+    chat.on("response", ({ action, ok }) => action === "send" && this.#tab?.sent(ok));
+    chat.on("event", ({ type, vacant }) => type === "PAGE_CHANGED" && vacant && this.#tab?.offer({ again: true }));
+    chat.on("connection", ({ state }) => (chat.isConnected && this.#open(), state === "live" && this.#tab?.offer()));
+    chat.on("painted", () => this.#painted());
+    chat.on("leave", () => this.#close());
+    chat.on("open", () => this.#open());
     this.#open();
   }
 

@@ -17,19 +17,21 @@ const DESCRIPTION_CHARS = 1000;
 export const isHosts = (node) => !(node.closest ? node : node.parentElement)?.closest(".ak");
 
 const declaring = (selector) => [...document.querySelectorAll(selector)].filter(isHosts);
-const audience = ({ dataset }) => ({ agent: dataset.agentFor, chat: dataset.agentChat });
+// Not `element.dataset`: a form's field of that name would hide it.
+const datasetOf = (element) => Reflect.get(Object.getPrototypeOf(element), "dataset", element);
+const audience = (dataset) => ({ agent: dataset.agentFor, chat: dataset.agentChat });
 
 export function context() {
-  return declaring("[data-agent-context]").map((element) => ({
-    description: element.dataset.agentContext,
-    value: element.dataset.agentValue ?? cut(textOf(element), CONTEXT_CHARS),
-    ...audience(element),
-  }));
+  return declaring("[data-agent-context]").map((element) => {
+    const dataset = datasetOf(element);
+    const value = dataset.agentValue ?? cut(textOf(element), CONTEXT_CHARS);
+    return { description: dataset.agentContext, value, ...audience(dataset) };
+  });
 }
 
 export function tools() {
   return declaring(":is(form, a, button)[data-agent-tool]").map((element) => {
-    const { dataset } = element;
+    const dataset = datasetOf(element);
     const isForm = element.matches("form");
     return {
       name: dataset.agentTool,
@@ -38,7 +40,7 @@ export function tools() {
       confirm: "agentConfirm" in dataset,
       webmcp: "agentWebmcp" in dataset,
       timeout: dataset.agentTimeout && Number(dataset.agentTimeout),
-      ...audience(element),
+      ...audience(dataset),
       ...(isForm ? formTool(element) : { handler: () => click(element) }),
     };
   });
@@ -64,7 +66,7 @@ async function click(element) {
 
 function formTool(form) {
   const fields = new Fields(form);
-  if ("agentSubmit" in form.dataset) {
+  if ("agentSubmit" in datasetOf(form)) {
     const handler = async (values) => {
       await throughHtmx(() => fields.fill(values));
       fields.check();

@@ -5,6 +5,9 @@ const NOT_PARAMETERS = ["password", "file", "hidden", "submit", "reset", "button
 const SECRET = /\b(\w+-password|one-time-code|cc-number|cc-csc)\b/i;
 const FORMATS = { date: "YYYY-MM-DD", time: "HH:MM", "datetime-local": "YYYY-MM-DDTHH:MM", month: "YYYY-MM" };
 
+// Not `form.elements`: a field of that name would hide it.
+const controlsOf = (form) => [...Reflect.get(HTMLFormElement.prototype, "elements", form)];
+
 const isParameter = (control) =>
   control.matches("input, select, textarea") &&
   control.name &&
@@ -83,7 +86,7 @@ export class Fields {
 
   constructor(form) {
     this.form = form;
-    const controls = [...form.elements].filter(isParameter);
+    const controls = controlsOf(form).filter(isParameter);
     for (const [name, group] of Map.groupBy(controls, (control) => control.name)) {
       this.#fields.set(name, { controls: group, ...kindOf(group)(group) });
     }
@@ -118,7 +121,7 @@ export class Fields {
   /** Throws if the form cannot be submitted. */
   check() {
     if (!this.form.isConnected) throw new Error("The form was filled in, but left the page before it was submitted.");
-    const invalid = [...this.form.elements].filter((control) => control.willValidate && !control.validity.valid);
+    const invalid = controlsOf(this.form).filter((control) => control.willValidate && !control.validity.valid);
     if (!invalid.length || this.form.noValidate) return;
     // The browser's message may quote what a field holds.
     const problem = (control) => (isParameter(control) ? control.validationMessage : "Only the person can fill it in.");

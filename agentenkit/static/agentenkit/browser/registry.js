@@ -116,6 +116,7 @@ export function refresh() {
 }
 
 new MutationObserver((records) => {
-  if (records.some(({ target }) => elements.isHosts(target))) schedule();
+  // A node that has gone no longer tells where it was, but its parent has a record too.
+  if (records.some(({ target }) => target.isConnected && elements.isHosts(target))) schedule();
 }).observe(document, { subtree: true, childList: true, characterData: true, attributeFilter: elements.ATTRIBUTES });
 refresh();

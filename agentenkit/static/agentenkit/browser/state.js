@@ -1,7 +1,5 @@
 // The page writes shared state: from a script, or from a form in the state's template.
 
-const { outcomeOf } = await import(document.querySelector("[data-ak-module=forms]").href);
-
 const isStateForm = (form) => form?.dataset.akForm === "state";
 
 export class StateWriter {
@@ -17,14 +15,13 @@ export class StateWriter {
 
   constructor(chat) {
     this.chat = chat;
-    const on = (name, listener) => chat.addEventListener(`agentenkit:${name}`, ({ detail }) => listener(detail));
     chat.addEventListener("submit", ({ target }) => target.dataset.akForm === "send" && this.#carry(target), true);
     // Saved on leaving a field, so that the next message is about what the person sees.
     chat.addEventListener("change", ({ target }) => isStateForm(target.form) && this.#changed(target));
-    on("request", ({ action, form }) => this.#requested(action, form));
-    chat.addEventListener("agentenkit:response", (event) => this.#answered(event));
-    on("handled", ({ type }) => ["SNAPSHOT", "SHARED_STATE"].includes(type) && this.#setStale(false));
-    on("open", () => ((this.#early = {}), this.#setStale(false)));
+    chat.on("request", ({ action, form }) => this.#requested(action, form));
+    chat.on("response", (detail, event) => this.#answered(detail, event));
+    chat.on("handled", ({ type }) => ["SNAPSHOT", "SHARED_STATE"].includes(type) && this.#setStale(false));
+    chat.on("open", () => ((this.#early = {}), this.#setStale(false)));
   }
 
   async set(value) {
@@ -43,14 +40,13 @@ export class StateWriter {
 
   // In order, since a patch builds on the one before.
   #write(name, json) {
-    const body = new URLSearchParams({ thread: this.chat.threadId, [name]: JSON.stringify(json) });
+    const fields = { thread: this.chat.threadId, [name]: JSON.stringify(json) };
     const written = this.#queue.then(async () => {
-      const url = this.chat.find("browser").dataset.state;
-      const { kind, status, text } = await outcomeOf(fetch(url, { method: "POST", headers: this.chat.headers, body }));
-      if (kind !== "state") throw new Error(kind === "refusal" ? text : this.chat.string(status ? "failed" : "unreachable"));
+      const outcome = await this.chat.post(this.chat.find("browser").dataset.state, fields);
+      if (outcome.kind !== "state") throw new Error(this.chat.problem(outcome));
       this.#setStale(false);
       this.chat.connection.nudge();
-      return JSON.parse(text);
+      return JSON.parse(outcome.text);
     });
     this.#queue = written.catch(() => {});
     return written;
@@ -102,8 +98,7 @@ export class StateWriter {
     }
   }
 
-  #answered(event) {
-    const { action, form, ok } = event.detail;
+  #answered({ action, form, ok }, event) {
     if (action === "send" && ok) {
       this.#early = {};
       this.#carried.forEach((save) => save.done());

@@ -1,7 +1,6 @@
 // One chat's dealings with the server about the page's tools, for as long as it shows one thread.
 
-const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
-const [registry, { outcomeOf }] = await Promise.all(["registry", "forms"].map(load));
+const registry = await import(document.querySelector("[data-ak-module=registry]").href);
 
 const FOR_A_PERSON = 600;
 const RETRY = 1000;
@@ -42,7 +41,7 @@ export class Tab {
 
   /** The composer has this field only for an agent that takes offers. */
   get #field() {
-    return this.chat.querySelector("[data-ak-form=send] [name=page]");
+    return this.chat.find("composer")?.querySelector("[name=page]");
   }
 
   /** Puts the offer into a message that is about to be sent. */
@@ -133,6 +132,6 @@ export class Tab {
     const body = new URLSearchParams(fields);
     body.set("thread", this.thread);
     body.set("tab", this.id);
-    return outcomeOf(fetch(this.urls[action], { method: "POST", headers: this.chat.headers, body, ...options }));
+    return this.chat.post(this.urls[action], body, options);
   }
 }

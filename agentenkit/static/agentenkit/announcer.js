@@ -1,0 +1,64 @@
+// The conversation as plain text: what screen readers are told, and what is copied.
+
+const COPIED = 1500;
+const ANNOUNCED = 5000;
+
+export class Announcer {
+  #phase;
+
+  constructor(chat) {
+    this.chat = chat;
+    this.#phase = chat.phase;
+    chat.on("painted", () => this.#painted());
+    chat.on("handled", (event) => this.#heard(event));
+    chat.onClick("[data-ak-copy]", (button) => this.#copy(button));
+  }
+
+  #painted() {
+    const { phase } = this.chat;
+    if (phase !== this.#phase && ["waiting", "failed", "stopped", "no_worker"].includes(phase)) {
+      const said = this.chat.find("status").querySelectorAll(".ak-phase, .ak-detail");
+      const text = Array.from(said, (part) => part.textContent).join(". ");
+      this.#announce(() => text);
+    }
+    this.#phase = phase;
+  }
+
+  #heard({ type, role, entryId }) {
+    if (type !== "MESSAGE_APPENDED" || role === "user") return;
+    const entry = entryId && this.chat.find("log").querySelector(`:scope > #ak-${entryId}:not(details)`);
+    if (entry) this.#announce(() => textOf(entry.querySelector("[data-ak-text]") ?? entry));
+  }
+
+  // In a task of its own, since to read an answer's text takes a layout.
+  #announce(read) {
+    setTimeout(() => {
+      const line = Object.assign(document.createElement("p"), { textContent: read() });
+      this.chat.find("announcer").append(line);
+      // Left there, it would be met a second time by someone who reads through the page.
+      setTimeout(() => line.remove(), ANNOUNCED);
+    });
+  }
+
+  async #copy(button) {
+    const source = button.closest("[data-ak-copyable]").querySelector(button.dataset.akCopy);
+    try {
+      await navigator.clipboard.writeText(source.matches("pre") ? source.textContent.replace(/\n$/, "") : textOf(source));
+    } catch {
+      return this.chat.showError(this.chat.string("notCopied"));
+    }
+    this.#announce(() => this.chat.string("copied"));
+    button.setAttribute("data-copied", "");
+    setTimeout(() => button.removeAttribute("data-copied"), COPIED);
+  }
+}
+
+// As it reads, without the bars above its code blocks.
+function textOf(element) {
+  const bars = element.querySelectorAll(".ak-code-bar");
+  bars.forEach((bar) => (bar.hidden = true));
+  // Out of view, it may have no layout to read.
+  const text = (element.innerText || element.textContent).trim();
+  bars.forEach((bar) => (bar.hidden = false));
+  return text;
+}
