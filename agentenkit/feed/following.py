@@ -19,7 +19,8 @@ logger = logging.getLogger(__name__)
 GAP_SECONDS = 0.3
 # Steps that follow each other closer than this are read and rendered together.
 BURST_SECONDS = 0.25
-SILENCE_SECONDS = 1.5
+# A working run may be silent, or its words may be getting lost. Each look that finds nothing doubles the wait.
+SILENCE_SECONDS, LONGEST_SILENCE_SECONDS = 1.5, 6
 POLL_SECONDS = 0.3
 
 
@@ -92,6 +93,7 @@ class Pace:
         self.read_at = self.heard_at = time.monotonic()
         # For what it has been told of, and to look for what it may have missed.
         self.news_at, self.repair_at = math.inf, 0.0
+        self.silence = SILENCE_SECONDS
 
     def note(self, items: list[bus.Item]) -> None:
         now, follower = time.monotonic(), self.follower
@@ -111,7 +113,7 @@ class Pace:
 
     def _repair_due_at(self) -> float:
         after_gap = self.read_at + GAP_SECONDS if self.follower.has_gap else math.inf
-        after_silence = self.heard_at + SILENCE_SECONDS if self.follower.active else math.inf
+        after_silence = self.heard_at + self.silence if self.follower.active else math.inf
         return min(self.repair_at, after_gap, after_silence)
 
     def pause(self, until: float) -> float:
@@ -124,10 +126,12 @@ class Pace:
         repair = self._repair_due_at() <= time.monotonic()
         self.news_at = self.repair_at = math.inf
         try:
-            return self.follower.catch_up(repair=repair)
+            updates = self.follower.catch_up(repair=repair)
         except Error as error:
             logger.warning("A follower waits for the database: %s", error)
             self.repair_at = time.monotonic() + SILENCE_SECONDS
-            return []
-        finally:
-            self.read_at = self.heard_at = time.monotonic()
+            updates = []
+        else:
+            self.silence = min(self.silence * 2, LONGEST_SILENCE_SECONDS) if repair and not updates else SILENCE_SECONDS
+        self.read_at = self.heard_at = time.monotonic()
+        return updates

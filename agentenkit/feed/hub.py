@@ -117,7 +117,7 @@ class Hub:
         """The last hint about a thread may have been lost."""
         while True:
             await asyncio.sleep(CHECK_SECONDS)
-            if followers := {box: each for box, each in self.followers.items() if not each.active}:
+            if followers := self.followers.copy():
                 with suppress(Error):
                     seqs = await off_loop(partial(_seqs, {each.thread_id for each in followers.values()}))
                     for box, each in followers.items():

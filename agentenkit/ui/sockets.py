@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+from autobahn.exception import Disconnected
 from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
@@ -112,6 +113,9 @@ class PageSocket(AsyncWebsocketConsumer):
             pass
         except TimeoutError:
             code = CLOSE_TOO_SLOW
+        except Disconnected:
+            # Daphne, when the client has begun to close.
+            return
         except Exception:
             logger.exception("A page's socket failed.")
             code = CLOSE_FAILED

@@ -28,6 +28,7 @@ REFUND = [{"calls": [{"name": "refund", "args": {"amount": 5}}]}, {"words": 2}]
 ALIKE = 50
 # Longer than the socket's heartbeat.
 IDLE_SECONDS = 27
+STREAMING = "SELECT count(*) FROM agentenkit_step WHERE status = 'running'"
 
 
 def copy_threads(agent, copies):
@@ -87,6 +88,8 @@ def sockets(model_url, options):
 
     async def idle(places):
         async with tabs(site, "list", places) as pages:
+            # Each begins with the thread's status.
+            await asyncio.gather(*(page.socket.receive() for page in pages))
             # Reading answers the server's pings, and fails if a socket closes.
             readers = [asyncio.create_task(drain(page.frames())) for page in pages]
             await asyncio.sleep(3)
@@ -110,12 +113,14 @@ def sockets(model_url, options):
 
 def many_tabs(model_url, options):
     count, short, long = scaled(100, options, least=2), options.words // 4, options.words
+    # Both answers take as long, since access is checked by the clock.
+    seconds = long / 50
 
     async def watch(place, count, words):
         async with tabs(site, "list", [place] * count) as pages:
             await asyncio.sleep(2)
             before = site.queries()
-            frames = [pages[0].send(prompt([{"words": words, "rate": 50}])), *(page.follow() for page in pages[1:])]
+            frames = [pages[0].send(prompt([{"words": words, "rate": words / seconds}])), *(page.follow() for page in pages[1:])]
             assert all(await asyncio.gather(*map(drain, frames))), "a tab missed the answer's end"
             await asyncio.sleep(1)
             return site.queries() - before
@@ -130,20 +135,21 @@ def many_tabs(model_url, options):
         )
     more = queries[count, long] - queries[count, short] - (queries[1, long] - queries[1, short])
     rate = more / (count - 1) / (long - short)
-    # Access is checked every few seconds while text flows, which is a hundredth of the words at most.
-    yield Row("queries for each further tab and word", f"{rate:.4f}", "none (under 0.01)", rate < 0.01)
+    yield Row("queries for each further tab and word", f"{rate:.4f}", "none (under 0.005)", rate < 0.005)
 
 
 def streams(model_url, options):
-    count, seen = scaled(200, options), []
+    count, seen, at_once = scaled(200, options), [], []
 
     async def run():
         for _ in range(3):
             await chat(site, "page", [{"words": 30}])
-        sizes = Namespace(pids=site.pids, chats=count, words=options.words, rate=50)
+        # Slowly enough for one core to keep all of them streaming.
+        sizes = Namespace(pids=site.pids, chats=count, words=options.words, rate=15)
         streaming = asyncio.create_task(load.stream(partial(chat, site, "page"), sizes))
         while not streaming.done():
             seen.append(await asyncio.to_thread(site.connections))
+            at_once.append(await asyncio.to_thread(site.sql, STREAMING))
             await asyncio.wait([streaming], timeout=1)
         return streaming.result()
 
@@ -151,6 +157,7 @@ def streams(model_url, options):
         result = asyncio.run(run())
     print("page stream", result, flush=True)
     assert not result["failed"], result["first_failure"]
+    assert max(at_once) >= 0.98 * count, f"only {max(at_once)} streamed at once"
     yield Row(f"connections with {count} streaming runs", str(max(seen)), "20 at most", max(seen) <= 20)
     used = result["memory_mb"]
     yield Row(f"memory of all processes with {count} streaming runs", f"{used} MB", "500 MB at most", used <= 500)
