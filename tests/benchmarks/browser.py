@@ -1,5 +1,8 @@
 """Whether the page stays responsive while a long answer streams into a long thread."""
 
+import os
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
 
 from tests.benchmarks import servers
@@ -34,11 +37,23 @@ STYLES = {
 }
 
 
+@contextmanager
+def all_cores():
+    """On one, a task's time would include that of the browser's own threads, which draw the page beside it."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, servers.CORES)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 def long_tasks(model_url, options):
     words = 10 * options.words
     # The tests' application also serves the static files.
     with (
         servers.ours(model_url, users=1, asgi="tests.asgi:application") as site,
+        all_cores(),
         Chromium() as chromium,
         chromium.in_use(),
         Browser(chromium.browser) as browser,
