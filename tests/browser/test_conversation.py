@@ -5,10 +5,9 @@ import uuid
 
 from playwright.sync_api import expect
 
-from agentenkit.actions import moderation
 from agentenkit.models import Message
 from tests.browser.chats import Chat, host, open_gate
-from tests.support.console import make_operator
+from tests.support.console import make_operator, url
 from tests.support.models import call, script
 from tests.support.users import make_user
 from tests.testapp.models import Effect
@@ -142,19 +141,19 @@ def test_the_timer_runs_from_the_servers_times_whatever_the_browsers_clock_says(
     expect(chat.root.locator("[data-ak=connection]")).to_have_text("Connected")
 
 
-def test_an_operators_reply_redaction_and_lock_show_at_once(chat):
+def test_an_operators_reply_redaction_and_lock_show_at_once(chat, live_site):
     chat.ask(script("Something rude."))
-    operator, thread = make_operator(), chat.thread
-    moderation.reply(operator, thread.pk, "A **person** here.")
+    operator, thread = live_site.http(make_operator()), chat.thread
+    operator.post(url("thread_reply", thread.pk), data={"text": "A **person** here."})
     expect(chat.log.locator("[data-role=operator]")).to_contain_text(re.compile(r"from the team\s+A person here"))
-    moderation.redact(operator, thread.pk, Message.objects.get(thread=thread, role="assistant").pk)
+    operator.post(url("thread_redact", thread.pk, Message.objects.get(thread=thread, role="assistant").pk))
     expect(chat.log.locator(".ak-note")).to_have_text("This message was removed by a moderator.")
     expect(chat.answers).to_have_text(["A person here."])
-    moderation.set_locked(operator, thread.pk, True)
+    operator.post(url("thread_lock", thread.pk))
     expect(chat.root.get_by_text("A moderator has locked this conversation.")).to_be_visible()
     expect(chat.box).to_be_hidden()
     chat.is_the_same_after_a_reload()
-    moderation.set_locked(operator, thread.pk, False)
+    operator.post(url("thread_lock", thread.pk), data={"unlock": ""})
     chat.ask("Again")
 
 

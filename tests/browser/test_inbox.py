@@ -69,6 +69,8 @@ def test_what_is_typed_stays_while_others_come_and_go_and_a_logout_empties_the_p
     page = browser.open(live_site, "/chat/inbox/", manager)
     if connection == "polling":
         page.add_init_script("window.WebSocket = class { constructor() { throw new Error() } }")
+        # Ten times as fast, since it polls every three seconds.
+        page.add_init_script("{ const wait = setTimeout; setTimeout = (work, ms) => wait(work, ms / 10) }")
         page.reload()
     expect(page.locator("agent-inbox")).to_have_attribute("data-connection", connection)
     box = page.locator(f"#ak-{second.pk}").get_by_label("Your answer")

@@ -87,6 +87,9 @@ def test_a_stop_from_a_second_tab_closes_the_providers_connection_and_keeps_what
 
 def test_logging_out_elsewhere_empties_the_page(chat):
     chat.ask("Hello")
+    # It must go with the rest, and not only when its time is up.
+    announced = chat.root.get_by_role("status").get_by_text("Hello").element_handle()
+    announced.evaluate("line => { line.remove = () => {} }")
     token = chat.root.get_attribute("data-csrf")
     chat.page.request.post("/accounts/logout/", headers={"X-CSRFToken": token})
     expect(chat.messages).to_have_count(0)

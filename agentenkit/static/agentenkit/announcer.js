@@ -27,13 +27,15 @@ export class Announcer {
   #heard({ type, role, entryId }) {
     if (type !== "MESSAGE_APPENDED" || role === "user") return;
     const entry = entryId && this.chat.find("log").querySelector(`:scope > #ak-${entryId}:not(details)`);
-    if (entry) this.#announce(() => textOf(entry.querySelector("[data-ak-text]") ?? entry));
+    if (entry) this.#announce(() => entry.isConnected && textOf(entry.querySelector("[data-ak-text]") ?? entry));
   }
 
   // In a task of its own, since to read an answer's text takes a layout.
   #announce(read) {
     setTimeout(() => {
-      const line = Object.assign(document.createElement("p"), { textContent: read() });
+      const textContent = read();
+      if (!textContent) return;
+      const line = Object.assign(document.createElement("p"), { textContent });
       this.chat.find("announcer").append(line);
       // Left there, it would be met a second time by someone who reads through the page.
       setTimeout(() => line.remove(), ANNOUNCED);

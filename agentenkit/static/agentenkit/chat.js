@@ -154,7 +154,7 @@ class AgentChat extends LiveElement {
 
   // Morphing one thread into another would carry over what was typed and unfolded in it.
   #clear() {
-    for (const name of ["log", "outbox", "heading", "status", "state", "composer", "error"]) {
+    for (const name of ["log", "outbox", "heading", "status", "state", "composer", "error", "announcer"]) {
       this.find(name)?.replaceChildren();
     }
     this.#heard = 0;
