@@ -25,18 +25,22 @@ def clean_text(text: str) -> str:
 
 def clean_json(value: Any, depth: int = 0) -> Any:
     """Plain JSON values, by pydantic's rules. What it does not know, such as a row, becomes its `str`."""
-    if isinstance(value, str | Promise):
+    if (kind := type(value)) is str:
+        return value if value.isprintable() else clean_text(value)
+    if kind is int or kind is bool or value is None:
+        return value
+    if isinstance(value, (str, Promise)):
         return clean_text(str.__str__(value) if isinstance(value, str) else str(value))
-    if value is None or isinstance(value, int):
+    if isinstance(value, int):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if not isinstance(value, dict | list | tuple | QuerySet):
+    if not isinstance(value, (dict, list, tuple, QuerySet)):
         return clean_json(to_jsonable_python(value, fallback=str), depth)
     if depth >= config().max_json_depth:
         raise too_deep()
     if isinstance(value, dict):
-        return {clean_text(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
+        return {clean_json(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
     return [clean_json(item, depth + 1) for item in value]
 
 

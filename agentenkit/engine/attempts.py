@@ -54,6 +54,8 @@ class Attempt:
         self._traceparent = tracing.traceparent()
 
     def start(self) -> None:
+        if self.tool.guarantee == "atomic":
+            self.claim.lease.writers.add(self)
         if self.claim.single_threaded:
             self._run()
         else:
@@ -96,6 +98,8 @@ class Attempt:
             self.outcome = self.outcome or outcomes.of_error(error, self.call)
         except BaseException as error:
             self.fatal = error
+        finally:
+            self.claim.lease.writers.discard(self)
         if self._on_time():
             self.done = True
             self.claim.lease.attention.set()

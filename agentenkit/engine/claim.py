@@ -23,7 +23,7 @@ from agentenkit.llm.types import Turn
 from agentenkit.models import Pause, Run
 from agentenkit.models.fields import twin
 from agentenkit.transitions import leases, threads
-from agentenkit.transitions.change import Change, post_on_commit
+from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease
 
 T = TypeVar("T")
@@ -181,4 +181,4 @@ def write_events(change: Change, run: Run, emitted: Sequence[tuple[str, object, 
         if durable:
             threads.emit(change, name, value, run)
         else:
-            post_on_commit(bus.Live(str(run.thread_id), name, values.dumps(value)))
+            change.post(bus.Live(str(run.thread_id), name, values.dumps(value)))

@@ -122,7 +122,7 @@ def _begin(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: 
 
     def begin(change: Change) -> None:
         claim.check()
-        step.reservation = budgets.reserve(limits, most.input_tokens + most.output_tokens, most_micros)
+        step.reservation = budgets.reserve(change, limits, most.input_tokens + most.output_tokens, most_micros)
         steps.begin(change, step, streams=shown)
 
     claim.commit(begin)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from django.core.exceptions import EmptyResultSet
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import BigIntegerField, CharField, Expression, Field, QuerySet, UUIDField
+from django.db.models import BigIntegerField, CharField, Expression, Field, Model, QuerySet, UUIDField
+
+from agentenkit.models.fields import Row
 
 T = TypeVar("T")
 
@@ -99,6 +102,18 @@ class Prepared(Generic[T]):
         if not plan.compiler.query.default_cols:
             return [tuple(row) for row in rows]
         return [_instance(plan.compiler.klass_info, plan.compiler.select, row) for row in rows]
+
+
+def by_key(model: type[Row], key: object) -> Row:
+    """As `get(pk=key)`, for a row that a thread's lock keeps from being deleted."""
+    row: Row
+    (row,) = _by_key(model)(pk=key)
+    return row
+
+
+@cache
+def _by_key(model: type[Model]) -> Prepared[Any]:
+    return Prepared(lambda: model._base_manager.filter(pk=uuid_slot("pk")))
 
 
 def _instance(info: dict[str, Any], select: list[Any], row: Sequence[Any]) -> Any:

@@ -72,13 +72,17 @@ def require_price(limits: list[Limit], micros: int | None) -> None:
         raise Refused(_("This model has no known price, so its budget cannot be kept."), reason="billing")
 
 
-def reserve(limits: list[Limit], tokens: int, micros: int | None) -> dict[str, int]:
-    """Hold this much of each, or raise `Refused`, which rolls the transition back."""
+def reserve(change: Change, limits: list[Limit], tokens: int, micros: int | None) -> dict[str, int]:
+    """Hold this much of each, or the transition is rolled back with `Refused`."""
     require_price(limits, micros)
     held = {limit.key: _amount(limit.key, tokens, micros) for limit in limits}
-    totals = counters.add([(limit.key, held[limit.key], int(limit.expires)) for limit in limits])
-    if any(totals[limit.key][0] > limit.amount for limit in limits):
-        raise _used_up()
+
+    def within_limits(totals: dict[str, counters.Total]) -> None:
+        if any(totals[limit.key].used > limit.amount for limit in limits):
+            raise _used_up()
+
+    if limits:
+        counters.add(change, [(limit.key, held[limit.key], int(limit.expires)) for limit in limits], within_limits)
     return held
 
 

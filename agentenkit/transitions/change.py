@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, IntegrityError, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 from django.dispatch import Signal
@@ -17,12 +17,14 @@ from agentenkit.models import Event, Message, Run, Thread, ToolCall
 from agentenkit.models.fields import Row, twin
 from agentenkit.models.prepared import Prepared
 from agentenkit.models.thread import BULKY
-from agentenkit.transitions.writes import Writes
+from agentenkit.transitions.writes import Writes, takes_batches
 
 # These go out with the next tick, so that a burst of quick steps costs its followers one read.
 UNHURRIED = {Event.Type.STEP_STARTED, Event.Type.TOOL_CALL, Event.Type.TOOL_PROGRESS, Event.Type.TOOL_CALL_RESULT}
 LISTED = {Event.Type.STATE_CHANGE, Event.Type.THREAD_UPDATED, Event.Type.HISTORY_CHANGED}
 
+# A write, where a SELECT … FOR UPDATE would do on PostgreSQL: SQLite cannot turn a reader into a writer.
+LOCK = "UPDATE agentenkit_thread SET seq = seq WHERE id = %s"
 # A process that freezes inside a transition loses its lock after the first; others wait for it up to the second.
 POSTGRESQL_TIMEOUTS = (
     " AND set_config('idle_in_transaction_session_timeout', '3s', true) IS NOT NULL"
@@ -45,6 +47,7 @@ class Change:
         self.inbox = False
         self._thread_fields = {"seq"}
         self._before: list[tuple[Model, dict[str, Any]]] = []
+        self._hints: list[bus.Item] = []
         self._signals: list[tuple[Signal, dict[str, Model]]] = []
 
     @property
@@ -90,10 +93,12 @@ class Change:
     def signal(self, signal: Signal, **rows: Model) -> None:
         self._signals.append((signal, rows))
 
+    def post(self, item: bus.Item) -> None:
+        self._hints.append(item)
+
     def delete_thread(self) -> None:
         Thread.objects.filter(pk=self.thread.pk).delete()
         self.events.clear()
-        transaction.on_commit(self.send_signals)
 
     def committed(self) -> bool:
         """After a lost connection, under the thread's lock."""
@@ -108,6 +113,14 @@ class Change:
             vars(row).update(fields)
 
     def save(self) -> None:
+        try:
+            self._add_events()
+            self.writes.send()
+        except BaseException:
+            self.undo()
+            raise
+
+    def _add_events(self) -> None:
         if self.events:
             if self.listed:
                 self.update(self.thread, updated_at=timezone.now())
@@ -117,42 +130,35 @@ class Change:
                 self.writes.update(self.thread, sorted(self._thread_fields))
             for at in range(0, len(self.events), EVENTS_AT_ONCE):
                 self.writes.insert(*self.events[at : at + EVENTS_AT_ONCE])
-            transaction.on_commit(self.announce)
-        self.writes.send()
 
     @property
     def listed(self) -> bool:
         return any(event.type in LISTED for event in self.events)
 
     def announce(self) -> None:
-        now = not (self.unhurried or all(event.type in UNHURRIED for event in self.events))
-        notice = bus.Notice(str(self.thread.pk), self.thread.seq, self.thread.owner, self.listed, self.inbox)
-        bus.post(notice, now=now or self.inbox)
-        self.send_signals()
-
-    def send_signals(self) -> None:
+        for item in self._hints:
+            bus.post(item)
+        if self.events:
+            now = not (self.unhurried or all(event.type in UNHURRIED for event in self.events))
+            notice = bus.Notice(str(self.thread.pk), self.thread.seq, self.thread.owner, self.listed, self.inbox)
+            bus.post(notice, now=now or self.inbox)
         for signal, rows in self._signals:
             signal.send_robust(type(next(iter(rows.values()))), **rows)
 
 
 @contextmanager
-def changing(thread_id: uuid.UUID, *, bounded: bool = False, known: Thread | None = None) -> Iterator[Change]:
-    """Lock a thread, or raise `Refused` if it is gone. A `known` copy saves reading it, if nothing has changed.
+def changing(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Change]:
+    """Lock a thread, or raise `Refused` if it is gone.
 
     PostgreSQL's timeouts last to the end of a transaction, so a caller's gets them only if it asks, with `bounded`.
     """
     connection = connections[DEFAULT_DB_ALIAS]
     ours = not connection.in_atomic_block or (bounded and not in_test_case())
-    bounded = ours and connection.vendor == "postgresql"
-    key = Thread._meta.pk.get_db_prep_value(thread_id, connection)
+    lock = LOCK + POSTGRESQL_TIMEOUTS if ours and connection.vendor == "postgresql" else LOCK
     with transaction.atomic():
-        if known and _lock_if_unchanged(connection, key, known.seq, bounded):
-            thread: Thread | None = twin(known)
-        else:
-            thread = next(iter(_thread.returned_by(_lock(bounded), [key])), None)
-        if thread is None:
+        if not (found := _thread.returned_by(lock, [Thread._meta.pk.get_db_prep_value(thread_id, connection)])):
             raise not_found()
-        with _transition(thread, connection) as change:
+        with _transition(found[0], connection) as change:
             yield change
 
 
@@ -168,23 +174,47 @@ def _transition(thread: Thread, connection: BaseDatabaseWrapper) -> Iterator[Cha
     change = Change(thread, Writes(connection))
     with connection.execute_wrapper(change.writes.send_first):
         yield change
+    change.save()
+    transaction.on_commit(change.announce)
+
+
+class NeedsLock(BaseException):
+    """Not an Exception, so that nothing within a transition swallows it."""
+
+
+@contextmanager
+def presuming(known: Thread) -> Iterator[Change]:
+    """As `changing`, in half the round trips: the transition is made on a copy, and the lock goes with its writes.
+
+    Raises `NeedsLock`, having changed nothing, if the copy is old or the transition makes a query.
+    """
+    connection = connections[DEFAULT_DB_ALIAS]
+    if not (takes_batches(connection) and connection.get_autocommit()):
+        raise NeedsLock
+
+    def unchanged(rows: list[Any]) -> None:
+        if rows != [(known.seq,)]:
+            raise NeedsLock
+
+    change = Change(twin(known), Writes(connection, tentative=True))
+    # psycopg would spend a round trip on BEGIN.
+    change.writes.execute("BEGIN", [])
+    change.writes.execute(f"{LOCK}{POSTGRESQL_TIMEOUTS} RETURNING seq", [known.pk], unchanged)
+    with connection.execute_wrapper(_needs_lock):
+        yield change
     try:
         change.save()
-    except BaseException:
-        change.undo()
+    except BaseException as error:
+        connection.rollback()
+        if isinstance(error, IntegrityError):
+            raise NeedsLock from None
         raise
+    connection.commit()
+    change.announce()
 
 
-def _lock(bounded: bool) -> str:
-    # A write, where a SELECT … FOR UPDATE would do on PostgreSQL: SQLite cannot turn a reader into a writer.
-    statement = "UPDATE agentenkit_thread SET seq = seq WHERE id = %s"
-    return statement + POSTGRESQL_TIMEOUTS if bounded else statement
-
-
-def _lock_if_unchanged(connection: BaseDatabaseWrapper, key: Any, seq: int, bounded: bool) -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute(f"{_lock(bounded)} AND seq = %s", [key, seq])
-        return bool(cursor.rowcount)
+def _needs_lock(*query: Any) -> None:
+    raise NeedsLock
 
 
 def in_test_case() -> bool:

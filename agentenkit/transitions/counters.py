@@ -1,5 +1,6 @@
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from django.db import connection
 
@@ -15,18 +16,23 @@ RETURNING "key", used, expires
 READ = 'SELECT "key", used FROM agentenkit_counter WHERE "key" IN ({keys})'
 
 
-def add(amounts: Sequence[tuple[str, int, int]]) -> dict[str, tuple[int, int]]:
+class Total(NamedTuple):
+    used: int
+    # Until it starts again.
+    seconds: int
+
+
+def add(change: Change, amounts: Sequence[tuple[str, int, int]], check: Callable[[dict[str, Total]], None]) -> None:
     """Count each (key, amount, expires), and hold the rows, in that order, until the commit.
 
-    Gives each key's total, and the seconds until it starts again.
+    `check` is given the totals before the transition's next query or its commit, and may refuse it.
     """
-    if not amounts:
-        return {}
     now = int(time.time())
-    with connection.cursor() as cursor:
-        rows = ", ".join(["(%s, %s, %s)"] * len(amounts))
-        cursor.execute(ADD.format(rows=rows), [*(value for amount in amounts for value in amount), now, now])
-        return {key: (used, expires - now) for key, used, expires in cursor.fetchall()}
+    change.writes.execute(
+        ADD.format(rows=", ".join(["(%s, %s, %s)"] * len(amounts))),
+        [*(value for amount in amounts for value in amount), now, now],
+        lambda rows: check({key: Total(used, expires - now) for key, used, expires in rows}),
+    )
 
 
 def used(keys: Sequence[str]) -> dict[str, int]:

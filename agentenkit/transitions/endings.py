@@ -8,6 +8,7 @@ from django.utils import timezone
 from agentenkit import signals
 from agentenkit.models import Event, Run, ToolCall
 from agentenkit.models.call import OPEN
+from agentenkit.models.prepared import by_key
 from agentenkit.models.run import ACTIVE
 from agentenkit.transitions import calls, runs, steps
 from agentenkit.transitions.change import Change
@@ -58,7 +59,7 @@ def _cancel_calls(change: Change, run: Run, statuses: list[str]) -> None:
     for call in ToolCall.objects.filter(run=run, status__in=statuses).order_by("position"):
         calls.cancel(change, call)
         if call.reason == ToolCall.Reason.SUBAGENT:
-            stop(change, Run.objects.get(pk=call.wait["run"]))
+            stop(change, by_key(Run, call.wait["run"]))
 
 
 def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
@@ -77,8 +78,8 @@ def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
 
 
 def _answer_parent(change: Change, child: Run, call_id: uuid.UUID) -> None:
-    call = ToolCall.objects.filter(pk=call_id, status=ToolCall.Status.WAITING).first()
-    if call is None:
+    call = by_key(ToolCall, call_id)
+    if call.status != ToolCall.Status.WAITING:
         return
     if child.status == Run.Status.COMPLETED:
         structured = child.definition and child.definition.output_model

@@ -18,16 +18,20 @@ from agentenkit.conf import config
 from agentenkit.database import PATIENCE_SECONDS, patiently
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Run, Thread, ToolCall
-from agentenkit.models.fields import database_time
+from agentenkit.models.fields import database_time, twin
 from agentenkit.models.prepared import Prepared, text_slot, uuid_slot
+from agentenkit.models.thread import BULKY
 from agentenkit.transitions import calls, endings, runs, steps
-from agentenkit.transitions.change import Change, changing
+from agentenkit.transitions.change import Change, NeedsLock, changing, presuming
 
 T = TypeVar("T")
 
 MAX_CRASHES = 3
 
-_queued = Prepared(lambda: Run.objects.filter(pk=uuid_slot("pk"), status=Run.Status.QUEUED, scheduled__isnull=True))
+QUEUED = {"pk": uuid_slot("pk"), "status": Run.Status.QUEUED, "scheduled__isnull": True}
+_queued = Prepared(
+    lambda: Run.objects.filter(**QUEUED).select_related("thread").defer(*(f"thread__{name}" for name in BULKY))
+)
 _standing = Prepared(
     lambda: Run.objects.filter(status=Run.Status.RUNNING, worker=text_slot("worker"), stop_requested=False).values_list(
         "pk", "epoch"
@@ -56,6 +60,9 @@ class Lease:
     attention: threading.Event = field(default_factory=threading.Event)
     # Committed, and not yet shown to the agent's `on_event`.
     unobserved: list[Event] = field(default_factory=list)
+    # Atomic tools at work, which write for the run from their own threads.
+    writers: set[object] = field(default_factory=set)
+    _contended: bool = False
 
     def interrupt(self) -> None:
         self.interrupted = True
@@ -72,7 +79,7 @@ class Lease:
     def _locked(self) -> Iterator[Change]:
         locked = False
         try:
-            with changing(self.thread.pk, bounded=True, known=self.thread) as change:
+            with changing(self.thread.pk, bounded=True) as change:
                 locked = True
                 yield change
         except Refused:
@@ -82,7 +89,8 @@ class Lease:
 
     def _fence(self, change: Change) -> None:
         # Every transition moves `seq`, so where it stands as we left it nothing needs to be read.
-        if change.thread.seq == self.thread.seq:
+        self._contended = change.thread.seq != self.thread.seq
+        if not self._contended:
             return
         ours = Run.objects.filter(pk=self.run.pk, epoch=self.run.epoch, status=Run.Status.RUNNING)
         stop_requested = ours.values_list("stop_requested", flat=True).first()
@@ -104,19 +112,31 @@ class Lease:
             self._fence(change)
             return transition(change)
 
-        change, result = _exactly_once(self._locked, fenced, PATIENCE_SECONDS)
+        alone = not (self.writers or self._contended or self.interrupted)
+        change, result = _exactly_once(self._locked, fenced, PATIENCE_SECONDS, known=self.thread if alone else None)
         self.committed(change)
         return result
 
 
 def _exactly_once(
-    locked: Callable[[], AbstractContextManager[Change]], transition: Callable[[Change], T], seconds: float
+    locked: Callable[[], AbstractContextManager[Change]],
+    transition: Callable[[Change], T],
+    seconds: float,
+    known: Thread | None = None,
 ) -> tuple[Change, T]:
     """A commit that seemed to fail may have landed, which the next attempt finds out under the lock."""
     made: list[tuple[Change, T]] = []
 
     def attempt() -> tuple[Change, T]:
-        with locked() as change:
+        if known and not made:
+            try:
+                return make(presuming(known))
+            except NeedsLock:
+                made.clear()
+        return make(locked())
+
+    def make(transaction: AbstractContextManager[Change]) -> tuple[Change, T]:
+        with transaction as change:
             landed = bool(made) and made[0][0].committed()
             if not landed:
                 if made:
@@ -136,9 +156,12 @@ def _exactly_once(
 
 def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: bool = True) -> Lease | None:
     """Take a queued run. A wake-up for any other does nothing."""
+    seconds = config().lease_seconds
+    if (seen := patiently(partial(_queued.first, pk=run_id), seconds=seconds)) is None:
+        return None
 
     def take(change: Change) -> Run | None:
-        run = _queued.first(pk=run_id)
+        run = twin(seen) if change.thread.seq == seen.thread.seq else _queued.first(pk=run_id)
         if run is None:
             return None
         if is_suspect(run) and not suspects:
@@ -152,14 +175,14 @@ def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: boo
             epoch=run.epoch + 1,
             worker=worker,
             started_at=run.started_at or timezone.now(),
-            next_wake_at=database_time(config().lease_seconds),
+            next_wake_at=database_time(seconds),
         )
         # The first step follows at once.
         change.unhurried = True
         return run
 
     try:
-        change, run = _exactly_once(partial(changing, thread_id), take, config().lease_seconds)
+        change, run = _exactly_once(partial(changing, thread_id), take, seconds, known=seen.thread)
     except Refused:
         return None
     return Lease(run, change.thread, unobserved=list(change.events)) if run else None
@@ -198,7 +221,7 @@ def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
 
 def park(change: Change, run: Run) -> bool:
     """Let go of a run that waits. False if the last answer came first, or a stop."""
-    calls.take_sent_events(change, ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
+    calls.take_sent_events(change, runs.waiting_calls(run=run.pk))
     return not run.stop_requested and runs.park(change, run)
 
 

@@ -76,7 +76,7 @@ class Page(Client):
             fields |= {"new": "1", "agent": self.agent, "subject": self.query.get("subject", "")}
         self.new = False
         fields["csrfmiddlewaretoken"] = self.http.headers["X-CSRFToken"]
-        await self.post("/chat/send/", aiohttp.FormData(fields, default_to_multipart=True))
+        await self.post("/chat/send/", fields)
 
     async def frames(self):
         parts = ""

@@ -120,7 +120,10 @@ def many_tabs(model_url, options):
         async with tabs(site, "list", [place] * count) as pages:
             await asyncio.sleep(2)
             before = site.queries()
-            frames = [pages[0].send(prompt([{"words": words, "rate": words / seconds}])), *(page.follow() for page in pages[1:])]
+            frames = [
+                pages[0].send(prompt([{"words": words, "rate": words / seconds}])),
+                *(page.follow() for page in pages[1:]),
+            ]
             assert all(await asyncio.gather(*map(drain, frames))), "a tab missed the answer's end"
             await asyncio.sleep(1)
             return site.queries() - before

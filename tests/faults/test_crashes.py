@@ -120,12 +120,15 @@ def name_of(events):
 @pytest.fixture(params=["landed", "lost"])
 def unsure_commits(request, monkeypatch):
     """The first commit of each transition breaks off, after it reached the database or before. Gives those."""
-    commit, broken = BaseDatabaseWrapper._commit, set()
+    commit, save, broken, saved = BaseDatabaseWrapper._commit, Change.save, set(), {}
+
+    def remember(change):
+        save(change)
+        saved[change.writes.connection] = change
 
     def break_off(self):
-        hooks = [getattr(hook, "__self__", None) for _savepoints, hook, _robust in self.run_on_commit]
-        change = next((each for each in hooks if isinstance(each, Change)), None)
-        if change is None or (name := name_of(change.events)) in broken:
+        change = saved.pop(self, None)
+        if not (change and change.events) or (name := name_of(change.events)) in broken:
             return commit(self)
         broken.add(name)
         if request.param == "landed":
@@ -136,6 +139,7 @@ def unsure_commits(request, monkeypatch):
         raise OperationalError("database is locked")
 
     def begin():
+        monkeypatch.setattr(Change, "save", remember)
         monkeypatch.setattr(BaseDatabaseWrapper, "_commit", break_off)
         return broken
 
