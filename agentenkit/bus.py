@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 GROUP = "agentenkit"
 # In seconds, each for up to so many streams: few can afford a quick one.
-TICKS = {0.04: 8, 0.08: 24, 0.16: math.inf}
+TICKS = {0.04: 8, 0.09: 24, 0.18: math.inf}
 # For what is not text, and in no hurry.
 LAZY_SECONDS = 0.15
 SEND_TIMEOUT = 2

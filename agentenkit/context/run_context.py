@@ -43,8 +43,8 @@ class Context:
     notify: Callable[[], None] = lambda: None
 
     @classmethod
-    def of(cls, run: Run, thread: Thread) -> Self:
-        ctx = cls(requester_of(run), thread, run, load_subject(thread.subject))
+    def of(cls, run: Run, thread: Thread, requester: User = None) -> Self:
+        ctx = cls(requester or requester_of(run), thread, run, load_subject(thread.subject))
         ctx.read_state()
         return ctx
 

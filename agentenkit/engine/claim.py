@@ -61,7 +61,7 @@ class Claim:
         self._drains = drains
         self.single_threaded = single_threaded()
         self.agent = agent_named(self.run.agent)
-        self.ctx = Context.of(twin(self.run), twin(lease.thread))
+        self.ctx = Context.of(twin(self.run), twin(lease.thread), lease.requester)
         if lease.thread.subject and self.ctx.subject is None:
             raise Failure("subject_gone", _("What this conversation is about no longer exists."))
         try:

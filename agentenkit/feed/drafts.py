@@ -43,12 +43,12 @@ class Draft:
             self.hear(piece)
 
     def entries(self) -> list[Entry]:
-        about = (self.agent, self.run_id, self.parent_id)
-        both = [
-            Entry(reasoning_id(self.id), "reasoning", "assistant", self.reasoning, *about),
-            Entry(self.id, "text", "assistant", self.text, *about),
-        ]
-        return [entry for entry in both if entry.text]
+        about, entries = (self.agent, self.run_id, self.parent_id), []
+        if self.reasoning:
+            entries.append(Entry(reasoning_id(self.id), "reasoning", "assistant", self.reasoning, *about))
+        if self.text:
+            entries.append(Entry(self.id, "text", "assistant", self.text, *about))
+        return entries
 
     def unsent(self) -> Iterator[tuple[Entry, str]]:
         """Each entry that grew, with its new text. `sent` moves along."""

@@ -39,6 +39,7 @@ class Shortcut:
         self._unfinished = bytearray()
         self._after_return = False
         self._run: Run | None = None
+        self._untold: list[str] = []
 
     @property
     def is_mid_run(self) -> bool:
@@ -58,6 +59,7 @@ class Shortcut:
                 yield _encode(head, event)
             else:
                 yield from self._start_run(head, event, delta)
+        self._tell()
 
     def finish(self) -> Iterator[bytes]:
         yield from self._end_run()
@@ -99,7 +101,7 @@ class Shortcut:
         if (text := delta.holder[delta.field]) and delta.spoken:
             if self._is_delicate(text):
                 return False
-            self._narrator.run_ahead(text)
+            self._untold.append(text)
         run.texts.append(text)
         return True
 
@@ -113,7 +115,13 @@ class Shortcut:
         if self._narrator.echo == [text] and not self._is_delicate(text):
             self._run = Run(lane, head, event, delta, [])
 
+    def _tell(self) -> None:
+        if self._untold:
+            self._narrator.run_ahead("".join(self._untold))
+            self._untold.clear()
+
     def _end_run(self) -> Iterator[bytes]:
+        self._tell()
         run, self._run = self._run, None
         if run and run.texts:
             run.delta.holder[run.delta.field] = "".join(run.texts)

@@ -18,14 +18,12 @@ import httpx2
 from yarl import URL
 
 from agentenkit import loop
-from agentenkit.bus import until_tick
 from agentenkit.conf import KIB, MIB, config
 from agentenkit.llm.formats import Format, format_at
+from agentenkit.llm.resting import resting
 from agentenkit.llm.shortcut import Shortcut
 
 TIMEOUT = httpx2.Timeout(600, connect=10)
-# All long streams are read together, this long before the bus publishes what they said.
-BEFORE_TICK = 0.005
 EAGER_SECONDS = 0.1
 BACKLOG_BYTES = 32 * KIB
 # A stream takes about 300 bytes a token.
@@ -125,8 +123,7 @@ class AiohttpBody(httpx2.AsyncByteStream):
     def rest(self) -> None:
         """Let words gather until the next tick. Waking for each costs more than all else that is done with it."""
         if (connection := self._response.connection) and (socket := connection.transport):
-            socket.pause_reading()
-            _resume_before_tick(socket)
+            resting().add(socket)
 
     async def aclose(self) -> None:
         # A connection that was read to its end is back in the pool by now.
@@ -178,20 +175,6 @@ def _as_httpx_errors() -> Iterator[None]:
         raise httpx2.ReadTimeout(str(error)) from error
     except aiohttp.ClientError as error:
         raise httpx2.ReadError(str(error)) from error
-
-
-def _resume_before_tick(socket: asyncio.Transport) -> None:
-    call_later = asyncio.get_running_loop().call_later
-    if (wait := until_tick()) > BEFORE_TICK:
-        call_later(wait - BEFORE_TICK, _resume, socket)
-    else:
-        # This tick's words have just been read.
-        call_later(2 * BEFORE_TICK, _resume_before_tick, socket)
-
-
-def _resume(socket: asyncio.Transport) -> None:
-    if not socket.is_closing():
-        socket.resume_reading()
 
 
 def _proxy_for(scheme: str, host: str) -> str | None:

@@ -55,10 +55,12 @@ class Plan:
     sql: str
     params: Sequence[Any]
     converters: Any
+    # None for tuples.
+    shape: "Shape | None"
 
 
 class Prepared(Generic[T]):
-    """A queryset of instances, with at most one level of `select_related`, or of `values_list` tuples."""
+    """A queryset of instances, with forward `select_related`, or of `values_list` tuples."""
 
     def __init__(self, build: Callable[[], QuerySet[Any, T]]) -> None:
         self._build = build
@@ -92,16 +94,15 @@ class Prepared(Generic[T]):
             compiler: Any = self._build().query.get_compiler(connection=connection)
             sql, params = compiler.as_sql()
             converters = compiler.get_converters([column[0] for column in compiler.select])
-            self._plans[connection.vendor] = Plan(compiler, sql, params, converters)
+            shape = Shape(compiler.klass_info, compiler.select) if compiler.query.default_cols else None
+            self._plans[connection.vendor] = Plan(compiler, sql, params, converters, shape)
         return self._plans[connection.vendor]
 
     def _fetch(self, connection: BaseDatabaseWrapper, plan: Plan, sql: str, params: Sequence[Any]) -> list[Any]:
         with connection.cursor() as cursor:
             cursor.execute(sql, params)
             rows = plan.compiler.apply_converters(cursor.fetchall(), plan.converters)
-        if not plan.compiler.query.default_cols:
-            return [tuple(row) for row in rows]
-        return [_instance(plan.compiler.klass_info, plan.compiler.select, row) for row in rows]
+        return list(map(plan.shape.instance if plan.shape else tuple, rows))
 
 
 def by_key(model: type[Row], key: object) -> Row:
@@ -116,14 +117,22 @@ def _by_key(model: type[Model]) -> Prepared[Any]:
     return Prepared(lambda: model._base_manager.filter(pk=uuid_slot("pk")))
 
 
-def _instance(info: dict[str, Any], select: list[Any], row: Sequence[Any]) -> Any:
-    """None for a related row that is missing: its first column is its key."""
-    first, last = info["select_fields"][0], info["select_fields"][-1] + 1
-    if row[first] is None:
-        return None
-    instance = info["model"].from_db(
-        DEFAULT_DB_ALIAS, [each[0].target.attname for each in select[first:last]], row[first:last]
-    )
-    for related in info.get("related_klass_infos", ()):
-        related["field"].set_cached_value(instance, _instance(related, select, row))
-    return instance
+class Shape:
+    """Where a model's columns, and those of the rows selected with it, are in a result."""
+
+    def __init__(self, info: dict[str, Any], select: list[Any]) -> None:
+        self.model = info["model"]
+        self.columns = slice(info["select_fields"][0], info["select_fields"][-1] + 1)
+        self.names = [column[0].target.attname for column in select[self.columns]]
+        self.key = self.names.index(self.model._meta.pk_fields[0].attname)
+        self.related = [(each["field"], Shape(each, select)) for each in info.get("related_klass_infos", ())]
+
+    def instance(self, row: Sequence[Any]) -> Any:
+        """None for a related row that is missing."""
+        own = row[self.columns]
+        if own[self.key] is None:
+            return None
+        instance = self.model.from_db(DEFAULT_DB_ALIAS, self.names, own)
+        for field, shape in self.related:
+            field.set_cached_value(instance, shape.instance(row))
+        return instance

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import connection
 from django.db.models import F
@@ -30,7 +30,7 @@ MAX_CRASHES = 3
 
 QUEUED = {"pk": uuid_slot("pk"), "status": Run.Status.QUEUED, "scheduled__isnull": True}
 _queued = Prepared(
-    lambda: Run.objects.filter(**QUEUED).select_related("thread").defer(*(f"thread__{name}" for name in BULKY))
+    lambda: Run.objects.filter(**QUEUED).select_related("thread", "user").defer(*(f"thread__{name}" for name in BULKY))
 )
 _standing = Prepared(
     lambda: Run.objects.filter(status=Run.Status.RUNNING, worker=text_slot("worker"), stop_requested=False).values_list(
@@ -52,6 +52,8 @@ class Lease:
     run: Run
     # As this lease's last commit left it.
     thread: Thread
+    # As the claim read them.
+    requester: Any
     # Someone else changed the thread, so what the holder has in memory may be old.
     stale: bool = False
     # The run was stopped, deleted or taken over. The next write tells which.
@@ -185,7 +187,10 @@ def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: boo
         change, run = _exactly_once(partial(changing, thread_id), take, seconds, known=seen.thread)
     except Refused:
         return None
-    return Lease(run, change.thread, unobserved=list(change.events)) if run else None
+    if run is None:
+        return None
+    requester = seen.user if run.user_id == seen.user_id else run.user
+    return Lease(run, change.thread, requester, unobserved=list(change.events))
 
 
 def is_suspect(run: Run) -> bool:

@@ -32,6 +32,16 @@ class Painter:
         return isinstance(update, Snapshot)
 
     def render(self, updates: list[Update]) -> str:
+        match updates:
+            case [Delta(entry)]:
+                html = self._delta(entry)
+            case [*_, Gone(deleted)]:
+                return fragments.event("THREAD_DELETED" if deleted else "ACCESS_LOST")
+            case _:
+                html = self._batch(updates)
+        return html + fragments.data(cursor=self.follower.cursor)
+
+    def _batch(self, updates: list[Update]) -> str:
         # An event's entries are as they are now, so each is rendered once, and its deltas not at all.
         stored = {entry.id for update in updates if isinstance(update, Happened) for entry in update.entries}
         last = {update.entry.id: update for update in updates if isinstance(update, Delta)}
@@ -51,9 +61,7 @@ class Painter:
                     html.append(fragments.event("STATUS", swaps, phase=update.phase))
                 case Custom():
                     html.append(fragments.event(Event.Type.CUSTOM, name=update.name, value=update.value))
-                case Gone():
-                    return fragments.event("THREAD_DELETED" if update.deleted else "ACCESS_LOST")
-        return "".join(html) + fragments.data(cursor=self.follower.cursor)
+        return "".join(html)
 
     @property
     def viewer(self) -> Viewer:

@@ -1,0 +1,52 @@
+"""On PostgreSQL, a worker sends its lock with its writes."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from agentenkit import actions, tool
+from agentenkit.engine import faults
+from agentenkit.models import Thread
+from agentenkit.testing import ScriptedModel, call
+from tests.support.databases import TEST_DB
+from tests.support.engine import agent_with, in_thread, transcript
+
+pytestmark = [
+    pytest.mark.django_db(transaction=True),
+    pytest.mark.skipif(TEST_DB != "postgres", reason="SQLite has no round trips"),
+]
+AWKWARD = "100% of '; -- \\ %s %(a)s $$ é 📦"
+
+
+@tool
+def echo() -> str:
+    return AWKWARD
+
+
+def test_a_tool_step_takes_three_batches_and_their_commits(configure, monkeypatch, user):
+    configure(BUDGETS=[{"PER": "user", "TOKENS": 10**9}])
+    monkeypatch.setattr("agentenkit.engine.claim.PAUSES_SECONDS", 60)
+    trips = []
+    for steps in (1, 2):
+        with ScriptedModel(*[call("echo")] * steps, "Done"), CaptureQueriesContext(connection) as queries:
+            agent_with(echo).run("Go", user=user)
+        trips.append(len(queries))
+    assert trips[1] - trips[0] == 6
+
+
+@pytest.mark.parametrize("point", ["claimed", "model_answered", "answer_committed", "tool_committed"])
+def test_a_change_that_came_first_is_kept_and_makes_no_error_in_the_database(monkeypatch, postgres, user, point):
+    def rename(name, run):
+        if name == point:
+            in_thread(actions.rename_thread, user, run.thread_id, "Renamed").result()
+
+    monkeypatch.setattr(faults, "hooks", [rename])
+    errors = postgres.log.count("ERROR")
+    with ScriptedModel(call("echo"), AWKWARD):
+        agent_with(echo).run(AWKWARD, user=user)
+    thread = Thread.objects.get()
+    assert (thread.title, thread.calls.get().result) == ("Renamed", AWKWARD)
+    assert transcript(thread) == [("user", AWKWARD), ("assistant", AWKWARD)]
+    assert list(thread.events.order_by("seq").values_list("seq", flat=True)) == list(range(1, thread.seq + 1))
+    # PostgreSQL would log the statement, and the conversation with it.
+    assert postgres.log.count("ERROR") == errors
