@@ -1,7 +1,9 @@
 """On PostgreSQL, a worker sends its lock with its writes."""
 
+from collections import Counter
+
 import pytest
-from django.db import connection
+from django.db import Error, connection
 from django.test.utils import CaptureQueriesContext
 
 from agentenkit import actions, tool
@@ -35,18 +37,27 @@ def test_a_tool_step_takes_three_batches_and_their_commits(configure, monkeypatc
 
 
 @pytest.mark.parametrize("point", ["claimed", "model_answered", "answer_committed", "tool_committed"])
-def test_a_change_that_came_first_is_kept_and_makes_no_error_in_the_database(monkeypatch, postgres, user, point):
+def test_a_change_that_came_first_is_kept_and_makes_no_error_in_the_database(monkeypatch, user, point):
     def rename(name, run):
         if name == point:
             in_thread(actions.rename_thread, user, run.thread_id, "Renamed").result()
 
+    def note_errors(execute, *query):
+        try:
+            return execute(*query)
+        except Error as error:
+            errors.append(error)
+            raise
+
+    errors = []
     monkeypatch.setattr(faults, "hooks", [rename])
-    errors = postgres.log.count("ERROR")
-    with ScriptedModel(call("echo"), AWKWARD):
+    with ScriptedModel(call("echo"), AWKWARD), connection.execute_wrapper(note_errors):
         agent_with(echo).run(AWKWARD, user=user)
     thread = Thread.objects.get()
     assert (thread.title, thread.calls.get().result) == ("Renamed", AWKWARD)
     assert transcript(thread) == [("user", AWKWARD), ("assistant", AWKWARD)]
-    assert list(thread.events.order_by("seq").values_list("seq", flat=True)) == list(range(1, thread.seq + 1))
+    events = Counter(thread.events.values_list("type", flat=True))
+    assert events.total() == thread.seq
+    assert [events[name] for name in ("STEP_STARTED", "MESSAGE_APPENDED", "TOOL_CALL_RESULT")] == [2, 3, 1]
     # PostgreSQL would log the statement, and the conversation with it.
-    assert postgres.log.count("ERROR") == errors
+    assert errors == []

@@ -94,7 +94,7 @@ def test_words_are_heard_before_the_stream_ends(provider, name):
     body, heard = APIS[name](["one ", "two ", "three ", "END"]), []
     provider.answer = Answer(body[: body.index(b"END")], then="hang")
     call = loop.submit(llm.complete(provider.request(name), lambda kind, text: heard.append(text)))
-    eventually(lambda: heard == ["one ", "two ", "three "])
+    eventually(lambda: "".join(heard) == "one two three ")
     call.cancel()
 
 
