@@ -10,6 +10,7 @@ from typing import Self
 from django.conf import settings
 
 from agentenkit import llm
+from agentenkit.errors import RunFailed
 from agentenkit.llm import local
 from agentenkit.llm.types import Listener, ModelFailure, Reply, Request
 from agentenkit.testing.steps import Step, play
@@ -91,7 +92,9 @@ class ScriptedModel(FunctionModel):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         super().__exit__(kind, error, trace)
-        if error is None:
+        # `Agent.run` raises only what a person may read, which does not say that the script was at fault.
+        broken = self._failed_assertions or len(self.requests) > self._expected
+        if error is None or (broken and isinstance(error, RunFailed)):
             self.assert_finished()
 
 
@@ -99,6 +102,10 @@ class ScriptedModel(FunctionModel):
 def block_real_models() -> Iterator[None]:
     """Refuse every call to a provider, and fail on leaving if there was one."""
     with llm.real_models_blocked() as asked_for:
-        yield
+        try:
+            yield
+        except RunFailed:
+            if not asked_for:
+                raise
     if asked_for:
         raise AssertionError(f"Real models were called: {', '.join(asked_for)}.")

@@ -1,6 +1,6 @@
 import pytest
 
-from agentenkit import llm, loop
+from agentenkit import RunFailed, llm, loop
 from agentenkit.conf import config
 from agentenkit.llm.types import ModelFailure, Request, Turn
 from agentenkit.parts import Reasoning, Text, text_of
@@ -51,6 +51,27 @@ def test_a_mistake_in_a_step_is_raised_in_the_test_although_the_run_caught_it():
 
     with pytest.raises(AssertionError, match="Too many turns"), ScriptedModel(step), pytest.raises(ModelFailure):
         complete(request())
+
+
+@pytest.mark.django_db
+def test_a_run_that_the_kit_failed_gives_the_kits_reason():
+    def step(asked):
+        assert not asked.turns, "Too many turns"
+
+    agent = agent_with()
+    for kit, reason in [
+        (ScriptedModel(), "called 1"),
+        (ScriptedModel(step), "Too many"),
+        (block_real_models(), "Real"),
+    ]:
+        with pytest.raises(AssertionError, match=reason), kit:
+            agent.run("Hello")
+
+
+@pytest.mark.django_db
+def test_a_failure_that_was_scripted_stays_the_runs_own():
+    with pytest.raises(RunFailed), block_real_models(), ScriptedModel(ModelFailure("quota", "Spent"), "Unused"):
+        agent_with().run("Hello")
 
 
 def test_a_script_does_not_hide_the_tests_own_error():
