@@ -1,6 +1,7 @@
 """Each probe really uses one thing that runs depend on. It returns what it found, or raises."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
@@ -12,7 +13,7 @@ from django.utils.translation import gettext as _
 from agentenkit import bus, database, llm, loop
 from agentenkit.conf import ModelConfig, is_embedded
 from agentenkit.definitions.agents import registry
-from agentenkit.llm.types import ModelFailure, Request, Turn
+from agentenkit.llm.types import ModelFailure, Request, ToolSpec, Turn
 from agentenkit.models import Worker
 from agentenkit.parts import Text
 from agentenkit.worker.app import celery_app, queue_name
@@ -20,6 +21,7 @@ from agentenkit.worker.app import celery_app, queue_name
 T = TypeVar("T")
 
 GROUP = "agentenkit.doctor"
+TOOL = ToolSpec("check", "Not needed for this answer.", {"type": "object", "properties": {}})
 
 
 class Fault(Exception):
@@ -66,7 +68,8 @@ def try_broker() -> str:
         return _("None is set, so the web process runs the agents")
     with celery_app().connection_for_write() as broker:
         broker.connect()
-        return str(broker.as_uri(include_password=False).partition("?")[0])
+        # Kombu masks a password even where there is none.
+        return re.sub(r"//[^/]*@", "//", broker.as_uri(include_password=False).partition("?")[0])
 
 
 def try_channel_layer() -> str:
@@ -99,8 +102,10 @@ def try_workers() -> str:
     return _("%s alive, and every agent's queue is served") % Worker.alive().count()
 
 
-def try_model(model: ModelConfig) -> str:
-    request = Request(model, "", [Turn("user", [Text("Answer with the one word OK.")])])
+def try_model(alias: str, model: ModelConfig) -> str:
+    # Some models answer a plain question, and refuse any request that has tools.
+    with_tools = any(agent.tools and alias in (agent.model or "default", *agent.models) for agent in registry.values())
+    request = Request(model, "", [Turn("user", [Text("Answer with the one word OK.")])], [TOOL] if with_tools else [])
     try:
         loop.submit(llm.complete(request, lambda kind, text: None)).result()
     except ModelFailure as failure:

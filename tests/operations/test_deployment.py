@@ -67,7 +67,9 @@ def test_the_settings_pass_our_deployment_checks(site):
 
 def test_the_doctor_finds_it_healthy(site):
     eventually(lambda: health(site, site.http()) == (200, {"ok": True}))
-    found = re.findall(r"^ok +([^:]+):", site.manage("agentenkit_doctor", "--timeout=60"), re.MULTILINE)
+    said = site.manage("agentenkit_doctor", "--timeout=60")
+    assert "broker: redis://127.0.0.1:" in said
+    found = re.findall(r"^ok +([^:]+):", said, re.MULTILINE)
     assert found == ["database", "broker", "channel layer", "workers", "model default"]
 
 

@@ -8,7 +8,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db.migrations.recorder import MigrationRecorder
 
-from agentenkit import Agent
+from agentenkit import Agent, tool
 from agentenkit.definitions.agents import registry
 from agentenkit.health import probes, views
 from agentenkit.llm.types import ModelFailure
@@ -53,10 +53,28 @@ def test_a_missing_key_is_named(configure, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}"
-        configure(MODELS={"default": {"MODEL": "anthropic:claude-sonnet-4-5", "BASE_URL": url}})
+        configure(MODELS={"default": {"MODEL": "anthropic:claude-sonnet-4-6", "BASE_URL": url}})
         said = doctor(fails="model default")
     assert "ANTHROPIC_API_KEY" in said
     assert "Set the provider's key" in said
+
+
+def test_a_model_is_offered_a_tool_only_if_its_agents_have_any(configure):
+    def without_tools(request):
+        return ModelFailure("rejected", "It takes no tools.") if request.tools else "OK"
+
+    @tool
+    def look() -> str:
+        """Look."""
+
+    class Equipped(Agent):
+        name = "equipped"
+        model = "working"
+        tools = [look]
+
+    model = FunctionModel(without_tools)
+    configure(MODELS={"default": FunctionModel(lambda request: "OK"), "talking": model, "working": model})
+    assert "It takes no tools." in doctor(fails="model working")
 
 
 def test_each_fallback_is_tried_once(configure):

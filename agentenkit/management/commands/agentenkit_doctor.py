@@ -31,9 +31,9 @@ def models() -> Iterator[Trial]:
         # A fallback that is an alias has a trial of its own.
         own = [config().fallback(given) for given in first.fallbacks if given not in list(config().models)]
         llm.warm([first, *own])
-        yield Trial(_("model %s") % alias, partial(probes.try_model, first), remedy)
+        yield Trial(_("model %s") % alias, partial(probes.try_model, alias, first), remedy)
         for model in own:
-            yield Trial(_("fallback of %s") % alias, partial(probes.try_model, model), remedy)
+            yield Trial(_("fallback of %s") % alias, partial(probes.try_model, alias, model), remedy)
 
 
 class Command(BaseCommand):
