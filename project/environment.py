@@ -13,11 +13,11 @@ REDIS_URL = os.environ.get("REDIS_URL")
 SCRIPTED_MODEL = "python:project.shop.scripted.model"
 # The first of these variables that is set picks the model. Most servers that imitate OpenAI speak only its Chat API.
 MODELS = {
-    "OPENAI_BASE_URL": "openai-chat:gpt-5-mini",
-    "ANTHROPIC_API_KEY": "anthropic:claude-sonnet-4-5",
-    "OPENAI_API_KEY": "openai:gpt-5-mini",
-    "GOOGLE_API_KEY": "google:gemini-2.5-flash",
-    "GEMINI_API_KEY": "google:gemini-2.5-flash",
+    "OPENAI_BASE_URL": "openai-chat:gpt-6.1-terra",
+    "ANTHROPIC_API_KEY": "anthropic:claude-sonnet-4-6",
+    "OPENAI_API_KEY": "openai:gpt-6.1-terra",
+    "GOOGLE_API_KEY": "google:gemini-3.5-flash-lite",
+    "GEMINI_API_KEY": "google:gemini-3.5-flash-lite",
 }
 
 
@@ -29,6 +29,11 @@ def has_sample_logins() -> bool:
 def model() -> str:
     found = next((name for variable, name in MODELS.items() if os.environ.get(variable)), SCRIPTED_MODEL)
     return os.environ.get("DEMO_MODEL") or found
+
+
+def model_options() -> dict[str, Any]:
+    """Over the Chat API, OpenAI's models take tools only while they do not reason."""
+    return {"thinking": False} if model() == MODELS["OPENAI_BASE_URL"] else {}
 
 
 def is_scripted() -> bool:

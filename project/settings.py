@@ -6,7 +6,7 @@ import django
 from django.core.management.utils import get_random_secret_key
 
 from project import celery  # noqa: F401  # A host usually imports its Celery app in __init__.py.
-from project.environment import BASE_DIR, DATA_DIR, REDIS_URL, database, has_sample_logins, model
+from project.environment import BASE_DIR, DATA_DIR, REDIS_URL, database, has_sample_logins, model, model_options
 
 # A throwaway key lets management commands run. asgi.py refuses to serve with one.
 SECRET_KEY = os.environ.get("SECRET_KEY") or get_random_secret_key()
@@ -28,7 +28,10 @@ INSTALLED_APPS = [
     "project.shop",
 ]
 ASGI_APPLICATION = "project.asgi.application"
-AGENTENKIT = {"MODELS": {"default": model()}, "SITE_URL": os.environ.get("SITE_URL", "")}
+AGENTENKIT = {
+    "MODELS": {"default": {"MODEL": model(), "OPTIONS": model_options()}},
+    "SITE_URL": os.environ.get("SITE_URL", ""),
+}
 DATABASES = {"default": database()}
 
 # Without Redis, the web process runs the worker.

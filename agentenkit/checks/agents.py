@@ -94,7 +94,7 @@ def _models(agent: type[Agent]) -> Iterator[Mistake]:
     default = [] if inherits or agent.overrides("get_model") else ["default"]
     for alias in [*([agent.model] if agent.model else default), *agent.models]:
         if alias not in config().models:
-            hint = f'Add it: AGENTENKIT = {{"MODELS": {{"{alias}": "anthropic:claude-sonnet-4-5"}}}}.'
+            hint = f'Add it: AGENTENKIT = {{"MODELS": {{"{alias}": "anthropic:claude-sonnet-4-6"}}}}.'
             if ":" in str(alias):
                 hint = f'Name an alias here, and set AGENTENKIT = {{"MODELS": {{"default": "{alias}"}}}}.'
             yield 105, f"The agent has no model: MODELS has no alias {alias!r}.", hint

@@ -9,6 +9,7 @@ from types import ModuleType
 import pytest
 from django.conf import settings
 from django.urls import include, path
+from pydantic_ai.providers import infer_provider_class
 
 from agentenkit import signals
 from agentenkit.checks.agents import check_agents
@@ -57,6 +58,17 @@ def test_the_examples_run(page, namespace, request):
 
 def test_few_examples_are_exempt():
     assert sum(not block.runs for page in PAGES for block in blocks(page)) <= MOST_EXEMPT
+
+
+@pytest.mark.once
+def test_no_model_that_we_suggest_is_deprecated():
+    files = [*PAGES, *RECIPES, ROOT / "project/environment.py", ROOT / "agentenkit/checks/agents.py"]
+    text = "".join(file.read_text() for file in files)
+    named = set(re.findall(r"\b(anthropic|openai|google)(?:-chat)?:(\w[\w.-]*\w)", text))
+    assert named
+    assert [
+        name for provider, name in named if infer_provider_class(provider).model_profile(name).get("deprecation")
+    ] == []
 
 
 def anchors(page):

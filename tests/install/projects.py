@@ -13,7 +13,7 @@ from tests.support.users import PASSWORD
 
 QUICKSTART = DOCS / "quickstart.md"
 # The one thing that the tests change in the quick start. The mock speaks Chat Completions.
-REAL_MODEL, MOCK_MODEL = "anthropic:claude-sonnet-4-5", "openai-chat:mock"
+REAL_MODEL, MOCK_MODEL = "anthropic:claude-sonnet-4-6", "openai-chat:mock"
 MOCK_KEY = "sk-not-for-printing"
 
 
