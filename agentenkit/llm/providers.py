@@ -1,6 +1,7 @@
 """Builds and keeps pydantic_ai's model objects."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
@@ -69,6 +70,9 @@ def _provider(name: str, *, base_url: str | None, api_key: SecretStr | None) -> 
     try:
         provider = make(**arguments)
     except UserError as error:
-        raise ModelFailure("credentials" if "API_KEY" in str(error) else "rejected", str(error)) from None
+        # Its own advice is about its own Agent class.
+        if key := re.search(r"\w+_API_KEY", str(error)):
+            raise ModelFailure("credentials", f"Set {key[0]} in the environment, or the model's API_KEY.") from None
+        raise ModelFailure("rejected", str(error)) from None
     tune_client(provider.client, own_key=api_key is not None)
     return provider

@@ -146,6 +146,7 @@ def test_a_missing_key_is_named(provider, monkeypatch, name):
     failed = failure(provider, name, b"", config={"API_KEY": None})
     assert failed.code == "credentials"
     assert "_API_KEY" in failed.detail
+    assert "Agent(" not in failed.detail
 
 
 def test_a_key_from_the_environment_is_scrubbed_too(provider, monkeypatch):
