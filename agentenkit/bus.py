@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from channels.layers import InMemoryChannelLayer, get_channel_layer
 
-from agentenkit.loop import event_loop, per_process
+from agentenkit.loop import Alarm, event_loop, per_process
 
 logger = logging.getLogger(__name__)
 
@@ -82,8 +82,7 @@ class Publisher:
     def __init__(self) -> None:
         self.waiting: dict[object, Item] = {}
         self.sources: set[Callable[[], list[Piece]]] = set()
-        self.due = asyncio.Event()
-        self.timer: asyncio.TimerHandle | None = None
+        self.due = Alarm()
         self.task: asyncio.Task[None] | None = None
         self.failing = False
         # Models that are streaming, counted by the engine.
@@ -103,24 +102,17 @@ class Publisher:
         self._send_within(0 if now else until_tick())
 
     def _send_within(self, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        if not seconds:
+        if seconds:
+            self.due.set_within(seconds)
+        else:
             self.due.set()
-        elif self.timer is None or self.timer.when() > loop.time() + seconds + 0.001:
-            self._cancel_timer()
-            self.timer = loop.call_later(seconds, self.due.set)
         if self.task is None:
             self.task = asyncio.create_task(self.drain())
-
-    def _cancel_timer(self) -> None:
-        if self.timer:
-            self.timer.cancel()
-        self.timer = None
 
     async def drain(self) -> None:
         while self.waiting or self.sources:
             await self.due.wait()
-            self._cancel_timer()
+            self.due.cancel()
             self.due.clear()
             items = [*(piece for source in self.sources for piece in source()), *self.waiting.values()]
             self.waiting, self.sources = {}, set()

@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import Context
@@ -50,6 +52,29 @@ def event_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     start_thread("loop", loop.run_forever)
     return loop
+
+
+class Alarm(asyncio.Event):
+    """An event that also sets itself, at the earliest time that was asked for."""
+
+    _timer: asyncio.Handle | None = None
+    # Not the timer's own `when()`, which uvloop's shortest timers lack.
+    _at = math.inf
+
+    def set_within(self, seconds: float) -> None:
+        at = time.monotonic() + seconds
+        if at < self._at - 0.001:
+            self.cancel()
+            self._at, self._timer = at, asyncio.get_running_loop().call_later(seconds, self._ring)
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._at, self._timer = math.inf, None
+
+    def _ring(self) -> None:
+        self._at, self._timer = math.inf, None
+        self.set()
 
 
 def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:

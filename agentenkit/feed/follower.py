@@ -23,7 +23,7 @@ from agentenkit.parts import streamed_reasoning_of
 MAX_MISSED = 1000
 # How long the session and the policy's answer are trusted: while a run works, and otherwise.
 ACTIVE_TRUST_SECONDS, IDLE_TRUST_SECONDS = 5, 1
-
+WORKING = ("queued", "no_worker", "thinking", "tool", "stopping")
 
 SPAN = {"thread": uuid_slot("thread"), "seq__gt": number_slot("after"), "seq__lte": number_slot("until")}
 _events = Prepared(lambda: Event.objects.filter(**SPAN).order_by("seq"))
@@ -71,13 +71,18 @@ class Follower:
     @property
     def active(self) -> bool:
         """Whether more is to come with nobody doing anything."""
-        return self.status is not None and self.status.phase in ("queued", "no_worker", "thinking", "tool", "stopping")
+        return bool(self.drafts) or (self.status is not None and self.status.phase in WORKING)
 
     @property
     def doubted(self) -> bool:
         """Whether the next reading asks again who the user is."""
-        trusted = ACTIVE_TRUST_SECONDS if self.active or self.drafts else IDLE_TRUST_SECONDS
+        trusted = ACTIVE_TRUST_SECONDS if self.active else IDLE_TRUST_SECONDS
         return time.monotonic() - self._identified_at > trusted
+
+    @property
+    def admitted(self) -> bool:
+        """Whether a reading has let the user in, and nothing since has put that in question."""
+        return self.status is not None and not self.gone and self._identified_at > -math.inf
 
     def doubt(self) -> None:
         self._identified_at = -math.inf
@@ -95,9 +100,8 @@ class Follower:
 
     def catch_up(self, *, repair: bool = True) -> list[Update]:
         """Read what was missed. To `repair` is also to read the saved drafts, and take a thorough status."""
-        if self.doubted:
+        if doubted := self.doubted:
             self.user, self._find = self.reread() if self.reread else self.user, None
-            self._identified_at = time.monotonic()
         same_user = owner_key(self.user) == self.owner
         if same_user and self.expected and not access.thread_exists(self.thread_id):
             self.seq = max(self.seq, 0)
@@ -108,7 +112,9 @@ class Follower:
             self.gone = True
             return [Gone(deleted)]
         self.expected = False
-        if not repair and thread.seq == self.seq:
+        if doubted:
+            self._identified_at = time.monotonic()
+        if self.status and not repair and thread.seq == self.seq:
             return []
         earlier = self.status
         status = status_of(thread, self.user, thorough=repair or (earlier is not None and earlier.phase == "paused"))

@@ -26,7 +26,7 @@ POLL_SECONDS = 0.3
 
 class Renderer(Protocol):
     def queries(self, update: Update) -> bool:
-        """Whether rendering it may need the database, and so must stay off the event loop."""
+        """Whether a `Delta` or `Custom` must be rendered off the event loop, as all other updates are."""
 
     def render(self, updates: list[Update]) -> str: ...
 
@@ -77,7 +77,7 @@ def _read_and_render(pace: "Pace", items: list[bus.Item], renderer: Renderer) ->
 
 def _heard(follower: Follower, items: list[bus.Item]) -> list[Update]:
     updates: list[Update] = []
-    for item in () if follower.gone else items:
+    for item in items if follower.admitted else ():
         if isinstance(item, bus.Piece):
             updates += follower.hear(item)
         elif isinstance(item, bus.Live):
@@ -108,7 +108,7 @@ class Pace:
                 can_wait = isinstance(item, bus.Notice) and not (item.listed or item.inbox)
                 self.news_at = min(self.news_at, self.read_at + BURST_SECONDS if can_wait else now)
         # While the database is away, the repair that is set asks again.
-        if items and follower.doubted and self.repair_at == math.inf:
+        if items and (follower.doubted or not follower.admitted) and self.repair_at == math.inf:
             self.news_at = now
 
     def _repair_due_at(self) -> float:

@@ -1,6 +1,7 @@
 """A web process's one subscription, handed out by topic, and one query now and then for all of its followers."""
 
 import asyncio
+import math
 from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from django.db import Error
 
 from agentenkit import bus, database
 from agentenkit.feed.follower import Follower
-from agentenkit.loop import per_process
+from agentenkit.loop import Alarm, per_process
 from agentenkit.models import Thread
 
 T = TypeVar("T")
@@ -45,38 +46,22 @@ async def off_loop(work: Callable[[], T]) -> T:
 class Mailbox:
     def __init__(self) -> None:
         self.items: deque[bus.Item] = deque(maxlen=MAX_WAITING)
-        self.filled = asyncio.Event()
-        self.alarm: asyncio.TimerHandle | None = None
+        self.filled = Alarm()
 
     def put(self, item: bus.Item) -> None:
         self.items.append(item)
         self.filled.set()
 
-    async def take(self, seconds: float | None) -> list[bus.Item]:
+    async def take(self, seconds: float = math.inf) -> list[bus.Item]:
         """All that waits, or nothing after `seconds` at most."""
         if not self.items:
-            if seconds is not None:
-                self._wake_within(seconds)
+            # An earlier alarm stays, since waking for nothing now and then is cheaper than a new timer each tick.
+            self.filled.set_within(seconds)
             await self.filled.wait()
         self.filled.clear()
         items = list(self.items)
         self.items.clear()
         return items
-
-    def _wake_within(self, seconds: float) -> None:
-        """An earlier alarm stays, since waking for nothing now and then is cheaper than a new timer each tick."""
-        loop = asyncio.get_running_loop()
-        if self.alarm is None or self.alarm.when() > loop.time() + seconds:
-            self.silence()
-            self.alarm = loop.call_later(seconds, self._ring)
-
-    def _ring(self) -> None:
-        self.alarm = None
-        self.filled.set()
-
-    def silence(self) -> None:
-        if self.alarm:
-            self.alarm.cancel()
 
 
 class Hub:
@@ -97,7 +82,7 @@ class Hub:
         try:
             yield box
         finally:
-            box.silence()
+            box.filled.cancel()
             self.followers.pop(box, None)
             for topic in topics:
                 self.topics[topic].discard(box)
@@ -153,4 +138,4 @@ async def watch(owner: str, *, inbox: bool = False) -> AsyncGenerator[list[bus.I
     with hub.mailbox(["inbox" if inbox else f"list {owner}", f"access {owner}"]) as box:
         yield []
         while True:
-            yield await box.take(None)
+            yield await box.take()
