@@ -21,9 +21,8 @@ def is_transient(error: BaseException) -> bool:
     """Whether the same work may succeed later: a lost connection, a deadlock, a lock that was not had in time."""
     if connection.vendor == "sqlite":
         return isinstance(error, OperationalError) and "locked" in str(error)
-    # psycopg 3 and 2 name it differently.
-    states = {getattr(error.__cause__, name, None) for name in ("sqlstate", "pgcode")}
-    return isinstance(error, OperationalError | InterfaceError) or IDLE_TIMEOUT in states
+    stood_still = getattr(error.__cause__, "sqlstate", None) == IDLE_TIMEOUT
+    return stood_still or isinstance(error, OperationalError | InterfaceError)
 
 
 def release() -> None:

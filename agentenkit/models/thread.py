@@ -105,6 +105,11 @@ class Thread(models.Model):
         return self.run.status if self.run else "IDLE"
 
     @property
+    def version(self) -> tuple[int, uuid.UUID | None]:
+        """Every transition moves it. `seq` alone comes again if a client gives a deleted thread's id to a new one."""
+        return self.seq, self.run_id
+
+    @property
     def owner(self) -> str:
         """As `owner_key` gives it; empty for a background thread."""
         if self.user_id is not None:

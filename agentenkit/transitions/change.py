@@ -14,7 +14,7 @@ from django.utils import timezone
 from agentenkit import bus
 from agentenkit.access import not_found
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
-from agentenkit.models.fields import Row, twin
+from agentenkit.models.fields import twin
 from agentenkit.models.prepared import Prepared
 from agentenkit.models.thread import BULKY
 from agentenkit.transitions.writes import Writes, takes_batches
@@ -54,18 +54,22 @@ class Change:
     def next_seq(self) -> int:
         return self.thread.seq + 1
 
-    def add(self, row: Row) -> Row:
+    def add(self, row: Model, **fields: Any) -> None:
+        if fields:
+            self._set(row, fields)
         self.writes.insert(row)
-        return row
 
     def update(self, row: Model, **fields: Any) -> None:
-        self._before.append((row, vars(row).copy()))
-        for name, value in fields.items():
-            setattr(row, name, value)
+        self._set(row, fields)
         if row is self.thread:
             self._thread_fields.update(fields)
         else:
             self.writes.update(row, fields)
+
+    def _set(self, row: Model, fields: dict[str, Any]) -> None:
+        self._before.append((row, vars(row).copy()))
+        for name, value in fields.items():
+            setattr(row, name, value)
 
     def record(
         self,
@@ -193,13 +197,13 @@ def presuming(known: Thread) -> Iterator[Change]:
         raise NeedsLock
 
     def unchanged(rows: list[Any]) -> None:
-        if rows != [(known.seq,)]:
+        if rows != [known.version]:
             raise NeedsLock
 
     change = Change(twin(known), Writes(connection, tentative=True))
     # psycopg would spend a round trip on BEGIN.
     change.writes.execute("BEGIN", [])
-    change.writes.execute(f"{LOCK}{POSTGRESQL_TIMEOUTS} RETURNING seq", [known.pk], unchanged)
+    change.writes.execute(f"{LOCK}{POSTGRESQL_TIMEOUTS} RETURNING seq, run_id", [known.pk], unchanged)
     with connection.execute_wrapper(_needs_lock):
         yield change
     try:

@@ -90,8 +90,8 @@ class Lease:
             raise LeaseLost from None
 
     def _fence(self, change: Change) -> None:
-        # Every transition moves `seq`, so where it stands as we left it nothing needs to be read.
-        self._contended = change.thread.seq != self.thread.seq
+        # Where the thread stands as we left it, nothing needs to be read.
+        self._contended = change.thread.version != self.thread.version
         if not self._contended:
             return
         ours = Run.objects.filter(pk=self.run.pk, epoch=self.run.epoch, status=Run.Status.RUNNING)
@@ -163,7 +163,7 @@ def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: boo
         return None
 
     def take(change: Change) -> Run | None:
-        run = twin(seen) if change.thread.seq == seen.thread.seq else _queued.first(pk=run_id)
+        run = twin(seen) if change.thread.version == seen.thread.version else _queued.first(pk=run_id)
         if run is None:
             return None
         if is_suspect(run) and not suspects:

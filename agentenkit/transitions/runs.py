@@ -28,9 +28,7 @@ def refuse_if_busy(change: Change) -> None:
 
 def queue(change: Change, run: Run, message: Message | None = None) -> Run:
     """Store a new run, after the message that asks for it."""
-    for name, value in _begin(change, run, message).items():
-        setattr(run, name, value)
-    change.add(run)
+    change.add(run, **_begin(change, run, message))
     _announce(change, run)
     return run
 
