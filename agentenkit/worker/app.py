@@ -25,11 +25,16 @@ def celery_app() -> Celery:
         app.conf.update(broker_url="memory://localhost/", broker_transport_options={"polling_interval": 0.01})
     else:
         app.config_from_object(settings, namespace="CELERY")
-        # Redis need not keep a copy of each wake-up until it is acknowledged: sweepers make up for any that is lost.
-        app.conf.update(broker_transport_options={"ack_emulation": False, **app.conf.broker_transport_options})
+        if on_redis(app):
+            # It need not keep a copy of each wake-up until that is acknowledged: sweepers make up for any that is lost.
+            app.conf.update(broker_transport_options={"ack_emulation": False, **app.conf.broker_transport_options})
     # A queue of our own: this app would throw away any task of the host's that it found on a shared one.
     app.conf.update(task_default_queue="agentenkit", worker_enable_remote_control=False)
     return app
+
+
+def on_redis(app: Celery) -> bool:
+    return str(app.conf.broker_url).startswith(("redis", "sentinel"))
 
 
 def queue_name(queue: str) -> str:

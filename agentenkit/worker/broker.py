@@ -14,7 +14,7 @@ from agentenkit.engine.inline import driving
 from agentenkit.engine.keeper import draining
 from agentenkit.loop import per_process, start_thread
 from agentenkit.models import Run
-from agentenkit.worker.app import TASK, celery_app, embedded_started
+from agentenkit.worker.app import TASK, celery_app, embedded_started, on_redis
 
 logger = logging.getLogger(__name__)
 
@@ -63,13 +63,12 @@ class Outbox:
 
 def _send(wake: Wake) -> None:
     app = celery_app()
-    # Redis takes the lowest number first, in steps of three. Other brokers differ, and get none.
-    on_redis = str(app.conf.broker_url).startswith(("redis", "sentinel"))
     app.send_task(
         TASK,
         (wake.thread, wake.run, wake.priority == Run.Priority.BACKGROUND),
         queue=wake.queue if wake.queue and not is_embedded() else None,
-        priority=wake.priority * 3 if on_redis else None,
+        # Redis takes the lowest number first, in steps of three. Other brokers differ, and get none.
+        priority=wake.priority * 3 if on_redis(app) else None,
         serializer="json",
         ignore_result=True,
         retry=False,
