@@ -1,9 +1,11 @@
 """The chat's socket: one thread, and the list beside it."""
 
 import asyncio
-from contextlib import aclosing, suppress
+import logging
+from contextlib import aclosing
 from functools import partial
 
+from autobahn.exception import Disconnected
 from django.db import Error
 
 from agentenkit import access, bus, feed
@@ -15,6 +17,8 @@ from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.painter import Painter
 from agentenkit.ui.sockets import HEARTBEAT_SECONDS, PageSocket
 from agentenkit.ui.views import follower_for
+
+logger = logging.getLogger(__name__)
 
 # A run's first changes come in a burst, which costs the list one query.
 LIST_SECONDS = 0.3
@@ -45,9 +49,13 @@ class ChatSocket(PageSocket):
                 if not changed:
                     continue
                 # What fails here is shown with the next change.
-                with suppress(Error, Refused, TimeoutError):
+                try:
                     await self.push(await feed.off_loop(partial(self._rows, changed)))
                     changed.clear()
+                except (Error, Refused, TimeoutError, Disconnected):
+                    pass
+                except Exception:
+                    logger.exception("The list of threads cannot be shown.")
                 await asyncio.sleep(LIST_SECONDS)
 
     def _rows(self, ids: set[str]) -> str:

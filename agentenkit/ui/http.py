@@ -58,6 +58,11 @@ def is_scripted(request: HttpRequest) -> bool:
     return HEADER in request.headers or "HX-Request" in request.headers
 
 
+def not_a_poll(request: HttpRequest) -> HttpResponse:
+    """It may be a socket's handshake, which a WSGI server or a proxy passed on as a plain request."""
+    return HttpResponse(status=426 if "Sec-WebSocket-Key" in request.headers else 400)
+
+
 def fragments(*html: str, status: int = 200) -> HttpResponse:
     return HttpResponse("".join(html), status=status, headers={HEADER: "fragments"})
 

@@ -42,7 +42,7 @@ def page(request: HttpRequest) -> HttpResponse:
 @http.view("GET")
 def poll(request: HttpRequest) -> HttpResponse:
     if not http.is_scripted(request):
-        return HttpResponse(status=426 if "Sec-WebSocket-Key" in request.headers else 400)
+        return http.not_a_poll(request)
     return http.fragments(_update(web.user_of(request), request.GET, request.GET.get("version", ""))[0])
 
 

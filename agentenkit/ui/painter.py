@@ -22,14 +22,7 @@ class Painter:
 
     def queries(self, update: Update) -> bool:
         """Templates may. More text for an entry needs none."""
-        match update:
-            case Delta():
-                return update.entry.id not in self.growing
-            case Happened():
-                return bool(update.entries)
-            case Status():
-                return self.regions.are_stale(update)
-        return isinstance(update, Snapshot)
+        return isinstance(update, Delta) and update.entry.id not in self.growing
 
     def render(self, updates: list[Update]) -> str:
         match updates:

@@ -15,9 +15,6 @@ class Regions:
     def __init__(self) -> None:
         self.shown: dict[str, object] = {}
 
-    def are_stale(self, status: Status) -> bool:
-        return _facts(status) != self.shown
-
     def render(self, viewer: Viewer, status: Status) -> dict[str, SafeString]:
         """Those that changed, by name."""
         facts, shown = _facts(status), self.shown

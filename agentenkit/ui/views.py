@@ -70,8 +70,7 @@ def threads(request: HttpRequest) -> HttpResponse:
 @http.view("GET")
 def poll(request: HttpRequest) -> HttpResponse:
     if not http.is_scripted(request):
-        # A socket's handshake that a WSGI server or a proxy passed on as a plain request.
-        return HttpResponse(status=426 if "Sec-WebSocket-Key" in request.headers else 400)
+        return http.not_a_poll(request)
     follower = follower_for(request, web.user_of(request))
     return http.fragments(Painter(follower).render(follower.catch_up()))
 

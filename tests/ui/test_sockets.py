@@ -12,10 +12,13 @@ from django.urls import path
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from agentenkit import bus, feed
+from agentenkit.access import Visitor
 from agentenkit.models import Message, Thread
 from agentenkit.parts import Text
 from agentenkit.routing import websocket_urlpatterns
 from agentenkit.ui import sockets
+from agentenkit.ui.consumers import ChatSocket
 from tests.support.models import script
 from tests.support.users import make_user
 
@@ -157,3 +160,13 @@ def test_an_events_facts_stay_data(live_site):
         frame = read_until(connection, "MESSAGE_APPENDED")[-1]
     assert "<b " not in frame
     assert json.loads(unescape(re.search(r"data-event='([^']*)'", frame)[1]))["clientMessageId"] == name
+
+
+def test_a_fault_in_the_list_of_threads_is_logged(monkeypatch, caplog):
+    async def watch(owner):
+        yield [bus.Notice(str(uuid.uuid4()), 1, owner, listed=True)]
+
+    monkeypatch.setattr(feed, "watch", watch)
+    monkeypatch.setattr(ChatSocket, "_rows", lambda socket, ids: 1 / 0)
+    asyncio.run(ChatSocket()._list(feed.Follower(Visitor("key"), uuid.uuid4())))
+    assert "ZeroDivisionError" in caplog.text
