@@ -9,15 +9,16 @@ import math
 import time
 from collections.abc import Callable
 from contextvars import Context
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from channels.layers import InMemoryChannelLayer, get_channel_layer
+from django.utils.crypto import salted_hmac
 
 from agentenkit.loop import Alarm, event_loop, per_process
 
 logger = logging.getLogger(__name__)
 
-GROUP = "agentenkit"
 # In seconds, each for up to so many streams: few can afford a quick one.
 TICKS = {0.04: 8, 0.09: 24, 0.18: math.inf}
 # For what is not text, and in no hurry.
@@ -68,6 +69,12 @@ Item = Notice | Piece | Live | Recheck
 KINDS: list[Any] = [Notice, Piece, Live, Recheck]
 
 _local_listeners: set[Callable[[list[Item]], object]] = set()
+
+
+@cache
+def _group() -> str:
+    """The site's own: Redis's pub/sub ignores database numbers, so sites that share a Redis would hear each other."""
+    return f"agentenkit.{salted_hmac('agentenkit.bus', '', algorithm='sha256').hexdigest()[:16]}"
 
 
 def shared_layer() -> Any:
@@ -130,7 +137,7 @@ class Publisher:
         if layer := shared_layer():
             packed = [[KINDS.index(type(item)), *item] for item in items]
             async with asyncio.timeout(SEND_TIMEOUT):
-                await layer.group_send(GROUP, {"type": "agentenkit.items", "items": packed})
+                await layer.group_send(_group(), {"type": "agentenkit.items", "items": packed})
         else:
             for listener in list(_local_listeners):
                 listener(items)
@@ -181,7 +188,7 @@ async def _listen_on(layer: Any, hear: Callable[[list[Item]], None], joined: Cal
     async def stay_joined() -> None:
         # A Redis that was flushed or restarted has forgotten the group.
         while True:
-            await layer.group_add(GROUP, channel)
+            await layer.group_add(_group(), channel)
             joined()
             await asyncio.sleep(REJOIN_SECONDS)
 

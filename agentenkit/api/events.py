@@ -23,9 +23,6 @@ class Events(EventSource):
         self.status: Json = {}
         self.sent = 0
 
-    def queries(self, update: Update) -> bool:
-        return isinstance(update, Snapshot) or (isinstance(update, Status) and bool(update.pending))
-
     def events_of(self, update: Update) -> str:
         if isinstance(update, Delta | Happened | Snapshot):
             self.cursor = update.cursor

@@ -28,8 +28,8 @@ class EventSource(ABC):
     # Once it is, the response ends.
     finished = False
 
-    @abstractmethod
-    def queries(self, update: Update) -> bool: ...
+    def queries(self, update: Update) -> bool:
+        return False
 
     @abstractmethod
     def events_of(self, update: Update) -> str: ...

@@ -41,7 +41,7 @@ class Stream:
             self._said[kind].append(piece)
         if self.shown and (first or not self._announced):
             self._announced = True
-            bus.publisher().add_source(self._unpublished, now=first)
+            bus.publisher().add_source(self._unpublished, now=first and not self.step.run.root_id)
 
     def close(self) -> None:
         """Nothing more is shown, so what is stored next is all that anyone saw."""

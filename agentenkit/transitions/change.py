@@ -137,7 +137,8 @@ class Change:
 
     @property
     def listed(self) -> bool:
-        return any(event.type in LISTED for event in self.events)
+        """Whether the owner's list shows it, which a subagent's change of state does not."""
+        return any(event.type in LISTED and "parentToolCallId" not in event.data for event in self.events)
 
     def announce(self) -> None:
         for item in self._hints:

@@ -19,7 +19,7 @@ from agentenkit.database import PATIENCE_SECONDS, patiently
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Run, Thread, ToolCall
 from agentenkit.models.fields import database_time, twin
-from agentenkit.models.prepared import Prepared, text_slot, uuid_slot
+from agentenkit.models.prepared import Prepared, number_slot, text_slot, uuid_slot
 from agentenkit.models.thread import BULKY
 from agentenkit.transitions import calls, endings, runs, steps
 from agentenkit.transitions.change import Change, NeedsLock, changing, presuming
@@ -32,6 +32,8 @@ QUEUED = {"pk": uuid_slot("pk"), "status": Run.Status.QUEUED, "scheduled__isnull
 _queued = Prepared(
     lambda: Run.objects.filter(**QUEUED).select_related("thread", "user").defer(*(f"thread__{name}" for name in BULKY))
 )
+HELD = {"pk": uuid_slot("pk"), "epoch": number_slot("epoch"), "status": Run.Status.RUNNING}
+_held = Prepared(lambda: Run.objects.filter(**HELD).values_list("stop_requested"))
 _standing = Prepared(
     lambda: Run.objects.filter(status=Run.Status.RUNNING, worker=text_slot("worker"), stop_requested=False).values_list(
         "pk", "epoch"
@@ -94,11 +96,10 @@ class Lease:
         self._contended = change.thread.version != self.thread.version
         if not self._contended:
             return
-        ours = Run.objects.filter(pk=self.run.pk, epoch=self.run.epoch, status=Run.Status.RUNNING)
-        stop_requested = ours.values_list("stop_requested", flat=True).first()
-        if stop_requested is None:
+        if (held := _held.first(pk=self.run.pk, epoch=self.run.epoch)) is None:
             raise LeaseLost
         self.stale = True
+        (stop_requested,) = held
         if stop_requested:
             self.run.stop_requested = True
             self.interrupt()

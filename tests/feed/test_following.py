@@ -143,3 +143,13 @@ def test_alarms_need_no_more_of_a_timer_than_uvloop_gives(monkeypatch):
         await publisher.task
 
     async_to_sync(wait_twice)()
+
+
+def test_a_silent_run_is_looked_at_less_and_less_often(user):
+    pace = following.Pace(feed.Follower(user, agent_with().enqueue("Go", user=user).thread_id))
+    waits = []
+    for _ in range(5):
+        pace.repair_at = 0
+        pace.read()
+        waits.append(pace.silence)
+    assert waits == [1.5, 3, 6, 6, 6]

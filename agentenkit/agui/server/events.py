@@ -38,7 +38,7 @@ class Events(EventSource):
         self.unanswered: set[str] = set()
 
     def queries(self, update: Update) -> bool:
-        return not self.sent or isinstance(update, Snapshot) or (isinstance(update, Status) and bool(update.pending))
+        return not self.sent
 
     def events_of(self, update: Update) -> str:
         events = [*(() if self.sent else self._begin(update)), *self._events(update)]
