@@ -13,7 +13,9 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from channels.layers import InMemoryChannelLayer, get_channel_layer
-from django.utils.crypto import salted_hmac
+from channels_redis.utils import decode_hosts
+from django.conf import settings
+from redis.connection import parse_url
 
 from agentenkit.loop import Alarm, event_loop, per_process
 
@@ -73,8 +75,11 @@ _local_listeners: set[Callable[[list[Item]], object]] = set()
 
 @cache
 def _group() -> str:
-    """The site's own: Redis's pub/sub ignores database numbers, so sites that share a Redis would hear each other."""
-    return f"agentenkit.{salted_hmac('agentenkit.bus', '', algorithm='sha256').hexdigest()[:16]}"
+    """Redis's pub/sub ignores database numbers, so sites that are kept apart by one would hear each other."""
+    layer: dict[str, Any] = settings.CHANNEL_LAYERS["default"]
+    first = decode_hosts(layer.get("CONFIG", {}).get("hosts"))[0]
+    options = first | parse_url(first["address"]) if "address" in first else first  # type: ignore[no-untyped-call]
+    return f"agentenkit.{options.get('db', 0)}"
 
 
 def shared_layer() -> Any:

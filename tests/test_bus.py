@@ -9,9 +9,10 @@ from agentenkit import bus
 pytestmark = pytest.mark.once
 
 
-def test_sites_that_share_a_redis_do_not_hear_each_other(redis, settings, monkeypatch):
-    def become(secret):
-        settings.SECRET_KEY = secret
+def test_sites_on_two_databases_of_one_redis_do_not_hear_each_other(redis, settings, monkeypatch):
+    def become(site):
+        hosts = [f"redis://127.0.0.1:{redis.port}/{['theirs', 'ours'].index(site)}"]
+        settings.CHANNEL_LAYERS = {"default": {"CONFIG": {"hosts": hosts}}}
         bus._group.cache_clear()
 
     async def hear_first():
