@@ -38,7 +38,8 @@ def per_process(make: Callable[[], T]) -> Callable[[], T]:
 def calm_collector() -> None:
     """After start-up. What is loaded by then lives as long as the process, so the collector need not walk it again."""
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    # Young collections are rare, but full ones are not, since a finished chat is old garbage.
+    gc.set_threshold(20_000, 3, 3)
 
 
 def start_thread(name: str, target: Callable[[], object]) -> threading.Thread:
