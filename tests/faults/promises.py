@@ -26,8 +26,8 @@ def check_promises(thread_id):
 
 def check_run(run, runs, calls, steps, events):
     states = [event.data["state"] for event in events if event.run_id == run.pk and event.type == "STATE_CHANGE"]
-    assert states[-1] == run.status, f"The run is {run.status}, and announced {states}"
     assert all(state in ACTIVE for state in states[:-1]), f"The run went on after its end: {states}"
+    assert states[-1] == run.status, f"The run is {run.status}, and announced {states}"
     open_calls = [call for call in calls if call.run_id == run.pk and call.open]
     if not run.worker:
         assert not [step for step in steps if step.run_id == run.pk and step.status == "running"], "A step is orphaned"
