@@ -4,22 +4,16 @@ import uuid
 from dataclasses import replace
 from functools import partial
 
-from django.utils import timezone
-from django.utils.translation import gettext as _
-
 from agentenkit import llm, values
 from agentenkit.conf import ModelConfig
-from agentenkit.context import vetting
 from agentenkit.context.page import page_context
 from agentenkit.context.toolbox import toolbox
 from agentenkit.database import patiently
-from agentenkit.definitions.outcomes import A_DAY
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, faults
 from agentenkit.engine.claim import Claim
 from agentenkit.engine.model_calls import Answered
-from agentenkit.engine.tool_calls import check_may_run, runs_in_order
-from agentenkit.errors import Refused
+from agentenkit.engine.planning import plan_call
 from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
 from agentenkit.models import Message, Pause, Step, ToolCall
 from agentenkit.parts import Call, Part, Text, streamed_reasoning_of, text_of
@@ -41,7 +35,7 @@ def answer(claim: Claim, *, may_complete: bool) -> dict[str, Tool]:
         try:
             message = patiently(partial(_message, claim, answered.reply))
             asked = [part for part in message.content if isinstance(part, Call)]
-            planned = [patiently(partial(_plan, claim, tools, part, at)) for at, part in enumerate(asked)]
+            planned = [patiently(partial(plan_call, claim, tools, part, at)) for at, part in enumerate(asked)]
             claim.ctx.state_changes()
         except Exception as error:
             # What the call used is owed, whatever a guard thinks of the reply.
@@ -92,36 +86,6 @@ def _message(claim: Claim, reply: Reply) -> Message:
             ids.add(own)
     ending = Message.Ending.TRUNCATED if reply.truncated else Message.Ending.WHOLE
     return Message.of(parts, role=Message.Role.ASSISTANT, ending=ending, provider=reply.provider)
-
-
-def _plan(claim: Claim, tools: dict[str, Tool], asked: Call, position: int) -> ToolCall:
-    """Decide what becomes of a call: it runs, waits for approval, or fails with an error that the model can act on."""
-    tool = claim.agents[-1].get_tool_for(claim.ctx, asked) or tools.get(asked.name)
-    call = ToolCall(
-        thread=claim.lease.thread,
-        run=claim.run,
-        position=position,
-        agent=claim.agents[-1].name,
-        name=asked.name[:100],
-        patience=tool.approval_timeout if tool else A_DAY,
-    )
-    now = timezone.now()
-    try:
-        call.proposed_arguments = vetting.as_arguments(values.loads(asked.arguments.strip() or "{}"))
-        if tool is None:
-            raise Refused(_("There is no tool of that name. These exist: %s.") % ", ".join(tools))
-        call.source, call.guarantee = tool.source, tool.guarantee
-        check_may_run(claim, tool)
-        needed = vetting.approval_for(tool, claim.ctx, call.proposed_arguments)
-    except Refused as refusal:
-        call.status, call.result, call.ended_at = Status.FAILED, {"error": refusal.message}, now
-        return call
-    if needed:
-        call.status, call.reason, call.expires_at = Status.WAITING, ToolCall.Reason.APPROVAL, now + call.patience
-        call.permission = "" if needed is True else needed
-    elif not runs_in_order(claim, tool):
-        call.status, call.attempt, call.started_at = Status.RUNNING, 1, now
-    return call
 
 
 def _commit(
