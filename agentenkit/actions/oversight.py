@@ -8,6 +8,7 @@ from agentenkit import access
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.models import Thread
+from agentenkit.models.querysets import filterable, is_whole_table
 
 Row = TypeVar("Row", bound=Model)
 
@@ -20,14 +21,15 @@ def require(operator: User, *permissions: str) -> None:
 
 
 def sees_all(operator: User) -> bool:
-    return not policy().moderated(operator).query.where
+    return is_whole_table(policy().moderated(operator))
 
 
 def within(operator: User, rows: QuerySet[Row], thread: str = "thread") -> QuerySet[Row]:
     """The rows of the operator's threads. `thread` is the lookup from a row to its thread's id."""
-    if sees_all(operator):
+    moderated = policy().moderated(operator)
+    if is_whole_table(moderated):
         return rows
-    return rows.filter(**{f"{thread}__in": policy().moderated(operator).values("pk")})
+    return rows.filter(**{f"{thread}__in": filterable(moderated).values("pk")})
 
 
 def thread_for(operator: User, thread_id: object, *permissions: str) -> Thread:
