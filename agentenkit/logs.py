@@ -18,6 +18,11 @@ def about(run_id: object) -> Iterator[None]:
         _run_id.reset(token)
 
 
+def current_run_id() -> str:
+    """Empty outside a run's tools and hooks."""
+    return _run_id.get()
+
+
 def install() -> None:
     """Records get `agent_run_id`, for a format to use. Ours also say it in their text."""
     make = logging.getLogRecordFactory()

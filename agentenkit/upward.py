@@ -16,6 +16,9 @@ def inline() -> ModuleType:
     return inline
 
 
-def send_event(name: str, *, key: object = "", data: Any = None) -> bool:
-    """Answer every `Wait(name, key=key)`, early or late. False if it was sent before: the first data wins."""
-    return bool(actions().send_event(name, key=key, data=data))
+def send_event(name: str, *, key: object = "", data: Any = None, scope: str | None = None) -> bool:
+    """Answer every `Wait(name, key=key)` of a scope, early or late. False if it was sent before: the first data wins.
+
+    In a tool or hook, the default scope is that of its thread. Elsewhere it is "", that of threads with no tenant.
+    """
+    return bool(actions().send_event(name, key=key, data=data, scope=scope))

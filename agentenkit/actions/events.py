@@ -6,21 +6,38 @@ from typing import Any
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from agentenkit import bus, values
+from agentenkit import bus, logs, values
 from agentenkit.context.run_context import event_of
-from agentenkit.models import SentEvent, Thread
-from agentenkit.models.event import digest
-from agentenkit.transitions import calls, threads
+from agentenkit.models import Run, SentEvent, Thread
+from agentenkit.models.event import event_key
+from agentenkit.transitions import calls, event_scopes, threads
 from agentenkit.transitions.change import changing, post_on_commit
 
 
-def send_event(name: str, *, key: object, data: Any) -> bool:
-    fields = {"name": values.clean_text(name)[:200], "data": values.bounded_json(data, _("The event's data"))}
-    event, first = SentEvent.objects.get_or_create(key=digest(name, key), defaults=fields)
+def send_event(name: str, *, key: object, data: Any, scope: str | None = None) -> bool:
+    sender = _sending_run()
+    scope = str(scope) if scope is not None else sender.thread.scope if sender else ""
+    fields = {
+        "name": values.clean_text(name)[:200],
+        "scope": values.clean_text(scope),
+        "data": values.bounded_json(data, _("The event's data")),
+        "thread_id": sender and sender.thread_id,
+        "run_id": sender and sender.pk,
+    }
+    if scope:
+        event_scopes.move_older_waits(name, key, scope)
+    event, first = SentEvent.objects.get_or_create(key=event_key(name, key, scope), defaults=fields)
     if first:
         # Not before the commit: the caller's transaction must not hold threads' locks. A sweeper stands by.
         transaction.on_commit(partial(calls.deliver, event.key), robust=True)
+        transaction.on_commit(lambda: event_scopes.warn_of_missed_waits(event), robust=True)
     return first
+
+
+def _sending_run() -> Run | None:
+    """The run whose tool or hook is calling."""
+    run_id = logs.current_run_id()
+    return Run.objects.filter(pk=run_id).select_related("thread").only("thread__scope").first() if run_id else None
 
 
 def emit(thread: Thread, name: str, value: Any, *, durable: bool) -> None:

@@ -77,6 +77,8 @@ class Wait:
     name: str
     _: KW_ONLY
     key: object = ""
+    # The scope that the event is sent in, if not the thread's. With "", any tenant waits for an event of the site.
+    scope: str | None = None
     timeout: timedelta = A_DAY
 
     def __post_init__(self) -> None:

@@ -16,9 +16,8 @@ from agentenkit.definitions.outcomes import Ask, Delegate, InBrowser, ToolResult
 from agentenkit.engine.claim import write_events
 from agentenkit.errors import OutcomeUnknown, Refused, ToolError
 from agentenkit.models import Message, Run, ToolCall
-from agentenkit.models.event import digest
 from agentenkit.parts import Text
-from agentenkit.transitions import calls, leases, runs, threads
+from agentenkit.transitions import calls, event_scopes, leases, runs, threads
 from agentenkit.transitions.change import Change
 
 logger = logging.getLogger(__name__)
@@ -51,6 +50,8 @@ class Outcome:
             calls.finish(change, call, self.status, self.result, **self.fields)
             return
         calls.wait(change, call, **self.fields)
+        if call.reason == Reason.EVENT:
+            change.signal(event_scopes.wait_began, call=call)
         if self.child:
             run, task = self.child
             runs.queue(change, run, Message.of([Text(task)], role=Message.Role.USER))
@@ -65,7 +66,7 @@ def of_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
         fields = {"reason": Reason.SUBAGENT, "timeout": None, "wait": {"run": str(run.pk)}}
         return Outcome(Status.WAITING, None, fields, (run, value.task), changes)
     if isinstance(value, Ask | Wait | InBrowser):
-        return Outcome(Status.WAITING, None, _wait(value) | {"timeout": value.timeout}, None, changes)
+        return Outcome(Status.WAITING, None, _wait(value, ctx) | {"timeout": value.timeout}, None, changes)
     if isinstance(value, ToolResult):
         fields = {"private": True, "display": _storable(value.display), "sources": _sources(value)}
         return Outcome(Status.DONE, _storable(value.content), fields, None, changes)
@@ -113,12 +114,14 @@ def _sources(result: ToolResult) -> list[dict[str, str]]:
     return sources
 
 
-def _wait(value: Ask | Wait | InBrowser) -> dict[str, Any]:
+def _wait(value: Ask | Wait | InBrowser, ctx: Context) -> dict[str, Any]:
     if isinstance(value, InBrowser):
         return {"reason": Reason.BROWSER, "wait": dict(value.details)}
     if isinstance(value, Wait):
-        name = values.clean_text(value.name)
-        return {"reason": Reason.EVENT, "wait": {"name": name}, "event_key": digest(value.name, value.key)}
+        scope = str(ctx.thread.scope if value.scope is None else value.scope)
+        wait = values.clean_json({"name": value.name, "scope": scope})
+        key = event_scopes.key_to_wait_for(value.name, value.key, scope)
+        return {"reason": Reason.EVENT, "wait": wait, "event_key": key}
     asked = {
         "question": value.question,
         "choices": [str(choice) for choice in value.choices],

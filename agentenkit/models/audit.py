@@ -35,3 +35,23 @@ class AuditRecord(models.Model):
         if not self._state.adding:
             raise TypeError("An audit record never changes.")
         super().save(**kwargs)
+
+
+class DeletedThread(models.Model):
+    """Leads from a user to what outlives a thread of theirs: its audit records, and the data of its events."""
+
+    id = models.BigAutoField(primary_key=True)
+    thread_id = models.UUIDField()
+    # A user's primary key. There is a row for the thread's owner, and one for each other requester in it.
+    user = models.CharField(max_length=255, db_index=True)
+    is_owner = models.BooleanField()
+    scope = models.CharField(max_length=200, blank=True)
+    # The events that this user's runs sent or waited for. For the owner, those of all runs.
+    event_keys = models.JSONField(default=list)
+    deleted_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.thread_id)

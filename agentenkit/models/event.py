@@ -5,10 +5,24 @@ from django.utils import timezone
 
 from agentenkit.values import dumps
 
+SHARED_CHARS = 32
+
 
 def digest(*names: object) -> str:
     """A key of fixed length for names of any length."""
     return hashlib.sha256(dumps([str(name) for name in names]).encode(errors="surrogatepass")).hexdigest()
+
+
+def event_key(name: str, key: object, scope: str) -> str:
+    """Names a sent event. Those that differ only in scope share a prefix, by which `in_any_scope` finds them."""
+    unscoped = digest(name, key)
+    return unscoped[:SHARED_CHARS] + digest(name, key, scope)[SHARED_CHARS:] if scope else unscoped
+
+
+def in_any_scope(key: str) -> tuple[str, str]:
+    """The range of an event's keys in every scope."""
+    prefix = key[:SHARED_CHARS]
+    return prefix.ljust(len(key), "0"), prefix.ljust(len(key), "f")
 
 
 class Event(models.Model):
@@ -54,10 +68,15 @@ class Event(models.Model):
 class SentEvent(models.Model):
     """What `send_event` was given, kept until pruned so that a later `Wait` finds it."""
 
-    # The `digest` of its name and key.
+    # As `event_key` gives it.
     key = models.CharField(primary_key=True, max_length=64)
     name = models.CharField(max_length=200)
+    # None: it was sent before events had scopes.
+    scope = models.TextField(null=True)  # noqa: DJ001
     data = models.JSONField(null=True)
+    # Where a tool or hook sent it, so that erasure and redaction find its data.
+    thread_id = models.UUIDField(null=True, db_index=True)
+    run_id = models.UUIDField(null=True)
     delivered = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -18,6 +18,8 @@ class Memory(models.Model):
     # Where it was learnt, so that a redaction can reach it.
     thread = models.ForeignKey("agentenkit.Thread", models.SET_NULL, null=True, related_name="memories")
     run = models.ForeignKey("agentenkit.Run", models.SET_NULL, null=True, related_name="memories")
+    # The class of the store that was given a copy, if not the default one.
+    store = models.CharField(max_length=255, blank=True, default="", db_default="")
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     class Meta:
@@ -28,3 +30,21 @@ class Memory(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)
+
+
+class PendingRemoval(models.Model):
+    """A deleted memory that a store has yet to remove. It holds no text."""
+
+    id = models.BigAutoField(primary_key=True)
+    store = models.CharField(max_length=255)
+    memory_id = models.UUIDField(db_index=True)
+    # The user's primary key, without a foreign key: the user may have been deleted too.
+    user = models.CharField(max_length=255)
+    scope = models.CharField(max_length=200, blank=True)
+    tried_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.memory_id)

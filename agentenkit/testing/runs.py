@@ -11,7 +11,7 @@ from agentenkit import actions
 from agentenkit.definitions.context import User
 from agentenkit.engine import faults, inline
 from agentenkit.models import Run, ToolCall
-from agentenkit.models.event import digest
+from agentenkit.models.event import event_key
 from agentenkit.models.fields import database_time
 from agentenkit.transitions import calls, leases, runs
 from agentenkit.transitions.change import changing
@@ -51,10 +51,11 @@ def answer(run: Run, user: User, payload: Any, *, tool: str | None = None) -> Ru
     return finish(run)
 
 
-def deliver(run: Run, name: str, *, key: object = "", data: Any = None) -> Run:
-    """`send_event`, without waiting for a commit that a test case never makes."""
-    actions.send_event(name, key=key, data=data)
-    calls.deliver(digest(name, key))
+def deliver(run: Run, name: str, *, key: object = "", data: Any = None, scope: str | None = None) -> Run:
+    """`send_event`, by default in the run's scope, without waiting for a commit that a test case never makes."""
+    scope = str(run.thread.scope if scope is None else scope)
+    actions.send_event(name, key=key, data=data, scope=scope)
+    calls.deliver(event_key(name, key, scope))
     return finish(run)
 
 
