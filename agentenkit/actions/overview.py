@@ -1,17 +1,17 @@
 """How the site is doing, as far as an operator's threads go."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Avg, Count, DurationField, F, Q, QuerySet
+from django.db.models import Count, DurationField, F, Q, QuerySet, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from agentenkit.actions import oversight, usage
+from agentenkit.actions import ledger, oversight, usage
 from agentenkit.definitions.context import User
-from agentenkit.models import Run, Step, ToolCall
+from agentenkit.models import LedgerEntry, Run, Step, ToolCall
 from agentenkit.models.run import ACTIVE
 
 LONGEST_WAITS = 10
@@ -22,10 +22,15 @@ class Day:
     date: date
     runs: int = 0
     failures: int = 0
-    # The mean of its model calls.
-    latency: timedelta | None = None
+    # Its model calls, and how long they took in all.
+    calls: int = 0
+    duration: timedelta = timedelta()
     micros: int = 0
     unpriced: int = 0
+
+    @property
+    def latency(self) -> timedelta | None:
+        return self.duration / self.calls if self.calls else None
 
 
 @dataclass(frozen=True)
@@ -42,27 +47,41 @@ def first_moment(days: int) -> datetime:
     return datetime.combine(now.date() - timedelta(days=days - 1), time.min, now.tzinfo)
 
 
-def model_calls(operator: User, days: int) -> QuerySet[Step]:
-    return oversight.within(operator, usage.model_calls().filter(started_at__gte=first_moment(days)), "run__thread")
+def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[LedgerEntry]]:
+    """Those of existing threads, and those of deleted ones."""
+    since = first_moment(days)
+    return (
+        oversight.within(operator, usage.model_calls().filter(started_at__gte=since), "run__thread"),
+        ledger.entries(operator).filter(kind=LedgerEntry.Kind.MODEL_CALL, started_at__gte=since),
+    )
 
 
 def by_day(operator: User, days: int) -> list[Day]:
     """Root runs count on the day they were created, and model calls on the day they began."""
     since = first_moment(days)
     runs = oversight.within(operator, Run.objects.filter(root=None, created_at__gte=since))
-    counted = runs.values(day=TruncDate("created_at")).annotate(
-        runs=Count("*"), failures=Count("status", filter=Q(status=Run.Status.FAILED))
+    deleted_runs = ledger.entries(operator).filter(kind=LedgerEntry.Kind.RUN, started_at__gte=since)
+    rows: list[Any] = [
+        *_runs_by_day(runs, "created_at", failed=Q(status=Run.Status.FAILED)),
+        *_runs_by_day(deleted_runs, "started_at", failed=Q(failed=True)),
+        *(row for calls in model_calls(operator, days) for row in _calls_by_day(calls)),
+    ]
+    found = {day: Day(day) for day in (since.date() + timedelta(days=offset) for offset in range(days))}
+    for row in rows:
+        if day := found.get(row.pop("day")):
+            found[day.date] = replace(day, **{name: getattr(day, name) + value for name, value in row.items()})
+    return list(found.values())
+
+
+def _runs_by_day(runs: QuerySet[Any], created: str, *, failed: Q) -> Any:
+    return runs.values(day=TruncDate(created)).annotate(runs=Count("*"), failures=Count(created, filter=failed))
+
+
+def _calls_by_day(calls: QuerySet[Any]) -> Any:
+    return calls.values(day=TruncDate("started_at")).annotate(
+        duration=Sum(F("ended_at") - F("started_at"), output_field=DurationField(), default=timedelta()),
+        **{name: usage.SUMS[name] for name in ("calls", "micros", "unpriced")},
     )
-    calls = model_calls(operator, days).values(day=TruncDate("started_at"))
-    summed = calls.annotate(
-        latency=Avg(F("ended_at") - F("started_at"), output_field=DurationField()),
-        micros=usage.SUMS["micros"],
-        unpriced=usage.SUMS["unpriced"],
-    )
-    found: dict[date, dict[str, Any]] = {since.date() + timedelta(days=offset): {} for offset in range(days)}
-    for row in map(dict[str, Any], [*counted, *summed]):
-        found.get(row.pop("day"), {}).update(row)
-    return [Day(day, **figures) for day, figures in found.items()]
 
 
 def load(operator: User) -> Load:

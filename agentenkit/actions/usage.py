@@ -1,13 +1,13 @@
 """Tokens and cost, summed over model calls."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db.models import Count, F, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 
-from agentenkit.models import Run, Step
+from agentenkit.models import LedgerEntry, Run, Step
 
 # A subagent's calls count toward its root run, and toward the subagent itself.
 GROUPS = {
@@ -18,6 +18,7 @@ GROUPS = {
     "thread": F("run__thread"),
     "run": Coalesce("run__root", "run"),
 }
+LEDGER_GROUPS = {group: F(group) for group in GROUPS} | {"thread": F("thread_id"), "run": F("run_id")}
 SUMS = {
     "calls": Count("*"),
     "input": Sum("input_tokens", default=0),
@@ -41,6 +42,11 @@ class Usage:
     reasoning: int = 0
     micros: int = 0
     unpriced: int = 0
+    # The thread or run that `key` names is gone.
+    deleted: bool = False
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in SUMS})
 
     @property
     def tokens(self) -> int:
@@ -52,14 +58,29 @@ def model_calls() -> QuerySet[Step]:
     return Step.objects.exclude(status=Step.Status.RUNNING).exclude(model="")
 
 
-def total(steps: QuerySet[Step]) -> Usage:
-    return Usage(**steps.aggregate(**SUMS))
+def total(calls: QuerySet[Step] | QuerySet[LedgerEntry]) -> Usage:
+    return Usage(**calls.aggregate(**SUMS))
 
 
-def summed_by(group: str, steps: QuerySet[Step], limit: int | None = None) -> list[Usage]:
+def summed_by(group: str, calls: QuerySet[Step] | QuerySet[LedgerEntry], limit: int | None = None) -> list[Usage]:
     """The dearest first."""
-    rows = steps.values(key=GROUPS[group]).annotate(**SUMS).order_by(F("micros").desc(), F("input").desc(), "key")
+    key = (GROUPS if calls.model is Step else LEDGER_GROUPS)[group]
+    rows = calls.values(key=key).annotate(**SUMS).order_by(F("micros").desc(), F("input").desc(), "key")
     return [Usage(**row) for row in rows[:limit]]
+
+
+def dearest(group: str, steps: QuerySet[Step], entries: QuerySet[LedgerEntry], limit: int) -> list[Usage]:
+    """As `summed_by`, over existing and deleted threads together."""
+    if group in ("thread", "run"):
+        deleted = [replace(each, deleted=True) for each in summed_by(group, entries, limit)]
+        found = summed_by(group, steps, limit) + deleted
+    else:
+        # One key may be in both, so neither list can be cut before they are added.
+        sums = {each.key: each for each in summed_by(group, steps)}
+        for each in summed_by(group, entries):
+            sums[each.key] = each + sums.get(each.key, Usage())
+        found = list(sums.values())
+    return sorted(found, key=lambda each: (-each.micros, -each.input))[:limit]
 
 
 def of_runs(runs: Collection[Run]) -> dict[Any, Usage]:

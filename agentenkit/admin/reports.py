@@ -92,14 +92,13 @@ class UsageAdmin(Report):
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         days, group = days_of(request), request.GET.get("by", "")
         group = group if group in GROUPS else "agent"
-        calls = overview.model_calls(request.user, days)
-        sums = usage.summed_by(group, calls, TOP_ROWS)
-        names = self.names(group, [each.key for each in sums if each.key not in (None, "")])
+        steps, entries = overview.model_calls(request.user, days)
+        sums = usage.dearest(group, steps, entries, TOP_ROWS)
         return self.report(
             request,
             "usage",
-            rows=[(names.get(each.key, _("None")), figures(each)) for each in sums],
-            total=figures(usage.total(calls)),
+            rows=list(zip(self.names(group, sums), map(figures, sums), strict=True)),
+            total=figures(usage.total(steps) + usage.total(entries)),
             cut=len(sums) == TOP_ROWS and TOP_ROWS,
             days=days,
             periods=PERIODS.values(),
@@ -108,10 +107,14 @@ class UsageAdmin(Report):
             heading=GROUPS[group],
         )
 
-    def names(self, group: str, keys: list[Any]) -> dict[Any, str]:
+    def names(self, group: str, sums: list[usage.Usage]) -> list[str]:
         if group == "user":
-            return {pk: user.get_username() for pk, user in get_user_model()._base_manager.in_bulk(keys).items()}
-        return {key: self.link(group, key) if group in ("thread", "run") else key for key in keys}
+            users = get_user_model()._base_manager.in_bulk([each.key for each in sums if each.key is not None])
+            return [users[each.key].get_username() if each.key in users else _("None") for each in sums]
+        if group in ("thread", "run"):
+            gone = _("%s (deleted)")
+            return [gone % str(each.key)[:8] if each.deleted else self.link(group, each.key) for each in sums]
+        return [each.key or _("None") for each in sums]
 
 
 def figures(used: usage.Usage) -> list[str]:

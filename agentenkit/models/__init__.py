@@ -4,6 +4,7 @@ from agentenkit.models import console
 from agentenkit.models.audit import AuditRecord
 from agentenkit.models.call import ToolCall
 from agentenkit.models.event import Event, SentEvent
+from agentenkit.models.ledger import LedgerEntry
 from agentenkit.models.memory import Memory
 from agentenkit.models.message import Attachment, Message
 from agentenkit.models.operations import Counter, Pause, Worker
@@ -16,6 +17,7 @@ __all__ = [
     "AuditRecord",
     "Counter",
     "Event",
+    "LedgerEntry",
     "Memory",
     "Message",
     "Pause",

@@ -1,0 +1,65 @@
+"""The figures of deleted threads, for the admin's reports."""
+
+from django.conf import settings
+from django.db import models
+from django.db.models.signals import class_prepared, pre_delete
+from django.dispatch import receiver
+
+from agentenkit import upward
+from agentenkit.models.thread import Thread
+
+
+class LedgerEntry(models.Model):
+    """A root run or a model call of a deleted thread. It holds nothing that was said."""
+
+    class Kind(models.TextChoices):
+        RUN = "run"
+        MODEL_CALL = "model_call"
+
+    # That of the run or the step, so that neither is entered twice.
+    id = models.UUIDField(primary_key=True, editable=False)
+    kind = models.CharField(max_length=10, choices=Kind)
+
+    thread_id = models.UUIDField()
+    # These three are the thread's, for `Policy.moderated` to be asked about.
+    scope = models.CharField(max_length=200, blank=True)
+    thread_agent = models.CharField(max_length=100)
+    thread_user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+
+    # The root run, and the requester.
+    run_id = models.UUIDField()
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    agent = models.CharField(max_length=100)
+    model = models.CharField(max_length=200, blank=True)
+    failed = models.BooleanField(default=False)
+
+    input_tokens = models.PositiveIntegerField(default=0)
+    cached_tokens = models.PositiveIntegerField(default=0)
+    output_tokens = models.PositiveIntegerField(default=0)
+    reasoning_tokens = models.PositiveIntegerField(default=0)
+    # In millionths of CURRENCY. None: unpriced, or a run.
+    cost_micros = models.PositiveBigIntegerField(null=True)
+
+    # For a run, when it was created.
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name_plural = "ledger entries"
+        default_permissions = ()
+        indexes = [models.Index(fields=["kind", "started_at"], name="agentenkit_ledger_started")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.id}"
+
+
+@receiver(pre_delete, sender=Thread)
+def _record_usage(instance: Thread, **kwargs: object) -> None:
+    upward.actions().record_usage(instance.pk)
+
+
+@receiver(class_prepared)
+def _follow_proxy(sender: type[models.Model], **kwargs: object) -> None:
+    """A deletion through a host's proxy of Thread is signalled under the proxy's class."""
+    if issubclass(sender, Thread):
+        pre_delete.connect(_record_usage, sender)
