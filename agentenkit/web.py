@@ -1,5 +1,6 @@
 """What the page, the JSON API and AG-UI all need of a request: who sends it, about what, and a file in reply."""
 
+import hashlib
 import ipaddress
 import logging
 import re
@@ -7,6 +8,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from datetime import timedelta
 from importlib import import_module
 from itertools import islice
 from typing import Any, TypeVar
@@ -15,6 +17,7 @@ from django.conf import settings
 from django.contrib import auth
 from django.core import signing
 from django.http import HttpRequest, HttpResponse
+from django.middleware.csrf import get_token
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
@@ -22,7 +25,7 @@ from agentenkit import access, actions, database, values
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
-from agentenkit.models.thread import load_subject, subject_key
+from agentenkit.models.thread import load_subject, owner_key, subject_key
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +33,7 @@ T = TypeVar("T")
 
 VISITOR_KEY = "agentenkit_visitor"
 SUBJECT_SALT = "agentenkit.subject"
+SUBJECT_MAX_AGE = timedelta(hours=12)
 # A string with no escaped quote, a number or a word, or the start of an array or object.
 JSON_VALUE = re.compile(r'"[^"]*"?|[\w.+-]+|[\[{]')
 
@@ -88,21 +92,50 @@ def address_of(request: HttpRequest) -> str:
     return str(address)
 
 
-def sign_subject(agent: str, subject: Any) -> str:
-    """The token that `{% agent_chat %}` puts on a page, and that the API takes as `subject`."""
-    return signing.Signer(salt=SUBJECT_SALT).sign_object([agent, subject_key(subject)])
+def sign_subject(agent: str, subject: Any, user: User = None, *, request: HttpRequest | None = None) -> str:
+    """A token with which to start threads about `subject`, for `SUBJECT_MAX_AGE`.
+
+    It serves only `user`, or the sender of `request`, who may be a visitor. With neither, it serves whoever has it.
+    """
+    holder = ""
+    if request is not None:
+        # Makes sure that the browser gets a CSRF cookie.
+        get_token(request)
+        holder = _holders(user_of(request), request)[0]
+    elif user is not None:
+        if not (holders := _holders(user)):
+            raise ValueError("A token cannot be bound to an anonymous user. For a visitor, pass request= instead.")
+        holder = holders[0]
+    return signing.dumps([agent, subject_key(subject), holder], salt=SUBJECT_SALT)
 
 
-def read_subject(token: str) -> tuple[str, Any]:
-    """The agent's name and the subject, if any, that a token was signed for."""
+def read_subject(request: HttpRequest, user: User, token: str) -> tuple[str, Any]:
+    """The agent's name and the subject, if any, that a token was signed for. `user` is who sent the request."""
     try:
-        agent, key = signing.Signer(salt=SUBJECT_SALT).unsign_object(token)
-    except (signing.BadSignature, UnicodeError):
+        agent, key, holder = signing.loads(token, salt=SUBJECT_SALT, max_age=SUBJECT_MAX_AGE)
+    except signing.SignatureExpired:
+        raise _stale_subject() from None
+    except (signing.BadSignature, ValueError):
         raise Refused(_("The subject's token is not valid. Reload the page."), reason="invalid") from None
+    if holder and holder not in _holders(user, request):
+        raise _stale_subject()
     subject = load_subject(key)
     if key and subject is None:
         raise Refused(_("What this conversation is about no longer exists."), reason="not_found")
     return agent, subject
+
+
+def _holders(user: User, request: HttpRequest | None = None) -> list[str]:
+    """What a token for this person may be bound to, best first. Hashed, since anyone can decode a token."""
+    names = [owner_key(user)] if user.is_authenticated or getattr(user, "key", "") else []
+    # Before their first message, a visitor has no session. Their CSRF secret lasts until they log in.
+    if request and not user.is_authenticated and (secret := request.META.get("CSRF_COOKIE")):
+        names.append(f"browser:{secret}")
+    return [hashlib.sha256(f"{SUBJECT_SALT} {name}".encode()).hexdigest()[:32] for name in names]
+
+
+def _stale_subject() -> Refused:
+    return Refused(_("This page has expired, or was made for someone else. Reload it."), reason="stale_subject")
 
 
 def load_json(text: str, *, room: int = 0) -> Any:

@@ -60,9 +60,9 @@ def invalid(error: ValidationError) -> Refused:
     return Refused(describe(error)[:1000], reason="invalid")
 
 
-def subject_for(agent: str | None, token: str) -> tuple[str, Any]:
+def subject_for(request: HttpRequest, user: User, agent: str | None, token: str) -> tuple[str, Any]:
     """The agent and the subject that a token was signed for. An `agent` that the client names must be that one."""
-    signed, subject = web.read_subject(token)
+    signed, subject = web.read_subject(request, user, token)
     if agent and agent != signed:
         raise Refused(_("The subject's token is for another assistant."), reason="invalid")
     return signed, subject

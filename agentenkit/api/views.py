@@ -17,7 +17,10 @@ OPENAPI = Path(__file__).with_name("openapi.json")
 @endpoint("POST", flag="accepted")
 def run(request: HttpRequest, caller: Caller) -> JsonResponse:
     given = parse(inputs.Send, read_json(request, uploader=caller.user))
-    agent, subject = subject_for(given.agent, given.subject) if given.subject else (given.agent, None)
+    agent, subject = given.agent, None
+    # A thread keeps its subject, so it goes on after the token has expired.
+    if given.subject and not given.thread_id:
+        agent, subject = subject_for(request, caller.user, agent, given.subject)
     files = [(each.url, each.media_type or "", each.name or "") for each in given.attachments or ()]
     with web.sender(request, caller.user) as user:
         queued = actions.send(

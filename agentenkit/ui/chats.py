@@ -6,10 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from urllib.parse import parse_qsl
 
 from django.http import HttpRequest
-from django.utils.http import urlencode
+from django.urls import reverse
+from django.utils.http import escape_leading_slashes, urlencode
 from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
 
 from agentenkit import access, actions, feed, memory, web
 from agentenkit.conf import config
@@ -17,11 +20,12 @@ from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Thread
-from agentenkit.models.thread import subject_key
-from agentenkit.ui import display
+from agentenkit.models.thread import load_subject, subject_key
+from agentenkit.ui import display, http
 from agentenkit.ui.entries import Transcript
 from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.regions import Regions
+from agentenkit.values import clean_text
 
 NEW = "new"
 
@@ -38,31 +42,75 @@ class Look:
     suggestions: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class Links:
+    """Where a chat's links lead without JavaScript. A host's page links to itself, since only it can sign a subject."""
+
+    url: str
+    # The names that the chat uses in that URL's query.
+    thread: str = "thread"
+    search: str = "search"
+    after: str = "after"
+
+    def _to(self, thread: str = "") -> str:
+        return http.with_query(self.url, {self.thread: thread, self.search: "", self.after: ""})
+
+    @property
+    def new(self) -> str:
+        return self._to(NEW)
+
+    @property
+    def search_action(self) -> str:
+        return self.url.partition("?")[0]
+
+    @property
+    def search_fields(self) -> list[tuple[str, str]]:
+        return parse_qsl(self._to().partition("?")[2], keep_blank_values=True)
+
+    def more(self, search: str, after: str) -> str:
+        return http.with_query(self.url, {self.search: search, self.after: after})
+
+
 @dataclass
 class Chat:
-    """New threads are with `agent` and about `subject`. A `tied` chat shows no others."""
+    """New threads are with `agent` and about `subject`. A tied chat shows no others."""
 
     user: User
     agent: type[Agent] | None
+    # A tied chat's subject key, or "" if it has no subject. It only narrows the threads shown, so URLs may carry it.
+    about: str | None = None
+    # Only from the tag or from a valid `token`, which is what lets the user start a thread about it.
     subject: Any = None
-    tied: bool = False
+    token: str = ""
+    # The links of the host's page, while that is rendered.
+    host: Links | None = None
 
     @classmethod
     def named_in(cls, query: Mapping[str, Any], user: User) -> "Chat":
         """The chat that a `query` was made for. With none, it is with the first agent that the user may start."""
-        if token := query.get("subject"):
-            name, subject = web.read_subject(token)
-            return cls(user, registry.get(name), subject, tied=True)
+        if query.get("subject"):
+            # Ignoring it would start threads about nothing.
+            raise Refused(_("The subject's token is not valid. Reload the page."), reason="invalid")
+        if "about" in query:
+            return cls(user, registry.get(query.get("agent", "")), clean_text(query["about"]))
         agents = startable(user)
         return cls(user, next((each for each in agents if each.name == query.get("agent")), next(iter(agents), None)))
 
-    @cached_property
-    def token(self) -> str:
-        return web.sign_subject(self.agent.name, self.subject) if self.agent and self.tied else ""
+    def with_token(self, request: HttpRequest, token: str) -> "Chat":
+        name, subject = web.read_subject(request, self.user, token)
+        return Chat(self.user, registry.get(name), subject_key(subject), subject, token)
+
+    @property
+    def tied(self) -> bool:
+        return self.about is not None
 
     @cached_property
     def query(self) -> str:
-        return urlencode({"subject": self.token} if self.tied else {"agent": self.name})
+        return urlencode({"agent": self.name, "about": self.about or ""} if self.tied else {"agent": self.name})
+
+    @cached_property
+    def links(self) -> Links:
+        return self.host or Links(reverse("agentenkit:chat", query={"agent": self.name}))
 
     @property
     def name(self) -> str:
@@ -73,13 +121,19 @@ class Chat:
         return self.agent is not None and access.can_start(self.user, self.agent, self.subject)
 
     def holds(self, thread: Thread) -> bool:
-        about = self.subject is None or thread.subject == subject_key(self.subject)
-        return not self.tied or (thread.agent == self.name and about)
+        return not self.tied or (thread.agent == self.name and self.about in ("", thread.subject))
 
     def threads(self, viewer: Viewer, search: str = "", after: str = "") -> SafeString:
+        subject = self.subject
+        # A key from a URL is loaded only if one of the user's threads has it.
+        if self.about and subject is None and access.threads(self.user).filter(subject=self.about).exists():
+            subject = load_subject(self.about)
+        if self.about and subject is None:
+            return viewer.render("threads/list", chat=self, search=search, after=after)
         agent = self.name if self.tied else ""
-        found, more = actions.list_threads(self.user, agent=agent, subject=self.subject, search=search, after=after)
-        return viewer.render("threads/list", chat=self, threads=found, search=search, after=after, more=more)
+        found, more = actions.list_threads(self.user, agent=agent, subject=subject, search=search, after=after)
+        context = {"threads": found, "more": more, "more_url": more and self.links.more(search, more)}
+        return viewer.render("threads/list", chat=self, search=search, after=after, **context)
 
     def open(self, thread_id: object) -> feed.Snapshot:
         """A thread of this chat. A new one has its id already, so that the page follows it before the first send."""
@@ -120,7 +174,7 @@ class Chat:
 
     def render(self, viewer: Viewer, snapshot: feed.Snapshot, look: Look, query: Mapping[str, Any]) -> SafeString:
         """`query` has what a page without JavaScript asks for through links."""
-        search = query.get("search", "")
+        search = query.get(self.links.search, "")
         return viewer.render(
             "chat",
             chat=self,
@@ -128,10 +182,10 @@ class Chat:
             title=look.title or display.label(self.name),
             others=[] if self.tied else [agent for agent in startable(self.user) if agent is not self.agent],
             attributes=self.attributes(snapshot),
-            regions=self.regions(viewer, snapshot, query.get("edit", "")),
+            regions=self.regions(viewer, snapshot, "" if self.host else query.get("edit", "")),
             search=search,
             remembered=look.threads and memory.of(self.user).exists(),
-            threads=self.threads(viewer, search, query.get("after", "")) if look.threads else "",
+            threads=self.threads(viewer, search, query.get(self.links.after, "")) if look.threads else "",
         )
 
 
@@ -142,8 +196,12 @@ def startable(user: User) -> list[type[Agent]]:
 def embedded(request: HttpRequest, agent: type[Agent], subject: Any, look: Look) -> SafeString:
     """Opens the thread in the URL, which may be another chat's on the same page, or else the user's latest."""
     viewer = Viewer.of(request)
-    chat, snapshot = Chat(viewer.user, agent, subject, tied=True), None
-    if asked := look.parameter and request.GET.get(look.parameter):
+    links = Links(
+        escape_leading_slashes(request.get_full_path()), look.parameter or "ak-thread", "ak-search", "ak-after"
+    )
+    token = "" if subject is None else web.sign_subject(agent.name, subject, request=request)
+    chat, snapshot = Chat(viewer.user, agent, subject_key(subject), subject, token, links), None
+    if asked := request.GET.get(links.thread):
         with suppress(Refused):
             snapshot = chat.open(asked)
     if snapshot is None:
@@ -151,4 +209,8 @@ def embedded(request: HttpRequest, agent: type[Agent], subject: Any, look: Look)
         if not (latest or chat.can_start):
             return viewer.render("unavailable", look=look)
         snapshot = chat.open(latest.pk if latest else NEW)
-    return chat.render(viewer, snapshot, look, {})
+    try:
+        return chat.render(viewer, snapshot, look, request.GET)
+    except Refused:
+        # A malformed place in the list must not break the host's page.
+        return chat.render(viewer, snapshot, look, {})

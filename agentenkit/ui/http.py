@@ -1,8 +1,9 @@
 """What the page's views have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
@@ -82,9 +83,18 @@ def came_from(request: HttpRequest) -> str:
     return url if url_has_allowed_host_and_scheme(url, request.get_host()) else reverse("agentenkit:chat")
 
 
+def with_query(url: str, changes: Mapping[str, object]) -> str:
+    """The URL with these parameters replaced. An empty value removes one."""
+    path, _mark, query = url.partition("?")
+    kept = [(name, value) for name, value in parse_qsl(query, keep_blank_values=True) if name not in changes]
+    query = urlencode([*kept, *((name, value) for name, value in changes.items() if value)])
+    return f"{path}?{query}" if query else path
+
+
 def refused(request: HttpRequest, refusal: Refused) -> HttpResponse:
     if is_scripted(request):
-        response = HttpResponse(refusal.message, "text/plain; charset=utf-8", headers={HEADER: "refusal"})
+        kind = "stale" if refusal.reason == "stale_subject" else "refusal"
+        response = HttpResponse(refusal.message, "text/plain; charset=utf-8", headers={HEADER: kind})
     else:
         context = {"message": refusal.message, "typed": request.POST.get("prompt"), "back": came_from(request)}
         response = render(request, "agentenkit/refused.html", context)

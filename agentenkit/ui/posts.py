@@ -1,6 +1,6 @@
 """The views of the chat's forms."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from agentenkit import actions, web
 from agentenkit.conf import config
@@ -10,11 +10,13 @@ from agentenkit.ui import browser, http, state
 @http.view("POST")
 def send(request: HttpRequest) -> HttpResponse:
     form, limits = request.POST, config()
-    token = form.get("subject")
-    agent, subject = web.read_subject(token) if token else (form.get("agent", ""), None)
+    user, agent, subject = web.user_of(request), form.get("agent", ""), None
+    # A thread keeps its subject, so it goes on after the token has expired.
+    if form.get("subject") and (form.get("new") or not form.get("thread")):
+        agent, subject = web.read_subject(request, user, form.get("subject", ""))
     # One more than a limit allows is enough for the action to refuse.
     files = request.FILES.getlist("files")[: limits.max_uploads + 1]
-    with web.sender(request, web.user_of(request)) as user:
+    with web.sender(request, user) as user:
         run = actions.send(
             user,
             http.typed(request, "prompt"),
@@ -29,6 +31,8 @@ def send(request: HttpRequest) -> HttpResponse:
             page=browser.posted(request, "page"),
             state=state.value_in(request),
         )
+    if (parameter := form.get("parameter")) and not http.is_scripted(request):
+        return HttpResponseRedirect(http.with_query(http.came_from(request), {parameter: run.thread_id}), status=303)
     return http.done(request, f"thread={run.thread_id}")
 
 

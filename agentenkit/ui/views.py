@@ -21,7 +21,8 @@ from agentenkit.ui.painter import Painter
 @http.view("GET")
 def page(request: HttpRequest) -> HttpResponse:
     viewer, thread_id = Viewer.of(request), request.GET.get("thread") or NEW
-    chat = Chat.named_in(request.GET, viewer.user)
+    # Only a host's page has a tied chat.
+    chat = Chat.named_in({name: request.GET.get(name) for name in ("agent", "subject")}, viewer.user)
     try:
         if thread_id == NEW and not (chat.can_start or viewer.user.is_authenticated):
             raise access.forbidden()
@@ -31,7 +32,7 @@ def page(request: HttpRequest) -> HttpResponse:
             raise
         return redirect_to_login(request.get_full_path())
     thread = snapshot.status.thread
-    if not (chat.tied or "agent" in request.GET or thread.agent == chat.name):
+    if not ("agent" in request.GET or thread.agent == chat.name):
         chat = Chat.named_in({"agent": thread.agent}, viewer.user)
     if before := http.number(request.GET.get("before")):
         # With JavaScript after all, a cursor from the future brings the latest entries back.
@@ -42,9 +43,11 @@ def page(request: HttpRequest) -> HttpResponse:
 
 @http.view("GET")
 def open_thread(request: HttpRequest) -> HttpResponse:
-    viewer = Viewer.of(request)
+    viewer, thread_id = Viewer.of(request), request.GET.get("thread") or NEW
     chat = Chat.named_in(request.GET, viewer.user)
-    snapshot = chat.open(request.GET.get("thread") or NEW)
+    if chat.about and thread_id == NEW:
+        chat = chat.with_token(request, request.headers.get("Agentenkit-Subject", ""))
+    snapshot = chat.open(thread_id)
     regions = (fragments.region(*each) for each in chat.regions(viewer, snapshot).items())
     return http.fragments(*regions, fragments.data(**chat.attributes(snapshot), csrf=viewer.csrf_token))
 

@@ -35,8 +35,8 @@ async def checked(response):
 class Client:
     """With no `thread`, the first message starts one."""
 
-    def __init__(self, http, *, agent, subject, thread=None, cursor="0"):
-        self.http, self.agent, self.subject = http, agent, subject
+    def __init__(self, http, *, agent, thread=None, cursor="0"):
+        self.http, self.agent = http, agent
         self.thread, self.cursor = thread, cursor
 
     async def open(self):
@@ -53,7 +53,7 @@ class Page(Client):
 
     @property
     def query(self):
-        return {"subject": self.subject}
+        return {"agent": self.agent, "about": ""}
 
     async def open(self):
         self.new, self.thread = self.thread is None, str(self.thread or uuid.uuid4())
@@ -73,7 +73,7 @@ class Page(Client):
     async def submit(self, text):
         fields = {"thread": self.thread, "clientMessageId": str(uuid.uuid4()), "editMessageId": "", "prompt": text}
         if self.new:
-            fields |= {"new": "1", "agent": self.agent, "subject": self.query.get("subject", "")}
+            fields |= {"new": "1", "agent": self.agent, "subject": ""}
         self.new = False
         fields["csrfmiddlewaretoken"] = self.http.headers["X-CSRFToken"]
         await self.post("/chat/send/", fields)
@@ -200,7 +200,7 @@ async def connect(kind, url, logins, *, agent="assistant", user=None, **place):
     headers = {"Cookie": f"sessionid={session}; csrftoken={token}", "X-CSRFToken": token, "Origin": url}
     options = {"raise_for_status": checked, "cookie_jar": aiohttp.DummyCookieJar(), "read_bufsize": 2**22}
     async with aiohttp.ClientSession(url, headers=headers, **options) as http:
-        client = CLIENTS[kind](http, agent=agent, subject=logins["subjects"][agent], **place)
+        client = CLIENTS[kind](http, agent=agent, **place)
         try:
             await client.open()
             yield client

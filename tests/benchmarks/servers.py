@@ -11,8 +11,6 @@ import psycopg
 from django.contrib.auth.models import User
 from django.db import connection, transaction
 
-from agentenkit import web
-from agentenkit.definitions.agents import registry
 from tests.support.processes import Server, free_port
 from tests.support.services import Postgres
 from tests.support.sites import ROOT, Site, clean_environment
@@ -88,7 +86,7 @@ class Ours(Site):
         with transaction.atomic():
             self.users = User.objects.bulk_create(User(username=f"user-{n}") for n in range(count))
             sessions = [cookies_for(user)["sessionid"] for user in self.users]
-        self.logins = {"sessions": sessions, "subjects": {name: web.sign_subject(name, None) for name in registry}}
+        self.logins = {"sessions": sessions}
 
     @property
     def processes(self):

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ag_ui import core
+from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from agentenkit import access, actions
@@ -29,15 +30,20 @@ TAB = "ag-ui"
 TOOL_SECONDS = 600
 
 
-def act(user: User, agent: type[Agent], given: core.RunAgentInput) -> tuple[Run, int]:
+def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAgentInput) -> tuple[Run, int]:
     """Gives the run to follow, and the sequence number after which its events are news."""
     thread_id, thread = _thread(user, agent, given.thread_id)
     said = next((each for each in reversed(given.messages) if isinstance(each, core.UserMessage)), None)
     if said and not (thread and _is_stored(thread, said)):
         if thread and thread.status == Run.Status.WAITING and (given.resume or _results(thread, given)):
             run = _answer_and_send(user, agent, thread, given, said)
-        else:
+        elif thread:
+            # A thread keeps its subject, so it goes on after the token that each request repeats has expired.
             run = _send(user, agent, thread_id, given, said)
+        else:
+            token = _props(given).get("subject")
+            subject = subject_for(request, user, agent.name, token)[1] if isinstance(token, str) else None
+            run = _send(user, agent, thread_id, given, said, create=True, subject=subject)
         return run, run.turn_seq
     if not (thread and thread.run):
         raise Refused(_("A new conversation needs a message from the user."), reason="invalid")
@@ -68,21 +74,30 @@ def _is_stored(thread: Thread, said: core.UserMessage) -> bool:
     return stored.filter(client_key__endswith=f" {client_message_id(thread.pk, said.id)}").exists()
 
 
+def _props(given: core.RunAgentInput) -> dict[str, Any]:
+    return given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
+
+
 def _send(
-    user: User, agent: type[Agent], thread_id: uuid.UUID, given: core.RunAgentInput, said: core.UserMessage
+    user: User,
+    agent: type[Agent],
+    thread_id: uuid.UUID,
+    given: core.RunAgentInput,
+    said: core.UserMessage,
+    *,
+    create: bool = False,
+    subject: Any = None,
 ) -> Run:
-    props = given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
-    token = props.get("subject")
     return actions.send(
         user,
         text_in(said.content),
         agent=agent.name,
-        subject=subject_for(agent.name, token)[1] if isinstance(token, str) else None,
+        subject=subject,
         thread_id=thread_id,
-        create=True,
+        create=create,
         client_message_id=client_message_id(thread_id, said.id),
         uploads=uploads_in(said),
-        extra=props,
+        extra=_props(given),
         page=_page(given),
         state=_state(agent, given) or None,
     )

@@ -19,6 +19,6 @@ def run(request: HttpRequest, caller: Caller, agent: str) -> HttpResponseBase:
         raise Refused(_("There is no assistant of that name."), reason="not_found")
     given = read_input(request, caller.user, registry[agent])
     with web.sender(request, caller.user) as user:
-        followed, seq = inputs.act(user, registry[agent], given)
+        followed, seq = inputs.act(request, user, registry[agent], given)
     follower = Follower(user, followed.thread_id, Cursor(seq), reread=caller.reread)
     return event_stream(request, follower, Events(given, followed, seq))

@@ -5,11 +5,13 @@ const [{ LiveElement }, { Composer }, { Threads }] = await Promise.all(["live", 
 const [{ Reader }, { Announcer }] = await Promise.all(["reader", "announcer"].map(load));
 const [{ keepTimer }, { keepUrl }] = await Promise.all(["timer", "url"].map(load));
 const [{ page }, { Calls }, { StateWriter }] = await Promise.all(["registry", "calls", "state"].map(load));
+const [{ parse }, { outcomeOf }] = await Promise.all(["fragments", "forms"].map(load));
 
 const POLL_WORKING = 500;
 const POLL_IDLE = 2500;
 // We hear of a login in another tab before the browser has its cookies.
 const NEW_SESSION = 1000;
+const RENEWAL = 30_000;
 
 class AgentChat extends LiveElement {
   /** Where the host's scripts register tools, context and renderers: see docs/browser-tools.md. */
@@ -103,6 +105,21 @@ class AgentChat extends LiveElement {
   address() {
     const parameters = { thread: this.threadId, cursor: this.dataset.cursor, language: this.lang };
     return this.url(this.dataset.liveUrl, this.find("threads") ? { ...parameters, threads: 1 } : parameters);
+  }
+
+  // From the host's page, whose view decides again whether this person may talk about the subject.
+  async renew() {
+    // The two differ where the chat was loaded into a page later.
+    for (const url of new Set([this.dataset.pageUrl, location.pathname + location.search])) {
+      const { text = "" } = await outcomeOf(fetch(url, { cache: "no-store", signal: AbortSignal.timeout(RENEWAL) }));
+      const chats = [...parse(text).querySelectorAll("agent-chat[data-subject]")];
+      const fresh = chats.find((chat) => chat.dataset.query === this.dataset.query);
+      if (!fresh) continue;
+      this.dataset.subject = fresh.dataset.subject;
+      this.find("composer")?.querySelector("[name=subject]")?.setAttribute("value", this.dataset.subject);
+      return true;
+    }
+    return false;
   }
 
   pollPause() {

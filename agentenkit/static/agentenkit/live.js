@@ -7,6 +7,7 @@ const [{ Connection }, fragments, forms] = await Promise.all(["connection", "fra
 const UNSEEN_PAINT = 250;
 // So much is applied at once, which keeps that work out of the frame that must lay it out.
 const LARGE = 20_000;
+const REFUSALS = ["refusal", "stale"];
 const PROBLEMS = { 0: "unreachable", 200: "expired", 403: "expired", 413: "tooLarge" };
 
 export class LiveElement extends HTMLElement {
@@ -60,6 +61,11 @@ export class LiveElement extends HTMLElement {
 
   /** Whether listeners have heard this event before. */
   isRepeat(event) {
+    return false;
+  }
+
+  /** Replaces a subject's token that the server called stale. Resolves to whether it could. */
+  async renew() {
     return false;
   }
 
@@ -124,7 +130,13 @@ export class LiveElement extends HTMLElement {
 
   /** Gets fragments, or throws an error whose message is fit to show. */
   async fetch(url, signal) {
-    const outcome = await forms.outcomeOf(fetch(url, { headers: { Agentenkit: this.lang }, signal }));
+    const get = () => {
+      const { subject } = this.dataset;
+      const headers = { Agentenkit: this.lang, ...(subject && { "Agentenkit-Subject": subject }) };
+      return forms.outcomeOf(fetch(url, { headers, signal }));
+    };
+    let outcome = await get();
+    if (outcome.kind === "stale" && (await this.renew())) outcome = await get();
     signal?.throwIfAborted();
     if (outcome.kind !== "fragments") throw new Error(this.problem(outcome));
     return outcome.text;
@@ -138,7 +150,7 @@ export class LiveElement extends HTMLElement {
 
   /** What to tell the person of an outcome that is not the one expected. */
   problem({ kind, status, text }) {
-    return kind === "refusal" ? text : this.string(PROBLEMS[status] ?? "failed");
+    return REFUSALS.includes(kind) ? text : this.string(PROBLEMS[status] ?? "failed");
   }
 
   /** Applies fragments now. */
@@ -184,14 +196,21 @@ export class LiveElement extends HTMLElement {
 
   async #posted(form, pending) {
     const action = form.dataset.akForm;
+    // Before listeners empty the form.
+    const body = new FormData(form);
     this.#posting.add(form);
     this.showError("");
     this.showError("", form);
     this.emit("request", { action, form });
-    const outcome = await pending;
+    let outcome = await pending;
+    if (outcome.kind === "stale" && (await this.renew())) {
+      body.set("subject", this.dataset.subject);
+      const headers = this.headers;
+      outcome = await forms.outcomeOf(fetch(form.getAttribute("action"), { method: "POST", headers, body }));
+    }
     this.#posting.delete(form);
     const ok = outcome.kind === "fragments" && outcome.status < 400;
-    const refused = outcome.kind === "refusal";
+    const refused = REFUSALS.includes(outcome.kind);
     if (outcome.kind === "fragments") this.paint(outcome.text);
     if (this.emit("response", { action, form, ok, refused }) && outcome.kind !== "fragments") {
       this.showError(this.problem(outcome), form);

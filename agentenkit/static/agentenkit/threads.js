@@ -17,7 +17,7 @@ export class Threads {
 
   #keepList() {
     const { chat } = this;
-    this.search = chat.find("search").elements.search;
+    this.search = chat.find("search").querySelector("[type=search]");
     const soon = () => this.#after(TYPING, () => this.#load());
     this.search.addEventListener("input", soon);
     this.search.form.addEventListener("submit", (event) => (event.preventDefault(), this.#load()));
