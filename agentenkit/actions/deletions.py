@@ -5,16 +5,19 @@ from typing import Any
 
 from django.apps import apps
 from django.contrib.auth import get_user_model
+from django.db import transaction
 from django.db.models import Model
 from django.db.models.base import ModelBase
 from django.db.models.signals import pre_delete
 
+from agentenkit import logs
 from agentenkit.actions.erasure import erase_user, has_data
 from agentenkit.actions.threads import remove_thread
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
-from agentenkit.models import Thread
+from agentenkit.models import Run, Thread
+from agentenkit.models.thread import load_subject, subject_key
 
 
 def follow_deletions() -> None:
@@ -40,11 +43,19 @@ def _kinds_of(model: type[Model]) -> list[type[Model]]:
 
 def _erase_deleted_user(instance: User, **kwargs: Any) -> None:
     if has_data(instance):
+        # As in `_delete_threads_about`: the user may be a subject, or be saved by an atomic tool.
+        load_subject(subject_key(instance), lock=True)
         erase_user(instance)
 
 
 def _delete_threads_about(sender: type[Model], instance: Model, **kwargs: Any) -> None:
     keys = [f"{model._meta.label_lower}:{instance.pk}" for model in _kinds_of(sender)]
-    for thread in Thread.objects.filter(subject__in=keys).exclude(subject="").only("pk"):
-        with suppress(Refused):
+    threads = Thread.objects.filter(subject__in=keys).exclude(subject="")
+    if run_id := logs.current_run_id():
+        # A tool deletes its own thread's subject. That thread stays, so that the person learns what happened.
+        threads = threads.exclude(pk__in=Run.objects.filter(pk=run_id, ended_at=None).values("thread"))
+    for thread in threads.only("subject"):
+        with suppress(Refused), transaction.atomic():
+            # The subject before the thread, as an atomic tool locks them. The other order could deadlock.
+            load_subject(thread.subject, lock=True)
             remove_thread(thread)

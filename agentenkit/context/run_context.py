@@ -14,9 +14,13 @@ from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import TurnResult, User
 from agentenkit.errors import Refused
 from agentenkit.models import Run, Thread
+from agentenkit.models.fields import twin
+from agentenkit.models.prepared import Prepared, Slot
 from agentenkit.models.thread import load_subject
 
 PROGRESS_CHARS = 500
+
+_user = Prepared(lambda: get_user_model()._base_manager.filter(pk=Slot("pk", Run._meta.get_field("user").target_field)))
 
 
 @dataclass(eq=False)
@@ -49,10 +53,18 @@ class Context:
         return ctx
 
     def branch(self, **fields: Any) -> Self:
-        """A context for one tool call, whose changes count only if it succeeds."""
-        ctx = replace(self, emitted=deque(), **fields)
+        """A context for one attempt at a tool call, whose changes count only if it succeeds."""
+        ctx = replace(self, thread=twin(self.thread), run=twin(self.run), emitted=deque(), **fields)
         ctx.read_state()
         return ctx
+
+    def reload(self, *, lock_subject: bool = False) -> None:
+        """Read the user and the subject again. A rollback does not reset an instance, so attempts share none."""
+        self.user, self.subject = requester_of(self.run), load_subject(self.thread.subject, lock=lock_subject)
+
+    @property
+    def subject_gone(self) -> bool:
+        return bool(self.thread.subject) and self.subject is None
 
     @property
     def turn_count(self) -> int:
@@ -90,7 +102,7 @@ class Context:
 def requester_of(run: Run) -> User:
     """Read anew, with no cached permissions."""
     if run.user_id is not None:
-        return get_user_model()._base_manager.filter(pk=run.user_id).first()
+        return _user.first(pk=run.user_id)
     return AnonymousUser() if run.account.startswith("address:") else None
 
 

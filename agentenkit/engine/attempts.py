@@ -3,23 +3,27 @@
 import time
 from asyncio import CancelledError
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 
 from django.contrib.auth import get_user_model
 from django.db import Error, connection, transaction
 from django.db.models import Q
+from django.utils.translation import gettext as _
 
 from agentenkit import database, tracing
+from agentenkit.context.run_context import Context
+from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import faults, outcomes
 from agentenkit.engine.claim import Claim, running
 from agentenkit.engine.outcomes import Outcome
-from agentenkit.errors import Refused
+from agentenkit.errors import Refused, ToolError
 from agentenkit.loop import start_thread
 from agentenkit.models import ToolCall
 from agentenkit.transitions import runs
 from agentenkit.transitions.change import changing, in_test_case
+from agentenkit.transitions.leases import LeaseLost
 
 Status = ToolCall.Status
 
@@ -32,12 +36,8 @@ class Attempt:
     def __init__(self, claim: Claim, tool: Tool, call: ToolCall, *, delay: float = 0) -> None:
         self.claim, self.tool, self.call, self.number, self.delay = claim, tool, call, call.attempt, delay
         approver = call.decided_by_id and get_user_model()._base_manager.filter(pk=call.decided_by_id).first()
-        self.ctx = claim.ctx.branch(
-            approved_by=approver or None,
-            idempotency_key=str(call.pk),
-            atomic=tool.guarantee == "atomic",
-            notify=claim.lease.attention.set,
-        )
+        self.ctx = self._new_context(approver or None)
+        self._reload()
         self.deadline = time.monotonic() + delay + tool.timeout
         self.reported = ""
         self.done = False
@@ -52,6 +52,19 @@ class Attempt:
         self._verdict: dict[str, bool] = {}
         self._dead = False
         self._traceparent = tracing.traceparent()
+
+    def _new_context(self, approver: User) -> Context:
+        return self.claim.ctx.branch(
+            approved_by=approver,
+            idempotency_key=str(self.call.pk),
+            atomic=self.tool.guarantee == "atomic",
+            notify=self.claim.lease.attention.set,
+        )
+
+    def _reload(self) -> None:
+        """An atomic tool's user and subject are read inside its transaction."""
+        if self.tool.takes_context and not self.ctx.atomic:
+            self.ctx.reload()
 
     def start(self) -> None:
         if self.tool.guarantee == "atomic":
@@ -83,6 +96,7 @@ class Attempt:
         try:
             if self.delay:
                 time.sleep(self.delay)
+                database.patiently(self._reload)
             faults.point("tool_starting", self.claim.run)
             with self._span(), self.claim.around_step(self.ctx):
                 if self.tool.guarantee == "atomic":
@@ -117,28 +131,46 @@ class Attempt:
     def _invoke(self) -> Outcome:
         if self._verdict.get("late"):
             raise Abandoned
+        if self.tool.takes_context and self.ctx.subject_gone:
+            raise ToolError(_("What this conversation is about no longer exists."))
         try:
-            value = self.tool.invoke(self.ctx, self.call.arguments)
+            with database.no_transaction_left_open():
+                value = self.tool.invoke(self.ctx, self.call.arguments)
         except (SystemExit, CancelledError) as error:
             raise RuntimeError(f"The tool raised {type(error).__name__}.") from error
         faults.point("tool_returned", self.claim.run)
         return outcomes.of_return(value, self.call, self.ctx)
 
     def _run_atomic(self) -> None:
-        """The body first and the fence last, so that the thread is locked only for a moment."""
+        try:
+            self._transact(fence_first=False)
+        except LeaseLost:
+            # The tool itself may have ended its run, by deleting its thread or user. If not, the fence fails again.
+            self.ctx = self._new_context(self.ctx.approved_by)
+            self._transact(fence_first=True)
+
+    def _transact(self, *, fence_first: bool) -> None:
+        """As a rule the fence comes last, so that the thread is locked only for a moment."""
         lease, change = self.claim.lease, None
         try:
             with transaction.atomic():
+                if fence_first:
+                    with lease.changing():
+                        pass
                 self._open_transaction()
+                if self.tool.takes_context:
+                    self.ctx.reload(lock_subject=True)
                 outcome = self._invoke()
-                with lease.changing() as change:
-                    if not self._on_time():
-                        raise Abandoned
+                with suppress(LeaseLost) if fence_first else nullcontext(), lease.changing() as change:
                     outcome.write(change, self.call, self.ctx)
+                if not self._on_time():
+                    raise Abandoned
         except BaseException:
             if change:
                 change.undo()
             raise
+        if change is None:
+            raise LeaseLost
         lease.committed(change)
         self.outcome, self.committed = outcome, True
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
@@ -62,7 +62,7 @@ class Claim:
         self.single_threaded = single_threaded()
         self.agent = agent_named(self.run.agent)
         self.ctx = Context.of(twin(self.run), twin(lease.thread), lease.requester)
-        if lease.thread.subject and self.ctx.subject is None:
+        if self.ctx.subject_gone:
             raise Failure("subject_gone", _("What this conversation is about no longer exists."))
         try:
             self.above = lineage.above(self.run, lease.thread)
@@ -91,8 +91,17 @@ class Claim:
     def lineage(self, ctx: Context | None = None) -> list[tuple[Agent, Context]]:
         return self.above + [(agent, ctx or self.ctx) for agent in self.agents]
 
-    def around_step(self, ctx: Context | None = None) -> AbstractContextManager[None]:
-        return lineage.around_step(self.lineage(ctx))
+    @contextmanager
+    def around_step(self, ctx: Context | None = None) -> Iterator[None]:
+        with lineage.around_step(self.lineage(ctx)), database.no_transaction_left_open():
+            yield
+
+    def reload(self) -> None:
+        """Give the hooks the user and the subject as they are now, or a deleted subject as it last was."""
+        subject = self.ctx.subject
+        self.ctx.reload()
+        if self.ctx.subject_gone:
+            self.ctx.subject = subject
 
     def filtered(self, turns: list[Turn]) -> list[Turn]:
         """What the agents let a model see of these turns, in a copy that their hooks may change."""

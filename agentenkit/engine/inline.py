@@ -9,6 +9,7 @@ from typing import Unpack
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
 from django.db.models import Q
+from django.utils.translation import gettext as _
 
 from agentenkit import actions, database
 from agentenkit.definitions.agents import Agent, RunOptions
@@ -74,4 +75,8 @@ def drive(root: Run) -> None:
             time.sleep(POLL_SECONDS)
             with changing(root.thread_id) as change:
                 leases.recover(change, working[0].pk)
-    root.refresh_from_db()
+    try:
+        root.refresh_from_db()
+    except Run.DoesNotExist:
+        root.status, root.error_code = Run.Status.FAILED, "thread_deleted"
+        root.error = _("This conversation was deleted.")

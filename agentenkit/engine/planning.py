@@ -41,6 +41,6 @@ def plan_call(claim: Claim, tools: dict[str, Tool], asked: Call, position: int) 
     if needed:
         call.status, call.reason, call.expires_at = Status.WAITING, ToolCall.Reason.APPROVAL, now + call.patience
         call.permission = "" if needed is True else needed
-    elif not runs_in_order(claim, tool):
+    elif position == 0 or not runs_in_order(claim, tool):
         call.status, call.attempt, call.started_at = Status.RUNNING, 1, now
     return call

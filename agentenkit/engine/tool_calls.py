@@ -29,8 +29,10 @@ PROGRESS_SECONDS = 0.2
 
 
 def runs_in_order(claim: Claim, tool: Tool) -> bool:
-    """Tools that can write the state take turns, so that each sees what the one before wrote."""
-    return tool.takes_context and claim.agent.state_model is not None
+    """Tools that may write through `ctx` take turns, so that each sees what the one before wrote."""
+    # A page's or an MCP server's tool is given `ctx`, but never saves the subject.
+    writes_rows = tool.guarantee == "atomic" or (bool(claim.lease.thread.subject) and not tool.source)
+    return tool.takes_context and (writes_rows or claim.agent.state_model is not None)
 
 
 def check_may_run(claim: Claim, tool: Tool) -> None:
@@ -124,6 +126,8 @@ class Round:
             self._report(attempt)
             return
         self.attempts.remove(attempt)
+        if attempt.tool.takes_context:
+            patiently(self.claim.reload)
         self.claim.tool_committed()
         faults.point("tool_committed", self.claim.run)
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
-from django.db import models
+from django.db import DEFAULT_DB_ALIAS, models, router
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
@@ -20,15 +20,23 @@ def subject_key(subject: models.Model | None) -> str:
     return "" if subject is None else f"{subject._meta.label_lower}:{subject.pk}"
 
 
-def load_subject(key: str) -> Any:
-    """The instance that a key names, or None if there is no key or it is gone."""
+def load_subject(key: str, *, lock: bool = False) -> Any:
+    """The instance that a key names, or None if there is no key or it is gone.
+
+    With `lock`, its row is held until the default database's open transaction ends.
+    """
     if not key:
         return None
     label, _colon, pk = key.partition(":")
     try:
-        return apps.get_model(label)._base_manager.filter(pk=pk).first()
+        model = apps.get_model(label)
     except LookupError:
         return None
+    found = model._base_manager.using(router.db_for_write(model)).filter(pk=pk)
+    # An unmanaged model may be a view, which cannot be locked.
+    if lock and found.db == DEFAULT_DB_ALIAS and model._meta.managed:
+        found = found.select_for_update(no_key=True)
+    return found.first()
 
 
 def owner_key(user: User) -> str:
