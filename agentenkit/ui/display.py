@@ -15,6 +15,8 @@ from agentenkit.conf import config
 from agentenkit.models import Thread
 
 VALUE_CHARS = 20_000
+# How many times longer indentation may make a large value. It takes lines as deep as this to do so.
+MAX_GROWTH, DEEP_LINE = 6, "\n" + " " * 8
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,19 @@ def label(name: object) -> str:
 
 def value(data: Any, limit: int | None = VALUE_CHARS) -> str:
     """Text as it is, and anything else as JSON. A `limit` of 0 shows all of it."""
-    text = data if isinstance(data, str) else to_json(data, indent=2, fallback=str).decode()
+    text = data if isinstance(data, str) else _json(data)
     if not limit or len(text) <= limit:
         return text
     return text[:limit] + "\n" + _("… and %s more characters") % count(len(text) - limit)
+
+
+def _json(data: Any) -> str:
+    """Indented, unless the data is nested so deeply that the indentation would be most of the text."""
+    indented = to_json(data, indent=2, fallback=str).decode()
+    if len(indented) <= VALUE_CHARS or DEEP_LINE not in indented:
+        return indented
+    compact = to_json(data, fallback=str).decode()
+    return compact if len(indented) > MAX_GROWTH * len(compact) else indented
 
 
 def count(number: int) -> str:

@@ -6,10 +6,9 @@ rows, items or words. The stored message replaces it all in the end, which settl
 """
 
 import re
-from html import escape
 from typing import NamedTuple
 
-from agentenkit.ui.markdown import outline, render
+from agentenkit.ui.markdown import TooCostly, outline, plain, render_part
 
 # The marks: before the open block, inside a long block, and after the last word.
 BLOCK, INNER, END = "block", "inner", "end"
@@ -17,6 +16,8 @@ BLOCK, INNER, END = "block", "inner", "end"
 WINDOW = 600
 # If it cannot, then past this length it is rendered only each time it has grown by a share, with plain text between.
 STUCK, SHARE = 2000, 8
+# The same goes for a short window with this much HTML.
+HEAVY = 10_000
 # So much of a line tells which block it belongs to.
 TELLING = 12
 # Of a long paragraph, so much stays in the window, for emphasis and links to close in.
@@ -40,7 +41,7 @@ class Long(NamedTuple):
     closing: str
 
     def content(self, text: str, *, colours: bool = True) -> str:
-        html = render(self.lead + text, colours=colours).partition(self.opening)[2]
+        html = render_part(self.lead + text, colours=colours).partition(self.opening)[2]
         return html.rpartition(self.closing)[0]
 
 
@@ -59,28 +60,42 @@ class Growth:
         self.long: Long | None = None
         # How much of the text was given, searched for blocks, and rendered while stuck.
         self.seen = self.searched = self.drawn = 0
+        self.heavy = False
+        # Set by Markdown that is too costly to render. The rest of the stream is plain text.
+        self.plain = False
 
     def grow(self, text: str) -> list[Patch]:
         seen, self.seen = self.seen, len(text)
-        if self.drawn and (len(text) - self.drawn) * SHARE < len(text) - self.start:
-            return [Patch(END, escape(text[seen:], quote=False).replace("\n", "<br>") + mark(END))]
+        if self.plain or (self.drawn and (len(text) - self.drawn) * SHARE < len(text) - self.start):
+            return [Patch(END, plain(text[seen:]) + mark(END))]
+        start, long = self.start, self.long
+        try:
+            return self._render_window(text)
+        except TooCostly:
+            self.plain = True
+            rest = Patch(BLOCK, f"<p>{plain(text[start:])}{mark(END)}</p>")
+            return [Patch(INNER, ""), rest] if long else [rest]
+
+    def _render_window(self, text: str) -> list[Patch]:
         line = text.rfind("\n", self.start) + 1
         known = line if line and len(text) - line < TELLING else len(text)
 
         patches, finished = self._pass_blocks(text, known)
         entered = self.long is None
         passed = self._pass_inside(text, known)
-        stuck = len(text) - self.start > STUCK
+        stuck = self.heavy or len(text) - self.start > STUCK
         self.drawn = len(text) if stuck else 0
         if self.long is None:
             html = _draft(text[self.start :])
+            self.heavy = len(html) > HEAVY
             return [*patches, Patch(BLOCK, finished + mark(BLOCK) + (_with_end(html) if stuck else html))]
         rest = text[self.start : len(text) if stuck else known]
         html = self.long.content(_mended(rest) if self.long is PARAGRAPH else rest, colours=False)
+        self.heavy = len(html) > HEAVY
         html = mark(INNER) + (_with_end(html) if stuck else html)
         if not entered:
             return [Patch(INNER, self.long.content(passed) + html if passed else html)]
-        head, closing, tail = render(passed).rpartition(self.long.closing)
+        head, closing, tail = render_part(passed).rpartition(self.long.closing)
         return [*patches, Patch(BLOCK, finished + head + html + closing + tail + mark(BLOCK))]
 
     def _pass_blocks(self, text: str, known: int) -> tuple[list[Patch], str]:
@@ -96,7 +111,7 @@ class Growth:
             patches.append(Patch(INNER, self.long.content(text[self.start : starts[0]])))
             self.start, self.long = starts[0], None
         finished, self.start = text[self.start : starts[-1]], starts[-1]
-        return patches, render(finished)
+        return patches, render_part(finished)
 
     def _starts(self, text: str, known: int, depth: int) -> list[int]:
         """Where the blocks of a depth begin, after the window's first line."""
@@ -113,7 +128,8 @@ class Growth:
         if known - self.start < WINDOW and not fenced:
             return ""
         long = self.long or _long(text[self.start : known])
-        if long is None:
+        # The lead is parsed again with each window.
+        if long is None or len(long.lead) > STUCK:
             return ""
         if long is PARAGRAPH:
             seam = self._between_words(text, known)
@@ -133,8 +149,8 @@ class Growth:
         if (space := text.rfind(" ", seam - OPEN_WORDS, seam)) > 0:
             seam = space
         lead = self.long.lead if self.long else ""
-        before = render(lead + text[self.start : seam]).removesuffix(PARAGRAPH.closing)
-        whole = render(lead + text[self.start : known])
+        before = render_part(lead + text[self.start : seam]).removesuffix(PARAGRAPH.closing)
+        whole = render_part(lead + text[self.start : known])
         return seam if whole == before + PARAGRAPH.content(text[seam:known]) + PARAGRAPH.closing else 0
 
 
@@ -153,12 +169,12 @@ def _long(source: str) -> Long | None:
 
 
 def _draft(source: str) -> str:
-    html = render(source, colours=False)
+    html = render_part(source, colours=False)
     if html.endswith("</div><p>|</p>"):
         return html.removesuffix("<p>|</p>")
     if "<pre " in html or "<table>" in html or (mended := _mended(source)) == source:
         return html
-    return render(mended, colours=False)
+    return render_part(mended, colours=False)
 
 
 def _mended(source: str) -> str:

@@ -1,3 +1,4 @@
+import re
 import time
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -13,13 +14,19 @@ MAX_CHARS = 60_000
 MAX_LINE = 500
 # Of the processor's time. It is checked between tokens, so a lexer is listed only if no single token is slow.
 MAX_SECONDS = 0.3
+# For all the blocks of one answer. Those that begin later stay plain.
+MAX_TOTAL_SECONDS = 1
 LANGUAGES = """
     bash sh shell zsh console csharp cs c# css diff django jinja docker dockerfile go golang graphql html http ini java
-    javascript js json jsx kotlin lua markdown md nginx php postgres postgresql powershell python python3 py r ruby rb
+    javascript js json jsx kotlin lua markdown md nginx php powershell python python3 py r ruby rb
     rust rs scss sql swift toml tsx typescript ts xml yaml
 """
 # Those for C and C++ take minutes over a run of blank lines, and Java's knows most of their words.
 LEXERS = {name: name for name in LANGUAGES.split()} | {"yml": "yaml", "c": "java", "cpp": "java", "c++": "java"}
+# Three lexers would let the code choose any other: for a function's body, a fenced block or a message's body.
+LEXERS |= {"postgres": "sql", "postgresql": "sql"}
+LEXER_OPTIONS = {"stripnl": False, "handlecodeblocks": False}
+OTHER_BODY = re.compile(r"^content-type *:(?! *application/json *(?:;|$))", re.IGNORECASE | re.MULTILINE)
 
 CLASSES = {
     Token.Comment: "comment",
@@ -38,11 +45,17 @@ CLASSES = {
 }
 
 
-@lru_cache(maxsize=128)
 def highlight(code: str, language: str) -> str:
     """The code as HTML, in colour if the language is a common one."""
     if language not in LEXERS or len(code) > MAX_CHARS or max(map(len, code.split("\n"))) > MAX_LINE:
         return escape(code, quote=False)
+    if language == "http" and OTHER_BODY.search(code):
+        return escape(code, quote=False)
+    return _coloured(code, language)
+
+
+@lru_cache(maxsize=128)
+def _coloured(code: str, language: str) -> str:
     html = []
     try:
         for name, tokens in groupby(_tokens(code, language), lambda token: _class(token[0])):
@@ -64,7 +77,7 @@ def _tokens(code: str, language: str) -> Iterator[tuple[Any, str]]:
 
 @cache
 def _lexer(language: str) -> Any:
-    return lexers.get_lexer_by_name(language, stripnl=False)
+    return lexers.get_lexer_by_name(language, **LEXER_OPTIONS)
 
 
 @cache
