@@ -12,7 +12,6 @@ from uuid import UUID
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Field, Model
-from psycopg.adapt import Transformer
 
 from agentenkit.models.fields import DatabaseTime
 
@@ -116,10 +115,7 @@ def _run_in_turn(cursor: Any, statements: list[Statement]) -> Iterator[Statement
 
 
 def _run_together(cursor: Any, statements: list[Statement]) -> Iterator[Statement]:
-    # As `mogrify`, which would parse each statement and look up its adapters again.
-    literal = Transformer(cursor.connection).as_literal
-    literals = tuple(literal(param).decode() for each in statements for param in each.params)
-    cursor.execute(";".join(each.sql for each in statements) % literals)
+    cursor.execute(";".join(each.sql for each in statements), [param for each in statements for param in each.params])
     for at, statement in enumerate(statements):
         if statement.check:
             cursor.set_result(at)

@@ -61,3 +61,15 @@ def test_a_change_that_came_first_is_kept_and_makes_no_error_in_the_database(mon
     assert [events[name] for name in ("STEP_STARTED", "MESSAGE_APPENDED", "TOOL_CALL_RESULT")] == [2, 3, 1]
     # PostgreSQL would log the statement, and the conversation with it.
     assert errors == []
+
+
+def test_a_conversation_is_sent_as_parameters_and_never_as_sql(user):
+    def note(execute, sql, *rest):
+        statements.append(sql)
+        return execute(sql, *rest)
+
+    statements = []
+    with ScriptedModel(call("echo"), "private answer"), connection.execute_wrapper(note):
+        agent_with(echo).run("private question", user=user)
+    assert any("INSERT INTO agentenkit_message" in sql for sql in statements)
+    assert [sql for sql in statements if "private " in sql or "📦" in sql] == []
