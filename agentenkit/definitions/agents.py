@@ -57,6 +57,8 @@ class Agent:
     max_steps: ClassVar[int] = 25
     # Left as None, answers stream unless `after_model` is overridden: it could not take back what was shown.
     stream: ClassVar[bool | None] = None
+    # Whether it may end its turn without a word. Otherwise an empty reply fails the run, which can be retried.
+    allow_empty: ClassVar[bool] = False
     # Who may attach files: "users", "anyone", or "" for nobody.
     uploads: ClassVar[str] = "users"
     # Dicts as in the BUDGETS setting. Left as None, an agent open to anyone gets a default one.
@@ -99,15 +101,15 @@ class Agent:
         return ctx.run.model if ctx.run.model and ctx.run.agent == self.name else self.model
 
     def get_history(self, ctx: RunContext, turns: list["Turn"]) -> list["Turn"]:
-        """Filter what the model is sent. Keep each tool turn with the assistant turn before it."""
+        """Filter what any model is sent, a subagent's too. Keep each tool turn with the assistant turn before it."""
         return turns
 
     def before_model(self, ctx: RunContext, request: "Request") -> "Request | None":
-        """Change the request, return another, or raise `Refused` to fail the run."""
+        """Change the request, return another, or raise `Refused` to fail the run. `request.kind` gives its purpose."""
         return None
 
     def after_model(self, ctx: RunContext, reply: "Reply") -> "Reply | None":
-        """Change the reply, return another, or raise `Refused` to fail the run."""
+        """Change the reply, return another, or raise `Refused` to fail the run. `reply.kind` gives its purpose."""
         return None
 
     def around_step(self, ctx: RunContext) -> AbstractContextManager[object]:

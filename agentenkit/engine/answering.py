@@ -4,18 +4,25 @@ import uuid
 from dataclasses import replace
 from functools import partial
 
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
 from agentenkit import llm, values
 from agentenkit.conf import ModelConfig
 from agentenkit.context.page import page_context
 from agentenkit.context.toolbox import toolbox
 from agentenkit.database import patiently
+from agentenkit.definitions.outcomes import A_DAY
 from agentenkit.definitions.tools import Tool
-from agentenkit.engine import compaction, faults
+from agentenkit.engine import compaction, faults, finishing
 from agentenkit.engine.claim import Claim
+from agentenkit.engine.failures import EmptyReply
+from agentenkit.engine.guards import Guards
+from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.model_calls import Answered
 from agentenkit.engine.planning import plan_call
 from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
-from agentenkit.models import Message, Pause, Step, ToolCall
+from agentenkit.models import Message, Pause, Run, Step, ToolCall
 from agentenkit.parts import Call, Part, Text, streamed_reasoning_of, text_of
 from agentenkit.transitions import calls, endings
 from agentenkit.transitions.change import Change
@@ -24,18 +31,27 @@ Status = ToolCall.Status
 MAX_CALLS = 128
 
 
-def answer(claim: Claim, *, may_complete: bool) -> dict[str, Tool]:
+def answer(claim: Claim, *, may_complete: bool, may_be_empty: bool) -> dict[str, Tool]:
     """Gives the tools that the model was offered. With `may_complete`, a final answer ends the run in its commit."""
     agent = claim.agents[-1]
     with claim.around_step():
         tools = toolbox(agent, claim.ctx)
-        guarded = any(each.overrides("after_model") for each in claim.agents)
-        shown = not guarded if agent.stream is None else agent.stream
-        answered = compaction.call_with_room(claim, Step.Kind.ANSWER, partial(_request, claim, tools), shown=shown)
+        guards = Guards(claim, "answer")
+        shown = guards.allow_streaming and (agent.stream is None or agent.stream)
+        request_for = partial(_request, claim, guards, tools)
+        answered = compaction.call_with_room(claim, Step.Kind.ANSWER, request_for, shown=shown)
         try:
-            message = patiently(partial(_message, claim, answered.reply))
+            reply = patiently(partial(guards.after_model, answered.reply))
+            # Before the guards too, since a disclaimer alone is no answer.
+            if (is_empty(answered.reply.parts) or is_empty(reply.parts)) and (reply.truncated or not may_be_empty):
+                raise EmptyReply(truncated=reply.truncated)
+            message = _message(_as_output(claim, reply, answered.reply))
             asked = [part for part in message.content if isinstance(part, Call)]
-            planned = [patiently(partial(plan_call, claim, tools, part, at)) for at, part in enumerate(asked)]
+            planned = [
+                patiently(partial(plan_call, claim, tools, part, at)) for at, part in enumerate(asked[:MAX_CALLS])
+            ]
+            if len(asked) > MAX_CALLS:
+                planned.append(_refuse_excess(claim, asked[MAX_CALLS], reply))
             claim.ctx.state_changes()
         except Exception as error:
             # What the call used is owed, whatever a guard thinks of the reply.
@@ -47,14 +63,17 @@ def answer(claim: Claim, *, may_complete: bool) -> dict[str, Tool]:
     return tools
 
 
-def _request(claim: Claim, tools: dict[str, Tool], model: ModelConfig) -> Request:
+def _request(claim: Claim, guards: Guards, tools: dict[str, Tool], model: ModelConfig) -> Request:
     agent, ctx = claim.agents[-1], claim.ctx
-    turns = claim.filtered(claim.history.turns())
+    turns = guards.get_history(claim.history.turns())
     if context := page_context(agent, ctx):
         # As late as it can be, since a provider's cache holds only up to the first thing that changed.
         at = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=0)
         turns.insert(at, Turn("user", [Text(context)]))
-    if turns and turns[-1].role == "assistant":
+    if _retries_empty_reply(claim):
+        # The same request would most likely get the same reply.
+        turns.append(Turn("user", [Text("[The last reply was empty. Answer now.]")]))
+    elif turns and turns[-1].role == "assistant":
         # A provider would take the last answer for one to continue.
         turns.append(Turn("user", [Text(f"[It is your turn now, as the agent {agent.name}.]")]))
     offered = [tool for tool in tools.values() if not claim.is_paused(Pause.Kind.TOOL, tool.name)]
@@ -66,26 +85,59 @@ def _request(claim: Claim, tools: dict[str, Tool], model: ModelConfig) -> Reques
         dict(claim.run.provider_options),
         agent.output_model.model_json_schema() if agent.output_model else None,
     )
-    for each in claim.agents:
-        request = each.before_model(ctx, request) or request
-    return request
+    return guards.before_model(request)
 
 
-def _message(claim: Claim, reply: Reply) -> Message:
-    for agent in reversed(claim.agents):
-        reply = agent.after_model(claim.ctx, reply) or reply
+def _retries_empty_reply(claim: Claim) -> bool:
+    run, messages = claim.run, claim.history.messages
+    if run.root_id or not messages or messages[-1].run_id == run.pk:
+        return False
+    return Run.objects.filter(thread=run.thread_id, turn_seq=run.turn_seq, error_code=EmptyReply.CODE).exists()
+
+
+def _as_output(claim: Claim, reply: Reply, unguarded: Reply) -> Reply:
+    """Drops what a parent's guard wrote around a subagent's JSON, such as a disclaimer."""
+    text = text_of(reply.parts)
+    if not claim.above or text == text_of(unguarded.parts):
+        return reply
+    if output := finishing.output_within(claim.agents[-1].output_model, text):
+        return replace(reply, parts=[*(part for part in reply.parts if not isinstance(part, Text)), Text(output)])
+    return reply
+
+
+def _message(reply: Reply) -> Message:
     parts: list[Part] = []
     ids: set[str] = set()
     for part in reply.parts:
         if not isinstance(part, Call):
             parts.append(replace(part, text=values.clean_text(part.text)))
-        elif len(ids) < MAX_CALLS:
+        # One call past the limit is kept, to carry the refusal.
+        elif len(ids) <= MAX_CALLS:
             # Providers refuse two results under one id, although some send two calls so.
             own = part.id if part.id and part.id not in ids else f"call_{uuid.uuid4().hex[:24]}"
             parts.append(replace(part, id=own))
             ids.add(own)
     ending = Message.Ending.TRUNCATED if reply.truncated else Message.Ending.WHOLE
     return Message.of(parts, role=Message.Role.ASSISTANT, ending=ending, provider=reply.provider)
+
+
+def _refuse_excess(claim: Claim, first: Call, reply: Reply) -> ToolCall:
+    counts = {"made": sum(isinstance(part, Call) for part in reply.parts), "limit": MAX_CALLS}
+    error = _(
+        "This reply has %(made)s calls, and only the first %(limit)s were taken. "
+        "This call and those after it were not run. Make them again if they are needed."
+    )
+    return ToolCall(
+        thread=claim.lease.thread,
+        run=claim.run,
+        position=MAX_CALLS,
+        agent=claim.agents[-1].name,
+        name=first.name[:100],
+        patience=A_DAY,
+        status=Status.FAILED,
+        result={"error": error % counts},
+        ended_at=timezone.now(),
+    )
 
 
 def _commit(
@@ -104,4 +156,4 @@ def _commit(
         calls.propose(change, call)
     change.unhurried = bool(planned) and not stream.text
     if may_complete and not planned:
-        endings.complete(change, claim.run, message.text)
+        endings.complete(change, claim.run, marked_text(message))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from agentenkit import llm
@@ -9,10 +10,12 @@ from agentenkit.conf import ModelConfig
 from agentenkit.engine.choosing import models_for
 from agentenkit.engine.claim import Claim
 from agentenkit.engine.failures import ModelGaveUp
-from agentenkit.engine.history import History, size_of
+from agentenkit.engine.guards import Guards
+from agentenkit.engine.history import History, shortened, size_of
 from agentenkit.engine.model_calls import Answered, call_model
 from agentenkit.llm.types import Media, Request, Result, Turn
 from agentenkit.models import Message, Step
+from agentenkit.models.run import CUT_OFF
 from agentenkit.parts import Call, Text, text_of
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.steps import BYTES_PER_TOKEN
@@ -47,7 +50,7 @@ def _make_room(claim: Claim, model: ModelConfig, fallbacks: list[ModelConfig], *
     tokens = llm.context_tokens(model)
     if claim.run.root_id or not (tokens or overflowed):
         return False
-    size = size_of(claim.history.turns())
+    size = size_of(shortened(claim.history.turns()))
     # In bytes of this conversation: the provider's last count corrects the guess of four to a token.
     used = max(size / BYTES_PER_TOKEN, claim.lease.thread.context_tokens)
     room = size if overflowed or not tokens else size * tokens / used
@@ -57,10 +60,12 @@ def _make_room(claim: Claim, model: ModelConfig, fallbacks: list[ModelConfig], *
     done = False
     while older:
         batch = older[: max(_fitting(claim.history, older, room * READ), 1)]
-        transcript = _transcript(claim, batch)[: int(room * READ) + len(claim.history.summary) + 1000]
-        request = Request(model, INSTRUCTIONS, [Turn("user", [Text(transcript)])])
-        answered = call_model(claim, Step.Kind.SUMMARY, request, fallbacks)
-        if not claim.commit(partial(_store, claim, answered, batch)):
+        answered = _summarise(claim, batch, int(room * READ), model, fallbacks)
+        summary = text_of(answered.reply.parts).strip()
+        if summary and answered.reply.truncated:
+            # Part of a summary is kept only where the thread could not go on without it.
+            summary = summary + CUT_OFF if overflowed else ""
+        if not claim.commit(partial(_store, claim, answered, summary, batch)):
             logger.warning("No summary was stored, so the model is sent the conversation as it is.")
             break
         claim.history = History(claim.run, claim.lease.thread)
@@ -70,7 +75,7 @@ def _make_room(claim: Claim, model: ModelConfig, fallbacks: list[ModelConfig], *
 
 def _fitting(history: History, messages: list[Message], size: float) -> int:
     for count, message in enumerate(messages):
-        if (size := size - size_of(history.turns_of(message))) < 0:
+        if (size := size - size_of(shortened(history.turns_of(message)))) < 0:
             return count
     return len(messages)
 
@@ -83,10 +88,33 @@ def _older(history: History, kept: float, kept_at_most: float) -> list[Message]:
     return messages[: next((at for at in users if at >= cut), users[-1] if users else cut)]
 
 
-def _transcript(claim: Claim, messages: list[Message]) -> str:
-    history = claim.history
-    lines = [f"Summary of what came before: {history.summary}"] if history.summary else []
-    for turn in claim.filtered([turn for message in messages for turn in history.turns_of(message)]):
+def _summarise(
+    claim: Claim, batch: list[Message], size: int, model: ModelConfig, fallbacks: list[ModelConfig]
+) -> Answered:
+    history, guards = claim.history, Guards(claim, "summary")
+    turns = guards.get_history([turn for message in batch for turn in history.turns_of(message)])
+    if history.summary:
+        # Filtered apart, so that a hook which keeps only the last turns does not drop it.
+        turns = guards.get_history(history.summary_turns()) + turns
+    request = guards.before_model(Request(model, "", turns))
+    # Cut after the guards, since a scrubber may not recognise half of a secret.
+    transcript = _transcript(request.turns)[: size + len(history.summary) + 1000]
+
+    def ask(text: str) -> Answered:
+        whole = replace(request, instructions=INSTRUCTIONS, turns=[Turn("user", [Text(text)])])
+        return call_model(claim, Step.Kind.SUMMARY, whole, fallbacks)
+
+    answered = ask(transcript)
+    if not answered.reply.truncated:
+        return answered
+    claim.commit(partial(answered.end, status=Step.Status.FAILED, error="The summary was cut off."))
+    words = min(max(len(text_of(answered.reply.parts).split()) // 2, 50), 1000)
+    return ask(f"{transcript}\n\n[Summarise the above in {words} words at most.]")
+
+
+def _transcript(turns: list[Turn]) -> str:
+    lines = []
+    for turn in turns:
         for part in turn.parts:
             if isinstance(part, Call):
                 lines.append(f"assistant calls {part.name}: {part.arguments}")
@@ -97,9 +125,8 @@ def _transcript(claim: Claim, messages: list[Message]) -> str:
     return "\n\n".join(lines)
 
 
-def _store(claim: Claim, answered: Answered, batch: list[Message], change: Change) -> bool:
+def _store(claim: Claim, answered: Answered, summary: str, batch: list[Message], change: Change) -> bool:
     answered.end(change)
-    summary = text_of(answered.reply.parts).strip()
     # What a moderator removed while the model read must not come back in the summary.
     redacted = Message.objects.filter(
         thread=change.thread, seq__lte=batch[-1].seq, seq__gte=batch[0].seq, redacted=True

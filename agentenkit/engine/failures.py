@@ -29,5 +29,16 @@ class ModelGaveUp(Failure):
         self.why: FailureCode = last.code
 
 
+class EmptyReply(Failure):
+    CODE = "empty_reply"
+
+    def __init__(self, *, truncated: bool = False) -> None:
+        if truncated:
+            message = _("The model was cut off before it gave an answer. Please try again.")
+        else:
+            message = _("The model gave no answer. Please try again.")
+        super().__init__(self.CODE, str(message))
+
+
 class Interrupted(BaseException):
     """The run was stopped or taken over, or its worker is draining. Not an Exception, so that nothing swallows it."""

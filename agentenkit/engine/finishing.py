@@ -1,19 +1,26 @@
 """What stands between a final answer and the end of a run: its validation, and the thread's title."""
 
+import json
 import logging
 import re
+from contextlib import suppress
+from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
+from itertools import islice
 
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
 
+from agentenkit import values
 from agentenkit.conf import describe
 from agentenkit.engine.choosing import models_for
 from agentenkit.engine.claim import Claim
 from agentenkit.engine.failures import Failure
+from agentenkit.engine.guards import Guards
 from agentenkit.engine.model_calls import Answered, call_model
 from agentenkit.errors import Refused
-from agentenkit.llm.types import Request, Turn
+from agentenkit.llm.types import Reply, Request, Turn
 from agentenkit.models import Message, Step
 from agentenkit.parts import Text, text_of
 from agentenkit.transitions import threads
@@ -24,6 +31,7 @@ logger = logging.getLogger(__name__)
 CORRECTIONS = 2
 FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
 TITLE = "Write a title of at most six words for this message, in its language. Answer with the title alone."
+TITLE_READS_CHARS = 2000
 
 
 def json_in(text: str) -> str:
@@ -31,12 +39,26 @@ def json_in(text: str) -> str:
     return (match[1] if (match := FENCED.fullmatch(text)) else text).strip()
 
 
-def problem_with(output_model: type[BaseModel] | None, text: str) -> str:
+def problem_with(output_model: type[BaseModel] | None, answer: Message | None) -> str:
+    if not output_model:
+        return ""
+    if answer and answer.ending == Message.Ending.TRUNCATED:
+        return _("it was cut off, so it must be shorter")
+    try:
+        output_model.model_validate_json(json_in(answer.text if answer else ""))
+    except ValidationError as error:
+        return describe(error)[:2000]
+    return ""
+
+
+def output_within(output_model: type[BaseModel] | None, text: str) -> str:
+    """The valid JSON among other words. Only the first few brackets are tried, since each try may read to the end."""
     if output_model:
-        try:
-            output_model.model_validate_json(json_in(text))
-        except ValidationError as error:
-            return describe(error)[:2000]
+        for bracket in islice(re.finditer(r"[{\[]", text), 5):
+            with suppress(ValueError, RecursionError):
+                _value, end = json.JSONDecoder().raw_decode(text, bracket.start())
+                output_model.model_validate_json(text[bracket.start() : end])
+                return text[bracket.start() : end]
     return ""
 
 
@@ -60,18 +82,37 @@ def wants_title(claim: Claim) -> bool:
 def write_title(claim: Claim) -> None:
     """A thread without a better title is no reason to fail its run."""
     asked = next(message for message in claim.history.messages if message.role == Message.Role.USER)
+    answered, title = None, ""
     try:
         with claim.around_step():
-            request = Request(models_for(claim)[0], TITLE, claim.filtered([Turn("user", [Text(asked.text[:2000])])]))
-        answered = call_model(claim, Step.Kind.TITLE, request, [])
-    except (Failure, Refused) as error:
-        logger.warning("The thread keeps its first title: %s", error)
-    else:
-        claim.commit(partial(_store_title, answered, claim.lease.thread.title))
+            guards = Guards(claim, "title")
+            turns = guards.get_history([Turn("user", [Text(asked.text)])])
+            request = guards.before_model(Request(models_for(claim)[0], "", turns))
+            # Cut after the guards, since a scrubber may not recognise half of a secret.
+            if text := "\n\n".join(text_of(turn.parts) for turn in request.turns)[:TITLE_READS_CHARS].strip():
+                request = replace(request, instructions=TITLE, turns=[Turn("user", [Text(text)])])
+                answered = call_model(claim, Step.Kind.TITLE, request, [])
+                title = _title_in(answered.reply, guards)
+    except Exception as error:
+        unforeseen = not isinstance(error, Failure | Refused)
+        logger.warning("The thread keeps its first title: %s", error, exc_info=unforeseen)
+    if answered:
+        claim.commit(partial(_store_title, answered, title, claim.lease.thread.title))
 
 
-def _store_title(answered: Answered, replaces: str, change: Change) -> None:
+def _title_in(reply: Reply, guards: Guards) -> str:
+    """Without what a guard wrote around it, such as a disclaimer."""
+    title = text_of(reply.parts).strip()
+    if reply.truncated or not title:
+        return ""
+    guarded = values.clean_text(text_of(guards.after_model(reply).parts))
+    if title not in guarded:
+        lines = [line[:200] for line in guarded.splitlines() if line.strip()]
+        title = "".join(get_close_matches(title[:200], lines, n=1, cutoff=0))
+    return threads.title_from(title.strip("\"'“”#* "))
+
+
+def _store_title(answered: Answered, title: str, replaces: str, change: Change) -> None:
     answered.end(change)
-    title = threads.title_from(text_of(answered.reply.parts).strip().strip("\"'“”#* "))
     if title and change.thread.title == replaces:
         threads.update(change, title=title)

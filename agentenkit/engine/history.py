@@ -4,12 +4,14 @@ import logging
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from agentenkit import values
 from agentenkit.conf import config
 from agentenkit.llm.types import Media, Result, Turn
 from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
 from agentenkit.models.prepared import Prepared, number_slot, uuid_slot
+from agentenkit.models.run import CUT_OFF
 from agentenkit.parts import Call, Effect, File, Reasoning, Text
 
 logger = logging.getLogger(__name__)
@@ -18,6 +20,7 @@ logger = logging.getLogger(__name__)
 TURN_SIZE = 16
 IMAGE_SIZE = 6000
 REMOVED = "[Removed by a moderator.]"
+EDITED = "[A person changed this call's arguments to "
 
 
 OWN = {"thread": uuid_slot("thread"), "parent_call": None, "seq__gt": number_slot("after")}
@@ -52,9 +55,12 @@ class History:
                 recent.append(message)
         return recent[::-1]
 
+    def summary_turns(self) -> list[Turn]:
+        return [Turn("user", [Text(f"A summary of the conversation so far:\n{self.summary}")])] if self.summary else []
+
     def turns(self) -> list[Turn]:
-        earlier = f"A summary of the conversation so far:\n{self.summary}"
-        turns = [Turn("user", [Text(earlier)])] if self.summary else []
+        """With whole results. A model is sent them `shortened`."""
+        turns = self.summary_turns()
         for message in self.messages:
             turns += self.turns_of(message)
         return turns
@@ -64,6 +70,16 @@ class History:
         if message.pk not in self._turns:
             self._turns[message.pk] = _turns(message, self.calls[message.pk])
         return self._turns[message.pk]
+
+
+def is_empty(parts: Iterable[object]) -> bool:
+    """Reasoning and white space are no answer."""
+    return not any(isinstance(part, Call) or (isinstance(part, Text) and part.text.strip()) for part in parts)
+
+
+def marked_text(message: Message) -> str:
+    """For a reader who gets the text without the message's `ending`."""
+    return message.text + CUT_OFF if message.ending == Message.Ending.TRUNCATED else message.text
 
 
 def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
@@ -80,25 +96,43 @@ def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
     elif message.ending == Message.Ending.STOPPED:
         # Half a thought has no signature, and providers refuse it.
         parts = [part for part in parts if isinstance(part, Text)]
-    if not any(isinstance(part, Call) or (isinstance(part, Text) and part.text.strip()) for part in parts):
+    if is_empty(parts):
         return []
+    if message.ending == Message.Ending.TRUNCATED:
+        parts.insert(next((at for at, part in enumerate(parts) if isinstance(part, Call)), len(parts)), Text(CUT_OFF))
     turns = [Turn("assistant", [*parts], message.provider)]
     if calls:
-        turns.append(Turn("tool", [_result(call) for call in calls]))
+        turns.append(Turn("tool", [result_of(call) for call in calls]))
     return turns
 
 
-def _result(call: ToolCall) -> Result:
+def result_of(call: ToolCall) -> Result:
     asked, failed = call.asked, call.status == ToolCall.Status.FAILED
     # Each provider has its own way to mark a failure, so it gets the bare message.
     result = call.result.get("error", call.result) if failed else call.result
     text = result if isinstance(result, str) else values.dumps(result)
-    if len(text) > (limit := config().max_result_chars_for_model):
-        text = f"{text[:limit]}\n[Shortened: you see the first {limit} of {len(text)} characters.]"
     if call.edited_arguments is not None:
-        edited = values.dumps(call.edited_arguments)
-        text = f"[A person changed this call's arguments to {edited}. Do not try the old ones.]\n{text}"
+        text = f"{EDITED}{values.dumps(call.edited_arguments)}. Do not try the old ones.]\n{text}"
     return Result(asked.id, asked.name, text, failed)
+
+
+def shortened(turns: Iterable[Turn]) -> list[Turn]:
+    """With each result cut to MAX_RESULT_CHARS_FOR_MODEL."""
+    return [
+        replace(turn, parts=[shortened_result(part) if isinstance(part, Result) else part for part in turn.parts])
+        if turn.role == "tool"
+        else turn
+        for turn in turns
+    ]
+
+
+def shortened_result(result: Result) -> Result:
+    text, limit = result.text, config().max_result_chars_for_model
+    start = text.find("\n") + 1 if text.startswith(EDITED) else 0
+    if (length := len(text) - start) <= limit:
+        return result
+    note = f"[Shortened: you see the first {limit} of {length} characters.]"
+    return replace(result, text=f"{text[: start + limit]}\n{note}")
 
 
 def _effects(effects: list[Effect]) -> str:

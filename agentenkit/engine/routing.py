@@ -1,6 +1,6 @@
 """Whose turn it is in a network. Each decision is a step, and where a run stands follows from those steps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from django.utils.translation import gettext as _
@@ -11,7 +11,9 @@ from agentenkit.definitions.agents import Agent, ModelChooses, Network
 from agentenkit.definitions.context import TurnResult
 from agentenkit.engine import compaction, faults
 from agentenkit.engine.claim import Claim, agent_named
-from agentenkit.engine.failures import Failure
+from agentenkit.engine.failures import EmptyReply, Failure
+from agentenkit.engine.guards import Guards
+from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.model_calls import Answered
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Request, ToolSpec, Turn
@@ -82,7 +84,7 @@ class Position:
         if isinstance(claim.agent, Network):
             since = self.since if self.agent else float("inf")
             earlier = [m for m in claim.history.since(claim.run.turn_seq) if m.role == "assistant" and m.seq < since]
-            claim.ctx.last_result = TurnResult(earlier[-1].agent, earlier[-1].text) if earlier else None
+            claim.ctx.last_result = TurnResult(earlier[-1].agent, marked_text(earlier[-1])) if earlier else None
 
     def route(self) -> None:
         """The agent, if any, has had its turn: let the innermost network decide."""
@@ -96,7 +98,7 @@ class Position:
                 answered, chosen = self._ask_model(frame)
         step = answered.step if answered else Step(run=claim.run, kind=Step.Kind.ROUTE, agent=network.name)
         try:
-            self._check(frame, chosen)
+            self._check(frame, chosen, answered)
         except Failure as failure:
             if answered:
                 claim.commit(partial(answered.end, status=Step.Status.FAILED, error=failure.message))
@@ -106,13 +108,22 @@ class Position:
         self._tell_claim()
         faults.point("routed", claim.run)
 
-    def _check(self, frame: Frame, chosen: type[Agent] | None) -> None:
+    def _check(self, frame: Frame, chosen: type[Agent] | None, answered: Answered | None) -> None:
         network = frame.network
+        if answered and answered.reply.truncated and not any(isinstance(part, Call) for part in answered.reply.parts):
+            raise EmptyReply(truncated=True)
+        # Before the decision is stored, so that a retry finds the silent agent still at its turn.
+        if chosen is None and not network.output_model and self._ends_in_silence():
+            raise EmptyReply
         if chosen is not None and chosen not in network.agents:
             detail = f"{type(network).__name__}.route returned {chosen!r}, which is not among its agents."
             raise Failure("routing", _("The assistant could not decide who should answer."), detail)
         if chosen is not None and frame.turns >= network.max_turns:
             raise Failure("max_turns", _("The assistant reached its limit of %s turns.") % network.max_turns)
+
+    def _ends_in_silence(self) -> bool:
+        answers = [each for each in self.claim.history.since(self.since) if each.role == "assistant"]
+        return bool(answers) and is_empty(answers[-1].content) and not agent_named(answers[-1].agent).allow_empty
 
     def _ask_model(self, frame: Frame) -> tuple[Answered | None, type[Agent] | None]:
         claim, network = self.claim, frame.network
@@ -123,14 +134,16 @@ class Position:
         if not agents:
             return None, None
         listing = "\n".join(f"- {name}: {agent.description}" for name, agent in agents.items())
-        instructions = f"{network.get_instructions(claim.ctx)}\n\n{INSTRUCTIONS.format(agents=listing)}".strip()
+        own_instructions, guards = str(network.get_instructions(claim.ctx)), Guards(claim, "route")
         schema = {"type": "object", "properties": {"name": {"type": "string", "enum": [*agents]}}, "required": ["name"]}
         tools = [ToolSpec("select_agent", "Give the next turn to an agent.", schema), DONE]
         acted = [Turn("user", [Text(f"[These agents have acted: {', '.join(frame.agents_run)}. Route.]")])]
 
         def request_for(model: ModelConfig) -> Request:
-            turns = claim.filtered(claim.history.turns())
-            return Request(model, instructions, turns + acted if frame.agents_run else turns, tools)
+            request = guards.before_model(Request(model, own_instructions, guards.get_history(claim.history.turns())))
+            instructions = f"{request.instructions}\n\n{INSTRUCTIONS.format(agents=listing)}".strip()
+            turns = request.turns + acted if frame.agents_run else request.turns
+            return replace(request, instructions=instructions, turns=turns, tools=tools)
 
         answered = compaction.call_with_room(claim, Step.Kind.ROUTE, request_for)
         # A message must get some answer, whatever the router says.

@@ -16,6 +16,7 @@ from agentenkit.definitions.tools import Tool
 from agentenkit.engine import answering, faults, finishing
 from agentenkit.engine.claim import Claim, running, single_threaded
 from agentenkit.engine.failures import Failure, Interrupted
+from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.keeper import keeper
 from agentenkit.engine.routing import Position
 from agentenkit.engine.tool_calls import Round
@@ -95,11 +96,13 @@ class Runner:
         last = turn[-1] if turn and turn[-1].role == Message.Role.ASSISTANT else None
         calls = claim.history.calls[last.pk] if last else []
         agent = position.agent
+        # A retry asks again where the run before it got an empty reply.
+        unanswered = not last or (last.run_id != self.run.pk and is_empty(last.content))
         if open_calls := [call for call in calls if call.open]:
             self._go_on_with(open_calls)
-        elif agent and (calls or not last):
+        elif agent and (calls or unanswered):
             self._answer(agent, turn)
-        elif agent and last and (problem := finishing.problem_with(agent.output_model, last.text)):
+        elif agent and last and (problem := finishing.problem_with(agent.output_model, last)):
             finishing.ask_again(claim, turn, problem)
         elif position.frames:
             self._check_available(position.frames[-1].network)
@@ -115,7 +118,10 @@ class Runner:
                 raise Failure("max_steps", _("The assistant reached its limit of %s steps.") % limit)
         self._check_available(agent)
         simple = not (self.position.frames or agent.output_model or finishing.wants_title(claim))
-        tools = answering.answer(claim, may_complete=simple)
+        # Empty output is corrected like any invalid one, and a network's member may hand over with a tool alone.
+        hands_over = bool(self.position.frames) and any(claim.history.calls[message.pk] for message in turn)
+        may_be_empty = bool(agent.allow_empty or agent.output_model or hands_over)
+        tools = answering.answer(claim, may_complete=simple, may_be_empty=may_be_empty)
         self.steps += 1
         # Calls that need no approval run now, while the others wait.
         self._run_calls(tools, [call for call in claim.history.calls[claim.history.messages[-1].pk] if call.open])
@@ -156,12 +162,13 @@ class Runner:
     def _complete(self) -> None:
         claim = self.claim
         answers = [each for each in claim.history.since(self.run.turn_seq) if each.role == Message.Role.ASSISTANT]
-        text = answers[-1].text if answers else ""
-        if finishing.problem_with(claim.agent.output_model, text):
+        last = answers[-1] if answers else None
+        if finishing.problem_with(claim.agent.output_model, last):
             # A network whose last agent did not answer in its form takes a turn of its own.
             self.position.agent = claim.agent
             return
         if finishing.wants_title(claim):
             finishing.write_title(claim)
+        text = marked_text(last) if last else ""
         text = finishing.json_in(text) if claim.agent.output_model else text
         claim.commit_step(partial(endings.complete, run=self.run, text=text))

@@ -11,6 +11,8 @@ from agentenkit import upward
 from agentenkit.definitions.agents import Agent, registry
 
 ACTIVE = ["QUEUED", "RUNNING", "WAITING_FOR_INPUT"]
+# Ends an answer that was cut off, wherever it travels as bare text. Models and code read it, so it is not translated.
+CUT_OFF = "\n\n[This answer was cut off before its end.]"
 
 
 class Run(models.Model):
@@ -138,6 +140,11 @@ class Run(models.Model):
     @property
     def definition(self) -> type[Agent] | None:
         return registry.get(self.agent)
+
+    @property
+    def truncated(self) -> bool:
+        """Whether its answer was cut off, as by the token limit."""
+        return self.text.endswith(CUT_OFF)
 
     @property
     def output(self) -> Any:
