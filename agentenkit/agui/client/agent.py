@@ -18,7 +18,11 @@ class RemoteAgent(Agent):
     """An agent that speaks AG-UI: at `url`, or in this process if `run_agent` is overridden. Its `tools` run here."""
 
     url: ClassVar[str] = ""
+    # Whether a request that may have begun can be sent again after a crash. Otherwise the run fails.
+    idempotent: ClassVar[bool] = False
     lends_model = False
+    # Its tools, state or events may be all of its answer. `RemoteModel` fails a run that gives nothing at all.
+    allow_empty = True
 
     def __init_subclass__(cls) -> None:
         if vars(cls).get("name") and not (cls.url or cls.run_agent is not RemoteAgent.run_agent):
@@ -51,7 +55,9 @@ class RemoteAgent(Agent):
         ]
         props = values.clean_json(self.get_forwarded_props(ctx))
         start = partial(self.run_agent, headers=dict(self.get_headers(ctx)))
-        return {"MODEL": RemoteModel(self, ctx, start, context=context, forwarded_props=props)}
+        return {
+            "MODEL": RemoteModel(self, ctx, start, idempotent=self.idempotent, context=context, forwarded_props=props)
+        }
 
     def get_tool_for(self, ctx: RunContext, call: Call) -> Tool | None:
         return calls.tool_for(call)

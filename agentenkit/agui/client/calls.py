@@ -23,7 +23,9 @@ from django.utils.translation import gettext as _
 from agentenkit import values
 from agentenkit.definitions.outcomes import A_DAY, Ask
 from agentenkit.definitions.tools import Tool
+from agentenkit.engine.history import result_of, shortened_result
 from agentenkit.errors import Refused, ToolError
+from agentenkit.llm.types import Result
 from agentenkit.models import ToolCall
 from agentenkit.parts import Call
 
@@ -93,7 +95,7 @@ def tool_for(call: Call) -> Tool | None:
             return Ask(arguments["message"], form=Answer, initial={"_schema": facts["schema"]}, timeout=patience)
         if facts.get("failed"):
             raise ToolError(facts["result"])
-        return APPROVED if kind == "approval" else _parsed(facts["result"]) if "result" in facts else HELD
+        return APPROVED if kind == "approval" else parsed(facts["result"]) if "result" in facts else HELD
 
     editable = kind != "approval" or (not facts.get("made") and "editedArgs" in _properties(facts["schema"]))
     return RemoteTool(
@@ -105,11 +107,11 @@ def tool_for(call: Call) -> Tool | None:
         approval=kind == "approval",
         approval_timeout=patience,
         source=SOURCE,
-        fixed=None if editable else _parsed(call.arguments.strip() or "{}"),
+        fixed=None if editable else parsed(call.arguments.strip() or "{}"),
     )
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
     with suppress(Refused):
         if isinstance(value := values.loads(text), dict | list):
             return value
@@ -147,23 +149,28 @@ def _field(schema: Any, *, required: bool, label: str | None = None) -> forms.Fi
     return kind(required=required and kind is not forms.BooleanField, label=label)
 
 
-def resume_entry(asked: Call, call: ToolCall, *, abandoned: bool) -> core.ResumeEntry:
-    """What a person made of an interrupt's card. One that expired or was stopped is cancelled."""
+def resume_entry(asked: Call, call: ToolCall, guarded: Result | None, *, abandoned: bool) -> core.ResumeEntry:
+    """What a person made of an interrupt's card. One that expired or was stopped is cancelled.
+
+    The person's words come from `guarded`, which is the call's result as the guards left it.
+    """
     facts, payload = asked.provider, None
+    said = call.result if guarded == shortened_result(result_of(call)) else guarded and parsed(guarded.text)
+    said = said if isinstance(said, dict) else {}
     if abandoned or _seconds_left(facts) <= 0:
         pass
-    elif facts["kind"] == "question" and call.status == ToolCall.Status.DONE:
-        filled = {name: value for name, value in call.result.items() if value not in (None, "")}
-        payload = filled if _has_fields(facts["schema"]) else call.result["answer"]
+    elif facts["kind"] == "question" and call.status == ToolCall.Status.DONE and said:
+        filled = {name: value for name, value in said.items() if value not in (None, "")}
+        payload = filled if _has_fields(facts["schema"]) else said.get("answer")
     elif facts["kind"] == "approval" and call.status in (ToolCall.Status.DONE, ToolCall.Status.DENIED):
-        payload = _decision(call, facts["schema"])
+        payload = _decision(call, facts["schema"], said.get("reason"))
     status: Any = "cancelled" if payload is None else "resolved"
     return core.ResumeEntry(interrupt_id=facts["interrupt"], status=status, payload=payload)
 
 
-def _decision(call: ToolCall, schema: dict[str, Any]) -> Any:
+def _decision(call: ToolCall, schema: dict[str, Any], reason: Any) -> Any:
     approved = call.status == ToolCall.Status.DONE
     if schema.get("type") == "boolean":
         return approved
-    more = {"editedArgs": call.edited_arguments} if approved else {"reason": call.result.get("reason")}
+    more = {"editedArgs": call.edited_arguments} if approved else {"reason": reason}
     return {"approved": approved} | {name: value for name, value in more.items() if value is not None}

@@ -5,6 +5,8 @@ from collections import Counter
 
 from ag_ui import core
 
+from agentenkit import values
+from agentenkit.agui.client.calls import parsed
 from agentenkit.agui.protocol import tool_call
 from agentenkit.llm.types import Media, Result, Turn
 from agentenkit.models.event import digest
@@ -21,6 +23,7 @@ def messages_of(turns: list[Turn], resumed: set[str]) -> list[core.Message]:
     """
     calls = [part for turn in turns for part in turn.parts if isinstance(part, Call)]
     late = {call.provider["of"]: call for call in calls if call.provider.get("kind") == "late"}
+    results = {part.id: part for turn in turns for part in turn.parts if isinstance(part, Result)}
     messages: list[core.Message] = []
     seen: Counter[str] = Counter()
     for at, turn in enumerate(turns):
@@ -34,8 +37,10 @@ def messages_of(turns: list[Turn], resumed: set[str]) -> list[core.Message]:
             messages += _said(turn, made_id, [_call(call, late) for call in made])
             ours = {part.id: part for after in turns[at + 1 : at + 2] for part in after.parts if type(part) is Result}
             for call in made:
-                if call.id in late or call.id not in resumed:
-                    messages.append(_result(late.get(call.id, call), call.id, ours.get(call.id)))
+                if later := late.get(call.id):
+                    messages.append(_result(later, call.id, results.get(later.id)))
+                elif call.id not in resumed:
+                    messages.append(_result(call, call.id, ours.get(call.id)))
     return messages
 
 
@@ -87,9 +92,10 @@ def _call(call: Call, late: dict[str, Call]) -> core.ToolCall:
 
 
 def _result(call: Call, call_id: str, ours: Result | None) -> core.ToolMessage:
-    facts = call.provider
+    facts, text = call.provider, ours.text if ours else ""
     if "result" in facts:
-        return core.ToolMessage(id=facts["result_id"], tool_call_id=call_id, content=facts["result"])
-    text = ours.text if ours else ""
+        # In the remote's own spelling, unless a guard or a moderator has changed it.
+        text = facts["result"] if values.same(parsed(text), parsed(facts["result"])) else text
+        return core.ToolMessage(id=facts["result_id"], tool_call_id=call_id, content=text)
     error = text if ours and ours.failed else None
     return core.ToolMessage(id=f"{call_id}-result", tool_call_id=call_id, content=text, error=error)

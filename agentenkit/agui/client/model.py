@@ -17,10 +17,12 @@ from agentenkit.agui.client.reading import Violation
 from agentenkit.agui.client.segment import Carried, Segment
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import RunContext
-from agentenkit.engine.failures import Failure
+from agentenkit.engine.failures import EmptyReply, Failure
+from agentenkit.engine.guards import GuardedRequest
+from agentenkit.engine.history import is_empty
 from agentenkit.errors import Refused
-from agentenkit.llm.types import Listener, Reply, Request
-from agentenkit.models import Message, Step
+from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Result, Usage
+from agentenkit.models import Message, Step, ToolCall
 from agentenkit.parts import Call
 
 
@@ -28,15 +30,23 @@ class RemoteModel:
     """A `LocalModel`. It is made on the worker's thread, where it reads all that it needs from the database."""
 
     def __init__(
-        self, agent: Agent, ctx: RunContext, start: Callable[[core.RunAgentInput], AsyncIterator[Any]], **inputs: Any
+        self,
+        agent: Agent,
+        ctx: RunContext,
+        start: Callable[[core.RunAgentInput], AsyncIterator[Any]],
+        *,
+        idempotent: bool,
+        **inputs: Any,
     ) -> None:
-        self.ctx, self.start, self.inputs = ctx, start, inputs
+        self.ctx, self.start, self.inputs, self.idempotent = ctx, start, inputs, idempotent
         self.words = {
             "remote_protocol": _("The remote agent's answer did not follow the protocol."),
             "remote_broken": _("The remote agent's answer broke off. It may have done part of its work."),
             "remote_error": _("The remote agent could not finish."),
             "remote_cancelled": _("The remote agent was stopped before it finished."),
         }
+        # Made here, where the run's language is active.
+        self.empty = EmptyReply()
         run = ctx.run
         self.thread_id = str(run.pk if run.root_id else ctx.thread.pk)
         self.shared = list(run.definition.shared) if run.definition and ctx.state is not None else []
@@ -47,32 +57,43 @@ class RemoteModel:
         if self.shared:
             ours = values.clean_json(ctx.state.model_dump(mode="json", include=set(self.shared)))
             self.state = (self.state if isinstance(self.state, dict) else {}) | ours
-        self.parked = ""
-        self.resume: list[core.ResumeEntry] = []
+        # The interrupts that it waits on, each with its card.
+        self.cards: list[tuple[Call, ToolCall]] = []
         self.resumed: dict[str, Call] = {}
+        self.parked, self.finished, self.moved_on = "", False, False
         if last := answers.last():
-            moved_on = said.filter(role=Message.Role.USER, seq__gt=last.seq).exists()
-            self.parked = last.provider.get("connection", "") if last.run_id == run.pk else ""
-            self._read_answers(last, abandoned=moved_on)
+            self.moved_on = said.filter(role=Message.Role.USER, seq__gt=last.seq).exists()
+            if last.run_id == run.pk:
+                self.parked, self.finished = last.provider.get("connection", ""), "finished" in last.provider
+            self._read_answers(last)
+        # An approval that may have arrived is sent again only by a person's retry, even to an idempotent remote.
+        if run.epoch > 1 and not self.finished and (not idempotent or (self.cards and not self.moved_on)):
+            lost = run.steps.filter(agent=agent.name, status=Step.Status.ABANDONED, seq__gt=last.seq if last else 0)
+            if lost.exists():
+                raise self._failure("remote_broken", "The worker was lost while the remote agent acted on the request.")
 
-    def _read_answers(self, last: Message, *, abandoned: bool) -> None:
+    def _read_answers(self, last: Message) -> None:
         asked = [part for part in last.content if isinstance(part, Call)]
         if not any("interrupt" in each.provider for each in asked):
             return
         for call in last.calls.order_by("position"):
             each = asked[call.position]
             if "interrupt" in each.provider:
-                self.resume.append(calls.resume_entry(each, call, abandoned=abandoned))
+                self.cards.append((each, call))
             if each.provider.get("kind") in ("approval", "held") and not each.provider.get("made"):
                 self.resumed[each.id] = replace(each, arguments=values.dumps(call.arguments))
-        # An approval that may have arrived is sent again only by a person's retry.
-        if not abandoned and self.ctx.run.steps.filter(status=Step.Status.ABANDONED, seq__gt=last.seq).exists():
-            raise self._failure("remote_broken", "The worker was lost while the remote agent acted on the answers.")
 
     def _failure(self, code: str, detail: str) -> Failure:
         return Failure(code, self.words[code], detail[:2000])
 
     def _connect(self, request: Request) -> Connection:
+        if self.parked and not self.idempotent:
+            raise self._failure("remote_broken", "The connection was lost between two steps of the remote's run.")
+        results = {part.id: part for turn in request.turns for part in turn.parts if isinstance(part, Result)}
+        resume = [
+            calls.resume_entry(asked, call, results.get(asked.id), abandoned=self.moved_on)
+            for asked, call in self.cards
+        ]
         messages = messages_of(request.turns, set(self.resumed))
         known = {each.id for each in messages}
         known |= {part.id for turn in request.turns for part in turn.parts if isinstance(part, Call)}
@@ -85,19 +106,25 @@ class RemoteModel:
             state=self.state,
             messages=messages,
             tools=[core.Tool(name=t.name, description=t.description, parameters=t.schema) for t in request.tools],
-            resume=self.resume or None,
+            resume=resume or None,
             **self.inputs,
         )
         return Connection(self.start(given), Carried(self.state, known, dict(self.resumed)))
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
         """The step ends early when the remote has run its own calls, so that they are stored before it goes on."""
+        if isinstance(request, GuardedRequest) and request.kind != "answer":
+            raise ModelFailure("rejected", f"A remote agent writes no {request.kind}: it might act on the text again.")
+        if self.finished:
+            return Reply([], Usage())
         connection = unpark(self.parked) or self._connect(request)
         segment, parked = Segment(connection.carried, listener), ""
+        acted = bool(self.parked or (self.cards and not self.moved_on))
         try:
             while not parked and (event := await connection.next()):
                 segment.take(event)
                 if isinstance(event, core.CustomEvent):
+                    acted = True
                     with suppress(Refused):
                         self.ctx.emit(event.name, event.value)
                 elif isinstance(event, core.ToolCallResultEvent) and segment.settled:
@@ -112,10 +139,14 @@ class RemoteModel:
         if not parked:
             self._check_end(segment.end)
         reply = segment.reply({tool.name for tool in request.tools})
-        if not parked and segment.settled:
+        reply.provider = self._keep_state(connection.carried.state)
+        if is_empty(reply.parts) and not (acted or reply.provider):
+            raise self.empty
+        if parked:
+            reply.provider["connection"] = parked
+        elif segment.settled and not any("interrupt" in part.provider for part in reply.parts):
             # Results are followed by another step, which must not ask the remote again.
-            parked = Connection(_nothing_more(), connection.carried).park()
-        reply.provider = self._keep_state(connection.carried.state) | ({"connection": parked} if parked else {})
+            reply.provider["finished"] = True
         return reply
 
     def _check_end(self, end: core.RunFinishedEvent | core.RunErrorEvent | None) -> None:
@@ -132,8 +163,3 @@ class RemoteModel:
         if self.shared and isinstance(state, dict):
             self.ctx.state = self.ctx.state.model_copy(update={key: state[key] for key in self.shared if key in state})
         return {"state": state}
-
-
-async def _nothing_more() -> AsyncIterator[core.BaseEvent]:
-    yield core.RunStartedEvent(thread_id="", run_id="")
-    yield core.RunFinishedEvent(thread_id="", run_id="")
