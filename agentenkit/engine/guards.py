@@ -58,7 +58,8 @@ class Guard:
         return request
 
     def after_model(self, reply: Reply) -> Reply:
-        given = GuardedReply(**_fields_of(reply, Reply) | {"parts": list(reply.parts)}, kind=self.kind)
+        given = GuardedReply(**_fields_of(reply, Reply), kind=self.kind)
+        given.parts = list(given.parts)
         with self.around_hook():
             changed = self.agent.after_model(self.ctx, given) or given
         # A guard that builds a new `Reply` seldom copies these.
@@ -96,7 +97,9 @@ class Guards:
         """Long results are shortened last, since a scrubber may not recognise half of a secret."""
         for guard in self._guards["before_model"]:
             request = guard.before_model(request)
-        return GuardedRequest(**_fields_of(request, Request) | {"turns": shortened(request.turns)}, kind=self.kind)
+        guarded = GuardedRequest(**_fields_of(request, Request), kind=self.kind)
+        guarded.turns = shortened(guarded.turns)
+        return guarded
 
     def after_model(self, reply: Reply) -> Reply:
         for guard in self._guards["after_model"]:
