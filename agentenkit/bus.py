@@ -9,14 +9,11 @@ import math
 import time
 from collections.abc import Callable
 from contextvars import Context
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from channels.layers import InMemoryChannelLayer, get_channel_layer
-from channels_redis.utils import decode_hosts
-from django.conf import settings
-from redis.connection import parse_url
 
+from agentenkit.identity import site_id
 from agentenkit.loop import Alarm, event_loop, per_process
 
 logger = logging.getLogger(__name__)
@@ -73,13 +70,10 @@ KINDS: list[Any] = [Notice, Piece, Live, Recheck]
 _local_listeners: set[Callable[[list[Item]], object]] = set()
 
 
-@cache
-def _group() -> str:
-    """Redis's pub/sub ignores database numbers, so sites that are kept apart by one would hear each other."""
-    layer: dict[str, Any] = settings.CHANNEL_LAYERS["default"]
-    first = decode_hosts(layer.get("CONFIG", {}).get("hosts"))[0]
-    options = first | parse_url(first["address"]) if "address" in first else first  # type: ignore[no-untyped-call]
-    return f"agentenkit.{options.get('db', 0)}"
+async def _group() -> str:
+    if not site_id.cache_info().currsize:
+        await asyncio.to_thread(site_id)
+    return f"agentenkit.{site_id()}"
 
 
 def shared_layer() -> Any:
@@ -142,7 +136,7 @@ class Publisher:
         if layer := shared_layer():
             packed = [[KINDS.index(type(item)), *item] for item in items]
             async with asyncio.timeout(SEND_TIMEOUT):
-                await layer.group_send(_group(), {"type": "agentenkit.items", "items": packed})
+                await layer.group_send(await _group(), {"type": "agentenkit.items", "items": packed})
         else:
             for listener in list(_local_listeners):
                 listener(items)
@@ -193,7 +187,7 @@ async def _listen_on(layer: Any, hear: Callable[[list[Item]], None], joined: Cal
     async def stay_joined() -> None:
         # A Redis that was flushed or restarted has forgotten the group.
         while True:
-            await layer.group_add(_group(), channel)
+            await layer.group_add(await _group(), channel)
             joined()
             await asyncio.sleep(REJOIN_SECONDS)
 

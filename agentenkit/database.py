@@ -36,11 +36,16 @@ def release() -> None:
                 each.close()
 
 
-def use_own_connection() -> None:
-    """Give this thread a connection outside the pool, which may be exhausted, or slow to refill after an outage."""
+def unpooled_connection() -> BaseDatabaseWrapper:
+    """The pool may be exhausted, or slow to refill after an outage."""
     shared = connections["default"]
     options = {name: value for name, value in shared.settings_dict["OPTIONS"].items() if name != "pool"}
-    connections["default"] = type(shared)({**shared.settings_dict, "OPTIONS": options}, shared.alias)
+    return type(shared)({**shared.settings_dict, "OPTIONS": options}, shared.alias)
+
+
+def use_own_connection() -> None:
+    """Give this thread a connection outside the pool."""
+    connections["default"] = unpooled_connection()
 
 
 @contextmanager

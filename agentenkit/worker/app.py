@@ -3,8 +3,10 @@ from functools import cache
 
 from celery import Celery, current_app
 from django.conf import settings
+from kombu import Exchange, Queue
 
 from agentenkit.conf import is_embedded
+from agentenkit.identity import site_id
 from agentenkit.loop import per_process
 
 TASK = "agentenkit.advance"
@@ -40,3 +42,9 @@ def on_redis(app: Celery) -> bool:
 def queue_name(queue: str) -> str:
     """Where the runs of an agent with this `queue` go."""
     return queue or str(celery_app().amqp.router.route({}, TASK)["queue"].name)
+
+
+def site_queue(queue: str) -> Queue:
+    """On Redis, wake-ups go to a twin of each queue that has the site's id, so that no other site takes them."""
+    name = f"{queue_name(queue)}.{site_id()}"
+    return Queue(name, Exchange(name), routing_key=name)

@@ -7,6 +7,7 @@ import time
 from typing import NamedTuple
 
 from django.dispatch import receiver
+from kombu import Queue
 
 from agentenkit import signals
 from agentenkit.conf import is_embedded
@@ -14,7 +15,7 @@ from agentenkit.engine.inline import driving
 from agentenkit.engine.keeper import draining
 from agentenkit.loop import per_process, start_thread
 from agentenkit.models import Run
-from agentenkit.worker.app import TASK, celery_app, embedded_started, on_redis
+from agentenkit.worker.app import TASK, celery_app, embedded_started, on_redis, site_queue
 
 logger = logging.getLogger(__name__)
 
@@ -66,13 +67,20 @@ def _send(wake: Wake) -> None:
     app.send_task(
         TASK,
         (wake.thread, wake.run, wake.priority == Run.Priority.BACKGROUND),
-        queue=wake.queue if wake.queue and not is_embedded() else None,
+        queue=_destination(wake.queue),
         # Redis takes the lowest number first, in steps of three. Other brokers differ, and get none.
         priority=wake.priority * 3 if on_redis(app) else None,
         serializer="json",
         ignore_result=True,
         retry=False,
     )
+
+
+def _destination(queue: str) -> Queue | str | None:
+    """None leaves it to the host's routes."""
+    if is_embedded():
+        return None
+    return site_queue(queue) if on_redis(celery_app()) else queue or None
 
 
 outbox = per_process(Outbox)

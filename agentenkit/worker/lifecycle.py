@@ -1,16 +1,17 @@
 """Starts the sweeper in any Celery worker, the host's own included, and drains on SIGTERM."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from celery import signals
 
-from agentenkit import llm
+from agentenkit import database, llm
 from agentenkit.conf import config
 from agentenkit.definitions.agents import registry
 from agentenkit.engine.keeper import draining
 from agentenkit.loop import start_thread
-from agentenkit.worker.app import queue_name
+from agentenkit.worker.app import on_redis, queue_name, site_queue
 from agentenkit.worker.broker import outbox
 from agentenkit.worker.slots import slots
 from agentenkit.worker.sweeper import Sweeper
@@ -69,6 +70,17 @@ def in_a_child(**kwargs: object) -> None:
 def in_the_only_process(**kwargs: object) -> None:
     if this.controller and not this.forks:
         _start(this.controller.concurrency)
+
+
+@signals.worker_ready.connect
+def take_the_sites_queues(sender: Any, **kwargs: object) -> None:
+    def add() -> None:
+        for queue in database.patiently(lambda: list(map(site_queue, this.queues)), seconds=math.inf):
+            sender.call_soon(sender.add_task_queue, queue.name)
+
+    if this.controller and on_redis(sender.app):
+        # On a thread, so that the host's own tasks do not wait while the database is away.
+        start_thread("queues", add)
 
 
 @signals.worker_shutting_down.connect
