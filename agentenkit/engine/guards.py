@@ -41,6 +41,12 @@ class Guard:
         """The caller has entered the `around_step` of all but the bystanders."""
         return self.agent.around_step(self.ctx) if self.bystander else nullcontext()
 
+    def get_history(self, turns: list[Turn]) -> list[Turn]:
+        """A bystander filters one exchange at a time, so that its window on the last turns does not bind the others."""
+        pieces = _exchanges(turns) if self.bystander else [turns]
+        with self.around_hook():
+            return [turn for piece in pieces for turn in self.agent.get_history(self.ctx, piece)]
+
     def before_model(self, request: Request) -> Request:
         """A guard may have been written for its agent's answers alone, so only there may it change everything."""
         given = GuardedRequest(**_fields_of(request, Request), kind=self.kind)
@@ -89,8 +95,7 @@ class Guards:
         if self._guards["get_history"] or self._guards["before_model"]:
             turns = [replace(turn, parts=list(turn.parts)) for turn in turns]
         for guard in self._guards["get_history"]:
-            with guard.around_hook():
-                turns = list(guard.agent.get_history(guard.ctx, turns))
+            turns = guard.get_history(turns)
         return turns
 
     def before_model(self, request: Request) -> Request:
@@ -109,6 +114,16 @@ class Guards:
 
 def _fields_of(value: object, base: type[Request | Reply]) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in fields(base)}
+
+
+def _exchanges(turns: list[Turn]) -> list[list[Turn]]:
+    """Each user turn with the turns that answer it."""
+    exchanges: list[list[Turn]] = []
+    for turn in turns:
+        if turn.role == "user" or not exchanges:
+            exchanges.append([])
+        exchanges[-1].append(turn)
+    return exchanges
 
 
 def _bystanders(claim: Claim) -> Iterator[Agent]:

@@ -255,3 +255,11 @@ def test_the_model_that_a_guard_picks_serves_the_title_too():
     with ScriptedModel():
         agent_with(model_titles=True, before_model=keep_at_home).run("Hello")
     private.assert_finished()
+
+
+def test_a_members_window_on_the_history_hides_nothing_from_the_router(user):
+    member = agent_with(get_history=lambda self, ctx, turns: turns[-2:])
+    desk = agent_with(base=Network, agents=[member])
+    with ScriptedModel(member.name, "Hello", call("done")) as model:
+        desk.run("Go", user=user, thread=long_thread(desk, user, "Earlier"))
+    assert [len(request.turns) for request in model.requests[:2]] == [41, 2]
