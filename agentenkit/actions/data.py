@@ -32,8 +32,7 @@ def export_thread(thread_id: object, form: str, *, operator: User = None) -> Ite
 def export_user(user: User, form: str, *, operator: User = None) -> Iterator[str]:
     if operator:
         oversight.require(operator, READ_TRANSCRIPT)
-    threads, elsewhere, memories, records = data_of(user, operator)
-    pieces = exports.writer(form)(exports.user_record(user, threads, elsewhere, memories, records))
+    pieces = exports.writer(form)(exports.user_record(user, data_of(user, operator)))
     audit("exported", operator, target=owner_key(user))
     return pieces
 

@@ -1,71 +1,115 @@
 """Finding and erasing what is stored about a user."""
 
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import Q, QuerySet
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
 
-from agentenkit.actions import oversight
-from agentenkit.actions.control import stop_run
+from agentenkit.actions import ledger, oversight
 from agentenkit.actions.oversight import DELETE, Row
 from agentenkit.actions.threads import remove_thread
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE
 from agentenkit.errors import Refused
-from agentenkit.models import AuditRecord, Memory, Message, Run, Thread
-from agentenkit.models.run import ACTIVE
+from agentenkit.models import AuditRecord, LedgerEntry, Memory, Message, Run, SentEvent, Thread
+from agentenkit.models.audit import DeletedThread
 from agentenkit.models.thread import owner_key
-from agentenkit.transitions import redactions
+from agentenkit.transitions import event_scopes, redactions
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import changing
 
 
-def data_of(
-    user: User, operator: User
-) -> tuple[QuerySet[Thread], QuerySet[Message], QuerySet[Memory], QuerySet[AuditRecord]]:
-    """Their threads, what they said in other people's, their memories, and the records of their requests."""
+@dataclass(frozen=True)
+class UserData:
+    threads: QuerySet[Thread]
+    deleted_threads: QuerySet[DeletedThread]
+    # In other people's threads.
+    messages: QuerySet[Message]
+    runs: QuerySet[Run]
+    memories: QuerySet[Memory]
+    # Of their requests and their threads.
+    records: QuerySet[AuditRecord]
+
+
+def data_of(user: User, operator: User = None) -> UserData:
+    """With an `operator`, only what is theirs to see."""
     threads = _within(operator, Thread.objects.filter(user=user), "pk")
-    elsewhere = Message.objects.filter(sender=user, role=Message.Role.USER, redacted=False).exclude(thread__user=user)
-    records = AuditRecord.objects.filter(Q(requester=str(user.pk)) | Q(thread_id__in=threads.values("pk")))
-    memories = Memory.objects.filter(user=user)
+    deleted, memories = DeletedThread.objects.filter(user=str(user.pk)), Memory.objects.filter(user=user)
+    requests = AuditRecord.objects.filter(requester=str(user.pk))
     if operator and not oversight.sees_all(operator):
-        # A memory outlives its thread, and belongs to a scope.
-        memories = memories.filter(scope__in=set(threads.values_list("scope", flat=True)))
-    return threads, _within(operator, elsewhere), memories, _within(operator, records, "thread_id")
+        # What outlives its thread belongs to a scope.
+        scopes = oversight.whole_scopes(operator, {row.scope for rows in (deleted, memories) for row in rows})
+        deleted = deleted.filter(scope__in=scopes)
+        memories = memories.filter(scope__in={*scopes, *threads.values_list("scope", flat=True)})
+        requests = _within(operator, requests, "thread_id") | requests.filter(thread_id__in=deleted.values("thread_id"))
+    owned = Q(thread_id__in=threads.values("pk")) | Q(thread_id__in=deleted.filter(is_owner=True).values("thread_id"))
+    return UserData(
+        threads=threads,
+        deleted_threads=deleted,
+        messages=_within(
+            operator, Message.objects.filter(sender=user, role=Message.Role.USER).exclude(thread__user=user)
+        ),
+        runs=_within(operator, Run.objects.filter(user=user).exclude(thread__user=user)),
+        memories=memories,
+        records=requests | AuditRecord.objects.filter(owned),
+    )
 
 
 def _within(operator: User, rows: QuerySet[Row], thread: str = "thread") -> QuerySet[Row]:
     return oversight.within(operator, rows, thread) if operator else rows
 
 
-def has_data(user: User) -> bool:
-    return any(rows.exists() for rows in (*data_of(user, None), Run.objects.filter(user=user)))
+def has_data(user: User, operator: User = None) -> bool:
+    entries = ledger.entries(operator) if operator else LedgerEntry.objects.all()
+    found = [*vars(data_of(user, operator)).values(), entries.filter(Q(user=user) | Q(thread_user=user))]
+    return any(rows.exists() for rows in found)
 
 
 def erase_user(user: User, *, operator: User = None) -> int:
     """Everything of theirs but the audit record's facts. The account stays. Gives the number of threads deleted."""
     if operator:
         oversight.require(operator, MODERATE, DELETE)
-    threads, elsewhere, memories, records = data_of(user, operator)
-    count = 0
-    # What is found through the threads goes before them, so that an erasure that was cut short can be run again.
-    memories.delete()
-    for thread in threads.only("pk"):
+    data, deleted = data_of(user, operator), []
+    # Rows that are found through others go first, so that an erasure that was cut short can be run again.
+    data.memories.delete()
+    data.records.update(content={})
+    _erase_deleted(data.deleted_threads)
+    for thread in data.threads.only("pk"):
         with suppress(Refused), changing(thread.pk):
             remove_thread(thread)
-            AuditRecord.objects.filter(thread_id=thread.pk).update(content={})
-            count += 1
-    requested = _within(operator, Run.objects.filter(user=user))
-    for run in requested.filter(status__in=ACTIVE).order_by("depth"):
-        with suppress(Refused):
-            stop_run(run)
-    for message in elsewhere:
-        with suppress(Refused), changing(message.thread_id) as change:
-            redactions.redact(change, message)
-            Message.objects.filter(pk=message.pk).update(sender=None, client_key="")
-    requested.filter(scheduled__isnull=False).delete()
-    requested.update(user=None, account="", extra={})
-    # A run may have made one in the meantime.
-    memories.delete()
-    records.update(content={})
+            _erase_deleted(DeletedThread.objects.filter(thread_id=thread.pk, user=str(user.pk)))
+            deleted.append(thread.pk)
+    for thread_id in {*data.messages.values_list("thread", flat=True), *data.runs.values_list("thread", flat=True)}:
+        with suppress(Refused), changing(thread_id) as change:
+            redactions.erase_turns(change, user)
+    # A run may have made more in the meantime.
+    data.memories.delete()
+    data.records.update(content={})
+    ledger.forget_user(user, operator=operator, thread_ids=deleted)
     audit("erased", operator, target=owner_key(user))
-    return count
+    return len(deleted)
+
+
+def _erase_deleted(threads: QuerySet[DeletedThread]) -> None:
+    for thread in threads:
+        redactions.blank_events(SentEvent.objects.filter(key__in=thread.event_keys))
+        if thread.is_owner:
+            AuditRecord.objects.filter(thread_id=thread.thread_id).update(content={})
+        thread.delete()
+
+
+@receiver(pre_delete, sender=Thread)
+def _record_deletion(instance: Thread, **kwargs: Any) -> None:
+    """Without this, nothing would lead from a user to the thread's events, or tell the scope of its audit records."""
+    runs = Run.objects.filter(thread=instance.pk)
+    audited = AuditRecord.objects.filter(thread_id=instance.pk).exclude(content={}).exists()
+    for user_id in {instance.user_id, *runs.values_list("user", flat=True).distinct()} - {None}:
+        is_owner = user_id == instance.user_id
+        events = event_scopes.keys_of(runs if is_owner else runs.filter(user=user_id))
+        if audited or events:
+            DeletedThread.objects.create(
+                thread_id=instance.pk, user=str(user_id), is_owner=is_owner, scope=instance.scope, event_keys=events
+            )

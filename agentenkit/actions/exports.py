@@ -1,6 +1,7 @@
 """Records of a thread or a user, written as JSON or Markdown piece by piece, so that size costs no memory.
 
-A record is fit to hand to the user: it leaves out private results, private state and error details.
+A record is fit to hand to the user: it leaves out private results, private state and error details, and the
+summary, which is written from those results.
 """
 
 import base64
@@ -12,9 +13,10 @@ from django.db.models import Prefetch, QuerySet
 from django.utils.translation import gettext as _
 
 from agentenkit import parts, values
+from agentenkit.actions.erasure import UserData
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
-from agentenkit.models import Attachment, AuditRecord, Memory, Message, Thread, ToolCall
+from agentenkit.models import Attachment, Message, Thread, ToolCall
 
 # Its values are JSON, or iterators of further records.
 Record = dict[str, Any]
@@ -22,20 +24,16 @@ Record = dict[str, Any]
 CHUNK_ROWS = 100
 
 
-def user_record(
-    user: User,
-    threads: QuerySet[Thread],
-    elsewhere: QuerySet[Message],
-    memories: QuerySet[Memory],
-    records: QuerySet[AuditRecord],
-) -> Record:
+def user_record(user: User, data: UserData) -> Record:
+    # What others asked for in a thread of theirs is the others' data.
+    records = data.records.filter(requester__in=[str(user.pk), ""])
     return {
         "user": {"id": str(user.pk), "name": str(user.get_username())},
-        "threads": map(thread_record, threads.order_by("created_at").iterator(CHUNK_ROWS)),
-        "messagesInOtherThreads": _messages(elsewhere.order_by("created_at")),
+        "threads": map(thread_record, data.threads.order_by("created_at").iterator(CHUNK_ROWS)),
+        "messagesInOtherThreads": _messages(data.messages.filter(redacted=False).order_by("created_at")),
         "memories": (
             {"text": memory.text, "createdAt": memory.created_at.isoformat()}
-            for memory in memories.order_by("created_at").iterator()
+            for memory in data.memories.order_by("created_at").iterator()
         ),
         "audit": (
             {"action": row.action, "target": row.target, "content": row.content, "at": row.created_at.isoformat()}
@@ -52,7 +50,6 @@ def thread_record(thread: Thread) -> Record:
         "subject": thread.subject,
         "createdAt": thread.created_at.isoformat(),
         "sharedState": thread.shared_state,
-        "summary": thread.summary,
         "messages": _messages(thread.messages.order_by("seq")),
         "runs": (
             {

@@ -1,22 +1,26 @@
 """What only an operator may do. Each is audited. To cancel, retry and answer are the chat's own actions."""
 
-from typing import Any
+from collections.abc import Collection
+from contextlib import nullcontext
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
+from django.views.decorators.debug import sensitive_variables
 
 from agentenkit import access
-from agentenkit.actions import admission, oversight
+from agentenkit.actions import admission, oversight, removal
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.definitions.tools import NAME
 from agentenkit.errors import Refused
-from agentenkit.models import Message, Pause, Run
+from agentenkit.models import AuditRecord, Message, Pause, Thread, ToolCall
+from agentenkit.models.call import OPEN
 from agentenkit.parts import Text
-from agentenkit.transitions import endings, redactions, threads
+from agentenkit.transitions import redactions, states, threads
 from agentenkit.transitions.audit import audit
-from agentenkit.transitions.change import Change, changing
+from agentenkit.transitions.change import changing
 
 
 def set_locked(operator: User, thread_id: object, locked: bool) -> None:
@@ -39,44 +43,45 @@ def reply(operator: User, thread_id: object, text: str) -> Message:
     return message
 
 
-def redact(operator: User, thread_id: object, message_id: object, *, restore_state: bool = False) -> None:
-    """Only a person can tell whether the agent's state was made from the message, or may be given up."""
+@sensitive_variables()
+def redact(
+    operator: User, thread_id: object, message_id: object, *, restore_state: bool = False, texts: Collection[str] = ()
+) -> None:
+    """Only a person can tell whether the agent's state was made from the message, or may be given up.
+
+    `texts` are pieces of it to remove from the rest of the thread too.
+    """
     thread = oversight.thread_for(operator, thread_id, MODERATE, READ_TRANSCRIPT)
-    with changing(thread.pk) as change:
-        message = Message.objects.filter(thread=thread, pk=access.as_uuid(message_id)).first()
-        if message is None:
-            raise access.not_found()
-        if message.redacted:
-            raise Refused(_("This message has already been redacted."), reason="conflict")
-        redactions.redact(change, message)
-        if restore_state and (turn := _turn_of(message)):
-            _restore_state(change, turn)
-        audit("redacted", operator, thread=thread, run=message.run, target=message.pk)
+    with transaction.atomic() if texts else nullcontext():
+        if texts:
+            removal.remove_text(operator, thread.pk, *texts)
+        with changing(thread.pk) as change:
+            message = Message.objects.filter(thread=thread, pk=access.as_uuid(message_id)).first()
+            if message is None:
+                raise access.not_found()
+            if message.redacted:
+                raise Refused(_("This message has already been redacted."), reason="conflict")
+            redactions.redact(change, message)
+            if restore_state:
+                states.restore(change, message)
+            audit("redacted", operator, thread=thread, run=message.run, target=message.pk)
 
 
-def state_since(message: Message) -> dict[str, Any]:
-    """The fields of the agent's state that redacting with `restore_state` would put back, as they are now."""
-    turn = _turn_of(message)
-    return {name: now for name, now in message.thread.state.items() if turn and turn.state.get(name, ...) != now}
+def with_removable_content(records: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
+    """An open call's records stay whole: they tell what its approvers have been shown."""
+    return records.exclude(content={}).exclude(call_id__in=ToolCall.objects.filter(status__in=OPEN).values("pk"))
 
 
-def _turn_of(message: Message) -> Run | None:
-    """The root run that has the state from before the message. An edit has already taken back a superseded one's."""
-    if message.superseded:
-        return None
-    if message.run:
-        return message.run.root or message.run
-    return message.thread.runs.filter(root=None, turn_seq__gt=message.seq).order_by("turn_seq").first()
-
-
-def _restore_state(change: Change, turn: Run) -> None:
-    # A run under way holds the state, and would write it again.
-    endings.cancel_all(change, scheduled=False)
-    threads.set_state(change, turn.state)
-    # An edit of a later message would bring back what its run kept.
-    later = Run.objects.filter(thread=change.thread, turn_seq__gt=turn.turn_seq)
-    later.filter(root=None).update(state=turn.state)
-    later.exclude(root=None).update(state={})
+def clear_audit_content(operator: User, records: QuerySet[AuditRecord]) -> int:
+    """The facts stay. Gives the number of records that lost their content."""
+    oversight.require(operator, MODERATE, oversight.DELETE)
+    records = with_removable_content(oversight.within(operator, records, "thread_id"))
+    count = 0
+    for thread_id in set(records.values_list("thread_id", flat=True)):
+        with transaction.atomic():
+            count += records.filter(thread_id=thread_id).update(content={})
+            audit("cleared", operator, thread=Thread(pk=thread_id) if thread_id else None)
+    return count
 
 
 def can_pause(operator: User) -> bool:

@@ -1,5 +1,6 @@
 """What an operator may see and touch: Django's permissions, within the threads of `Policy.moderated`."""
 
+from collections.abc import Collection
 from typing import TypeVar
 
 from django.db.models import Model, QuerySet
@@ -30,6 +31,14 @@ def within(operator: User, rows: QuerySet[Row], thread: str = "thread") -> Query
     if is_whole_table(moderated):
         return rows
     return rows.filter(**{f"{thread}__in": filterable(moderated).values("pk")})
+
+
+def whole_scopes(operator: User, scopes: Collection[str]) -> set[str]:
+    """Those tenants that have threads, all of which are the operator's."""
+    threads = Thread.objects.filter(scope__in=scopes).exclude(scope="")
+    theirs = within(operator, threads, "pk")
+    others = threads.exclude(pk__in=theirs.values("pk"))
+    return set(theirs.values_list("scope", flat=True).difference(others.values_list("scope")))
 
 
 def thread_for(operator: User, thread_id: object, *permissions: str) -> Thread:

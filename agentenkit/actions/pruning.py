@@ -6,10 +6,16 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.db import router
 from django.db.models import Exists, OuterRef, QuerySet
 
+from agentenkit.actions.moderation import with_removable_content
+from agentenkit.actions.threads import remove_thread
 from agentenkit.errors import Refused
-from agentenkit.models import Counter, Run, SentEvent, Thread, Worker
+from agentenkit.models import AuditRecord, Counter, Run, SentEvent, Thread, Worker
+from agentenkit.models.audit import DeletedThread
 from agentenkit.models.fields import database_time
 from agentenkit.models.run import ACTIVE
 from agentenkit.transitions.change import changing
@@ -48,3 +54,63 @@ def _prune_thread(old: QuerySet[Thread], thread_id: Any) -> bool:
             change.delete_thread()
             return True
     return False
+
+
+def old_audit_content(before: datetime) -> QuerySet[AuditRecord]:
+    return with_removable_content(AuditRecord.objects.filter(created_at__lt=before))
+
+
+def clear_audit_content(records: QuerySet[AuditRecord], batch: int = BATCH) -> Iterator[int]:
+    """Yields how many records each batch emptied. Their facts stay."""
+    last = 0
+    while keys := list(records.filter(pk__gt=last).order_by("pk").values_list("pk", flat=True)[:batch]):
+        yield AuditRecord.objects.filter(pk__in=keys).update(content={})
+        last = keys[-1]
+
+
+def forget_deleted_threads(before: datetime) -> None:
+    """Delete the rows that lead erasure to a deleted thread's records and events, once those hold nothing."""
+    audited = AuditRecord.objects.filter(thread_id=OuterRef("thread_id")).exclude(content={})
+    for thread in DeletedThread.objects.filter(~Exists(audited), deleted_at__lt=before).iterator():
+        if not SentEvent.objects.filter(key__in=thread.event_keys).exists():
+            thread.delete()
+
+
+def orphans() -> Iterator[Thread]:
+    """Threads whose subject was deleted unnoticed: by SQL, or from a model that no receiver follows."""
+    subjects = Thread.objects.exclude(subject="").order_by("subject").values_list("subject", flat=True).distinct()
+    last = ""
+    while keys := list(subjects.filter(subject__gt=last)[:BATCH]):
+        for label in {key.partition(":")[0] for key in keys}:
+            pks = [key.partition(":")[2] for key in keys if key.startswith(f"{label}:")]
+            found = Thread.objects.filter(subject__in=[f"{label}:{pk}" for pk in _missing(label, pks)])
+            # A run whose own tool deleted the subject still has to say so.
+            yield from found.exclude(run__status=Run.Status.RUNNING).only("updated_at")
+        last = keys[-1]
+
+
+def _missing(label: str, pks: list[str]) -> list[str]:
+    """Gives none where it cannot tell: the model may have been renamed, or have another kind of key by now."""
+    try:
+        model = apps.get_model(label)
+    except (LookupError, ValueError):
+        return []
+    if not model._meta.pk.concrete:
+        # A composite key cannot be read back from its text.
+        return []
+    wanted = {}
+    for pk in pks:
+        with suppress(ValidationError):
+            wanted[pk] = model._meta.pk.to_python(pk)
+    rows = model._base_manager.using(router.db_for_write(model)).filter(pk__in=wanted.values())
+    found = set(rows.values_list("pk", flat=True))
+    return [pk for pk, value in wanted.items() if value not in found]
+
+
+def delete_threads(threads: list[Thread], batch: int = BATCH) -> Iterator[int]:
+    """Yields how many each batch deleted."""
+    for start in range(0, len(threads), batch):
+        for thread in threads[start : start + batch]:
+            with suppress(Refused):
+                remove_thread(thread)
+        yield len(threads[start : start + batch])

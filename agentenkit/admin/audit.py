@@ -2,15 +2,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, ngettext
 
-from agentenkit.actions import searching
+from agentenkit.actions import moderation, searching
 from agentenkit.admin import formats
 from agentenkit.admin.base import can_read
 from agentenkit.admin.filters import ActionFilter
@@ -18,6 +19,8 @@ from agentenkit.admin.rows import Rows
 from agentenkit.models import AuditRecord
 
 SEARCHED_USERS = 100
+# The fields in which the list posts its action and selection.
+SELECTION = ["action", "select_across", ACTION_CHECKBOX_NAME]
 
 
 class AuditRecordAdmin(Rows):
@@ -27,12 +30,28 @@ class AuditRecordAdmin(Rows):
     list_filter = [ActionFilter, "created_at"]
     ordering = ["-pk"]
     sortable_by = []
-    search_help_text = gettext_lazy("A user, a tool's name, or the id of a thread, run or call.")
+    search_help_text = gettext_lazy(
+        "A user, a tool's name or an id. If you may read transcripts, arguments and answers."
+    )
+    actions = ["clear_content"]
 
     def matches(self, request: HttpRequest, rows: QuerySet[AuditRecord], term: str) -> Q:
         users = [str(pk) for pk in searching.users_named(term).values_list("pk", flat=True)[:SEARCHED_USERS]]
         ids = searching.by_id(term, "thread_id", "run_id", "call_id")
-        return ids | Q(target=term) | Q(actor__in=[term, *users]) | Q(requester__in=[term, *users])
+        found = ids | Q(target=term) | Q(actor__in=[term, *users]) | Q(requester__in=[term, *users])
+        return found | searching.in_content(AuditRecord, term) if can_read(request) and not ids else found
+
+    @admin.action(description=gettext_lazy("Remove the content of selected records"), permissions=["erase"])
+    def clear_content(self, request: HttpRequest, records: QuerySet[AuditRecord]) -> HttpResponse | None:
+        if "confirmed" not in request.POST:
+            chosen = [(name, value) for name in SELECTION for value in request.POST.getlist(name)]
+            count = moderation.with_removable_content(records).count()
+            title = _("Remove the content of these audit records?")
+            return self.page(request, "clear", title, count=count, chosen=chosen, back=request.get_full_path())
+        count = moderation.clear_audit_content(request.user, records)
+        done = ngettext("The content of %s record was removed.", "The content of %s records was removed.", count)
+        self.message_user(request, done % count, messages.SUCCESS if count else messages.WARNING)
+        return None
 
     def prepare(self, rows: list[Any]) -> None:
         names = names_of({key for record in rows for key in (record.actor, record.requester) if key})
@@ -74,6 +93,7 @@ class AuditRecordAdmin(Rows):
             "permission": _("Permission"),
             "reason": _("Reason"),
             "answer": _("Answer"),
+            "copies": _("Copies"),
         }
         content = [(labels.get(name, name), row.content.get(name)) for name in labels | row.content]
         return {"facts": facts, "contents": formats.contents(*content, whole=True) if can_read(request) else []}

@@ -14,7 +14,8 @@ from django.urls import NoReverseMatch, URLPattern, path, reverse
 from django.utils.html import format_html
 
 from agentenkit import access, web
-from agentenkit.definitions.policy import READ_TRANSCRIPT
+from agentenkit.actions.oversight import DELETE
+from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.errors import Refused
 from agentenkit.models import Worker
 
@@ -51,6 +52,9 @@ class Console(ModelAdmin):
 
     def has_moderate_permission(self, request: HttpRequest) -> bool:
         return access.is_operator(request.user)
+
+    def has_erase_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perms([MODERATE, DELETE])
 
     def get_urls(self) -> list[URLPattern]:
         return self.own_urls() + without_transaction(super().get_urls())
@@ -94,6 +98,7 @@ class Console(ModelAdmin):
         return {
             "can_read": can_read(request),
             "can_moderate": self.has_moderate_permission(request),
+            "can_erase": self.has_erase_permission(request),
             "no_worker": not Worker.any_alive(),
         }
 

@@ -25,14 +25,15 @@ class ToolCallAdmin(LiveRows):
     list_filter = ["status", ToolFilter, "reason", "created_at", AgentFilter]
     ordering = ["-created_at"]
     sortable_by = ["created_at"]
-    search_help_text = gettext_lazy("A tool's name, or the id of a call, run or thread.")
+    search_help_text = gettext_lazy("A tool's name or an id. If you may read transcripts, arguments and results.")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ToolCall]:
         # A result may be a megabyte.
         return super().get_queryset(request).defer("result", "display", "sources", "error_detail")
 
     def matches(self, request: HttpRequest, rows: QuerySet[ToolCall], term: str) -> Q:
-        return searching.by_id(term, "pk", "run", "thread") or Q(name=term)
+        named = Q(name=term) | searching.in_content(ToolCall, term) if can_read(request) else Q(name=term)
+        return searching.by_id(term, "pk", "run", "thread") or named
 
     @admin.display(description=gettext_lazy("duration"))
     def took(self, call: ToolCall) -> str:

@@ -83,6 +83,8 @@ class ActionFilter(admin.SimpleListFilter):
         "retried": _("Retried"),
         "replied": _("Replied"),
         "redacted": _("Redacted"),
+        "removed": _("Text removed"),
+        "cleared": _("Audit content removed"),
         "locked": _("Locked"),
         "unlocked": _("Unlocked"),
         "paused": _("Paused"),

@@ -4,18 +4,31 @@ import uuid
 
 from django import forms
 from django.http import Http404, HttpRequest, HttpResponse
+from django.utils.decorators import method_decorator
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, ngettext
+from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
 
-from agentenkit.actions import moderation, oversight
+from agentenkit.actions import moderation, oversight, removal
 from agentenkit.admin import formats
 from agentenkit.admin.base import posted
+from agentenkit.admin.copies import places
 from agentenkit.admin.rows import Rows
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
+from agentenkit.transitions import copies, states
 
 
 class ReplyForm(forms.Form):
     text = forms.CharField(label=gettext_lazy("Reply as a human"), widget=forms.Textarea({"rows": 3, "dir": "auto"}))
+
+
+class TextForm(forms.Form):
+    text = forms.CharField(
+        label=gettext_lazy("Text to find"),
+        min_length=removal.MIN_CHARS,
+        max_length=removal.MAX_CHARS,
+        widget=forms.Textarea({"rows": 2, "dir": "auto", "autocomplete": "off", "spellcheck": "false"}),
+    )
 
 
 class ModerationViews(Rows):
@@ -23,6 +36,7 @@ class ModerationViews(Rows):
         "<uuid:pk>/lock/": "lock",
         "<uuid:pk>/reply/": "reply",
         "<uuid:pk>/redact/<uuid:message_id>/": "redact",
+        "<uuid:pk>/remove/": "remove_text",
     }
 
     def lock_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
@@ -44,11 +58,36 @@ class ModerationViews(Rows):
         done = self.submit(request, form, reply, self.url("thread_change", pk))
         return done or self.show(request, self.row(request, pk), reply=form)
 
+    @method_decorator([sensitive_post_parameters(), sensitive_variables()])
+    def remove_text_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        """The search is posted too, so that the text is in no URL, and so in no access log or history."""
+        thread = oversight.thread_for(request.user, pk, MODERATE, READ_TRANSCRIPT)
+        form, back = TextForm(posted(request)), self.url("thread_change", pk)
+
+        def remove() -> str:
+            count = removal.remove_text(request.user, pk, form.cleaned_data["text"])
+            return ngettext("%s copy was removed.", "%s copies were removed.", count) % count
+
+        if "remove" in request.POST and (done := self.submit(request, form, remove, back)):
+            return done
+        found = removal.find_text(request.user, pk, form.cleaned_data["text"]) if form.is_valid() else []
+        return self.page(
+            request,
+            "remove",
+            _("Remove text from this thread"),
+            original=thread,
+            form=form,
+            places=places(self, found),
+            unsearched=thread.attachments.exclude(media_type=copies.TEXT_FILE),
+        )
+
+    @method_decorator([sensitive_post_parameters(), sensitive_variables()])
     def redact_view(self, request: HttpRequest, pk: uuid.UUID, message_id: uuid.UUID) -> HttpResponse:
         thread = oversight.thread_for(request.user, pk, MODERATE, READ_TRANSCRIPT)
 
         def redact() -> str:
-            moderation.redact(request.user, pk, message_id, restore_state="restore_state" in request.POST)
+            restore, texts = "restore_state" in request.POST, request.POST.getlist("text")
+            moderation.redact(request.user, pk, message_id, restore_state=restore, texts=texts)
             return _("The message was redacted.")
 
         if request.method == "POST":
@@ -57,5 +96,13 @@ class ModerationViews(Rows):
             raise Http404
         calls = ", ".join(message.calls.order_by("position").values_list("name", flat=True))
         contents = formats.contents((_("Text"), message.text), (_("Tool calls"), calls))
-        state = formats.contents((_("Agent state"), moderation.state_since(message)), whole=True)
-        return self.page(request, "redact", _("Redact this message?"), original=thread, contents=contents, state=state)
+        return self.page(
+            request,
+            "redact",
+            _("Redact this message?"),
+            original=thread,
+            back=self.url("thread_change", pk),
+            contents=contents,
+            copied={text: places(self, found) for text, found in removal.copied_from(message).items()}.items(),
+            state=formats.contents(*states.changed_since(message), whole=True),
+        )

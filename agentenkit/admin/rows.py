@@ -22,7 +22,7 @@ from agentenkit import access
 from agentenkit.actions import oversight, searching
 from agentenkit.admin.base import Console
 from agentenkit.admin.formats import badge
-from agentenkit.models import Message, Thread
+from agentenkit.models import Thread
 from agentenkit.values import clean_text
 
 PAGE_ROWS = 50
@@ -81,9 +81,8 @@ class Rows(Console):
         raise NotImplementedError
 
     def said(self, request: HttpRequest, rows: QuerySet[Any], term: str, field: str) -> Q:
-        """The rows with a message that has these words. `field` leads from a message to its row."""
-        among = Message.objects.filter(**{f"{field}__in": rows.values("pk")} if rows.query.where else {})
-        found = searching.said(term, among, field)
+        """The rows with a message or tool call that has these words. `field` leads from those to their row."""
+        found = searching.said(term, field, rows if rows.query.where else None)
         if found.partial:
             warning = _("More than %s messages match, so only some are listed. Add a word or a filter.")
             self.message_user(request, warning % searching.MAX_MESSAGES, messages.WARNING)

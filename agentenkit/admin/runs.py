@@ -29,7 +29,9 @@ class RunAdmin(LiveRows):
     list_filter = ["status", UserFilter, "created_at", "background", AgentFilter]
     ordering = ["-created_at"]
     sortable_by = ["created_at"]
-    search_help_text = gettext_lazy("An id, user, agent or error code. If you may read transcripts, words in messages.")
+    search_help_text = gettext_lazy(
+        "An id, user, agent or error code. If you may read transcripts, messages and tool calls."
+    )
     actions = ["cancel_runs"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:

@@ -20,12 +20,15 @@ from agentenkit.models import Thread
 class ThreadAdmin(ModerationViews, DataViews, LiveRows):
     routes = LiveRows.routes | ModerationViews.routes | DataViews.routes | {"<uuid:pk>/live/": "live"}
     thread_lookup = "pk"
+    change_list_template = "admin/agentenkit/threads.html"
     lookups = ["updated_at", "locked", "user"]
     list_display = ["short_id", "title", "agent", "owner", "live_state", "updated_at", "tokens", "cost"]
     list_filter = [UserFilter, ScopeFilter, "updated_at", "locked", AgentFilter]
     ordering = ["-updated_at"]
     sortable_by = ["updated_at"]
-    search_help_text = gettext_lazy("An id, user, agent or subject. If you may read transcripts, titles and messages.")
+    search_help_text = gettext_lazy(
+        "An id, user, agent or subject. If you may read transcripts, titles, messages and tool calls."
+    )
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Thread]:
         return super().get_queryset(request).prefetch_related("user", "run")

@@ -2,14 +2,15 @@
 
 import uuid
 
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from agentenkit import values
 from agentenkit.definitions.context import RunContext, User
 from agentenkit.errors import Refused
-from agentenkit.models import Memory
+from agentenkit.models import Memory, Run
+from agentenkit.transitions.change import changing
 
 MAX_CHARS = 1000
 # For one user in one scope.
@@ -37,15 +38,18 @@ def in_scope(ctx: RunContext) -> QuerySet[Memory]:
     return of(ctx.user).filter(scope=ctx.thread.scope)
 
 
-def keep(ctx: RunContext, text: str) -> Memory:
+def keep(ctx: RunContext, text: str, *, store: str = "") -> Memory:
     """The id follows from the text, so neither a crash nor a model that repeats itself doubles a memory."""
     text = values.clean_text(" ".join(text.split()))
     if not 0 < len(text) <= MAX_CHARS:
         raise Refused(_("A memory must have 1 to %s characters.") % MAX_CHARS, reason="invalid")
     key = uuid.uuid5(uuid.NAMESPACE_OID, values.dumps([str(ctx.user.pk), ctx.thread.scope, text]))
-    memory = Memory(key, user=ctx.user, scope=ctx.thread.scope, text=text, thread=ctx.thread, run=ctx.run)
-    with transaction.atomic():
-        # Calls take turns, so that the count holds: by the user's row, or on SQLite by writing before reading.
+    memory = Memory(key, user=ctx.user, scope=ctx.thread.scope, text=text, thread=ctx.thread, run=ctx.run, store=store)
+    with changing(ctx.thread.pk):
+        # A redaction or an erasure cancels the run, but cannot stop a call that has begun.
+        if Run.objects.filter(pk=ctx.run.pk, status=Run.Status.CANCELLED).exists():
+            raise Refused(_("The run was cancelled."), reason="conflict")
+        # Calls take turns, so that the count holds: by the user's row, or on SQLite by the lock above.
         if connection.features.has_select_for_no_key_update:
             ctx.user._meta.model._base_manager.select_for_update(no_key=True).get(pk=ctx.user.pk)
         Memory.objects.bulk_create([memory], ignore_conflicts=True)

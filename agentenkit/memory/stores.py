@@ -24,7 +24,7 @@ class Store:
         """Called after the row is committed, and perhaps more than once for it."""
 
     def remove(self, memory: Memory) -> None:
-        """Called after the row's deletion is committed, whoever deleted it."""
+        """Called after the row's deletion is committed, whoever deleted it, and again without the text if it fails."""
 
     def search(self, user: User, scope: str, query: str, limit: int) -> Sequence[uuid.UUID | str]:
         """Ids, the best match first. Those that are not this user's in this scope are ignored."""

@@ -1,11 +1,8 @@
 import uuid
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
-from django.db import transaction
-from django.db.models.signals import post_delete
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 from pydantic import Field
@@ -13,13 +10,14 @@ from pydantic import Field
 from agentenkit.definitions.context import RunContext
 from agentenkit.definitions.outcomes import ToolResult
 from agentenkit.definitions.tools import Tool, tool
-from agentenkit.memory import records
+from agentenkit.memory import records, removals
 from agentenkit.memory.stores import Store
 from agentenkit.models import Memory
 
 SOURCE = "memory"
 MAX_RECALLED = 10
 QUERY_CHARS = 500
+REMOVALS_PER_CALL = 3
 
 
 class Memories:
@@ -31,8 +29,9 @@ class Memories:
             replace(tool(method, idempotent=True, retries=2), source=SOURCE)
             for method in (self.remember, self.recall, self.forget)
         ]
+        self._store_name = removals.name_of(store) if store else ""
         if store:
-            post_delete.connect(self._deleted, sender=Memory)
+            removals.toolsets.add(self)
 
     def list_tools(self, ctx: RunContext) -> Sequence[Tool]:
         return self._tools if records.has_memory(ctx.user) else []
@@ -43,8 +42,12 @@ class Memories:
         Args:
             text: One fact, in a short sentence that makes sense by itself.
         """
-        memory = records.keep(ctx, text)
+        memory = records.keep(ctx, text, store=self._store_name)
         self.store.add(memory)
+        if self._store_name and not Memory.objects.filter(pk=memory.pk).exists():
+            # It was deleted while the store added it.
+            removals.record(memory)
+        self._retry_removals()
         return {"id": str(memory.pk)}
 
     def recall(self, ctx: RunContext, query: Annotated[str, Field(max_length=QUERY_CHARS)] = "") -> ToolResult:
@@ -53,6 +56,7 @@ class Memories:
         Args:
             query: Words, any of which a memory may hold. Add synonyms and other forms. Leave it empty for the newest.
         """
+        self._retry_removals()
         memories = records.in_scope(ctx)
         if query.strip():
             own = {str(memory.pk): memory for memory in memories}
@@ -76,7 +80,6 @@ class Memories:
         # Also when it was gone already: an earlier attempt may have deleted it.
         return _("No memory has that id now.")
 
-    def _deleted(self, instance: Memory, using: str, **kwargs: Any) -> None:
-        # A copy, since Django goes on to blank the id. The store's failure is logged, and undoes no erasure.
-        memory = copy(instance)
-        transaction.on_commit(lambda: self.store.remove(memory), using=using, robust=True)
+    def _retry_removals(self) -> None:
+        if self._store_name:
+            removals.retry(REMOVALS_PER_CALL)

@@ -1,4 +1,4 @@
-"""Which wait a sent event is for: the one with its name and key, in its scope."""
+"""Which waits a sent event is for: those with its name and key, in its scope."""
 
 import logging
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.dispatch import Signal, receiver
 
-from agentenkit.models import SentEvent, ToolCall
+from agentenkit.models import Run, SentEvent, ToolCall
 from agentenkit.models.event import event_key, in_any_scope
 
 logger = logging.getLogger(__name__)
@@ -32,6 +32,18 @@ def move_older_waits(name: str, key: object, scope: str) -> None:
     waiting = _calls().filter(event_key=event_key(name, key, ""), status=ToolCall.Status.WAITING, thread__scope=scope)
     if older := [call.pk for call in waiting.only("wait") if "scope" not in call.wait]:
         ToolCall.objects.filter(pk__in=older).update(event_key=event_key(name, key, scope))
+
+
+def events_of(runs: QuerySet[Run]) -> QuerySet[SentEvent]:
+    """Those that these runs sent or waited for."""
+    return SentEvent.objects.filter(key__in=keys_of(runs))
+
+
+def keys_of(runs: QuerySet[Run]) -> list[str]:
+    """Also of events that are yet to be sent."""
+    sent = SentEvent.objects.filter(thread_id__in=runs.values("thread"), run_id__in=runs.values("pk"))
+    awaited = _calls().filter(run__in=runs)
+    return sorted({*sent.values_list("key", flat=True), *awaited.values_list("event_key", flat=True)})
 
 
 def warn_of_missed_waits(event: SentEvent) -> None:

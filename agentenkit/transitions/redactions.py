@@ -3,17 +3,21 @@
 import uuid
 from collections.abc import Collection
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from agentenkit import parts
 from agentenkit.definitions.agents import registry
-from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, Step, ToolCall
+from agentenkit.definitions.context import User
+from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, SentEvent, Step, ToolCall
 from agentenkit.models.call import OPEN
-from agentenkit.transitions import endings
+from agentenkit.models.content import without_content
+from agentenkit.models.run import ACTIVE
+from agentenkit.transitions import endings, event_scopes, states
 from agentenkit.transitions.change import Change
 
 # For the model, so it is not translated.
 RESULT = {"status": "removed", "message": "A moderator removed this call's arguments and result."}
+EVENT_DATA = {"status": "removed", "message": "This event happened, but its data was removed."}
 
 
 def redact(change: Change, message: Message) -> None:
@@ -27,12 +31,56 @@ def redact(change: Change, message: Message) -> None:
     answers = _blank_answers(change, messages)
     _blank_calls(change, {*calls, *answers})
     _delete_files(change, messages)
-    _blank_traces(change, message, {each.run_id for each in messages if each.run_id})
+    runs = {each.run_id for each in messages if each.run_id}
+    _blank_traces(change, message, runs)
+    if calls:
+        awaited = ToolCall.objects.filter(pk__in=calls).values("event_key")
+        blank_events(SentEvent.objects.filter(Q(key__in=awaited) | Q(thread_id=message.thread_id, run_id__in=runs)))
     _blank_thread(change, message)
     for each in messages:
         _blank_message(each)
     change.inbox = True
     change.record(Event.Type.HISTORY_CHANGED)
+
+
+def erase_turns(change: Change, user: User) -> None:
+    """Redact what a user said in someone else's thread, with the answers and what those turns did to the state."""
+    thread = change.thread
+    requested = Run.objects.filter(thread=thread, user=user)
+    while run := requested.filter(status__in=ACTIVE).order_by("depth").first():
+        endings.cancel(change, run)
+    said = Message.objects.filter(thread=thread, role=Message.Role.USER, sender=user)
+    # Someone else may have had an answer to them retried or regenerated.
+    seqs = set(requested.values_list("turn_seq", flat=True))
+    asked = Message.objects.filter(thread=thread, role=Message.Role.USER, parent_call=None)
+    senders = dict(asked.values_list("seq", "sender"))
+    sender = None
+    for seq in sorted({*senders, *thread.runs.values_list("turn_seq", flat=True)}):
+        if (sender := senders.get(seq, sender)) == user.pk:
+            seqs.add(seq)
+    runs = thread.runs.filter(turn_seq__in=seqs - {0})
+    if runs.filter(status__in=ACTIVE).exists():
+        endings.cancel_all(change, scheduled=False)
+
+    states.undo_turns(change, set(runs.filter(root=None).values_list("turn_seq", flat=True)))
+    answers = Message.objects.filter(run__in=runs, parent_call=None).exclude(role=Message.Role.USER)
+    for message in (said | answers).filter(redacted=False).order_by("seq"):
+        redact(change, message)
+    blank_events(event_scopes.events_of(runs))
+    Step.objects.filter(run__in=runs).update(**without_content(Step))
+    failures = Event.objects.filter(thread=thread, run_id__in=runs.values("pk"), data__has_key="error")
+    for seq, data in failures.values_list("seq", "data"):
+        failures.filter(seq=seq).update(data=data | {"error": ""})
+    requested.filter(scheduled__isnull=False).delete()
+    runs.update(**without_content(Run, keep={"state", "scheduled"}))
+    requested.update(user=None, account="")
+    said.update(sender=None, client_key="")
+    change.record(Event.Type.HISTORY_CHANGED)
+
+
+def blank_events(events: QuerySet[SentEvent]) -> None:
+    """The rows stay, so that each still counts as sent."""
+    events.update(**without_content(SentEvent) | {"data": EVENT_DATA})
 
 
 def _has_work_in_hand(message: Message) -> bool:
@@ -76,7 +124,7 @@ def _blank_message(message: Message) -> None:
     # Its calls stay, so that their results still pair up in what the model is sent.
     kept = [parts.Call(part.id, part.name, "{}") for part in message.content if isinstance(part, parts.Call)]
     stored = parts.dump(kept)
-    Message.objects.filter(pk=message.pk).update(parts=stored, text="", provider={}, redacted=True)
+    Message.objects.filter(pk=message.pk).update(**without_content(Message) | {"parts": stored}, redacted=True)
     if message.role == Message.Role.USER:
         Run.objects.filter(thread=message.thread_id, turn_seq=message.seq).update(extra={})
         Run.objects.filter(messages=message).exclude(root=None).update(state={})
@@ -88,7 +136,7 @@ def _blank_arguments(message: Message) -> None:
     calls = list(ToolCall.objects.filter(message=message).only("wait"))
     for call in calls:
         wait = {name: value for name, value in call.wait.items() if name == "run"}
-        ToolCall.objects.filter(pk=call.pk).update(proposed_arguments={}, edited_arguments=None, wait=wait)
+        ToolCall.objects.filter(pk=call.pk).update(**without_content(ToolCall) | {"result": RESULT, "wait": wait})
     AuditRecord.objects.filter(thread_id=message.thread_id, call_id__in=[call.pk for call in calls]).update(content={})
     ids = {str(call.pk) for call in calls}
     for note in Message.objects.filter(thread=message.thread_id, role=Message.Role.SYSTEM, seq__gt=message.seq):
