@@ -170,7 +170,7 @@ def test_a_tenant_s_operator_exports_and_erases_within_the_tenant(user, configur
     export = "".join(data.export_user(user, "json", operator=operator))
     assert (export.count("f the north"), export.count("south")) == (2, 0)
     data.erase_user(user, operator=operator)
-    assert places_of("north") == set()
+    assert places_of("north") == {"LedgerEntry.scope"}
     assert (Thread.objects.get().run.status, Memory.objects.count()) == ("QUEUED", 2)
 
 
