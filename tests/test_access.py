@@ -124,6 +124,7 @@ THREAD, RUN, CALL = ("{thread}",), ("{run}",), ("{call}",)
 ROWS = {"thread": "{thread}", "run": "{run}", "toolcall": "{call}", "auditrecord": "{record}"}
 ANSWER = {"decision-seen": "{seq}"}
 DELETE_SELECTED = {"action": "delete_selected", "post": "yes"}
+CLEAR = {"action": "clear_content", "confirmed": ""}
 ADMIN = [
     *(Try(f"{model}_changelist", OPERATOR, sign=f"{model}/{pk}/change/") for model, pk in ROWS.items()),
     *(Try(f"{model}_change", OPERATOR, args=(pk,)) for model, pk in ROWS.items()),
@@ -150,6 +151,11 @@ ADMIN = [
     Try("thread_file", OPERATOR, args=(*THREAD, "{file}")),
     Try("thread_export_user", OPERATOR, args=(*THREAD, "markdown")),
     Try("thread_erase_user", OPERATOR, "POST", args=THREAD),
+    Try("thread_user", OPERATOR, data={"login": "owner"}, sign="Export as JSON"),
+    Try("thread_export_user", OPERATOR, data={"user": "{owner}"}, args=("json",)),
+    Try("thread_remove_text", OPERATOR, "POST", {"text": SECRET[:5]}, THREAD, sign="<mark>"),
+    Try("thread_remove_text", OPERATOR, "POST", {"text": SECRET[:5], "remove": ""}, THREAD),
+    Try("auditrecord_changelist", OPERATOR, "POST", CLEAR | {"_selected_action": "{record}"}, state="stopped"),
     Try("run_live", OPERATOR, args=RUN),
     Try("run_cancel", OPERATOR, "POST", args=RUN),
     Try("run_retry", OPERATOR, "POST", args=RUN, state="stopped"),
@@ -202,6 +208,7 @@ def make_thread(owner, state):
     if state == "stopped":
         run.stop()
     rows = {
+        "owner": owner,
         "thread": thread,
         "run": run,
         "call": pending,
@@ -222,7 +229,7 @@ def filled(value, ids):
 
 def owners_rows(ids):
     thread = Thread.objects.filter(pk=ids["thread"])
-    counts = [model.objects.count() for model in (Memory, Pause)]
+    counts = [model.objects.count() for model in (Memory, Pause)] + [AuditRecord.objects.exclude(content={}).count()]
     return list(thread.values()), list(thread.values_list("runs", "calls")), counts, AuditRecord.objects.exists()
 
 
