@@ -34,6 +34,10 @@ class Prices(Section):
     input: Decimal = Field(ge=0)
     output: Decimal = Field(ge=0)
     cached_input: Decimal | None = Field(default=None, ge=0)
+    cache_write: Decimal | None = Field(default=None, ge=0)
+    cache_write_1h: Decimal | None = Field(default=None, ge=0)
+    # Per thousand.
+    web_searches: Decimal | None = Field(default=None, ge=0)
 
 
 class ModelConfig(Section):
@@ -92,6 +96,7 @@ class Config(Section):
     budgeted_output_tokens: PositiveInt = 4096
 
     max_prompt_chars: PositiveInt = 32_000
+    max_reply_chars: PositiveInt = 500_000
     max_json_bytes: PositiveInt = 64 * KIB
     max_json_depth: PositiveInt = 32
     max_upload_bytes: PositiveInt = 10 * MIB

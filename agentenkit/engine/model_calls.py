@@ -17,7 +17,7 @@ from agentenkit.engine.keeper import draining, keeper
 from agentenkit.engine.streams import Stream
 from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
 from agentenkit.models import Step
-from agentenkit.parts import Call
+from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.transitions import budgets, steps
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.steps import Spent
@@ -78,22 +78,25 @@ def request_size(request: Request) -> int:
 
 def _attempt(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: bool) -> Answered:
     step = _begin(claim, kind, request, number, shown)
-    stream = Stream(step, shown=shown)
+    stream, meter = Stream(step, shown=shown), llm.Meter()
     try:
         with spans.model_span(claim.run, request) as span:
-            reply = _stream(claim, request, stream)
+            reply = _stream(claim, request, stream, meter)
             spans.describe_reply(span, reply)
     except ModelFailure as failure:
-        said = stream.reasoning + stream.text
-        spent = steps.estimate(step, said) if said else Spent()
+        usage, output = meter.usage, meter.output
+        # A model may have been thinking in silence when its stream was lost.
+        charged = usage or output or (meter.accepted and failure.code in ("cut", "timeout"))
+        spent = _spent(step, request, usage, output) if charged else Spent()
         error = values.clean_text(f"{failure.code}: {failure.detail}")
         claim.commit(lambda change: steps.end(change, step, Step.Status.FAILED, spent, error=error))
         raise
     except Interrupted:
-        claim.commit(partial(_break_off, claim, stream))
+        claim.commit(partial(_break_off, claim, stream, _spent(step, request, meter.usage, meter.output)))
         raise
     faults.point("model_answered", claim.run)
-    return Answered(step, reply, _spent(step, request.model, reply), stream, request.model)
+    output = meter.output if meter.cut_off else "".join(map(_text_in, reply.parts))
+    return Answered(step, reply, _spent(step, request, reply.usage or meter.usage, output), stream, request.model)
 
 
 def _begin(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: bool) -> Step:
@@ -107,22 +110,21 @@ def _begin(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: 
         attempt=number,
         request=_record_of(claim, request),
         input_tokens=tokens,
-        cost_micros=llm.cost_micros(model, Usage(input_tokens=tokens)),
-        output_price=(llm.cost_micros(model, Usage(output_tokens=1000)) or 0) / 1000,
+        cost_micros=llm.request_micros(request, Usage(input_tokens=tokens)),
+        output_price=(llm.request_micros(request, Usage(output_tokens=1000)) or 0) / 1000,
         estimated=True,
     )
-    most = Usage()
+    most_tokens, most_micros = 0, None
     if limits := budgets.limits(claim.lease.thread, claim.run, [type(agent) for agent, _ctx in claim.lineage()]):
         cap = {**model.options, **request.options}.get("max_tokens") or config().budgeted_output_tokens
         request.options = request.options | {"max_tokens": cap}
-        # The dearest case: a token for each byte, all of them written to the provider's cache.
+        # The dearest case: a token for each byte.
         size += TOOLS_PREAMBLE if request.tools else 0
-        most = Usage(input_tokens=size, cache_write_tokens=size, output_tokens=cap)
-    most_micros = llm.cost_micros(model, most) if limits else None
+        most_tokens, most_micros = size + cap, llm.most_micros(request, size, cap)
 
     def begin(change: Change) -> None:
         claim.check()
-        step.reservation = budgets.reserve(change, limits, most.input_tokens + most.output_tokens, most_micros)
+        step.reservation = budgets.reserve(change, limits, most_tokens, most_micros)
         steps.begin(change, step, streams=shown)
 
     claim.commit(begin)
@@ -139,8 +141,8 @@ def _record_of(claim: Claim, request: Request) -> dict[str, Any]:
     return cleaned
 
 
-def _stream(claim: Claim, request: Request, stream: Stream) -> Reply:
-    future = loop.submit(llm.complete(request, stream.hear))
+def _stream(claim: Claim, request: Request, stream: Stream, meter: llm.Meter) -> Reply:
+    future = loop.submit(llm.complete(request, stream.hear, meter))
     future.add_done_callback(lambda _future: claim.lease.attention.set())
     if stream.shown and not claim.single_threaded:
         keeper().streams.add(stream)
@@ -161,16 +163,24 @@ def _stream(claim: Claim, request: Request, stream: Stream) -> Reply:
         bus.publisher().streams.discard(stream)
 
 
-def _break_off(claim: Claim, stream: Stream, change: Change) -> None:
+def _break_off(claim: Claim, stream: Stream, spent: Spent, change: Change) -> None:
     if claim.run.stop_requested and stream.shown:
-        steps.stop(change, stream.step, stream.reasoning, stream.text)
+        steps.stop(change, stream.step, stream.reasoning, stream.text, spent)
     else:
         status = Step.Status.STOPPED if claim.run.stop_requested else Step.Status.ABANDONED
-        steps.end(change, stream.step, status, steps.estimate(stream.step, stream.reasoning + stream.text))
+        steps.end(change, stream.step, status, spent)
 
 
-def _spent(step: Step, model: ModelConfig, reply: Reply) -> Spent:
-    if (usage := reply.usage) is None:
-        return steps.estimate(step, "".join(p.arguments if isinstance(p, Call) else p.text for p in reply.parts))
-    cost = llm.cost_micros(model, usage)
-    return Spent(usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.reasoning_tokens, cost)
+def _spent(step: Step, request: Request, usage: Usage | None, output: str) -> Spent:
+    """What the provider did not report is estimated from the `output`."""
+    if usage is None:
+        return steps.estimate(step, output)
+    if usage.partial:
+        tokens = max(usage.output_tokens, steps.estimate(step, output).output_tokens)
+        usage = replace(usage, output_tokens=tokens, cost_usd=None)
+    tokens_used = (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.reasoning_tokens)
+    return Spent(*tokens_used, llm.request_micros(request, usage), estimated=usage.partial)
+
+
+def _text_in(part: Text | Reasoning | Call) -> str:
+    return part.arguments if isinstance(part, Call) else part.text

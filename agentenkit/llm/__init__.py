@@ -4,9 +4,20 @@ import os
 
 from agentenkit.llm.calling import complete, real_models_blocked, warm
 from agentenkit.llm.catalogue import problem_with
-from agentenkit.llm.prices import context_tokens, cost_micros
+from agentenkit.llm.meter import Meter
+from agentenkit.llm.prices import context_tokens, cost_micros, most_micros, request_micros
 
-__all__ = ["complete", "context_tokens", "cost_micros", "problem_with", "real_models_blocked", "warm"]
+__all__ = [
+    "Meter",
+    "complete",
+    "context_tokens",
+    "cost_micros",
+    "most_micros",
+    "problem_with",
+    "real_models_blocked",
+    "request_micros",
+    "warm",
+]
 
 # Otherwise pydantic_ai asks the network for its newest version.
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")

@@ -1,11 +1,12 @@
 """Sends a request to the local model or the provider that it names."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from agentenkit.conf import ModelConfig
 from agentenkit.llm import local, prices
-from agentenkit.llm.types import Listener, ModelFailure, Reply, Request
+from agentenkit.llm.meter import Meter
+from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Spoken
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.values import clean_json, clean_text
 
@@ -13,18 +14,24 @@ from agentenkit.values import clean_json, clean_text
 _blocks: list[list[str]] = []
 
 
-async def complete(request: Request, listener: Listener) -> Reply:
+async def complete(request: Request, listener: Callable[[Spoken, str], None], meter: Meter | None = None) -> Reply:
     """Make one attempt, on `agentenkit.loop`'s event loop. Whatever goes wrong at a provider is a `ModelFailure`."""
+    meter, reply = meter or Meter(), None
+    async with meter.listening(listener) as hear:
+        reply = await _ask(request, hear, meter)
+    reply = meter.bounded(reply)
+    return Reply([_cleaned(part) for part in reply.parts], reply.usage, reply.truncated, clean_json(reply.provider))
+
+
+async def _ask(request: Request, listener: Listener, meter: Meter) -> Reply:
     if local.is_local(request.model):
-        reply = await local.complete(request, listener)
-    elif _blocks:
+        return await local.complete(request, listener)
+    if _blocks:
         _blocks[-1].append(request.model.name)
         raise ModelFailure("rejected", f"Real models are blocked in this test, and {request.model.name} is one.")
-    else:
-        from agentenkit.llm import remote
+    from agentenkit.llm import remote
 
-        reply = await remote.complete(request, listener)
-    return Reply([_cleaned(part) for part in reply.parts], reply.usage, reply.truncated, clean_json(reply.provider))
+    return await remote.complete(request, listener, meter)
 
 
 def warm(models: Iterable[ModelConfig]) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from agentenkit.llm import tiers
+
 Json = dict[str, Any]
 
 
@@ -25,13 +27,17 @@ EMPTY = Delta(None, {}, "")
 
 
 class Format(Protocol):
+    # The service tier that the stream named, where pydantic_ai does not read it.
+    tier: str | None = None
+
     def delta(self, event: Json) -> Delta | None:
         """May correct the event in place, and may raise on one of an unknown shape."""
 
 
-class ChatCompletions:
+class ChatCompletions(Format):
     def __init__(self) -> None:
         self._renumbered = 0
+        self._service_tier = None
         # By the index that the server uses: the id of its open call, and the index that the SDK sees.
         self._open: dict[int | None, tuple[str | None, int]] = {}
 
@@ -41,6 +47,9 @@ class ChatCompletions:
         delta = choice["delta"] = choice.get("delta") or {}
         for call in delta.get("tool_calls") or ():
             self._renumber(call)
+        if (tier := event.get("service_tier")) and tier != self._service_tier:
+            self._service_tier = tier
+            return None
         if choice.get("finish_reason") or choice.get("logprobs") or choice.get("error"):
             return None
         if event.get("usage") or event.get("error"):
@@ -71,7 +80,7 @@ class ChatCompletions:
         call["index"] = known[1]
 
 
-class Responses:
+class Responses(Format):
     def delta(self, event: Json) -> Delta | None:
         match kind := event["type"]:
             case "response.output_text.delta" if not event.get("logprobs"):
@@ -85,10 +94,13 @@ class Responses:
         return None
 
 
-class Messages:
+class Messages(Format):
     """Anthropic's."""
 
     def delta(self, event: Json) -> Delta | None:
+        if event["type"] == "message_start":
+            usage = event["message"]["usage"]
+            self.tier = tiers.at_anthropic(usage.get("speed"), usage.get("inference_geo"), usage.get("service_tier"))
         if event["type"] != "content_block_delta":
             return None
         delta = event["delta"]

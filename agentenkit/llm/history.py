@@ -4,6 +4,7 @@ Whoever made a turn, the provider must accept it: what it refuses once, it refus
 """
 
 import re
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic_ai.models import Model
 from pydantic_core import from_json, to_json
 
 from agentenkit.llm.media import content_of
+from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import Media, Result, Turn
 from agentenkit.parts import Call, Reasoning, Text
 
@@ -21,15 +23,17 @@ NOT_IN_A_NAME = re.compile("[^A-Za-z0-9_-]")
 def messages_of(turns: list[Turn], model: Model) -> list[ai.ModelMessage]:
     messages: list[ai.ModelMessage] = []
     system, numbers = model.system, count()
+    looks_up_ids = is_a(model, "OpenAIResponsesModel")
     new_ids: dict[str, str] = {}
     for turn in turns:
         if not turn.parts:
             continue
         if turn.role == "assistant":
             own = turn.provider.get("provider_name") == system
+            sent = _without_item_ids(turn) if own and looks_up_ids and not _stands_alone(turn) else turn
             # Another's ids may be too long, or come twice. Nine letters and digits suit even Mistral.
             new_ids = {} if own else {p.id: f"call{next(numbers):05}" for p in turn.parts if isinstance(p, Call)}
-            messages.append(ai.ModelResponse(_said(turn, new_ids, own=own), **_known(turn.provider)))
+            messages.append(ai.ModelResponse(_said(sent, new_ids, own=own), **_known(turn.provider)))
         elif messages and isinstance(last := messages[-1], ai.ModelRequest):
             # Some providers insist that the roles alternate.
             last.parts = [*last.parts, *_asked(turn, new_ids, model)]
@@ -45,6 +49,29 @@ def json_object(text: str) -> dict[str, Any] | None:
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
+
+
+def _stands_alone(turn: Turn) -> bool:
+    """Whether the Responses API can take the turn's items without having stored them.
+
+    It looks up a reasoning item that lacks its content, and refuses one that no other item follows.
+    """
+    items = [part.provider for part in turn.parts if isinstance(part, Reasoning)]
+    # Of the parts that share an id, one has the content.
+    whole = {
+        each.get("id") for each in items if each.get("signature") or "raw_content" in each.get("provider_details", {})
+    }
+    return all(each.get("id") in whole for each in items) and not isinstance(turn.parts[-1], Reasoning)
+
+
+def _without_item_ids(turn: Turn) -> Turn:
+    """All go, since an item with an id is refused without the reasoning that came before it."""
+    parts = [
+        replace(part, provider={name: value for name, value in part.provider.items() if name != "id"})
+        for part in turn.parts
+        if isinstance(part, Text | Reasoning | Call)
+    ]
+    return replace(turn, parts=[*parts])
 
 
 def _said(turn: Turn, new_ids: dict[str, str], *, own: bool) -> list[ai.ModelResponsePart]:

@@ -21,7 +21,7 @@ BULKY_PART_DETAILS = ("logprobs", "annotations")
 GAVE_UP = ("error", "abort", "aborted", "insufficient_system_resource")
 
 
-def reply_of(response: ai.ModelResponse, model: Model) -> Reply:
+def reply_of(response: ai.ModelResponse, model: Model, usage: Usage | None) -> Reply:
     details = response.provider_details or {}
     _check_ending(response, details, model)
     truncated = _ends_early(response, details, model)
@@ -33,7 +33,7 @@ def reply_of(response: ai.ModelResponse, model: Model) -> Reply:
     if response.provider_url and is_a(model, "OpenAIResponsesModel"):
         # Its ids mean something only to the server that made them.
         provider["provider_url"] = str(URL(response.provider_url).with_user(None))
-    return Reply(parts, _usage(response), truncated, provider)
+    return Reply(parts, usage, truncated, provider)
 
 
 def _check_ending(response: ai.ModelResponse, details: dict[str, Any], model: Model) -> None:
@@ -75,17 +75,3 @@ def _is_half_a_call(part: ai.ModelResponsePart) -> bool:
 def _provider_data(source: object, fields: tuple[str, ...], details: dict[str, Any]) -> dict[str, Any]:
     data = {name: value for name in fields if (value := getattr(source, name, None))}
     return data | {"provider_details": details} if details else data
-
-
-def _usage(response: ai.ModelResponse) -> Usage | None:
-    usage = response.usage
-    if not (usage.input_tokens or usage.output_tokens):
-        return None
-    return Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cached_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-        reasoning_tokens=usage.output_reasoning_tokens or usage.details.get("reasoning_tokens", 0),
-        cache_write_1h_tokens=usage.cache_write_1h_tokens,
-    )

@@ -7,7 +7,10 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
+from yarl import URL
 
+from agentenkit.llm.prices import listed
+from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import Request
 
 DEFAULT_SETTINGS = {
@@ -15,13 +18,24 @@ DEFAULT_SETTINGS = {
     # It would tell the model to obey <system> tags in a user's turn. We send none, so only a user could.
     "framing_announcement": "never",
 }
+# Options that work only with responses that the provider has stored.
+NEED_STORING = ("openai_previous_response_id", "openai_conversation_id", "openai_background")
 
 
-def settings_of(request: Request) -> ModelSettings:
+def settings_of(request: Request, model: Model) -> ModelSettings:
     settings = {**DEFAULT_SETTINGS, **request.model.options, **request.options}
+    if _stores_by_default(request, model) and not any(settings.get(name) for name in NEED_STORING):
+        settings.setdefault("openai_store", False)
     # Retries are the engine's.
     settings.pop("max_retries", None)
     return cast(ModelSettings, settings)
+
+
+def _stores_by_default(request: Request, model: Model) -> bool:
+    """Over Chat Completions only OpenAI does, and some compatible servers refuse a field that they do not know."""
+    if is_a(model, "OpenAIChatModel") and model.system == "openai":
+        return (URL(model.base_url or "").host or "").endswith(".openai.com") or bool(listed(request.model.name))
+    return is_a(model, "OpenAIResponsesModel")
 
 
 def parameters_of(request: Request, model: Model) -> ModelRequestParameters:

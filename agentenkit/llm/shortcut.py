@@ -56,6 +56,11 @@ class Shortcut:
             if event is None:
                 yield raw + b"\n\n"
             elif delta is None:
+                if _has_usage_with_error(event):
+                    # The SDK raises at the error without reading the rest.
+                    yield _encode(
+                        head, {key: value for key, value in event.items() if key != "error"} | {"choices": []}
+                    )
                 yield _encode(head, event)
             else:
                 yield from self._start_run(head, event, delta)
@@ -102,12 +107,15 @@ class Shortcut:
             if self._is_delicate(text):
                 return False
             self._untold.append(text)
+        elif text:
+            self._narrator.count_ahead(text)
         run.texts.append(text)
         return True
 
     def _start_run(self, head: bytes, event: Json, delta: Delta) -> Iterator[bytes]:
         text, lane = delta.holder[delta.field], (head, delta.lane)
         if not delta.spoken:
+            self._narrator.count_ahead(text)
             self._run = Run(lane, head, event, delta, [text])
             return
         self._narrator.echo.clear()
@@ -126,6 +134,10 @@ class Shortcut:
         if run and run.texts:
             run.delta.holder[run.delta.field] = "".join(run.texts)
             yield _encode(run.head, run.event)
+
+
+def _has_usage_with_error(event: object) -> bool:
+    return isinstance(event, dict) and bool(event.get("error") and event.get("usage"))
 
 
 def _encode(head: bytes, event: Json) -> bytes:

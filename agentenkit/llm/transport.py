@@ -35,6 +35,7 @@ class Exchange:
     """What one model call shares with the transport, which the SDK stands between."""
 
     shortcut: Callable[[Format], Shortcut] | None = None
+    api: Format | None = None
     heard_at: float = field(default_factory=time.monotonic)
     sent_headers: httpx2.Headers | None = None
     status: int | None = None
@@ -75,7 +76,7 @@ class Transport(httpx2.AsyncBaseTransport):
         headers, shortcut = response.headers, None
         readable = headers.get("Content-Type", "").startswith("text/event-stream") and "Content-Encoding" not in headers
         if readable and exchange.shortcut and (api := format_at(request.url.path)):
-            shortcut = exchange.shortcut(api)
+            exchange.api, shortcut = api, exchange.shortcut(api)
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = WatchedBody(response.stream, exchange, shortcut)
         return response

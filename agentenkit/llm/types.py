@@ -1,14 +1,18 @@
 """What the engine says to a model and hears back, in no provider's terms."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from decimal import Decimal
 from typing import Any, Literal, Protocol
 
 from agentenkit.conf import ModelConfig
 from agentenkit.parts import Call, Reasoning, Text
 
-# Hears text as it arrives, on the event loop. The pieces add up to `text_of` and `reasoning_of` the reply.
-Listener = Callable[[Literal["text", "reasoning"], str], None]
+Spoken = Literal["text", "reasoning"]
+Heard = Literal["text", "reasoning", "arguments"]
+# Hears a reply as it arrives, on the event loop. The pieces add up to `text_of` and `reasoning_of` the reply. Those of
+# tool calls' arguments are only counted. It raises once the reply has passed MAX_REPLY_CHARS.
+Listener = Callable[[Heard, str], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,17 @@ class Usage:
     reasoning_tokens: int = 0
     # Of the tokens written to the cache, those kept for an hour, which cost more.
     cache_write_1h_tokens: int = 0
+    _: KW_ONLY
+    # Those that the provider made and charges for.
+    web_searches: int = 0
+    # The service tier that served the call, as `llm.tiers` names it. None: the one that was asked for.
+    tier: str | None = None
+    # What the provider says that it charged.
+    cost_usd: Decimal | None = None
+    # The provider ran a tool of its own whose price cannot be worked out.
+    other_charges: bool = False
+    # Reported before the call ended, so there may have been more output.
+    partial: bool = False
 
 
 @dataclass(slots=True)
@@ -76,7 +91,7 @@ class Reply:
     parts: list[Text | Reasoning | Call]
     # None where the provider reported none.
     usage: Usage | None = None
-    # The token limit, or something else at the provider, cut it off.
+    # The token limit, MAX_REPLY_CHARS or something at the provider cut it off.
     truncated: bool = False
     # JSON that the provider wants back with this message.
     provider: dict[str, Any] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from django.conf import settings
 
@@ -42,10 +42,10 @@ class FunctionModel:
         complete = llm.complete
 
         # A dict from `get_model` is in no setting.
-        async def complete_here(request: Request, listener: Listener) -> Reply:
+        async def complete_here(request: Request, *args: Any) -> Reply:
             if not local.is_local(request.model):
                 request = replace(request, model=request.model.model_copy(update={"model": self}))
-            return await complete(request, listener)
+            return await complete(request, *args)
 
         self._installed.enter_context(patch.object(llm, "complete", complete_here))
         return self

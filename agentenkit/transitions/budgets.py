@@ -96,7 +96,9 @@ def check(limits: list[Limit], tokens: int, micros: int | None) -> None:
 
 def settle(change: Change, reservation: dict[str, int], tokens: int, micros: int | None) -> None:
     for key, held in sorted(reservation.items()):
-        counters.correct(change, key, _amount(key, tokens, micros) - held)
+        # A call that turns out to be unpriced was not free, so it keeps the money that it reserved.
+        if key.startswith("t") or micros is not None:
+            counters.correct(change, key, _amount(key, tokens, micros) - held)
 
 
 def _amount(key: str, tokens: int, micros: int | None) -> int:

@@ -53,7 +53,7 @@ def tokens_in(size: int) -> int:
 
 def estimate(step: Step, output: str) -> Spent:
     """From the input's estimate, which a step holds from its beginning, and the text that came back."""
-    tokens = tokens_in(len(output.encode()))
+    tokens = tokens_in(len(output.encode(errors="replace")))
     cost = None if step.cost_micros is None else step.cost_micros + round(tokens * step.output_price)
     return Spent(input_tokens=step.input_tokens, output_tokens=tokens, cost_micros=cost, estimated=True)
 
@@ -103,11 +103,11 @@ def record_decision(change: Change, step: Step, decision: str) -> None:
     change.record(Event.Type.STEP_FINISHED, run=step.run, status=str(step.status), **_facts(step))
 
 
-def stop(change: Change, step: Step, reasoning: str, text: str) -> None:
+def stop(change: Change, step: Step, reasoning: str, text: str, spent: Spent | None = None) -> None:
     """Keep what was shown."""
     shown = [part for part in (Reasoning(reasoning), Text(text)) if part.text]
     message = Message.of(shown, role=Message.Role.ASSISTANT, ending=Message.Ending.STOPPED) if shown else None
-    end(change, step, Step.Status.STOPPED, estimate(step, reasoning + text), message)
+    end(change, step, Step.Status.STOPPED, spent or estimate(step, reasoning + text), message)
 
 
 def close_open(change: Change, run: Run, *, stopped: bool = False) -> None:
