@@ -15,7 +15,9 @@ from mcp.shared.exceptions import SessionNotFoundError
 
 from agentenkit.loop import per_process
 from agentenkit.mcp.endpoints import Endpoint
-from agentenkit.mcp.websocket import MAX_MESSAGE_BYTES, Incoming, Streams, websocket_client
+from agentenkit.mcp.limits import LINE_ENCODING, MAX_MESSAGE_BYTES, limit_body
+from agentenkit.mcp.log_filter import without_urls
+from agentenkit.mcp.websocket import Incoming, Streams, websocket_client
 
 # Each request has a deadline of its own, and an event stream may rightly be silent.
 HTTP_TIMEOUT = httpx2.Timeout(10, read=None)
@@ -56,7 +58,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, MCPError) and error.__cause__:
         return describe(error.__cause__)
     safe = isinstance(error, MCPError | OSError | httpx2.ConnectError | TurnedAway) and str(error)
-    return f"{type(error).__name__}: {safe[:300]!r}" if safe else type(error).__name__
+    return f"{type(error).__name__}: {without_urls(safe)[:300]!r}" if safe else type(error).__name__
 
 
 def _transport(endpoint: Endpoint) -> AbstractAsyncContextManager[Any]:
@@ -65,7 +67,9 @@ def _transport(endpoint: Endpoint) -> AbstractAsyncContextManager[Any]:
         case "stdio":
             # Of our environment, the package passes on only the likes of PATH and HOME.
             program, *args = endpoint.command
-            child = StdioServerParameters(command=program, args=args, env=credentials, cwd=endpoint.cwd)
+            child = StdioServerParameters(
+                command=program, args=args, env=credentials, cwd=endpoint.cwd, encoding=LINE_ENCODING
+            )
             # Celery replaces sys.stderr with an object that a child cannot write to.
             return stdio_client(child, errlog=sys.__stderr__ or sys.stderr)
         case "sse":
@@ -90,7 +94,9 @@ def _http_client(
     **options: Any,
 ) -> httpx2.AsyncClient:
     encoded = httpx2.Headers(headers, encoding="utf-8")
-    return httpx2.AsyncClient(headers=encoded, timeout=timeout, auth=auth, verify=_tls(), **options)
+    client = httpx2.AsyncClient(headers=encoded, timeout=timeout, auth=auth, verify=_tls(), **options)
+    client.event_hooks["response"].append(limit_body)
+    return client
 
 
 @asynccontextmanager

@@ -15,7 +15,9 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.websockets import WebSocket
 
@@ -128,6 +130,13 @@ async def gateway(scope, receive, send):
         await streamable(scope | {"path": "/mcp"}, receive, send_400 if scope["path"] == "/node" else send)
 
 
+async def in_json(scope, receive, send):
+    """Answers with a plain JSON body, and never with an event stream."""
+    manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+    async with manager.run():
+        await manager.handle_request(scope, receive, send)
+
+
 async def app(scope, receive, send):
     match scope.get("path"):
         case None:
@@ -142,6 +151,10 @@ async def app(scope, receive, send):
                 await serve(streams)
         case "/messages/":
             await sse.handle_post_message(scope, receive, send)
+        case "/json":
+            await in_json(scope, receive, send)
+        case "/gzip":
+            await GZipMiddleware(in_json)(scope, receive, send)
         case "/schema":
             note("schema", None)
             await JSONResponse({})(scope, receive, send)
