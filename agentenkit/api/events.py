@@ -23,13 +23,21 @@ class Events(EventSource):
         self.status: Json = {}
         self.sent = 0
 
+    def render(self, updates: list[Update]) -> str:
+        events = super().render(updates)
+        self.finished = self.sent > MAX_BYTES
+        return events
+
     def events_of(self, update: Update) -> str:
-        if isinstance(update, Delta | Happened | Snapshot):
+        # The response ends only where the cursor moves, or a reconnection would skip what shares the last one.
+        if isinstance(update, Delta | Happened | Snapshot) and update.cursor != self.cursor:
+            if self.sent > MAX_BYTES:
+                self.finished = True
+                return ""
             self.cursor = update.cursor
         if event := self._event(update):
             data = json.dumps({"type": event[0], "payload": event[1]}, separators=(",", ":"))
             self.sent += len(data)
-            self.finished = self.sent > MAX_BYTES
             return f"id: {self.cursor}\ndata: {data}\n\n"
         return ""
 

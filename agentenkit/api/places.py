@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from agentenkit import feed
 from agentenkit.errors import Refused
 from agentenkit.feed import Cursor, Snapshot
-from agentenkit.models import Message, Thread
+from agentenkit.models import LedgerEntry, Message, Thread
 
 # Every entry's id begins with that of its message or call.
 ENTRY_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -19,9 +19,16 @@ ENTRY_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 def resume_from(request: HttpRequest, thread: Thread) -> Cursor | None:
     """The header comes first, since a browser that reconnects sends it along with the query that it began with."""
     if given := request.headers.get("Last-Event-ID") or request.GET.get("cursor") or request.GET.get("since"):
-        return Cursor.parse(given)
+        cursor = Cursor.parse(given)
+        return None if cursor and _may_be_another_threads(cursor, thread) else cursor
     seq = _seq_of(thread, request.GET.get("lastMessageId", ""))
     return Cursor(seq) if seq else None
+
+
+def _may_be_another_threads(cursor: Cursor, thread: Thread) -> bool:
+    """A bare number does not say which thread it counts in. The ledger knows whether a deleted one had this id."""
+    bare = cursor.seq > 0 and not (cursor.stamp or cursor.stream)
+    return bare and LedgerEntry.objects.filter(thread_id=thread.pk).exists()
 
 
 def older(snapshot: Snapshot, before: str) -> tuple[Snapshot, int]:

@@ -14,9 +14,6 @@ from agentenkit.parts import File
 
 Json = dict[str, Any]
 
-# Retries add runs to a page without adding entries.
-MAX_RUNS = 200
-
 
 def moment(at: datetime | None) -> str | None:
     """In UTC. Without USE_TZ a time is naive and local, which is how `astimezone` reads it."""
@@ -45,7 +42,7 @@ def _runs(thread: Thread, page: Page, before: int | None) -> list[Run]:
     begun = Q(root=None, seq__range=(page.before or 1, before or thread.seq))
     found = Run.objects.filter(shown | begun, thread=thread).defer("text", "state", "extra", "error_detail")
     # The latest as it was read with the thread, so that the two agree.
-    return [thread.run if thread.run and run == thread.run else run for run in found.order_by("-seq")[:MAX_RUNS]][::-1]
+    return [thread.run if thread.run and run == thread.run else run for run in found.order_by("seq")]
 
 
 def _run(run: Run) -> Json:

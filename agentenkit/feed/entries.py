@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 from django.utils.translation import gettext as _
 
 from agentenkit.models import Message, Thread, ToolCall
@@ -97,8 +97,18 @@ def page_of(thread: Thread, before: int | None = None, *, superseded: bool = Fal
     own = messages.filter(parent_call=None).order_by("-seq").values_list("seq", flat=True)
     edge = list(own[PAGE_MESSAGES - 1 : PAGE_MESSAGES + 1])
     first = edge[0] if len(edge) == 2 else None
-    shown = list(messages.filter(seq__gte=first or 0).order_by("seq"))
+    entries = _entries_from(messages, first or 0)
+    # An operator may have replied between a call and its subagent's messages.
+    while first and (absent := {entry.parent_id for entry in entries} - {"", *(entry.id for entry in entries)}):
+        earlier = messages.filter(calls__in=absent, seq__lt=first).aggregate(seq=Min("seq"))["seq"]
+        if earlier is None:
+            break
+        first, entries = earlier, _entries_from(messages, earlier)
+    return Page(entries, first)
 
+
+def _entries_from(messages: QuerySet[Message], seq: int) -> list[Entry]:
+    shown = list(messages.filter(seq__gte=seq).order_by("seq"))
     calls: defaultdict[uuid.UUID, list[ToolCall]] = defaultdict(list)
     calling = [message.pk for message in shown if any(isinstance(part, Call) for part in message.content)]
     for call in ToolCall.objects.filter(message__in=calling).order_by("position"):
@@ -107,7 +117,7 @@ def page_of(thread: Thread, before: int | None = None, *, superseded: bool = Fal
     for message in shown:
         entries += entries_of(message)
         entries += [entry_of(call, message) for call in calls[message.pk]]
-    return Page(entries, first)
+    return entries
 
 
 def _id(value: object) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from agentenkit import access
 from agentenkit.bus import Piece
 from agentenkit.definitions.context import User
-from agentenkit.feed.cursor import Cursor
+from agentenkit.feed.cursor import Cursor, stamp_of
 from agentenkit.feed.drafts import Draft
 from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of
 from agentenkit.feed.status import Status, status_of, still_running
@@ -27,6 +27,7 @@ WORKING = ("queued", "no_worker", "thinking", "tool", "stopping")
 
 SPAN = {"thread": uuid_slot("thread"), "seq__gt": number_slot("after"), "seq__lte": number_slot("until")}
 _events = Prepared(lambda: Event.objects.filter(**SPAN).order_by("seq"))
+_customs = Prepared(lambda: Event.objects.filter(**SPAN, type=Event.Type.CUSTOM).order_by("seq"))
 _messages = Prepared(lambda: Message.objects.filter(**SPAN))
 _calls = Prepared(lambda: ToolCall.objects.filter(pk__in=Event.objects.filter(**SPAN).values("call_id")))
 _draft = Prepared(lambda: Step.objects.filter(pk=uuid_slot("pk")).values_list("draft_reasoning", "draft_text"))
@@ -56,6 +57,7 @@ class Follower:
         self._find: Callable[[], Thread | None] | None = None
         self.gone = False
         self.seq = self.resumed_at = cursor.seq if cursor else -1
+        self.stamp = cursor.stamp if cursor else ""
         self.drafts: dict[str, Draft] = {}
         if cursor and cursor.stream:
             self.drafts[cursor.stream] = Draft(cursor.stream, "", "", "", sent=cursor.offset)
@@ -66,7 +68,7 @@ class Follower:
         for draft in self.drafts.values():
             if draft.sent and not draft.parent_id:
                 return Cursor(self.seq, draft.id, draft.sent)
-        return Cursor(max(self.seq, 0))
+        return Cursor(max(self.seq, 0), stamp=self.stamp)
 
     @property
     def active(self) -> bool:
@@ -111,7 +113,13 @@ class Follower:
             deleted = self.status is not None and not access.thread_exists(self.thread_id)
             self.gone = True
             return [Gone(deleted)]
-        self.expected = False
+        if self.stamp not in ("", stamp := stamp_of(thread)):
+            # The client's thread was deleted, and this one took its id.
+            if self.status:
+                self.gone = True
+                return [Gone(deleted=True)]
+            self.seq = -1
+        self.stamp, self.expected = stamp, False
         if doubted:
             self._identified_at = time.monotonic()
         if self.status and not repair and thread.seq == self.seq:
@@ -119,9 +127,10 @@ class Follower:
         earlier = self.status
         status = status_of(thread, self.user, thorough=repair or (earlier is not None and earlier.phase == "paused"))
         if not 0 <= self.seq <= thread.seq <= self.seq + MAX_MISSED:
-            self.status = status
-            return [self._snapshot(status, thread.seq)]
+            return self._skip_to_end(status)
         events, messages, calls = self._missed(thread)
+        if earlier is None and self._has_foreign_draft(thread, events):
+            return self._skip_to_end(status)
         saved = self._saved(thread) if repair else {}
         # A query that fails must leave the follower as it was.
         before = self.seq, {key: replace(draft) for key, draft in self.drafts.items()}
@@ -138,6 +147,19 @@ class Follower:
             updates.append(status)
         self.status = status
         return updates
+
+    def _skip_to_end(self, status: Status) -> list[Update]:
+        """A snapshot in place of the events that were missed, and the durable custom events, which it does not hold."""
+        thread = status.thread
+        customs = _customs(thread=thread.pk, after=self.seq, until=thread.seq) if 0 <= self.seq < thread.seq else []
+        whole = self._snapshot(status, thread.seq)
+        self.status = status
+        return [whole, *(Happened(event, [], status, whole.cursor) for event in customs)]
+
+    def _has_foreign_draft(self, thread: Thread, missed: list[Event]) -> bool:
+        """Whether the cursor names an answer that does not stream in this thread, and has not just ended in it."""
+        ended = (event.data.get("step") or str(event.message_id) for event in missed)
+        return bool({key for key, draft in self.drafts.items() if draft.sent}.difference(thread.live, ended))
 
     def _read_thread(self) -> Thread | None:
         if not self.operator:

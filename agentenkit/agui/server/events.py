@@ -40,6 +40,12 @@ class Events(EventSource):
     def queries(self, update: Update) -> bool:
         return not self.sent
 
+    def render(self, updates: list[Update]) -> str:
+        # A snapshot may end the run, so the custom events that it passed over go first.
+        if updates and isinstance(first := updates[0], Snapshot):
+            updates = sorted(updates, key=lambda each: not (isinstance(each, Happened) and each.cursor == first.cursor))
+        return super().render(updates)
+
     def events_of(self, update: Update) -> str:
         events = [*(() if self.sent else self._begin(update)), *self._events(update)]
         if self.sent > MAX_BYTES and not self.finished:
@@ -56,6 +62,10 @@ class Events(EventSource):
 
     def _restate(self, thread: Thread, seq: int, *, always: bool = False) -> Out:
         stored = messages.restate(thread, seq, self.held)
+        if not always and (kept := messages.before_disorder(self.held, stored)) is not None:
+            # A client keeps its own order for the messages that it has, so first it must drop those that are misplaced.
+            yield core.MessagesSnapshotEvent(messages=kept)
+            always = True
         if always or not messages.in_step(self.held, stored):
             yield core.MessagesSnapshotEvent(messages=stored)
         calls = [call for each in stored if isinstance(each, core.AssistantMessage) for call in each.tool_calls or ()]

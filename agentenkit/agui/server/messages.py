@@ -62,6 +62,13 @@ def in_step(held: Sequence[core.Message], stored: Sequence[core.Message]) -> boo
     return ours == {each.id: _gist(each) for each in theirs}
 
 
+def before_disorder(held: Sequence[core.Message], stored: list[core.Message]) -> list[core.Message] | None:
+    """The stored messages up to the first whose place the client has given to a later one. None if there is none."""
+    places = {each.id: place for place, each in enumerate(stored) if each.role in ("user", "assistant")}
+    theirs = [each.id for each in held if each.id in places]
+    return next((stored[: places[ours]] for ours, its in zip(places, theirs, strict=False) if ours != its), None)
+
+
 def _gist(message: core.Message) -> Any:
     calls = [(each.id, each.function.arguments) for each in getattr(message, "tool_calls", None) or ()]
     return message.role, text_in(message.content or "") if message.role != "activity" else "", calls
