@@ -29,11 +29,11 @@ class Events(EventSource):
         return events
 
     def events_of(self, update: Update) -> str:
-        # The response ends only where the cursor moves, or a reconnection would skip what shares the last one.
-        if isinstance(update, Delta | Happened | Snapshot) and update.cursor != self.cursor:
-            if self.sent > MAX_BYTES:
-                self.finished = True
-                return ""
+        # The events that follow a snapshot share its cursor, so a reconnection between them would skip the rest.
+        if self.sent > MAX_BYTES and not (isinstance(update, Happened) and update.cursor == self.cursor):
+            self.finished = True
+            return ""
+        if isinstance(update, Delta | Happened | Snapshot):
             self.cursor = update.cursor
         if event := self._event(update):
             data = json.dumps({"type": event[0], "payload": event[1]}, separators=(",", ":"))

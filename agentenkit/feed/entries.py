@@ -100,7 +100,9 @@ def page_of(thread: Thread, before: int | None = None, *, superseded: bool = Fal
     entries = _entries_from(messages, first or 0)
     # An operator may have replied between a call and its subagent's messages.
     while first and (absent := {entry.parent_id for entry in entries} - {"", *(entry.id for entry in entries)}):
-        earlier = messages.filter(calls__in=absent, seq__lt=first).aggregate(seq=Min("seq"))["seq"]
+        earlier = messages.filter(calls__in=[uuid.UUID(key) for key in absent], seq__lt=first).aggregate(
+            seq=Min("seq")
+        )["seq"]
         if earlier is None:
             break
         first, entries = earlier, _entries_from(messages, earlier)
