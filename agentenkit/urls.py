@@ -1,6 +1,6 @@
 from django.urls import path
 
-from agentenkit.ui import browser, cards, inbox_live, memories, posts, state, views
+from agentenkit.ui import browser, inbox_live, memories, posts, responding, state, views
 
 app_name = "agentenkit"
 
@@ -18,7 +18,7 @@ urlpatterns = [
     path("regenerate/", posts.regenerate, name="regenerate"),
     path("rename/", posts.rename, name="rename"),
     path("delete/", posts.delete, name="delete"),
-    path("respond/", cards.respond, name="respond"),
+    path("respond/", responding.respond, name="respond"),
     path("inbox/", inbox_live.page, name="inbox"),
     path("agentenkit/inbox/", inbox_live.poll, name="inbox_live"),
     path("state/", state.write, name="state"),

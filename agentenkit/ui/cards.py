@@ -1,29 +1,22 @@
-"""The card of a tool call that waits, and the view that answers it."""
+"""The card of a tool call that waits."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 from django import forms
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
-from django.shortcuts import render as render_page
-from django.utils.html import escape
-from django.utils.http import url_has_allowed_host_and_scheme
+from django.http import QueryDict
 from django.utils.safestring import SafeString
-from django.utils.translation import gettext as _
 
 from agentenkit import actions, feed, web
 from agentenkit.definitions.tools import Tool
-from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
-from agentenkit.ui import arguments, display, fragments, http
+from agentenkit.ui import arguments
 from agentenkit.ui.editor import ArgumentsForm
 from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.schemas import Schema
 
 # Keeps a question's fields, which may have any name, apart from the card's own.
 ANSWER = "answer"
-# The refusals that a person can mend in the form.
-MENDABLE = ("invalid", "too_large")
 
 
 @dataclass
@@ -85,70 +78,3 @@ class Card:
 
 def render(viewer: Viewer, pending: feed.Pending) -> SafeString:
     return viewer.render("cards/waiting", pending=pending, call=pending.call, card=Card(pending.call))
-
-
-@http.view("POST")
-def respond(request: HttpRequest) -> HttpResponse:
-    """`decision` is "approve", "reject", or "submit" for the card's form."""
-    user, decision = web.user_of(request), request.POST.get("decision")
-    call_id, seen = request.POST.get("call"), http.number(request.POST.get("seen"))
-    if decision in ("approve", "reject"):
-        reason = http.typed(request, "reason")
-        return _done(request, actions.respond(user, call_id, approved=decision == "approve", reason=reason, seen=seen))
-    if decision != "submit":
-        raise Refused(_("The form does not say whether to approve or reject."), reason="invalid")
-
-    card = Card(actions.answerable(user, call_id, seen=seen), request.POST)
-    if (form := card.form) is None:
-        raise Refused(_("This form is no longer available. Please reload the page."), reason="conflict")
-    if not form.is_valid():
-        return _invalid(request, card)
-    edited, payload = (form.edited, None) if isinstance(form, ArgumentsForm) else (None, _answer_in(request))
-    try:
-        call = actions.respond(user, call_id, approved=True, arguments=edited, payload=payload, seen=card.call.seq)
-    except Refused as refusal:
-        if refusal.reason not in MENDABLE:
-            raise
-        if isinstance(form, ArgumentsForm):
-            form.add_refusal(refusal)
-        else:
-            form.add_error(None, refusal.message)
-        return _invalid(request, card)
-    return _done(request, call)
-
-
-def _answer_in(request: HttpRequest) -> QueryDict:
-    answer = QueryDict(mutable=True)
-    for name, given in request.POST.lists():
-        if name.startswith(f"{ANSWER}-"):
-            answer.setlist(name.removeprefix(f"{ANSWER}-"), [text.replace("\r\n", "\n") for text in given])
-    return answer
-
-
-def _invalid(request: HttpRequest, card: Card) -> HttpResponse:
-    context = {"card": card, "call": card.call}
-    if http.is_scripted(request):
-        html = Viewer.of(request).render("cards/form", **context)
-        return http.fragments(fragments.swap("inner", f"#{card.id}-form", html), status=400)
-    pending = feed.pending_of(card.call, web.user_of(request))
-    page = {"pending": pending, "back": _back(request), **context}
-    return render_page(request, "agentenkit/cards/page.html", page, status=400)
-
-
-def _done(request: HttpRequest, call: ToolCall) -> HttpResponse:
-    name = display.label(call.name)
-    if call.waits_for_person:
-        message = _("%s has not run: your changes are saved, but they need someone else's approval.") % name
-    else:
-        message = _("%s: your answer was recorded.") % name
-    if http.is_scripted(request):
-        return http.fragments(fragments.region("answered", escape(message)))
-    if call.waits_for_person:
-        return render_page(request, "agentenkit/refused.html", {"message": message, "back": _back(request)})
-    return HttpResponseRedirect(_back(request), status=303)
-
-
-def _back(request: HttpRequest) -> str:
-    """The page with the card, which is no longer the referrer once a form has come back with errors."""
-    url = request.POST.get("back", "")
-    return url if url_has_allowed_host_and_scheme(url, request.get_host()) else http.came_from(request)

@@ -103,7 +103,7 @@ class ArgumentsForm(forms.Form):
 
     def __init__(self, schema: Schema, arguments: dict[str, Any], data: Any = None, **options: Any) -> None:
         super().__init__(data, **options)
-        self.edited = dict(arguments)
+        self.arguments, self.edited = arguments, dict(arguments)
         unknown = dict.fromkeys(arguments, Schema.of({}))
         self.parameters = [
             Parameter(name, each, name in schema.required, arguments.get(name, each.keywords.get("default", LEFT_OUT)))
@@ -121,6 +121,11 @@ class ArgumentsForm(forms.Form):
             except ValidationError as error:
                 self.add_error(parameter.key, error)
         self.edited = {name: value for name, value in self.edited.items() if value is not LEFT_OUT}
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether any field differs from what it held at first, in more than its spelling."""
+        return not (self.is_valid() and values.same(self.edited, self.arguments))
 
     def add_refusal(self, refusal: Refused) -> None:
         keys = {parameter.name: parameter.key for parameter in self.parameters}

@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 from agentenkit import values, web
 from agentenkit.definitions.context import User
 
-Swap = Literal["inner", "outer", "put", "first", "remove", "fold", "grow"]
+Swap = Literal["inner", "outer", "put", "first", "remove", "fold", "unfold", "grow"]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -20,15 +21,49 @@ from agentenkit.models.thread import BULKY, load_subject
 from agentenkit.ui import display
 from agentenkit.ui.cards import Card
 from agentenkit.ui.fragments import Viewer
+from agentenkit.ui.outcomes import Outcome
 
 PAGE_CALLS = 20
 # The policy is asked call by call, so a page stops here however few of them were the user's.
 MAX_ASKED = 100
+# An open page keeps the calls that it has shown, up to this many. Their ids must fit in a URL.
+MAX_SHOWN = 40
 REQUEST_CHARS = 2000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 # A moment, and how many calls of that moment came before. It names no call, since the next may be another tenant's.
 PLACE = re.compile(r"([0-9]{1,17})-([0-9]{1,9})")
+
+CALL_ID = re.compile(r"[0-9a-f]{32}")
+
+
+@dataclass(frozen=True)
+class Item:
+    """A place in the list: a call that `waits` for the user, or what came of one, as far as they may know."""
+
+    id: uuid.UUID
+    call: ToolCall | None = None
+    waits: bool = False
+    outcome: Outcome | None = None
+
+    @classmethod
+    def read(cls, user: User, call: ToolCall) -> "Item":
+        if call.waits_for_person and _candidates(user).filter(pk=call.pk).exists() and access.can_respond(user, call):
+            return cls(call.pk, call, waits=True)
+        outcome = Outcome.of(call, user)
+        return cls(call.pk, call if outcome else None, outcome=outcome)
+
+    @property
+    def version(self) -> object:
+        return self.id, self.waits, self.call and (self.call.seq, self.call.thread.seq)
+
+    def render(self, viewer: Viewer) -> SafeString:
+        if self.call and self.waits:
+            return _card(viewer, self.call)
+        rows = Card(self.outcome.call).rows if self.outcome and self.outcome.shows_arguments else []
+        requester = self.call and viewer.render("inbox/requester", call=self.call)
+        context = {"call": self.call, "outcome": self.outcome, "rows": rows, "requester": requester}
+        return viewer.render("inbox/outcome", id=self.id, **context)
 
 
 @dataclass
@@ -61,16 +96,46 @@ class Inbox:
                 inbox.calls.append(call)
         return inbox
 
+
+@dataclass
+class Listing:
+    """What an open page lists. Whatever it has shown keeps its place, and new calls go last, so that nothing moves."""
+
+    items: list[Item]
+    next: str
+    partial: bool
+
+    @classmethod
+    def read(cls, user: User, query: Mapping[str, Any], shown: str = "") -> "Listing":
+        """`query` is as for `Inbox.read`, and `shown` is that of the page's last listing."""
+        inbox = Inbox.read(user, query)
+        waiting = {call.pk: Item(call.pk, call, waits=True) for call in inbox.calls}
+        asked = [access.as_uuid(query["call"])] if query.get("call") else []
+        ids = dict.fromkeys([*asked, *map(uuid.UUID, CALL_ID.findall(shown)[:MAX_SHOWN]), *waiting])
+        others = _with_threads(ToolCall.objects.filter(pk__in=ids.keys() - waiting.keys()))
+        found = waiting | {call.pk: Item.read(user, call) for call in others}
+        # Past the limit, the oldest outcomes go.
+        excess = [pk for pk in ids if pk not in waiting][: max(len(ids) - MAX_SHOWN, 0)]
+        items = [found.get(pk, Item(pk)) for pk in ids if pk not in excess]
+        return cls(items, inbox.next, bool(query.get("start") or asked))
+
+    @property
+    def shown(self) -> str:
+        return ".".join(item.id.hex for item in self.items)
+
+    @property
+    def expects_endings(self) -> bool:
+        return any(item.outcome and item.outcome.call.open for item in self.items)
+
     @property
     def version(self) -> str:
         """Changes when its HTML would, and so each minute, for the time that calls have waited."""
-        facts = [(call.pk, call.seq, call.thread.seq, time.time() // 60) for call in self.calls]
+        facts = [(item.version, time.time() // 60) for item in self.items]
         return hashlib.sha256(repr((facts, self.next)).encode()).hexdigest()[:16]
 
-    def render(self, viewer: Viewer, query: Mapping[str, Any]) -> SafeString:
-        items = [_item(viewer, call) for call in self.calls]
-        partial = bool(query.get("start") or query.get("call"))
-        return viewer.render("inbox/list", items=items, next=self.next, partial=partial)
+    def render(self, viewer: Viewer) -> SafeString:
+        items, waiting = [item.render(viewer) for item in self.items], any(item.waits for item in self.items)
+        return viewer.render("inbox/list", items=items, waiting=waiting, next=self.next, partial=self.partial)
 
 
 def _epoch() -> datetime:
@@ -78,16 +143,19 @@ def _epoch() -> datetime:
 
 
 def _candidates(user: User) -> QuerySet[ToolCall]:
-    unread = [f"thread__{name}" for name in BULKY]
-    open_calls = access.inbox_candidates(user).filter(expires_at__gt=timezone.now())
-    return open_calls.select_related("thread__user").defer(*unread)
+    return _with_threads(access.inbox_candidates(user).filter(expires_at__gt=timezone.now()))
 
 
-def _item(viewer: Viewer, call: ToolCall) -> SafeString:
+def _with_threads(calls: QuerySet[ToolCall]) -> QuerySet[ToolCall]:
+    return calls.select_related("thread__user", "run__user").defer(*(f"thread__{name}" for name in BULKY))
+
+
+def _card(viewer: Viewer, call: ToolCall) -> SafeString:
     return viewer.render(
         "inbox/item",
         call=call,
         card=Card(call),
+        in_inbox=True,
         pending=feed.pending_of(call, viewer.user),
         subject=load_subject(call.thread.subject),
         is_new=timezone.now() - call.created_at < timedelta(minutes=1),

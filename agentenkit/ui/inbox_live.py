@@ -4,9 +4,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, suppress
-from functools import partial
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from django.contrib.auth.views import redirect_to_login
 from django.db import Error
@@ -18,7 +17,7 @@ from agentenkit.definitions.context import User
 from agentenkit.models.thread import owner_key
 from agentenkit.ui import fragments, http
 from agentenkit.ui.fragments import Viewer
-from agentenkit.ui.inbox import Inbox
+from agentenkit.ui.inbox import Listing
 from agentenkit.ui.sockets import PageSocket
 
 # However many hints come, a socket rests this long between two readings.
@@ -34,8 +33,14 @@ def page(request: HttpRequest) -> HttpResponse:
     if not viewer.user.is_authenticated:
         return redirect_to_login(request.get_full_path())
     query = {name: request.GET[name] for name in ("start", "call") if name in request.GET}
-    inbox = Inbox.read(viewer.user, query)
-    context = {"list": inbox.render(viewer, query), "version": inbox.version, "query": urlencode(query)}
+    listing = Listing.read(viewer.user, query)
+    context = {
+        "list": listing.render(viewer),
+        "version": listing.version,
+        "shown": listing.shown,
+        "query": urlencode(query),
+        "from_itself": urlsplit(http.came_from(request)).path == request.path,
+    }
     return render(request, "agentenkit/inbox/page.html", context)
 
 
@@ -43,25 +48,40 @@ def page(request: HttpRequest) -> HttpResponse:
 def poll(request: HttpRequest) -> HttpResponse:
     if not http.is_scripted(request):
         return http.not_a_poll(request)
-    return http.fragments(_update(web.user_of(request), request.GET, request.GET.get("version", ""))[0])
+    return http.fragments(OpenPage(request.GET).update(web.user_of(request)))
 
 
-def _update(user: User, query: Mapping[str, Any], shown: str) -> tuple[str, str]:
-    """The fragments for a page that has the version `shown`, and the version that it then has."""
-    if not user.is_authenticated:
-        return ENDED, shown
-    inbox = Inbox.read(user, query)
-    version = inbox.version
-    swap = fragments.region("inbox", inbox.render(Viewer(user), query)) if version != shown else ""
-    return swap + fragments.data(version=version), version
+class OpenPage:
+    """What a browser shows of the inbox."""
+
+    def __init__(self, query: Mapping[str, Any]) -> None:
+        self.query = query
+        self.version, self.shown = query.get("version", ""), query.get("shown", "")
+        self.changed_at, self.expects_endings = time.monotonic(), False
+
+    def update(self, user: User) -> str:
+        """The fragments that bring it up to date."""
+        if not user.is_authenticated:
+            return ENDED
+        listing = Listing.read(user, self.query, self.shown)
+        version, swap = listing.version, ""
+        if version != self.version:
+            swap, self.changed_at = fragments.region("inbox", listing.render(Viewer(user))), time.monotonic()
+        self.version, self.shown, self.expects_endings = version, listing.shown, listing.expects_endings
+        return swap + fragments.data(version=version, shown=self.shown)
+
+    @property
+    def seconds_to_next_reading(self) -> float:
+        """No hint tells how an approved call ended, so it looks soon after a change, and then ever less often."""
+        return min(time.monotonic() - self.changed_at, REPAIR_SECONDS) if self.expects_endings else REPAIR_SECONDS
 
 
 class InboxSocket(PageSocket):
-    """Its query has the page's own, `version` and `language`."""
+    """Its query has the page's own, `version`, `shown` and `language`."""
 
     async def serve(self) -> None:
         user = await feed.off_loop(self.read_user)
-        hinted, version = asyncio.Event(), self.request.GET.get("version", "")
+        hinted, page = asyncio.Event(), OpenPage(self.request.GET)
         async with aclosing(feed.watch(owner_key(user), inbox=True)) as batches:
             await anext(batches)
             listening = asyncio.create_task(_listen(batches, hinted))
@@ -71,20 +91,17 @@ class InboxSocket(PageSocket):
                     began = time.monotonic()
                     # What fails here is shown by the next reading.
                     with suppress(Error):
-                        html, version = await feed.off_loop(partial(self._read, version))
+                        html = await feed.off_loop(lambda: page.update(self.read_user()))
                         await self.push(html)
                         if html == ENDED:
                             return
                     # Slow readings leave the shared threads to the chats for most of the time.
                     await asyncio.sleep(max(REST_SECONDS, min(3 * (time.monotonic() - began), REPAIR_SECONDS)))
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(hinted.wait(), REPAIR_SECONDS)
+                        await asyncio.wait_for(hinted.wait(), page.seconds_to_next_reading)
             finally:
                 listening.cancel()
                 await asyncio.wait([listening])
-
-    def _read(self, shown: str) -> tuple[str, str]:
-        return _update(self.read_user(), self.request.GET, shown)
 
 
 async def _listen(batches: AsyncIterator[object], hinted: asyncio.Event) -> None:

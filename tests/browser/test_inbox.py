@@ -45,7 +45,8 @@ def test_a_customers_large_refund_is_edited_and_approved_by_the_manager(demo_sit
     request.get_by_label("Amount").fill("120")
     request.get_by_label("Amount").press("Enter")
     expect(manager.get_by_role("status")).to_have_text("Refund: your answer was recorded.")
-    expect(manager.get_by_role("status")).to_be_focused()
+    expect(request).to_be_focused()
+    expect(request).to_contain_text("It ran.")
     expect(manager.get_by_text("Nothing waits for you.")).to_be_visible()
     expect(chat.answers.last).to_contain_text("I have refunded $120.00 of order 1002")
     expect(chat.cards).to_contain_text("Approved by someone else. The arguments were edited.")
@@ -78,10 +79,10 @@ def test_what_is_typed_stays_while_others_come_and_go_and_a_logout_empties_the_p
     first.run.stop()
     third = ask()
     expect(page.locator(f"#ak-{third.pk}")).to_be_visible()
-    expect(page.locator(f"#ak-{first.pk}")).to_have_count(0)
+    expect(page.locator(f"#ak-{first.pk}")).to_contain_text("It was withdrawn.")
     page.keyboard.type(" and half")
     page.get_by_role("button", name="Answer", exact=True).first.click()
-    expect(page.get_by_role("article")).to_have_count(1)
+    expect(page.locator(f"#ak-{second.pk}")).to_contain_text("You answered")
     second.refresh_from_db()
     assert second.result == "Half and half"
 

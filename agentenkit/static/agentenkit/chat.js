@@ -18,6 +18,7 @@ class AgentChat extends LiveElement {
   static page = page;
 
   #composer;
+  #reader;
   #writer = new StateWriter(this);
   #opening;
   // The thread that this page asked to delete.
@@ -82,7 +83,7 @@ class AgentChat extends LiveElement {
 
   setUp() {
     this.#composer = new Composer(this);
-    new Reader(this);
+    this.#reader = new Reader(this);
     new Announcer(this);
     keepTimer(this);
     if (this.dataset.parameter) keepUrl(this, this.dataset.parameter);
@@ -122,6 +123,10 @@ class AgentChat extends LiveElement {
     return false;
   }
 
+  settle() {
+    this.#reader.settle();
+  }
+
   pollPause() {
     const working = ["queued", "thinking", "tool", "stopping"].includes(this.phase);
     return working && !document.hidden ? POLL_WORKING : POLL_IDLE;
@@ -152,7 +157,11 @@ class AgentChat extends LiveElement {
     }
     if (action === "delete" && this.#deleting === this.threadId) this.open();
     // The button that was pressed is gone, or about to go.
-    if (document.activeElement === document.body || form.contains(document.activeElement)) this.#composer.focus();
+    const focused = document.activeElement;
+    if (focused !== document.body && !form.contains(focused) && focused.form !== form) return;
+    // In a box that holds a draft, a second Enter would send it.
+    if (action === "send" || this.#composer.isEmpty) this.#composer.focus();
+    else this.find("scroller").focus({ preventScroll: true });
   }
 
   async #leave(lost) {

@@ -60,6 +60,10 @@ export class Composer {
     return this.chat.isNew ? "new" : this.chat.threadId;
   }
 
+  get isEmpty() {
+    return !this.#draft.text.trim() && !this.#files.length;
+  }
+
   focus() {
     // On a phone the keyboard would cover the conversation.
     if (!matchMedia("(pointer: coarse)").matches) this.#box?.focus({ preventScroll: true });
@@ -79,7 +83,7 @@ export class Composer {
     if (event.target !== this.#box || event.isComposing || event.keyCode === 229) return;
     if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
       event.preventDefault();
-      this.#form.requestSubmit();
+      if (!event.repeat) this.#form.requestSubmit();
     } else if (event.key === "Escape" && this.#fields.editMessageId.value) {
       event.preventDefault();
       this.#edit("");
@@ -90,7 +94,7 @@ export class Composer {
     const form = event.target;
     if (form.dataset.akForm === "regenerate") form.elements.model.value = this.#fields?.model?.value ?? "";
     if (form !== this.#form) return;
-    if (!this.#box.value.trim() && !this.#files.length) return halt(event);
+    if (this.isEmpty) return halt(event);
     // Multipart costs the server more to read.
     form.enctype = this.#files.length ? "multipart/form-data" : "application/x-www-form-urlencoded";
     const again = this.#unsure?.text === this.#box.value && this.#unsure.files.length === this.#files.length;

@@ -113,6 +113,7 @@ const SWAPS = {
   inner: (target, content) => (morph(target, [...content.childNodes], "innerHTML"), [target]),
   remove: (target) => target.remove(),
   fold: (target) => void (toggled.has(target) || target.removeAttribute("open")),
+  unfold: (target) => void (toggled.add(target), target.setAttribute("open", "")),
 
   outer(target, content) {
     const added = [...content.children];

@@ -3,25 +3,27 @@
 const { LiveElement } = await import(document.querySelector("[data-ak-module=live]").href);
 
 class AgentInbox extends LiveElement {
+  #answering = new WeakMap();
+
   setUp() {
-    this.on("request", () => this.find("answered").replaceChildren());
-    this.on("response", ({ ok, form }) => {
-      if (!ok) return;
-      form.closest("article")?.remove();
-      // Not the next card's button, where a second press of the key would approve it unread.
-      if (document.activeElement === document.body) this.find("answered").focus({ preventScroll: true });
+    this.on("request", ({ form }) => {
+      this.find("answered").replaceChildren();
+      this.#answering.set(form, form.closest("article"));
     });
-    // Likewise, the next card may have moved under the second half of a double click.
-    this.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault());
+    this.on("response", ({ ok, form }) => {
+      // Not the next card's button, where a second press of the key would approve it unread.
+      if (ok && document.activeElement === document.body) this.#answering.get(form).focus({ preventScroll: true });
+    });
   }
 
-  // Not in the card, which goes away if someone else answered it first.
+  // Not in the card, whose form goes away if someone else answered it first.
   showError(message) {
     super.showError(message);
   }
 
   address() {
-    return this.url(this.dataset.liveUrl, { version: this.dataset.version, language: this.lang });
+    const { liveUrl, version, shown } = this.dataset;
+    return this.url(liveUrl, { version, shown, language: this.lang });
   }
 
   handle(event, apply) {

@@ -2,6 +2,7 @@
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
 const [{ Connection }, fragments, forms] = await Promise.all(["connection", "fragments", "forms"].map(load));
+const { Steady } = await load("steady");
 
 // A tab in the background gets no frames.
 const UNSEEN_PAINT = 250;
@@ -27,10 +28,13 @@ export class LiveElement extends HTMLElement {
 
   async connectedCallback() {
     await (this.#ready ??= this.#setUp());
-    if (this.isConnected) this.connect();
+    if (!this.isConnected) return;
+    addEventListener("scroll", this.steady.scrolled, { capture: true, passive: true });
+    this.connect();
   }
 
   disconnectedCallback() {
+    removeEventListener("scroll", this.steady?.scrolled, true);
     this.disconnect();
   }
 
@@ -39,6 +43,7 @@ export class LiveElement extends HTMLElement {
     forms.watch(this, () => this.headers, (form, outcome) => this.#posted(form, outcome));
     this.addEventListener("submit", (event) => this.#submit(event), true);
     this.setUp();
+    this.steady = new Steady(this);
     window.htmx?.process(this);
   }
 
@@ -53,6 +58,9 @@ export class LiveElement extends HTMLElement {
   pollPause() {
     return 3000;
   }
+
+  /** Scrolls to where the next frame would. */
+  settle() {}
 
   /** The built-in handling of an event that no listener claimed. */
   handle(event, apply) {
@@ -159,7 +167,7 @@ export class LiveElement extends HTMLElement {
     this.flush();
   }
 
-  flush() {
+  flush({ inFrame = false } = {}) {
     this.#scheduled?.();
     this.#scheduled = null;
     if (!this.#queue.length) return;
@@ -169,7 +177,10 @@ export class LiveElement extends HTMLElement {
         else if (this.emit("event", event)) this.handle(event, apply);
       });
     }
+    this.steady?.changed();
     this.emit("painted");
+    // A click may come before the next frame.
+    if (!inFrame && this.steady?.hasCards) (this.settle(), this.steady.check());
   }
 
   /** Shows a problem in the card or menu that `near` is in, or else in the element's own place. "" clears it. */
@@ -183,7 +194,7 @@ export class LiveElement extends HTMLElement {
     if (html.length > LARGE) return this.paint(html);
     this.#queue.push(html);
     if (this.#scheduled) return;
-    const frame = requestAnimationFrame(() => this.flush());
+    const frame = requestAnimationFrame(() => this.flush({ inFrame: true }));
     const timer = setTimeout(() => this.flush(), UNSEEN_PAINT);
     this.#scheduled = () => (cancelAnimationFrame(frame), clearTimeout(timer));
   }

@@ -9,7 +9,7 @@ export class Reader {
   constructor(chat) {
     this.chat = chat;
     this.scroller = chat.find("scroller");
-    const observer = new ResizeObserver(() => this.#settle());
+    const observer = new ResizeObserver(() => this.settle());
     observer.observe(this.scroller);
     observer.observe(this.scroller.firstElementChild);
     this.scroller.addEventListener("scroll", () => this.#scrolled(), { passive: true });
@@ -19,7 +19,11 @@ export class Reader {
       if (target.closest("summary")) this.#following = false;
       else if (getSelection().isCollapsed && this.#distance < NEAR_BOTTOM) this.#following = true;
     });
-    for (const name of ["request", "open"]) chat.on(name, () => this.#follow());
+    chat.on("open", () => this.#follow());
+    // Whoever answers one of several cards has the others to read.
+    chat.on("request", ({ action }) => {
+      if (action !== "respond" || chat.querySelectorAll(".ak-decisions").length < 2) this.#follow();
+    });
     chat.onClick("[data-ak=latest]", () => (this.#follow(), this.scroller.focus()));
     chat.onClick("[data-ak-older]", (link) => this.#older(link));
   }
@@ -39,10 +43,11 @@ export class Reader {
 
   #follow() {
     this.#following = true;
-    this.#settle();
+    this.settle();
+    this.chat.steady.check({ anchor: false });
   }
 
-  #settle() {
+  settle() {
     if (this.#following) this.scroller.scrollTop = this.scroller.scrollHeight;
     this.#scrolled();
   }
