@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.piloted import EMBED
+from tests.pages.refusing import FORM, Move
 from tests.support.models import call
 from tests.support.waiting import eventually
 from tests.testapp.models import Effect
@@ -157,3 +158,12 @@ def test_a_field_may_be_called_dataset_or_elements_like_a_forms_own_property(ope
     chat.js('addEventListener("submit", (event) => event.target.parentNode.closest(".ak") || event.preventDefault())')
     values = dict.fromkeys(names, "x")
     assert chat.use("order", **values) == {"status": "submitted", "values": values}
+
+
+@pytest.mark.parametrize("version", [2, 4])
+def test_a_form_that_comes_back_with_errors_is_not_reported_as_submitted(open_piloted, version):
+    chat = open_piloted(f"{{% htmx_script version={version} %}}{FORM.format(Move())}{EMBED}", lax=1)
+    error = chat.use("move", town="Nowhere")["error"]
+    assert "Try again. town: We do not deliver there. code: Only the person" in error
+    assert "sesame" not in error
+    assert chat.use("move", town="Bonn") == {"status": "submitted", "values": {"town": "Bonn"}}

@@ -1,6 +1,6 @@
 // The tools and context that the host's elements declare with data-agent-* attributes.
 
-const { Fields } = await import(document.querySelector("[data-ak-module=fields]").href);
+const { Fields, errorsIn } = await import(document.querySelector("[data-ak-module=fields]").href);
 
 const OWN = ["tool", "description", "for", "chat", "submit", "confirm", "timeout", "webmcp", "context", "value", "ignore"];
 /** Those whose change may change an offer. */
@@ -70,14 +70,28 @@ function formTool(form) {
     const handler = async (values) => {
       await throughHtmx(() => fields.fill(values));
       fields.check();
-      const submitted = { status: "submitted", values: fields.values };
-      await throughHtmx(() => form.requestSubmit());
-      return submitted;
+      return submit(form, fields, () => form.requestSubmit());
     };
     return { parameters: fields.schema({ complete: true }), handler };
   }
   const handler = (values, { signal }) => (fields.fill(values), leaveToPerson(form, fields, signal));
   return { parameters: fields.schema(), handler, render: askToCheck, waitsForPerson: true };
+}
+
+// A Django view answers an invalid form with status 200, so only the form that it sends back tells of a refusal.
+async function submit(form, fields, act) {
+  const result = { status: "submitted", values: fields.values };
+  const { agentTool } = datasetOf(form);
+  const errors = () =>
+    declaring("form[data-agent-tool]")
+      .filter((each) => datasetOf(each).agentTool === agentTool)
+      .flatMap(errorsIn);
+  const earlier = new Set(errors().map(({ element }) => element));
+  await throughHtmx(act);
+  const found = errors().filter(({ element }) => !earlier.has(element));
+  const said = cut(found.map(({ text }) => text).join(" "), DESCRIPTION_CHARS);
+  if (found.length) throw new Error(`The site refused the form. ${said}`);
+  return result;
 }
 
 // The forms that wait for the person, each with the function that ends its wait.
@@ -94,10 +108,7 @@ function leaveToPerson(form, fields, signal) {
       form.removeAttribute("data-agent-filled");
       resolve(outcome);
     };
-    const submitted = () => {
-      const result = { status: "submitted", values: fields.values };
-      end(throughHtmx().then(() => result));
-    };
+    const submitted = () => end(submit(form, fields));
     waiting.get(form)?.(failure("A later call filled in the form again."));
     waiting.set(form, end);
     const options = { signal: listening.signal, capture: true };

@@ -3,6 +3,7 @@
 const NOT_PARAMETERS = ["password", "file", "hidden", "submit", "reset", "button", "image"];
 // A password that is being shown is a text field.
 const SECRET = /\b(\w+-password|one-time-code|cc-number|cc-csc)\b/i;
+const NOT_YOURS = "Only the person can fill it in.";
 const FORMATS = { date: "YYYY-MM-DD", time: "HH:MM", "datetime-local": "YYYY-MM-DDTHH:MM", month: "YYYY-MM" };
 
 // Not `form.elements`: a field of that name would hide it.
@@ -81,6 +82,18 @@ function kindOf(controls) {
   return first.matches("select, [type=radio], [type=checkbox]") ? choice : typed;
 }
 
+/** The errors that a form shows, marked as Django marks them: `[{element, text}]`. */
+export function errorsIn(form) {
+  const read = (element) => (element && !element.closest("[data-agent-ignore]") ? element.textContent.trim() : "");
+  return [...form.querySelectorAll(".errorlist.nonfield, [aria-invalid=true]")].map((element) => {
+    if (!element.name) return { element, text: read(element) };
+    const ids = (element.closest("[aria-describedby]")?.getAttribute("aria-describedby") ?? "").split(" ");
+    const described = ids.map((id) => read(document.getElementById(id))).join(" ");
+    // A message may quote what its field holds.
+    return { element, text: `${element.name}: ${isParameter(element) ? described : NOT_YOURS}` };
+  });
+}
+
 export class Fields {
   #fields = new Map();
 
@@ -124,7 +137,7 @@ export class Fields {
     const invalid = controlsOf(this.form).filter((control) => control.willValidate && !control.validity.valid);
     if (!invalid.length || this.form.noValidate) return;
     // The browser's message may quote what a field holds.
-    const problem = (control) => (isParameter(control) ? control.validationMessage : "Only the person can fill it in.");
+    const problem = (control) => (isParameter(control) ? control.validationMessage : NOT_YOURS);
     throw new Error(`The form was not submitted. ${invalid.map((each) => `${each.name}: ${problem(each)}`).join(" ")}`);
   }
 
