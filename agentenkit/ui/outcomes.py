@@ -29,12 +29,13 @@ class Outcome:
     @classmethod
     def of(cls, call: ToolCall, user: User) -> "Outcome | None":
         """None unless the user decided on the call, or is someone whom it would ask."""
+        if call.for_owner and call.thread.belongs_to(user):
+            # That card is in their chat, and never in their inbox.
+            return None
         records = AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action__in=DECISIONS)
         decisions = list(records.order_by("-pk").values_list("action", "actor"))
         own = [action for action, actor in decisions if actor == str(user.pk)]
-        is_asked = (
-            access.can_respond(user, call) and policy().inbox(user, ToolCall.objects.filter(pk=call.pk)).exists()
-        )
+        is_asked = access.can_respond(user, call) and policy().inbox(user, ToolCall.objects.filter(pk=call.pk)).exists()
         if not (own or (is_asked and (decisions or call.reason in FOR_PEOPLE))):
             return None
         latest = own or [action for action, _actor in decisions if action != "edited"]

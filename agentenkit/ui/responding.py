@@ -34,7 +34,7 @@ def respond(request: HttpRequest) -> HttpResponse:
     if (form := card.form) is None:
         raise Refused(_("This form is no longer available. Please reload the page."), reason="conflict")
     if isinstance(form, ArgumentsForm) and request.POST.get("unedited") and form.is_changed:
-        form.add_error(None, _("You changed the arguments. Approve with the changes, or change them back."))
+        return _invalid(request, card, overlooked=True)
     if not form.is_valid():
         return _invalid(request, card)
     edited, payload = (form.edited, None) if isinstance(form, ArgumentsForm) else (None, _answer_in(request))
@@ -59,8 +59,9 @@ def _answer_in(request: HttpRequest) -> QueryDict:
     return answer
 
 
-def _invalid(request: HttpRequest, card: Card) -> HttpResponse:
-    context = {"card": card, "call": card.call, "in_inbox": "inbox" in request.POST}
+def _invalid(request: HttpRequest, card: Card, *, overlooked: bool = False) -> HttpResponse:
+    """The form again, with its errors, or with an edit that a plain Approve `overlooked`."""
+    context = {"card": card, "call": card.call, "overlooked": overlooked, "in_inbox": "inbox" in request.POST}
     if http.is_scripted(request):
         html = Viewer.of(request).render("cards/form", **context)
         unfold = fragments.swap("unfold", f"#{card.id} .ak-editor")

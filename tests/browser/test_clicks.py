@@ -11,6 +11,7 @@ from agentenkit import actions
 from agentenkit.models import Run, ToolCall
 from agentenkit.transitions import calls
 from agentenkit.transitions.change import changing
+from agentenkit.ui import fragments
 from tests.browser.chats import Chat, host, open_gate
 from tests.support.models import call, script
 from tests.support.users import make_user
@@ -171,6 +172,18 @@ def test_the_card_under_the_mouse_stays_there_when_one_above_it_grows(desk):
     eventually(lambda: stays(approve_in(desk.card(second)), pointer.at))
 
 
+def test_a_page_that_the_inbox_itself_led_to_takes_no_click_at_first(desk):
+    waiting = desk.ask(100)
+    pointer = desk.open()
+    desk.page.goto(f"/chat/inbox/?call={waiting.pk}")
+    pointer.aim(desk.page.get_by_role("link", name="All approvals"))
+    pointer.press()
+    desk.page.wait_for_url("**/inbox/")
+    expect(desk.page.locator("agent-inbox")).to_have_attribute("data-connection", "live")
+    pointer.press(middle(approve_in(desk.card(waiting))))
+    assert pointer.sent() == []
+
+
 def test_a_repeated_enter_answers_one_card(desk):
     first, second = desk.ask(100), desk.ask(420)
     pointer = desk.open()
@@ -207,6 +220,20 @@ def test_of_two_cards_in_a_step_the_second_stays_where_it_is(open_chat, device, 
     approve_in(chat.cards.last).click()
     expect(chat.answers).to_have_text("Paid.")
     assert chat.cards.first.bounding_box()["height"] < tall / 2
+
+
+def test_a_card_under_the_mouse_stays_there_when_more_comes_below_it(open_chat):
+    chat = open_chat(CLERK)
+    chat.ask(script(pay(100)), "waiting")
+    pointer = Pointer(chat.page)
+    pointer.aim(approve_in(chat.cards))
+    # As a second subagent's work does.
+    entry = f'<div id="ak-more" class="ak-entry">{"<p>More</p>" * 60}</div>'
+    chat.root.evaluate("(chat, html) => chat.paint(html)", fragments.swap("put", "[data-ak=log]", entry))
+    expect(chat.root.locator("[data-ak=latest]")).to_be_visible()
+    assert stays(approve_in(chat.cards), pointer.at)
+    pointer.press()
+    assert pointer.sent() == ["respond"]
 
 
 @on_each_device
@@ -271,7 +298,7 @@ def test_approve_shows_an_edit_that_was_folded_away(live_site, browser, scripts,
     page.get_by_label("Amount").fill("60")
     page.get_by_text("Edit", exact=True).click()
     approve_in(page).press("Enter")
-    expect(page.get_by_text("You changed the arguments")).to_be_visible()
+    expect(page.get_by_text("You changed the arguments")).to_be_in_viewport()
     expect(page.get_by_label("Amount")).to_have_value("60")
     page.screenshot(path=tmp_path / "folded.png")
     assert ToolCall.objects.get(pk=waiting.pk).status == "waiting"
