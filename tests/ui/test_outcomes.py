@@ -56,7 +56,7 @@ def test_another_approver_learns_no_reason_answer_or_name(user, manager):
     rejected.respond(other, approved=False, reason="Secret")
     asked.respond(other, payload="Secret")
     html = poll(manager, rejected, asked)
-    assert re.search("Someone else rejected Repay.*Someone else answered Inquire", html, re.S)
+    assert re.search("Someone else rejected Repay.*Someone else answered Inquire", html, re.DOTALL)
     # A question's card shows no arguments either.
     assert not re.search(f"Secret|{other.username}|Kind", html)
 
