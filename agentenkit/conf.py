@@ -49,6 +49,8 @@ class ModelConfig(Section):
     prices: Prices | None = None
     context_tokens: PositiveInt | None = None
     fallbacks: list[Any] = []
+    # Whether the server may be asked to fetch users' URLs. None: only a hosted provider at its own address.
+    fetches_urls: bool | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -12,6 +12,7 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 from pydantic_core import from_json, to_json
 
+from agentenkit.conf import ModelConfig
 from agentenkit.llm.media import content_of
 from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import Media, Result, Turn
@@ -20,7 +21,7 @@ from agentenkit.parts import Call, Reasoning, Text
 NOT_IN_A_NAME = re.compile("[^A-Za-z0-9_-]")
 
 
-def messages_of(turns: list[Turn], model: Model) -> list[ai.ModelMessage]:
+def messages_of(turns: list[Turn], model: Model, config: ModelConfig) -> list[ai.ModelMessage]:
     messages: list[ai.ModelMessage] = []
     system, numbers = model.system, count()
     looks_up_ids = is_a(model, "OpenAIResponsesModel")
@@ -36,9 +37,9 @@ def messages_of(turns: list[Turn], model: Model) -> list[ai.ModelMessage]:
             messages.append(ai.ModelResponse(_said(sent, new_ids, own=own), **_known(turn.provider)))
         elif messages and isinstance(last := messages[-1], ai.ModelRequest):
             # Some providers insist that the roles alternate.
-            last.parts = [*last.parts, *_asked(turn, new_ids, model)]
+            last.parts = [*last.parts, *_asked(turn, new_ids, model, config)]
         else:
-            messages.append(ai.ModelRequest(_asked(turn, new_ids, model)))
+            messages.append(ai.ModelRequest(_asked(turn, new_ids, model, config)))
     return messages
 
 
@@ -91,7 +92,7 @@ def _said(turn: Turn, new_ids: dict[str, str], *, own: bool) -> list[ai.ModelRes
     return said
 
 
-def _asked(turn: Turn, new_ids: dict[str, str], model: Model) -> list[ai.ModelRequestPart]:
+def _asked(turn: Turn, new_ids: dict[str, str], model: Model, config: ModelConfig) -> list[ai.ModelRequestPart]:
     asked: list[ai.ModelRequestPart] = []
     content: list[ai.UserContent] = []
     for part in turn.parts:
@@ -100,7 +101,7 @@ def _asked(turn: Turn, new_ids: dict[str, str], model: Model) -> list[ai.ModelRe
             text = part.text if part.text.strip() else "[Empty.]"
             asked.append(ai.ToolReturnPart(_valid(part.name), text, new_ids.get(part.id, part.id), outcome=outcome))
         elif isinstance(part, Media):
-            content.append(content_of(part, model))
+            content.append(content_of(part, model, config))
         elif isinstance(part, Text) and part.text:
             content.append(part.text)
     if content:

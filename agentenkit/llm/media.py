@@ -4,18 +4,26 @@ from typing import Any, cast
 
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
+from yarl import URL
 
+from agentenkit.conf import ModelConfig
 from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import Media
 
 PDF = "application/pdf"
-# Servers that usually stand inside the site's own network, where a user's URL must not be fetched either.
-SELF_HOSTED = ("ollama", "vllm")
+# Any other server may stand inside the site's own network, where a user's URL must not be fetched either.
+HOSTED = ("openai.com", "anthropic.com", "openrouter.ai", "deepseek.com", "openai.azure.com", "pydantic.dev")
 # 10 MB in base64.
 ANTHROPIC_IMAGE_BYTES = 7_500_000
 
 
-def content_of(media: Media, model: Model) -> ai.UserContent:
+def fetches_urls(config: ModelConfig, model: Model) -> bool:
+    if config.fetches_urls is not None:
+        return config.fetches_urls
+    return f".{URL(model.base_url or '').host}".endswith(tuple(f".{domain}" for domain in HOSTED))
+
+
+def content_of(media: Media, model: Model, config: ModelConfig) -> ai.UserContent:
     """A note stands in for what the model cannot take, since a refusal would repeat on every later turn."""
     if not _reads(model, media.media_type):
         return f"[The attachment {media.name} ({media.media_type}) is of a kind that you cannot read. {media.url}]"
@@ -23,7 +31,7 @@ def content_of(media: Media, model: Model) -> ai.UserContent:
         return f"[The attachment {media.name} ({media.media_type}) is too large for you to read.]"
     if not media.url:
         return ai.BinaryContent(media.data, media_type=media.media_type)
-    if not _fetches(model, media):
+    if not (fetches_urls(config, model) and _passes_on(model, media)):
         return f"[The attachment {media.name} ({media.media_type}) is at {media.url} and was not opened.]"
     return (ai.DocumentUrl if media.media_type == PDF else ai.ImageUrl)(media.url, media_type=media.media_type)
 
@@ -37,9 +45,9 @@ def _reads(model: Model, media_type: str) -> bool:
     return bool(profile.get(f"supports_{kind}_input", True)) and (known is None or media_type in known)
 
 
-def _fetches(model: Model, media: Media) -> bool:
+def _passes_on(model: Model, media: Media) -> bool:
     """Whether pydantic_ai passes this URL on. For every other model and type it would download it here."""
-    if model.system in SELF_HOSTED or not media.url.startswith(("https://", "http://")):
+    if not media.url.startswith(("https://", "http://")):
         return False
     if is_a(model, "OpenAIChatModel"):
         return media.media_type != PDF or bool(model.profile.get("openai_chat_supports_file_urls"))

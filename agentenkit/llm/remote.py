@@ -56,7 +56,7 @@ async def _stream(request: Request, narrator: Narrator, exchange: Exchange, mete
     exchange.shortcut = partial(Shortcut, narrator=narrator, thinking_tags=tags)
     async with model_request_stream(
         model,
-        messages_of(request.turns, model),
+        messages_of(request.turns, model, request.model),
         model_settings=settings_of(request, model),
         model_request_parameters=parameters_of(request, model),
     ) as stream:

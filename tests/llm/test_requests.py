@@ -5,7 +5,8 @@ from itertools import product
 
 import pytest
 
-from agentenkit.llm import providers, tuning
+from agentenkit.conf import ModelConfig
+from agentenkit.llm import media, providers, tuning
 from agentenkit.llm.types import Media, Result, ToolSpec, Turn
 from agentenkit.parts import Call, Reasoning, Text
 from tests.llm.provider import stored
@@ -15,6 +16,7 @@ HELLO = Turn("user", [Text("Hello")])
 SCHEMA = {"type": "object", "title": "Place", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [ToolSpec("weather", "Today's weather.", SCHEMA)]
 FILES = [Media("a.png", "image/png", b"image bytes"), Media("a.pdf", "application/pdf", b"%PDF bytes")]
+FETCHES = {"FETCHES_URLS": True}
 
 
 def after_a_call(provider, name):
@@ -106,12 +108,38 @@ def test_an_image_that_is_too_large_for_anthropic_becomes_a_note(provider):
 @pytest.mark.parametrize("media_type", ["image/png", "application/pdf", "text/plain"])
 def test_a_url_is_handed_on_and_never_fetched(provider, name, media_type):
     url = f"{provider.url}/file"
-    provider.ask(name, EVERY[name](), [Turn("user", [Media("file", media_type, url=url)])])
+    provider.ask(name, EVERY[name](), [Turn("user", [Media("file", media_type, url=url)])], config=FETCHES)
     assert len(provider.received) == 1
     assert url in provider.sent
-    takers = {"image/png": [CHAT, RESPONSES, ANTHROPIC], "application/pdf": [RESPONSES, ANTHROPIC], "text/plain": []}
+    images = [CHAT, RESPONSES, ANTHROPIC, "ollama:qwen3", "vllm:sample"]
+    takers = {"image/png": images, "application/pdf": [RESPONSES, ANTHROPIC], "text/plain": []}
     if not name.startswith(("openrouter", "deepseek")):
         assert (f'"{url}"' in provider.sent) == (name in takers[media_type])
+
+
+@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("media_type", ["image/png", "application/pdf"])
+def test_a_server_that_may_be_inside_the_network_is_not_asked_to_fetch_a_users_url(provider, name, media_type):
+    url = f"{provider.url}/file"
+    provider.ask(name, EVERY[name](), [Turn("user", [Media("file", media_type, url=url)])])
+    assert f"is at {url} and was not opened" in provider.sent or "that you cannot read" in provider.sent
+    assert f'"{url}"' not in provider.sent
+
+
+@pytest.mark.parametrize("name", [CHAT, RESPONSES, ANTHROPIC, "openrouter:openai/gpt-4o"])
+def test_a_hosted_provider_fetches_urls_unless_the_environment_names_another_server(provider, monkeypatch, name):
+    """Nothing is sent here."""
+    for variable in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(variable, raising=False)
+
+    def fetches(key):
+        config = ModelConfig.model_validate({"MODEL": name, "API_KEY": key})
+        return media.fetches_urls(config, providers.model_for(config))
+
+    assert fetches("hosted")
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    assert fetches("moved") == name.startswith("openrouter")
 
 
 @pytest.mark.parametrize("name", APIS)
