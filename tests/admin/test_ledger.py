@@ -16,6 +16,7 @@ from agentenkit.models.thread import load_subject
 from tests.admin.test_reports import spend
 from tests.agents.console import Assistant, Clerk
 from tests.support.console import TENANTS, make_operator, url
+from tests.support.engine import in_thread
 from tests.support.users import make_user
 
 pytestmark = pytest.mark.django_db
@@ -236,3 +237,11 @@ def test_a_reused_thread_id_brings_no_figures_of_the_thread_that_had_it(console,
     tenants[1].delete()
     Thread.objects.create(pk=key, scope="north", agent=Clerk.name)
     assert cost(console) == "1.00 USD + unpriced"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_thread_that_many_delete_at_once_counts_once(console, user):
+    thread, before = chat(user), reports(console)
+    for deleting in [in_thread(Thread.objects.filter(pk=thread.pk).delete) for _ in range(4)]:
+        deleting.result(30)
+    assert reports(console) == before

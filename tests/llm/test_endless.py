@@ -1,17 +1,20 @@
 """No reply holds more than MAX_REPLY_CHARS, whatever the model."""
 
 import asyncio
+import threading
 from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 
 from agentenkit import llm, loop, testing
+from agentenkit.agui import RemoteAgent
 from agentenkit.conf import ModelConfig, config
 from agentenkit.llm import remote
 from agentenkit.llm.types import Reply, Request, Usage
 from agentenkit.models import Message
 from agentenkit.parts import Call, Reasoning, Text, reasoning_of, text_of
+from tests.agui.test_remote import STARTED, text
 from tests.llm.provider import KEY, Answer, complete
 from tests.llm.streams import ANTHROPIC, APIS, CHAT, GOOGLE, RESPONSES, TEXT
 from tests.llm.test_costs import until
@@ -108,3 +111,25 @@ def test_by_default_an_endless_answer_is_stored_cut_off_with_estimated_usage(con
     assert (len(message.text), message.ending) == (config().max_reply_chars, Message.Ending.TRUNCATED)
     assert (step.estimated, step.output_tokens) == (True, config().max_reply_chars // 4)
     assert step.cost_micros > 0.6 * step.output_tokens
+
+
+def endless_remote(closed, chunk):
+    async def run_agent(self, input, headers):
+        try:
+            yield STARTED
+            yield text("Hi ")
+            while True:
+                yield chunk
+        finally:
+            closed.set()
+
+    return agent_with(base=RemoteAgent, run_agent=run_agent)
+
+
+@pytest.mark.django_db
+def test_an_endless_remote_agent_is_cut_off_and_its_connection_closed(small):
+    closed = threading.Event()
+    run = testing.finish(endless_remote(closed, text("word ")).enqueue("Go"))
+    message = run.messages.get(role="assistant")
+    assert (len(message.text), message.ending, run.steps.get().estimated) == (1002, Message.Ending.TRUNCATED, True)
+    assert closed.wait(20)
