@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -70,10 +71,13 @@ def test_a_call_that_comes_whole_counts_too(small, provider):
 def test_an_answer_that_is_still_coming_after_the_hour_is_kept_and_not_asked_for_again(
     provider, configure, monkeypatch
 ):
-    configure(STALL_SECONDS=1)
-    monkeypatch.setattr(remote, "MAX_SECONDS", 0.5)
-    provider.ask(CHAT, APIS[CHAT]())
-    reply = provider.ask(CHAT, Answer(APIS[CHAT](TEXT * 500), gap=0.01))
+    configure(STALL_SECONDS=0.2)
+    provider.answer = Answer(APIS[CHAT](TEXT * 500), gap=0.01)
+    # The clock stands still until the first word, and then the hour is over.
+    now = [time.monotonic()]
+    monkeypatch.setattr(remote, "time", SimpleNamespace(monotonic=lambda: now[-1]))
+    call = llm.complete(provider.request(CHAT), lambda kind, text: now.append(now[0] + remote.MAX_SECONDS))
+    reply = loop.submit(call).result(30)
     assert (reply.truncated, text_of(reply.parts).startswith("It ")) == (True, True)
 
 
