@@ -8,7 +8,7 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from agentenkit import actions
-from agentenkit.models import Run, ToolCall
+from agentenkit.models import Memory, Run, ToolCall
 from agentenkit.transitions import calls
 from agentenkit.transitions.change import changing
 from agentenkit.ui import fragments
@@ -327,3 +327,17 @@ def test_without_javascript_a_double_click_on_send_does_not_stop(live_site, brow
     page.goto(page.url)
     assert pointer.posts == ["send"]
     assert Run.objects.get(user=user).active
+
+
+def test_a_double_click_deletes_one_memory(live_site, browser):
+    user = make_user()
+    for text in ["One", "Two"]:
+        Memory.objects.create(user=user, text=text)
+    page = browser.open(live_site, "/chat/memories/", user)
+    pointer, buttons = Pointer(page), page.get_by_role("button", name="Delete", exact=True)
+    pointer.aim(buttons.first)
+    pointer.press()
+    expect(buttons).to_have_count(1)
+    page.wait_for_load_state()
+    pointer.press()
+    assert pointer.sent() == ["forget"]
