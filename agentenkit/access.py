@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
@@ -16,7 +17,9 @@ from agentenkit.errors import Refused
 from agentenkit.models import Thread, ToolCall
 from agentenkit.models.call import FOR_PEOPLE
 from agentenkit.models.prepared import Among, Prepared, uuid_slot
-from agentenkit.models.thread import BULKY
+from agentenkit.models.querysets import filterable
+from agentenkit.models.thread import BULKY, load_subject
+from agentenkit.routers import on_primary
 
 _thread = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).select_related("run").defer(*BULKY))
 _thread_key = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).values_list("pk"))
@@ -46,9 +49,11 @@ def as_uuid(value: object) -> uuid.UUID:
         raise not_found() from None
 
 
+@on_primary()
 def threads(user: User) -> QuerySet[Thread]:
     known = user.is_active if user.is_authenticated else getattr(user, "key", "")
-    return policy().threads(user) if known else Thread.objects.none()
+    found = policy().threads(user) if known else Thread.objects.none()
+    return filterable(found) if found.query.combinator or found.query.is_sliced else found
 
 
 def thread_finder(user: User, thread_id: object) -> Callable[[], Thread | None]:
@@ -79,10 +84,12 @@ def writable_thread(user: User, thread_id: object) -> Thread:
     return thread
 
 
+@on_primary()
 def can_write(user: User, thread: Thread) -> bool:
     return policy().can_write(user, thread)
 
 
+@on_primary()
 def can_start(user: User, agent: type[Agent], subject: Any = None) -> bool:
     return policy().can_start(user, agent, subject)
 
@@ -95,34 +102,57 @@ def can_upload(user: User, agent: type[Agent]) -> bool:
     return agent.uploads == "anyone" or (agent.uploads == "users" and user.is_authenticated)
 
 
+@on_primary()
 def is_operator(user: User) -> bool:
     return bool(user.is_authenticated and user.has_perm(MODERATE))
 
 
+def _is_moderated_by(user: User, thread_id: uuid.UUID) -> bool:
+    return filterable(policy().moderated(user)).filter(pk=thread_id).exists()
+
+
+@on_primary()
 def moderates(user: User, thread_id: uuid.UUID) -> bool:
-    return is_operator(user) and policy().moderated(user).filter(pk=thread_id).exists()
+    return is_operator(user) and _is_moderated_by(user, thread_id)
 
 
+@on_primary()
 def reads_transcript(user: User, thread_id: uuid.UUID) -> bool:
-    return bool(user.has_perm(READ_TRANSCRIPT)) and policy().moderated(user).filter(pk=thread_id).exists()
+    return bool(user.has_perm(READ_TRANSCRIPT)) and _is_moderated_by(user, thread_id)
 
 
+@on_primary()
 def approvers(call: ToolCall) -> QuerySet[Any]:
     """Whatever the policy says, nobody gives a permission's approval to their own request."""
-    found = policy().approvers(call)
+    found = policy().approvers(call).using(DEFAULT_DB_ALIAS)
     return found.exclude(pk=call.run.user_id) if call.permission and call.run.user_id is not None else found
 
 
+def can_still_start(user: User, thread: Thread) -> bool:
+    """An agent or a subject that is gone is for the engine to report."""
+    agent, subject = thread.definition, load_subject(thread.subject)
+    return agent is None or bool(thread.subject and subject is None) or can_start(user, agent, subject)
+
+
+@on_primary()
 def can_respond(user: User, call: ToolCall) -> bool:
-    if not user.is_authenticated:
-        return call.for_owner and call.thread.belongs_to(user) and can_write(user, call.thread)
-    if call.for_owner and call.thread.belongs_to(user) and not can_write(user, call.thread):
+    is_owner = call.for_owner and call.thread.belongs_to(user)
+    if is_owner and not _owner_can_respond(user, call):
         return False
-    if not (call.for_owner or call.permission or policy().moderated(user).filter(pk=call.thread_id).exists()):
+    if not user.is_authenticated:
+        return is_owner
+    if not (call.for_owner or call.permission or _is_moderated_by(user, call.thread_id)):
         return False
     return bool(user.is_active) and approvers(call).filter(pk=user.pk).exists()
 
 
+def _owner_can_respond(user: User, call: ToolCall) -> bool:
+    """Code may start an agent for a user who never could, and its cards are still theirs."""
+    needs_access = call.run.had_access or not call.run.background
+    return can_write(user, call.thread) and (not needs_access or can_still_start(user, call.thread))
+
+
+@on_primary()
 def inbox_candidates(user: User) -> QuerySet[ToolCall]:
     """The waiting calls that may be this user's to answer as an approver, oldest first. Ask `can_respond` of each."""
     waiting = ToolCall.objects.filter(status=ToolCall.Status.WAITING, reason__in=FOR_PEOPLE)

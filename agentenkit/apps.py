@@ -4,7 +4,7 @@ from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit import logs
+from agentenkit import logs, routers
 
 
 class AgentenkitConfig(AppConfig):
@@ -13,7 +13,8 @@ class AgentenkitConfig(AppConfig):
 
     def ready(self) -> None:
         logs.install()
+        routers.install()
         for module in ("checks", "receivers", "engine.observers", "tasks", "worker.broker", "worker.embedded"):
             import_module(f"agentenkit.{module}")
         autodiscover_modules("agents")
-        import_module("agentenkit.actions.data").follow_deletions()
+        import_module("agentenkit.actions.deletions").follow_deletions()

@@ -16,6 +16,7 @@ from agentenkit import access, database
 from agentenkit.conf import config
 from agentenkit.loop import per_process
 from agentenkit.models import ToolCall
+from agentenkit.routers import on_primary
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def email_approvers(call: ToolCall, **kwargs: Any) -> None:
         logger.error("Too many e-mails wait to be sent, so there is none about the call %s.", call.pk)
 
 
+@on_primary()
 def _work(call_id: uuid.UUID, seq: int) -> None:
     try:
         # A call that has been answered since needs no mail, and one that was edited has had its own signal.

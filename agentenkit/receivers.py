@@ -12,13 +12,10 @@ from django.http import HttpRequest
 
 from agentenkit import actions, bus
 from agentenkit.definitions.context import User
-from agentenkit.models import Attachment, Pause, Thread
+from agentenkit.models import Attachment, Pause
 from agentenkit.models.thread import owner_key
 from agentenkit.transitions.change import post_on_commit
 from agentenkit.web import VISITOR_KEY
-
-# Past any thread's number, so that every follower looks.
-BEYOND = 2**62
 
 
 @receiver(user_logged_in)
@@ -45,11 +42,6 @@ def recheck_connections(instance: User, created: bool = False, update_fields: An
 @receiver([post_save, post_delete], sender=Pause)
 def announce_pause(**kwargs: object) -> None:
     post_on_commit(bus.Recheck(""))
-
-
-@receiver(post_delete, sender=Thread)
-def announce_deletion(instance: Thread, **kwargs: object) -> None:
-    post_on_commit(bus.Notice(str(instance.pk), BEYOND, instance.owner, listed=True, inbox=True))
 
 
 @receiver(post_delete, sender=Attachment)

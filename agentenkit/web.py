@@ -9,19 +9,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import timedelta
+from functools import partial, wraps
 from importlib import import_module
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django.conf import settings
 from django.contrib import auth
+from django.contrib.auth.models import AnonymousUser
 from django.core import signing
+from django.db import DEFAULT_DB_ALIAS
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import get_token
+from django.template.response import SimpleTemplateResponse
+from django.utils.functional import SimpleLazyObject
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
-from agentenkit import access, actions, database, values
+from agentenkit import access, actions, database, routers, values
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
@@ -30,12 +35,51 @@ from agentenkit.models.thread import load_subject, owner_key, subject_key
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+View = TypeVar("View", bound=Callable[..., Any])
 
 VISITOR_KEY = "agentenkit_visitor"
 SUBJECT_SALT = "agentenkit.subject"
 SUBJECT_MAX_AGE = timedelta(hours=12)
 # A string with no escaped quote, a number or a word, or the start of an array or object.
 JSON_VALUE = re.compile(r'"[^"]*"?|[\w.+-]+|[\[{]')
+
+
+@contextmanager
+def reading_primary(request: HttpRequest) -> Iterator[None]:
+    """Under a host's router, no read inside goes to a replica, nor did that of the request's user."""
+    if routers.hosts_routers() and not hasattr(request, "agentenkit_on_primary"):
+        request.agentenkit_on_primary = True  # type: ignore[attr-defined]
+        request.user = SimpleLazyObject(partial(_user_on_primary, request, request.user))  # type: ignore[assignment]
+    with routers.on_primary():
+        yield
+
+
+def reads_primary(view: View) -> View:
+    """`reading_primary` for a view, and for its template."""
+
+    @wraps(view)
+    def wrapper(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        with reading_primary(request):
+            response = view(request, *args, **kwargs)
+        if isinstance(response, SimpleTemplateResponse):
+            response.render = routers.on_primary()(response.render)  # type: ignore[method-assign]
+        return response
+
+    return cast("View", wrapper)
+
+
+@routers.on_primary()
+def _user_on_primary(request: HttpRequest, user: User) -> User:
+    """The host's middleware or view may already have read the session and the user, from a replica."""
+    session = request.session
+    read_before = session.accessed
+    if not user.is_authenticated or not (read_before or user._state.db != DEFAULT_DB_ALIAS):
+        return user
+    if auth.SESSION_KEY in session and not session.modified:
+        user = session_reader(session.session_key)()
+    else:
+        user = auth.get_user_model()._base_manager.filter(pk=user.pk).first()
+    return user if user and user.is_active else AnonymousUser()
 
 
 def user_of(request: HttpRequest) -> User:
@@ -66,6 +110,7 @@ def spare_session_cookie(request: HttpRequest) -> None:
 def session_reader(session_key: str | None) -> Callable[[], User]:
     """Reads who holds a session anew on each call, since a socket or a stream outlives a logout."""
 
+    @routers.on_primary()
     def read() -> User:
         request = HttpRequest()
         request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)

@@ -2,7 +2,7 @@
 
 import os
 
-from tests.support.databases import database_settings, placeholder_url
+from tests.support.databases import TEST_DB, database_settings, placeholder_url
 from tests.support.models import mock_settings
 
 SECRET_KEY = "only-for-tests"
@@ -53,6 +53,8 @@ TEMPLATES = [
 
 # The variables are named TEST_… so that a developer's own DATABASE_URL is never touched.
 DATABASES = {"default": database_settings(os.environ.get("TEST_DATABASE_URL") or placeholder_url())}
+# So the suite runs once with a replica that must not be read, and once with no router.
+DATABASE_ROUTERS = ["tests.support.replica.DeadReplica"] if TEST_DB == "sqlite" else []
 AGENTENKIT = mock_settings(os.environ.get("TEST_MODEL_URL", "http://127.0.0.1:9/v1"))
 
 if redis_url := os.environ.get("TEST_REDIS_URL"):

@@ -3,7 +3,7 @@
 from agentenkit.actions.attachments import Upload, open_attachment
 from agentenkit.actions.control import regenerate, retry, stop, stop_run
 from agentenkit.actions.events import emit, send_event
-from agentenkit.actions.ledger import record_usage
+from agentenkit.actions.ledger import close_thread
 from agentenkit.actions.questions import question_form
 from agentenkit.actions.responding import answerable, respond, tool_of
 from agentenkit.actions.sending import send
@@ -15,6 +15,7 @@ __all__ = [
     "Upload",
     "adopt_threads",
     "answerable",
+    "close_thread",
     "delete_thread",
     "emit",
     "enqueue",
@@ -23,7 +24,6 @@ __all__ = [
     "list_threads",
     "open_attachment",
     "question_form",
-    "record_usage",
     "regenerate",
     "rename_thread",
     "respond",

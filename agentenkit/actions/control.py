@@ -4,6 +4,8 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.actions import admission
+from agentenkit.context import vetting
+from agentenkit.context.run_context import requester_of
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, Thread
@@ -80,7 +82,9 @@ def _again(last: Run, user: User, **fields: str) -> Run:
     carried = {name: getattr(last, name) for name in CARRIED} | fields
     if user is None:
         agent = admission.agent_of(thread)
-        run = Run(thread=thread, user=last.user, account=last.account, background=last.background, **carried)
+        vetting.check_requester(last, thread, requester_of(last))
+        origin = {"background": last.background, "had_access": last.had_access}
+        run = Run(thread=thread, user=last.user, account=last.account, **origin, **carried)
         run.traceparent = admission.traceparent_for(agent)
     else:
         agent = admission.agent_to_go_on(user, thread)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agentenkit.actions import exports, oversight
-from agentenkit.actions.deletions import delete_threads_with, follow_deletions
+from agentenkit.actions.deletions import delete_threads_with
 from agentenkit.actions.erasure import data_of, erase_user
 from agentenkit.actions.oversight import DELETE
 from agentenkit.actions.threads import remove_thread
@@ -14,7 +14,7 @@ from agentenkit.models.thread import owner_key
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import changing
 
-__all__ = ["delete_thread", "delete_threads_with", "erase_user", "export_thread", "export_user", "follow_deletions"]
+__all__ = ["delete_thread", "delete_threads_with", "erase_user", "export_thread", "export_user"]
 
 
 def export_thread(thread_id: object, form: str, *, operator: User = None) -> Iterator[str]:

@@ -18,6 +18,7 @@ from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Run, Thread
 from agentenkit.models.thread import load_subject, subject_key
+from agentenkit.routers import on_primary
 
 
 def follow_deletions() -> None:
@@ -41,6 +42,7 @@ def _kinds_of(model: type[Model]) -> list[type[Model]]:
     return [each for each in apps.get_models() if issubclass(each, model._meta.concrete_model or model)]
 
 
+@on_primary()
 def _erase_deleted_user(instance: User, **kwargs: Any) -> None:
     if has_data(instance):
         # As in `_delete_threads_about`: the user may be a subject, or be saved by an atomic tool.
@@ -48,6 +50,7 @@ def _erase_deleted_user(instance: User, **kwargs: Any) -> None:
         erase_user(instance)
 
 
+@on_primary()
 def _delete_threads_about(sender: type[Model], instance: Model, **kwargs: Any) -> None:
     keys = [f"{model._meta.label_lower}:{instance.pk}" for model in _kinds_of(sender)]
     threads = Thread.objects.filter(subject__in=keys).exclude(subject="")

@@ -11,14 +11,17 @@ from django.db import DatabaseError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
+from agentenkit import bus
 from agentenkit.actions import oversight
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.errors import Refused
 from agentenkit.models import LedgerEntry, Thread
 from agentenkit.transitions import ledger
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import changing, post_on_commit
 
+# Past any thread's number, so that every follower looks.
+BEYOND = 2**62
 # Within this statement the ledger takes the place of the table of threads, with only the columns that are listed.
 AS_THREADS = "WITH agentenkit_thread AS (SELECT {columns} FROM agentenkit_ledgerentry WHERE {rows}) {query}"
 # The columns of a thread that the ledger keeps, each with the entries that have them all.
@@ -31,10 +34,11 @@ KEPT = [
 OTHER_THREADS = re.compile(r'"agentenkit_thread" (AS )?"?[A-Z]+\d')
 
 
-def record_usage(thread_id: uuid.UUID) -> None:
+def close_thread(thread_id: uuid.UUID) -> None:
     """Called in the transaction that deletes the thread. If the thread is gone, whoever deleted it has done this."""
     with suppress(Refused), changing(thread_id) as change:
         ledger.record(change)
+        post_on_commit(bus.Notice(str(thread_id), BEYOND, change.thread.owner, listed=True, inbox=True))
 
 
 def entries(operator: User) -> QuerySet[LedgerEntry]:
@@ -45,7 +49,11 @@ def entries(operator: User) -> QuerySet[LedgerEntry]:
     """
     if oversight.sees_all(operator):
         return LedgerEntry.objects.all()
-    moderated = policy().moderated(operator).order_by()
+    moderated = policy().moderated(operator)
+    if moderated.query.is_sliced:
+        # Which threads a slice has depends on all the others.
+        return LedgerEntry.objects.none()
+    moderated = moderated.order_by()
     with suppress(EmptyResultSet):
         for columns, rows in KEPT:
             # Tried without the id: a join to a deleted thread's rows finds none, so exclude() would let all through.

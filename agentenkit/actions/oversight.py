@@ -10,12 +10,14 @@ from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.models import Thread
 from agentenkit.models.querysets import filterable, is_whole_table
+from agentenkit.routers import on_primary
 
 Row = TypeVar("Row", bound=Model)
 
 DELETE = "agentenkit.delete_thread"
 
 
+@on_primary()
 def require(operator: User, *permissions: str) -> None:
     if not operator.has_perms(permissions):
         raise access.forbidden()

@@ -2,25 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 from typing import Any
 
 from django.utils.translation import gettext as _
 
 from agentenkit import access, values
 from agentenkit.actions import admission, questions
-from agentenkit.context import lineage, vetting
-from agentenkit.context.run_context import Context
+from agentenkit.context import approvals, lineage, vetting
+from agentenkit.context.approvals import Review
+from agentenkit.context.run_context import Context, requester_of
 from agentenkit.context.toolbox import toolbox
+from agentenkit.database import is_transient
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, ToolCall
+from agentenkit.routers import on_primary
 from agentenkit.transitions import calls, runs
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import changing
 
 
+@on_primary()
 def respond(
     user: User,
     call_id: object,
@@ -33,18 +36,27 @@ def respond(
     seen: int | None = None,
     operator: bool = False,
 ) -> ToolCall:
-    """Gives the call, which still waits if edited `arguments` need somebody else's approval.
+    """Gives the call, which still waits if it needs more than this answer: after an edit, or a deploy.
 
     `payload` answers a question: its text or choice, or its form's data. `seen` is the call's `seq` on the card that
     was shown. An `operator` may reject any card, and answer those that need no permission.
     """
     call = answerable(user, call_id, approved=approved, thread_id=thread_id, seen=seen, operator=operator)
-    if approved and seen is None and arguments is None and _may_have_seen_others(user, call):
-        message = _("This call's arguments were edited. To approve it, give its “version” or its “arguments”.")
-        raise Refused(message, reason="conflict")
     reason = admission.checked_text(reason, required=False)
-    answer = questions.checked_answer(call, payload) if approved and call.reason == ToolCall.Reason.QUESTION else None
-    edit = _edit(user, call, arguments) if approved and arguments is not None else None
+    answer = review = edited = None
+    if approved:
+        vetting.check_requester(call.run, call.thread, requester_of(call.run))
+        if seen is None:
+            _require_version_if_ambiguous(user, call, arguments)
+        if arguments is not None and not values.same(given := vetting.as_arguments(arguments), call.arguments):
+            edited, review = given, _review_edit(call, given)
+        elif call.reason == ToolCall.Reason.QUESTION:
+            answer = questions.checked_answer(call, payload)
+        else:
+            review = _review_unedited(call)
+    # Whoever could approve the call may approve one that needs less. It stays theirs, should it be interrupted.
+    permission = (review and review.permission) or call.permission
+    suffices = permission == call.permission or access.can_respond(user, approvals.as_if(call, permission, edited))
 
     with changing(call.thread_id) as change:
         # What was checked above must be what is approved.
@@ -52,14 +64,15 @@ def respond(
             raise _changed()
         if not (operator or call.permission):
             admission.check_unlocked(change.thread)
-        if edit:
-            edited, permission, settled = edit
+        if edited is not None:
             audit("edited", user, call=call, before=call.arguments, after=edited)
-            change.update(call, edited_arguments=edited, permission=permission)
-            if not settled:
-                calls.wait(change, call, ToolCall.Reason.APPROVAL, call.patience)
-                runs.resume_if_answered(change, call.run_id)
-                return call
+            change.update(call, edited_arguments=edited)
+        if review and (review.has_new_defaults or not suffices):
+            calls.ask_again(change, call, permission=permission, defaults=review.defaults)
+            runs.resume_if_answered(change, call.run_id)
+            return call
+        if review:
+            change.update(call, permission=permission, defaults=review.defaults)
         calls.decide(change, call, user, approved=approved, reason=reason, answer=answer)
     return call
 
@@ -92,6 +105,15 @@ def answerable(
     return call
 
 
+def _require_version_if_ambiguous(user: User, call: ToolCall, arguments: Any) -> None:
+    """An approval that names no version may be meant for an earlier card of the same call."""
+    if AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action="approved").exists():
+        raise Refused(_("This call was approved before. To approve it again, give its “version”."), reason="conflict")
+    if arguments is None and _may_have_seen_others(user, call):
+        message = _("This call's arguments were edited. To approve it, give its “version” or its “arguments”.")
+        raise Refused(message, reason="conflict")
+
+
 def _may_have_seen_others(user: User, call: ToolCall) -> bool:
     """Whether they could be shown the call before an edit: in the thread, or as someone who was asked."""
     if call.edited_arguments is None or call.decided_by_id == user.pk:
@@ -100,16 +122,10 @@ def _may_have_seen_others(user: User, call: ToolCall) -> bool:
         return True
     asked = AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action="requested")
     return any(
-        access.can_respond(user, _as_if(call, card["arguments"], card["permission"]))
+        access.can_respond(user, approvals.as_if(call, card["permission"], card["arguments"]))
         for card in asked.values_list("content", flat=True)
         if card and not values.same(card["arguments"], call.arguments)
     )
-
-
-def _as_if(call: ToolCall, arguments: dict[str, Any], permission: str) -> ToolCall:
-    other = copy(call)
-    other.edited_arguments, other.permission = arguments, permission
-    return other
 
 
 def _changed() -> Refused:
@@ -136,18 +152,20 @@ def _as_in_its_run(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
         yield (tool, ctx) if tool else None
 
 
-def _edit(user: User, call: ToolCall, arguments: Any) -> tuple[dict[str, Any], str, bool] | None:
-    """Put edited arguments through the tool's rule again: (them, the permission they need, whether `user` suffices)."""
-    arguments = vetting.as_arguments(arguments)
-    if values.same(arguments, call.arguments):
-        return None
-    needed = None
+def _review_edit(call: ToolCall, edited: dict[str, Any]) -> Review:
     if call.reason == ToolCall.Reason.APPROVAL:
         with _as_in_its_run(call) as found:
-            needed = found and vetting.approval_for(*found, arguments)
-    if needed is None:
-        raise Refused(_("This call's arguments cannot be changed."), reason="invalid")
-    # Whoever could approve the call may approve one that needs less. It stays theirs, should it be interrupted.
-    if isinstance(needed, bool) or needed == call.permission:
-        return arguments, call.permission, True
-    return arguments, needed, access.can_respond(user, _as_if(call, arguments, needed))
+            if found:
+                return approvals.review(*found, call, edited)
+    raise Refused(_("This call's arguments cannot be changed."), reason="invalid")
+
+
+def _review_unedited(call: ToolCall) -> Review | None:
+    """None if the tool is out of reach, or refuses the call. The worker asks again, and tells the model."""
+    try:
+        with _as_in_its_run(call) as found:
+            return found and approvals.review(*found, call)
+    except Exception as error:
+        if is_transient(error):
+            raise
+        return None

@@ -7,6 +7,7 @@ from django.db import IntegrityError
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from agentenkit import access
 from agentenkit.actions import admission
 from agentenkit.context.run_context import dump_state, state_for
 from agentenkit.definitions.agents import Agent, RunOptions, registry
@@ -14,12 +15,15 @@ from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, Thread
 from agentenkit.models.event import digest
+from agentenkit.models.thread import load_subject
 from agentenkit.parts import Text
+from agentenkit.routers import on_primary
 from agentenkit.transitions import runs, threads
 from agentenkit.transitions.change import changing, creating
 from agentenkit.values import clean_text
 
 
+@on_primary()
 def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"A run has no option {min(unknown)!r}. Choose from {', '.join(RunOptions.__annotations__)}.")
@@ -37,6 +41,9 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
     if first := _first_run(key):
         return first
     run = admission.new_run(agent, thread, user, background=True, idempotency_key=key)
+    run.had_access = bool(run.user) and access.can_start(
+        user, agent, options.get("subject") or load_subject(thread.subject)
+    )
     admission.check_site(agent, run, user)
     try:
         with creating(thread) if thread._state.adding else changing(thread.pk) as change:
@@ -56,6 +63,7 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
     return run
 
 
+@on_primary()
 def import_history(
     agent: type[Agent], messages: Iterable[Mapping[str, Any]], user: User, subject: Any, scope: str | None
 ) -> Thread:

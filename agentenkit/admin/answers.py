@@ -10,6 +10,7 @@ from agentenkit import access, actions, web
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
+from agentenkit.ui import outcomes
 from agentenkit.ui.cards import Card
 from agentenkit.ui.editor import ArgumentsForm
 
@@ -33,7 +34,7 @@ class Answer:
     def _details(self, data: Any) -> forms.BaseForm | None:
         """The chat's own form for the call: its question, or the editor of its arguments."""
         if self.call.reason == ToolCall.Reason.APPROVAL and (card := Card(self.call)).tool:
-            return ArgumentsForm(card.schema, self.call.arguments, data)
+            return ArgumentsForm(card.schema, card.arguments, data)
         if self.call.reason == ToolCall.Reason.QUESTION:
             return web.if_it_works(lambda: actions.question_form(self.call, data))
         return None
@@ -59,5 +60,5 @@ class Answer:
             operator=True,
         )
         if call.waits_for_person:
-            return _("The new arguments need someone else's approval.")
+            return outcomes.why_it_still_waits(call, self.operator)
         return _("Your answer was recorded.")

@@ -57,12 +57,12 @@ class Console(ModelAdmin):
         return request.user.has_perms([MODERATE, DELETE])
 
     def get_urls(self) -> list[URLPattern]:
-        return self.own_urls() + without_transaction(super().get_urls())
+        return self.own_urls() + as_our_views(super().get_urls())
 
     def own_urls(self) -> list[URLPattern]:
         prefix = f"agentenkit_{self.opts.model_name}"
         views = [(route, self.guarded(getattr(self, f"{name}_view")), name) for route, name in self.routes.items()]
-        return without_transaction([path(route, view, name=f"{prefix}_{name}") for route, view, name in views])
+        return as_our_views([path(route, view, name=f"{prefix}_{name}") for route, view, name in views])
 
     def guarded(self, view: View) -> View:
         @wraps(view)
@@ -134,10 +134,10 @@ class Console(ModelAdmin):
         return None
 
 
-def without_transaction(patterns: list[URLPattern]) -> list[URLPattern]:
-    """An action commits by itself, so that a thread is never locked for the rest of a request."""
+def as_our_views(patterns: list[URLPattern]) -> list[URLPattern]:
+    """They read no replica. An action commits by itself, so that a thread is never locked for the rest of a request."""
     for pattern in patterns:
-        transaction.non_atomic_requests(pattern.callback)
+        pattern.callback = transaction.non_atomic_requests(web.reads_primary(pattern.callback))
     return patterns
 
 

@@ -1,6 +1,5 @@
 """Values as the console shows them."""
 
-import json
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -12,6 +11,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit.actions.usage import Usage
 from agentenkit.conf import config
+from agentenkit.ui import display
 
 # In a transcript or a timeline. A tool call's own page shows everything.
 EXCERPT_CHARS = 4000
@@ -72,7 +72,7 @@ def age(start: datetime) -> str:
 
 
 def text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+    return display.value(value, 0)
 
 
 def contents(*pairs: tuple[str, Any], whole: bool = False) -> Facts:

@@ -60,7 +60,7 @@ def endpoint(*methods: str, flag: str = "") -> Callable[[View], View]:
             return response
 
         # `identify` makes the CSRF check, and the policy says who must be logged in.
-        return csrf_exempt(login_not_required(transaction.non_atomic_requests(route)))
+        return csrf_exempt(login_not_required(transaction.non_atomic_requests(web.reads_primary(route))))
 
     return decorate
 

@@ -5,11 +5,13 @@ from django.core.exceptions import ImproperlyConfigured
 
 from agentenkit.checks.agents import check_agents
 from agentenkit.checks.browser_tools import check_browser_tools
+from agentenkit.checks.routers import check_routers
 from agentenkit.checks.settings import check_deployment, check_settings
 
 TAG = "agentenkit"
 
 checks.register(check_settings, TAG)
+checks.register(check_routers, TAG)
 checks.register(check_agents, TAG)
 checks.register(check_browser_tools, TAG)
 checks.register(check_deployment, TAG, deploy=True)

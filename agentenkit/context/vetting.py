@@ -5,12 +5,14 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from agentenkit import values
+from agentenkit import access, values
 from agentenkit.context.run_context import Context, requester_of
 from agentenkit.database import is_transient
+from agentenkit.definitions.context import User
 from agentenkit.definitions.outcomes import is_permission
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused, ToolError
+from agentenkit.models import Run, Thread
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +22,25 @@ def as_arguments(value: Any) -> dict[str, Any]:
         raise Refused(_("The arguments must be a JSON object."), reason="invalid")
     arguments: dict[str, Any] = values.bounded_json(value, _("The arguments"))
     return arguments
+
+
+def check_active(user: User) -> None:
+    if user is not None and user.is_authenticated and not user.is_active:
+        raise _requester_lost_access()
+
+
+def check_requester(run: Run, thread: Thread, user: User) -> None:
+    """Before a run goes on after a wait, in which its requester may have lost their account or their access."""
+    check_active(user)
+    if user is not None and not run.background:
+        if not user.is_authenticated:
+            user = access.Visitor(thread.visitor, run.account.removeprefix("address:"))
+        if not access.can_still_start(user, thread):
+            raise _requester_lost_access()
+
+
+def _requester_lost_access() -> Refused:
+    return Refused(_("The person who asked for this may no longer use this assistant."), reason="forbidden")
 
 
 def check_permission(tool: Tool, ctx: Context) -> None:

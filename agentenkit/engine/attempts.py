@@ -5,6 +5,7 @@ from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import Error, connection, transaction
@@ -33,7 +34,10 @@ class Abandoned(BaseException):
 
 
 class Attempt:
-    def __init__(self, claim: Claim, tool: Tool, call: ToolCall, *, delay: float = 0) -> None:
+    def __init__(
+        self, claim: Claim, tool: Tool, call: ToolCall, arguments: dict[str, Any], *, delay: float = 0
+    ) -> None:
+        self.arguments = arguments
         self.claim, self.tool, self.call, self.number, self.delay = claim, tool, call, call.attempt, delay
         approver = call.decided_by_id and get_user_model()._base_manager.filter(pk=call.decided_by_id).first()
         self.ctx = self._new_context(approver or None)
@@ -124,7 +128,7 @@ class Attempt:
     def _span(self) -> Iterator[None]:
         about = {"tool.name": self.tool.name, "tool.call.id": str(self.call.pk), "tool.type": "function"}
         with tracing.span("execute_tool", self.tool.name, about, parent=self._traceparent) as span:
-            tracing.add_content(span, "tool.call.arguments", self.call.arguments)
+            tracing.add_content(span, "tool.call.arguments", self.arguments)
             yield
             tracing.add_content(span, "tool.call.result", self.outcome and self.outcome.result)
 
@@ -135,7 +139,7 @@ class Attempt:
             raise ToolError(_("What this conversation is about no longer exists."))
         try:
             with database.no_transaction_left_open():
-                value = self.tool.invoke(self.ctx, self.call.arguments)
+                value = self.tool.invoke(self.ctx, self.arguments)
         except (SystemExit, CancelledError) as error:
             raise RuntimeError(f"The tool raised {type(error).__name__}.") from error
         faults.point("tool_returned", self.claim.run)

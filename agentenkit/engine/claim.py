@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TypeVar
 
 from django.conf import settings
@@ -12,16 +11,16 @@ from django.utils import translation
 from django.utils.translation import gettext as _
 
 from agentenkit import bus, database, logs, values
-from agentenkit.context import lineage
+from agentenkit.context import lineage, vetting
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.engine import observers
 from agentenkit.engine.failures import Failure, Interrupted
 from agentenkit.engine.history import History
 from agentenkit.engine.keeper import draining
-from agentenkit.llm.types import Turn
 from agentenkit.models import Pause, Run
 from agentenkit.models.fields import twin
+from agentenkit.routers import on_primary
 from agentenkit.transitions import leases, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease
@@ -44,8 +43,8 @@ def _unknown_agent(name: str) -> Failure:
 
 @contextmanager
 def running(run: Run) -> Iterator[None]:
-    """On each thread that works for a run: its requester's language, and its id for the logs."""
-    with translation.override(run.language or settings.LANGUAGE_CODE), logs.about(run.pk):
+    """On each thread that works for a run: its requester's language, its id for the logs, and no replica."""
+    with translation.override(run.language or settings.LANGUAGE_CODE), logs.about(run.pk), on_primary():
         yield
 
 
@@ -75,6 +74,11 @@ class Claim:
         self.last_sent: object = None
         self._pauses: set[tuple[str, str]] = set()
         self._pauses_read = -float("inf")
+        if self.run.epoch > 1:
+            with self.around_step():
+                vetting.check_requester(self.run, lease.thread, self.ctx.user)
+        else:
+            vetting.check_active(self.ctx.user)
 
     def refresh(self) -> None:
         """Read again what someone else has changed."""
@@ -103,13 +107,10 @@ class Claim:
         if self.ctx.subject_gone:
             self.ctx.subject = subject
 
-    def filtered(self, turns: list[Turn]) -> list[Turn]:
-        """What the agents let a model see of these turns, in a copy that their hooks may change."""
-        if any(agent.overrides("get_history") or agent.overrides("before_model") for agent in self.agents):
-            turns = [replace(turn, parts=list(turn.parts)) for turn in turns]
-        for agent in self.agents:
-            turns = list(agent.get_history(self.ctx, turns))
-        return turns
+    def check_requester(self) -> None:
+        """Before tools run. The model may have taken minutes, and the tool before this one too."""
+        self.reload()
+        vetting.check_active(self.ctx.user)
 
     def is_paused(self, kind: Pause.Kind, name: str) -> bool:
         if time.monotonic() - self._pauses_read > PAUSES_SECONDS:

@@ -10,6 +10,7 @@ from agentenkit import signals
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.agents import Agent
 from agentenkit.models import Event, Run, Thread
+from agentenkit.routers import on_primary
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ def tell(agents: Sequence[Agent], ctx: Context, events: Sequence[Event]) -> None
 
 
 @receiver(signals.run_ended)
+@on_primary()
 def end_of_run(run: Run, **kwargs: object) -> None:
     """A run ends in exactly one transition, so this is called once, wherever that was made."""
     if run.definition and run.definition.overrides("on_run_end"):

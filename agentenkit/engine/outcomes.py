@@ -142,6 +142,7 @@ def _child(delegate: Delegate, call: ToolCall, parent: Run) -> Run:
         parent_call=call,
         depth=parent.depth + 1,
         background=parent.background,
+        had_access=parent.had_access,
         queue=agent.queue or parent.queue,
         max_steps=agent.max_steps,
         language=parent.language,

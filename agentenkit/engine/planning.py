@@ -5,7 +5,9 @@ from django.utils.translation import gettext as _
 
 from agentenkit import values
 from agentenkit.context import vetting
+from agentenkit.definitions.defaults import Defaults
 from agentenkit.definitions.outcomes import A_DAY
+from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine.claim import Claim
 from agentenkit.engine.tool_calls import check_may_run, runs_in_order
@@ -18,6 +20,8 @@ Status = ToolCall.Status
 
 def plan_call(claim: Claim, tools: dict[str, Tool], asked: Call, position: int) -> ToolCall:
     """Decide what becomes of a call: it runs, waits for approval, or fails with an error that the model can act on."""
+    if position == 0:
+        claim.check_requester()
     tool = claim.agents[-1].get_tool_for(claim.ctx, asked) or tools.get(asked.name)
     call = ToolCall(
         thread=claim.lease.thread,
@@ -38,6 +42,7 @@ def plan_call(claim: Claim, tools: dict[str, Tool], asked: Call, position: int) 
     except Refused as refusal:
         call.status, call.result, call.ended_at = Status.FAILED, {"error": refusal.message}, now
         return call
+    call.defaults = Defaults(Schema.of(tool.schema), call.proposed_arguments).found
     if needed:
         call.status, call.reason, call.expires_at = Status.WAITING, ToolCall.Reason.APPROVAL, now + call.patience
         call.permission = "" if needed is True else needed

@@ -4,10 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from django.utils.translation import gettext as _
 
-from agentenkit.context import vetting
+from agentenkit.context import approvals, vetting
 from agentenkit.database import patiently
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import faults, outcomes
@@ -96,18 +97,29 @@ class Round:
 
     def _begin(self, tool: Tool, call: ToolCall, *, again: bool, delay: float = 0) -> None:
         """A call that was stored as running was checked a moment ago. Any other may have waited for days."""
-        if again:
-            try:
-                with self.claim.around_step():
-                    patiently(partial(check_may_run, self.claim, tool))
-            except Refused as refusal:
-                self._if_still(call, partial(calls.refuse, call=call, message=refusal.message))
-                return
-            if not self._if_still(call, partial(self._start, tool, call)):
-                return
-        attempt = patiently(partial(Attempt, self.claim, tool, call, delay=delay))
-        self.attempts.append(attempt)
-        attempt.start()
+        arguments = self._start_again(tool, call) if again else call.arguments
+        if arguments is not None:
+            attempt = patiently(partial(Attempt, self.claim, tool, call, arguments, delay=delay))
+            self.attempts.append(attempt)
+            attempt.start()
+
+    def _start_again(self, tool: Tool, call: ToolCall) -> dict[str, Any] | None:
+        """Put the call through the rules in force. Gives the arguments to run it with, or None if it may not run."""
+        patiently(self.claim.check_requester)
+        try:
+            with self.claim.around_step():
+                patiently(partial(check_may_run, self.claim, tool))
+                review = patiently(partial(approvals.review, tool, self.claim.ctx, call))
+                approved = patiently(partial(approvals.is_approved, call, review))
+        except Refused as refusal:
+            self._if_still(call, partial(calls.refuse, call=call, message=refusal.message))
+            return None
+        if approved:
+            return review.arguments if self._if_still(call, partial(self._start, tool, call)) else None
+        self._if_still(
+            call, partial(calls.ask_again, call=call, permission=review.permission, defaults=review.defaults)
+        )
+        return None
 
     def _start(self, tool: Tool, call: ToolCall, change: Change) -> None:
         if self.claim.run.stop_requested:

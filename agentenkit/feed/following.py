@@ -13,6 +13,7 @@ from agentenkit import bus, database, values
 from agentenkit.feed.follower import Follower
 from agentenkit.feed.hub import joined_hub, off_loop
 from agentenkit.feed.updates import Custom, Update
+from agentenkit.routers import on_primary
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +62,8 @@ def poll(follower: Follower, renderer: Renderer) -> Generator[str]:
     """As `follow`, for WSGI: a batch, perhaps empty, after each reading of the database."""
     while True:
         try:
-            said = renderer.render(follower.catch_up())
+            with on_primary():
+                said = renderer.render(follower.catch_up())
         finally:
             database.release()
         yield said

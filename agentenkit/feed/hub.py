@@ -19,6 +19,7 @@ from agentenkit import bus, database
 from agentenkit.feed.follower import Follower
 from agentenkit.loop import Alarm, per_process
 from agentenkit.models import Thread
+from agentenkit.routers import on_primary
 
 T = TypeVar("T")
 
@@ -35,7 +36,8 @@ async def off_loop(work: Callable[[], T]) -> T:
 
     def run() -> T:
         try:
-            return work()
+            with on_primary():
+                return work()
         finally:
             database.release()
 

@@ -11,8 +11,9 @@ from typing import Any
 import anyio
 from mcp import Client, MCPError, types
 
+from agentenkit import log_filter
 from agentenkit.errors import OutcomeUnknown
-from agentenkit.mcp import listings, log_filter, transports
+from agentenkit.mcp import listings, transports
 from agentenkit.mcp.endpoints import Endpoint, NotSent
 
 logger = logging.getLogger(__name__)

@@ -13,10 +13,10 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 
+from agentenkit.log_filter import without_urls
 from agentenkit.loop import per_process
 from agentenkit.mcp.endpoints import Endpoint
 from agentenkit.mcp.limits import LINE_ENCODING, MAX_MESSAGE_BYTES, limit_body
-from agentenkit.mcp.log_filter import without_urls
 from agentenkit.mcp.websocket import Incoming, Streams, websocket_client
 
 # Each request has a deadline of its own, and an event stream may rightly be silent.

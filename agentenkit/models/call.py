@@ -58,6 +58,8 @@ class ToolCall(models.Model):
 
     proposed_arguments = OrderedJSONField(_("proposed arguments"), default=dict)
     edited_arguments = OrderedJSONField(_("edited arguments"), null=True)
+    # The defaults of what the arguments leave out, by JSON pointer. They hold if a deploy changes the tool's.
+    defaults = OrderedJSONField(_("defaults"), null=True)
 
     # Why it waits, or last waited.
     reason = models.CharField(_("waits for"), max_length=12, choices=Reason, blank=True)
@@ -102,7 +104,7 @@ class ToolCall(models.Model):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """What will run, or ran."""
+        """As proposed or edited, without the defaults."""
         arguments: dict[str, Any] = self.proposed_arguments if self.edited_arguments is None else self.edited_arguments
         return arguments
 

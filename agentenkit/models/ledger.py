@@ -20,7 +20,7 @@ class LedgerEntry(models.Model):
     id = models.UUIDField(primary_key=True, editable=False)
     kind = models.CharField(max_length=10, choices=Kind)
 
-    thread_id = models.UUIDField()
+    thread_id = models.UUIDField(db_index=True)
     # These three are the thread's, for `Policy.moderated` to be asked about.
     scope = models.CharField(max_length=200, blank=True)
     thread_agent = models.CharField(max_length=100)
@@ -54,12 +54,12 @@ class LedgerEntry(models.Model):
 
 
 @receiver(pre_delete, sender=Thread)
-def _record_usage(instance: Thread, **kwargs: object) -> None:
-    upward.actions().record_usage(instance.pk)
+def _before_deletion(instance: Thread, **kwargs: object) -> None:
+    upward.actions().close_thread(instance.pk)
 
 
 @receiver(class_prepared)
 def _follow_proxy(sender: type[models.Model], **kwargs: object) -> None:
     """A deletion through a host's proxy of Thread is signalled under the proxy's class."""
     if issubclass(sender, Thread):
-        pre_delete.connect(_record_usage, sender)
+        pre_delete.connect(_before_deletion, sender)

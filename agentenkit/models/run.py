@@ -68,6 +68,8 @@ class Run(models.Model):
     crashes = models.PositiveSmallIntegerField(default=0)
     stop_requested = models.BooleanField(default=False)
     background = models.BooleanField(_("background"), default=False)
+    # Code started it, for a user who could have started the agent themselves.
+    had_access = models.BooleanField(default=False, db_default=False)
     queue = models.CharField(max_length=100, blank=True)
     # A run for later keeps its "prompt" and "state" here, and takes no part in the thread until it is due.
     scheduled = models.JSONField(null=True)

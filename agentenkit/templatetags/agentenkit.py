@@ -7,6 +7,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from agentenkit import web
 from agentenkit.definitions.agents import registry
 from agentenkit.ui import display, icons, markdown
 from agentenkit.ui.chats import Look, embedded
@@ -47,4 +48,5 @@ def agent_chat(
     if not (subject is None or hasattr(subject, "_meta")):
         raise ImproperlyConfigured(f"The subject of {{% agent_chat %}} must be a model instance, not {subject!r}.")
     parameter = "thread" if url is True else url or ""
-    return embedded(request, registry[agent], subject, Look(title, floating, threads, parameter, suggestions))
+    with web.reading_primary(request):
+        return embedded(request, registry[agent], subject, Look(title, floating, threads, parameter, suggestions))

@@ -1,5 +1,6 @@
 from django import template
 
+from agentenkit import web
 from agentenkit.ui.inbox import Inbox
 
 register = template.Library()
@@ -11,5 +12,6 @@ MAX_COUNT = 9
 def agent_inbox_count(context: template.Context) -> str:
     """How many calls wait for the request's user: "" for none, "3", or "9+" where there may be more."""
     request = getattr(context, "request", None) or context["request"]
-    inbox = Inbox.read(request.user, {}, MAX_COUNT)
+    with web.reading_primary(request):
+        inbox = Inbox.read(request.user, {}, MAX_COUNT)
     return f"{len(inbox.calls)}{'+' if inbox.next else ''}" if inbox.calls else ""

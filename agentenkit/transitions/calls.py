@@ -61,10 +61,20 @@ def finish(change: Change, call: ToolCall, status: ToolCall.Status, result: Any,
 
 def refuse(change: Change, call: ToolCall, message: str) -> None:
     """It may not run now. If an earlier attempt may have had its effect, that is what the model must hear."""
-    if call.attempt and call.guarantee == "plain":
+    if _may_have_had_effect(call):
         finish(change, call, Status.UNKNOWN, UNKNOWN | {"reason": message})
     else:
         finish(change, call, Status.FAILED, {"error": message})
+
+
+def ask_again(change: Change, call: ToolCall, *, permission: str, defaults: dict[str, Any]) -> None:
+    """The approval that it has, if any, no longer covers it."""
+    reason = Reason.INTERRUPTED if _may_have_had_effect(call) else Reason.APPROVAL
+    wait(change, call, reason, call.patience, permission=permission, defaults=defaults, decided_by=None)
+
+
+def _may_have_had_effect(call: ToolCall) -> bool:
+    return bool(call.attempt) and call.guarantee != "atomic"
 
 
 def _announce_result(change: Change, call: ToolCall) -> None:
@@ -123,7 +133,8 @@ def decide(change: Change, call: ToolCall, user: User, *, approved: bool, reason
         audit("answered", user, call=call, answer=answer)
         settle(change, call, Status.DONE, answer, **fields)
     else:
-        audit("approved", user, call=call, before=call.proposed_arguments, after=call.arguments)
+        defaults = {"defaults": call.defaults} if call.defaults else {}
+        audit("approved", user, call=call, before=call.proposed_arguments, after=call.arguments, **defaults)
         settle(change, call, Status.READY, None, **fields)
 
 

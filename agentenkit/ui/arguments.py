@@ -9,8 +9,9 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
+from agentenkit.definitions.defaults import Defaults, with_defaults
+from agentenkit.definitions.schemas import Schema
 from agentenkit.ui import display
-from agentenkit.ui.schemas import Defaults, Schema
 
 # Python calls these printable, but they draw nothing: joiners, fillers, variation selectors and the blank Braille cell.
 BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
@@ -25,9 +26,9 @@ class Row:
     note: str = ""
 
 
-def rows(arguments: dict[str, Any], schema: Schema) -> list[Row]:
-    defaults, found = Defaults(), []
-    full = defaults.add(schema, arguments)
+def rows_of(arguments: dict[str, Any], schema: Schema) -> list[Row]:
+    defaults, found = Defaults(schema, arguments), []
+    full = with_defaults(arguments, defaults.found)
     for name in schema.properties | full:
         value, is_given = full.get(name), name in arguments
         if name not in full:
@@ -40,7 +41,7 @@ def rows(arguments: dict[str, Any], schema: Schema) -> list[Row]:
             note = "" if is_given else _("default")
         text = "" if value is None else in_words(value)
         found.append(Row(revealed(display.label(name)), revealed(text), isinstance(value, str | bool), note))
-    if defaults.room < 0:
+    if not defaults.complete:
         found.append(Row(revealed("…"), revealed(""), note=_("There are more defaults than can be shown.")))
     return found
 

@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from django import forms
 from django.http import QueryDict
 from django.utils.safestring import SafeString
 
 from agentenkit import actions, feed, web
+from agentenkit.definitions.defaults import keeping_defaults
+from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import ToolCall
-from agentenkit.ui import arguments
+from agentenkit.ui.arguments import Row, rows_of
 from agentenkit.ui.editor import ArgumentsForm
 from agentenkit.ui.fragments import Viewer
-from agentenkit.ui.schemas import Schema
 
 # Keeps a question's fields, which may have any name, apart from the card's own.
 ANSWER = "answer"
@@ -49,12 +51,17 @@ class Card:
         return Schema.of(self.tool.schema if self.tool else {})
 
     @cached_property
-    def rows(self) -> list[arguments.Row]:
-        return arguments.rows(self.call.arguments, self.schema)
+    def arguments(self) -> dict[str, Any]:
+        """What would run."""
+        return keeping_defaults(self.schema, self.call.arguments, self.call.defaults)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return rows_of(self.arguments, self.schema)
 
     @property
-    def proposed_rows(self) -> list[arguments.Row]:
-        return arguments.rows(self.call.proposed_arguments, self.schema)
+    def proposed_rows(self) -> list[Row]:
+        return rows_of(self.call.proposed_arguments, self.schema)
 
     @cached_property
     def form(self) -> forms.BaseForm | None:
@@ -63,7 +70,7 @@ class Card:
         if self.call.reason == ToolCall.Reason.QUESTION:
             return web.if_it_works(lambda: self._question_form(options))
         if self.call.reason == ToolCall.Reason.APPROVAL and self.tool and self.rows:
-            return ArgumentsForm(self.schema, self.call.arguments, self.data, **options)
+            return ArgumentsForm(self.schema, self.arguments, self.data, **options)
         return None
 
     def _question_form(self, options: dict[str, str]) -> forms.BaseForm:

@@ -10,10 +10,10 @@ from django.utils.html import escape
 from django.utils.translation import gettext as _
 
 from agentenkit import values
+from agentenkit.definitions.schemas import Schema
 from agentenkit.errors import Refused
 from agentenkit.ui import display
 from agentenkit.ui.arguments import in_words
-from agentenkit.ui.schemas import Schema
 
 LINE_CHARS = 80
 MAX_ROWS = 12

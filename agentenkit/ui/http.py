@@ -42,7 +42,7 @@ def view(method: str) -> Callable[[View], View]:
 
         methods = ["GET", "HEAD"] if method == "GET" else [method]
         checked = require_http_methods(methods)(csrf_protect(wrapper))
-        return transaction.non_atomic_requests(login_not_required(never_cache(checked)))
+        return transaction.non_atomic_requests(login_not_required(never_cache(web.reads_primary(checked))))
 
     return decorate
 

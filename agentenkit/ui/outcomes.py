@@ -9,10 +9,22 @@ from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.models import AuditRecord, ToolCall
 from agentenkit.models.call import FOR_PEOPLE
+from agentenkit.ui import display
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
 
 DECISIONS = ("approved", "rejected", "answered", "edited")
+
+
+def why_it_still_waits(call: ToolCall, user: User) -> str:
+    """After the user approved it. An edit or a deploy may have made it need more."""
+    if access.can_respond(user, call):
+        message = _("%s has not run: it has changed since its card was shown. Please look again.")
+    elif call.edited_arguments is not None:
+        message = _("%s has not run: your changes are saved, but they need someone else's approval.")
+    else:
+        message = _("%s has not run: it now needs someone else's approval.")
+    return message % display.label(call.name)
 
 
 @dataclass(frozen=True)

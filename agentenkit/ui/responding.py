@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from agentenkit import actions, feed, web
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
-from agentenkit.ui import display, fragments, http, inbox
+from agentenkit.ui import display, fragments, http, inbox, outcomes
 from agentenkit.ui.cards import ANSWER, Card
 from agentenkit.ui.editor import ArgumentsForm
 from agentenkit.ui.fragments import Viewer
@@ -74,7 +74,7 @@ def _invalid(request: HttpRequest, card: Card, *, overlooked: bool = False) -> H
 def _done(request: HttpRequest, call: ToolCall) -> HttpResponse:
     name = display.label(call.name)
     if call.waits_for_person:
-        message = _("%s has not run: your changes are saved, but they need someone else's approval.") % name
+        message = outcomes.why_it_still_waits(call, web.user_of(request))
     else:
         message = _("%s: your answer was recorded.") % name
     if "inbox" in request.POST:

@@ -67,7 +67,7 @@ def _send(wake: Wake) -> None:
     app.send_task(
         TASK,
         (wake.thread, wake.run, wake.priority == Run.Priority.BACKGROUND),
-        queue=_destination(wake.queue),
+        queue=_destination(wake.queue),  # type: ignore[arg-type]
         # Redis takes the lowest number first, in steps of three. Other brokers differ, and get none.
         priority=wake.priority * 3 if on_redis(app) else None,
         serializer="json",

@@ -13,12 +13,14 @@ from agentenkit import database
 from agentenkit.conf import config
 from agentenkit.engine.keeper import draining, keeper
 from agentenkit.errors import Refused
+from agentenkit.loop import start_thread
 from agentenkit.models import Run, SentEvent, Worker
 from agentenkit.models.fields import database_time
 from agentenkit.models.prepared import Prepared
 from agentenkit.models.run import ACTIVE
 from agentenkit.transitions import calls, leases, runs
 from agentenkit.transitions.change import Change, changing
+from agentenkit.worker import cleanup
 from agentenkit.worker.slots import slots
 
 logger = logging.getLogger(__name__)
@@ -99,7 +101,7 @@ class Sweeper:
     def __init__(self, wake: Callable[[Run], None], queues: Collection[str] | None) -> None:
         self.wake, self.queues = wake, queues
         self.room = threading.Event()
-        self.reached_at = time.monotonic()
+        self.reached_at = self.cleaned_at = time.monotonic()
         self.wary_until = self.beaten_at = self.swept_at = -float("inf")
 
     def run(self) -> None:
@@ -141,6 +143,10 @@ class Sweeper:
         if now >= self.wary_until:
             _each(unheld, leases.recover)
         deliver_events()
+        if now - self.cleaned_at >= cleanup.INTERVAL.total_seconds():
+            self.cleaned_at = now
+            # On its own thread, since a memory store may be slow.
+            start_thread("cleanup", cleanup.finish_deletions)
         if any_due:
             meet_deadlines()
             self._wake(slots().free, background=False)

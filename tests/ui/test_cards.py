@@ -7,11 +7,11 @@ import pytest
 from django.utils.html import strip_tags
 
 from agentenkit import testing
+from agentenkit.definitions.schemas import Schema
 from agentenkit.models import AuditRecord
 from agentenkit.testing import ScriptedModel
-from agentenkit.ui.arguments import rows
+from agentenkit.ui.arguments import rows_of
 from agentenkit.ui.editor import ArgumentsForm
-from agentenkit.ui.schemas import Schema
 from tests.agents.cards import APPROVE, Address, Clerk
 from tests.support.cards import SCRIPTED, waiting
 from tests.support.users import client_for, make_user
@@ -192,7 +192,7 @@ def test_a_card_whose_tool_cannot_be_looked_up_says_so_and_can_be_rejected(user,
 )
 def test_any_schema_gives_a_card_and_an_editor(schema):
     arguments = {"a b": [1], "errors": "2"}
-    assert len(rows(arguments, Schema.of(schema))) == 2
+    assert len(rows_of(arguments, Schema.of(schema))) == 2
     typed = {field.html_name: field.initial for field in ArgumentsForm(Schema.of(schema), arguments)}
     form = ArgumentsForm(Schema.of(schema), arguments, typed | {"argument-errors": '"3"'})
     assert form.is_valid()
@@ -201,7 +201,7 @@ def test_any_schema_gives_a_card_and_an_editor(schema):
 
 def test_defaults_cannot_blow_a_card_up():
     item = {"properties": {f"p{number}": {"default": 0} for number in range(2000)}}
-    shown, more = rows({"items": [{}] * 10_000}, Schema.of({"properties": {"items": {"items": item}}}))
+    shown, more = rows_of({"items": [{}] * 10_000}, Schema.of({"properties": {"items": {"items": item}}}))
     assert (len(shown.value) < 2_000_000, more.note) == (True, "There are more defaults than can be shown.")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import httpx2
 from ag_ui import core
 
-from agentenkit import values
+from agentenkit import log_filter, values
 from agentenkit.agui.client.connection import Broken
 from agentenkit.agui.client.reading import Violation
 from agentenkit.conf import MIB
@@ -20,6 +20,7 @@ MAX_EVENT_BYTES = 16 * MIB
 async def post(url: str, headers: Mapping[str, str], given: core.RunAgentInput) -> AsyncGenerator[Any]:
     """The events of a run over HTTP. A `ModelFailure` means that it did not begin."""
     transport.current_exchange.set(transport.Exchange())
+    log_filter.server_name.set("a remote agent")
     body = given.model_dump_json(by_alias=True)
     sent = httpx2.Headers({"Content-Type": "application/json", "Accept": "text/event-stream", **headers}, "utf-8")
     try:

@@ -11,6 +11,7 @@ from agentenkit.agui.protocol import text_in, tool_call
 from agentenkit.context import page
 from agentenkit.feed import Entry
 from agentenkit.models import Message, Thread, ToolCall
+from agentenkit.models.run import CUT_OFF
 
 
 def client_message_id(thread_id: uuid.UUID, message_id: str) -> str:
@@ -21,6 +22,12 @@ def client_message_id(thread_id: uuid.UUID, message_id: str) -> str:
 def is_sent(entry: Entry) -> bool:
     """Of a subagent's work a client gets the result, and the calls that it must run itself."""
     return not entry.parent_id or (entry.call is not None and entry.call.source == page.SOURCE)
+
+
+def cut_off_note(entry: Entry) -> str:
+    """The protocol has no mark for an answer that was cut off, so its text says so."""
+    is_cut_off = entry.kind == "text" and entry.message and entry.message.ending == Message.Ending.TRUNCATED
+    return CUT_OFF if is_cut_off else ""
 
 
 def result_id(call_id: str) -> str:
@@ -88,7 +95,7 @@ def _message(entry: Entry, thread: Thread, said: dict[str, core.UserMessage]) ->
     if entry.role == Message.Role.SYSTEM:
         return core.SystemMessage(id=entry.id, content=entry.text)
     if entry.role != Message.Role.USER:
-        return core.AssistantMessage(id=entry.id, content=entry.text)
+        return core.AssistantMessage(id=entry.id, content=entry.text + cut_off_note(entry))
     prefix, given = client_message_id(thread.pk, ""), entry.message.client_message_id
     key = given.removeprefix(prefix) if given.startswith(prefix) else entry.id
     if key in said and text_in(said[key].content) == entry.text:

@@ -5,6 +5,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from agentenkit.actions import data
 from agentenkit.management import users
+from agentenkit.routers import on_primary
 
 
 class Command(BaseCommand):
@@ -14,6 +15,7 @@ class Command(BaseCommand):
         parser.add_argument("--user", required=True, help=users.HELP)
         parser.add_argument("--noinput", "--no-input", action="store_false", dest="interactive", help="Do not ask.")
 
+    @on_primary()
     def handle(self, *, user: str, interactive: bool, **options: Any) -> None:
         found = users.user_named(user)
         if interactive and input(f"Erase all agent data of {user} for good? Type 'yes' to go on: ") != "yes":

@@ -8,6 +8,7 @@ from django.core.management.base import BaseCommand, CommandError
 from agentenkit.actions import data, exports
 from agentenkit.management import users
 from agentenkit.models import Thread
+from agentenkit.routers import on_primary
 
 
 class Command(BaseCommand):
@@ -20,6 +21,7 @@ class Command(BaseCommand):
         parser.add_argument("--format", choices=exports.WRITERS, default="json")
         parser.add_argument("--output", type=Path, help="A new file, in place of the standard output.")
 
+    @on_primary()
     def handle(self, *, thread: uuid.UUID | None, user: str | None, output: Path | None, **options: Any) -> None:
         try:
             if user is None:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from agentenkit.actions import pruning
 from agentenkit.memory import removals
 from agentenkit.models.memory import PendingRemoval
+from agentenkit.routers import on_primary
 
 MAX_DAYS = 36_500
 
@@ -22,6 +23,7 @@ class Command(BaseCommand):
         parser.add_argument("--batch-size", type=int, default=pruning.BATCH, help="Rows between two lines of progress.")
         parser.add_argument("--dry-run", action="store_true", help="Count, and delete nothing.")
 
+    @on_primary()
     def handle(self, *, days: int, audit_days: int | None, batch_size: int, dry_run: bool, **options: Any) -> None:
         self.verbosity, self.dry_run = options["verbosity"], dry_run
         for option, value in [("--days", days), ("--audit-days", audit_days or 0)]:

@@ -133,7 +133,9 @@ class AgentChat extends LiveElement {
   }
 
   // A socket that opens while the page polls may begin a little earlier than the last poll ended.
-  isRepeat({ seq }) {
+  isRepeat({ seq, type }) {
+    // After a snapshot the thread may be a new one with the same id, whose numbers begin again.
+    if (type === "SNAPSHOT") this.#heard = 0;
     if (seq <= this.#heard) return true;
     this.#heard = seq ?? this.#heard;
     return false;

@@ -8,8 +8,6 @@ from jsonpointer import JsonPointerException, resolve_pointer
 
 # References may form a circle.
 MAX_HOPS = 8
-# Each item of a list repeats them, and a page may offer a tool with thousands.
-MAX_DEFAULTS_CHARS = 200_000
 
 
 @dataclass(frozen=True)
@@ -61,26 +59,6 @@ class Schema:
     def others(self) -> "Schema":
         """That of a list's items, or of the properties that it does not name."""
         return Schema.of(self.keywords.get("items") or self.keywords.get("additionalProperties"), self.root)
-
-
-class Defaults:
-    """Adds the default of each property that a value leaves out, at any depth, while its `room` lasts."""
-
-    def __init__(self) -> None:
-        self.room = MAX_DEFAULTS_CHARS
-
-    def add(self, schema: Schema, value: Any) -> Any:
-        if not schema.keywords or self.room < 0:
-            return value
-        if isinstance(value, list):
-            return [self.add(schema.others, item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        known = schema.properties
-        left_out = {name: each.keywords for name, each in known.items() if name not in value}
-        defaults = {name: keywords["default"] for name, keywords in left_out.items() if "default" in keywords}
-        self.room -= len(known) + len(repr(defaults))
-        return {name: self.add(known.get(name, schema.others), item) for name, item in value.items()} | defaults
 
 
 def _referenced(root: Any, reference: str) -> dict[str, Any]:

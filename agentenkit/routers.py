@@ -1,0 +1,62 @@
+"""Keeps the app's reads off a host's replicas, where an answered card still waits and a lost permission still holds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from django.conf import settings
+from django.core.signals import setting_changed
+from django.db import DEFAULT_DB_ALIAS, router
+from django.db.models import Model
+from django.db.utils import ConnectionRouter
+from django.dispatch import receiver
+
+_on_primary: ContextVar[bool] = ContextVar("agentenkit_on_primary", default=False)
+
+
+@contextmanager
+def on_primary() -> Iterator[None]:
+    """Inside, the host's models are read from where they are written too. Also a decorator."""
+    token = _on_primary.set(True)
+    try:
+        yield
+    finally:
+        _on_primary.reset(token)
+
+
+def _is_ours(model: type[Model] | Model | None) -> bool:
+    return model is not None and model._meta.app_label == "agentenkit"
+
+
+class PrimaryRouter:
+    """Has no opinion on the host's models, outside the app's own views and runs."""
+
+    def db_for_read(self, model: type[Model], **hints: Any) -> str | None:
+        if _is_ours(model) or _is_ours(hints.get("instance")) or _on_primary.get():
+            return router.db_for_write(model, **hints)
+        return None
+
+    def db_for_write(self, model: type[Model], **hints: Any) -> str | None:
+        return DEFAULT_DB_ALIAS if _is_ours(model) else None
+
+    def allow_relation(self, one: Model, other: Model, **hints: Any) -> bool | None:
+        """The host may hand us a user that it read from a replica."""
+        return _is_ours(one) or _is_ours(other) or None
+
+
+def hosts_routers() -> list[Any]:
+    return [each for each in settings.DATABASE_ROUTERS if not isinstance(each, PrimaryRouter)]
+
+
+def install() -> None:
+    """Put our router before the host's, if it has any."""
+    if routers := hosts_routers():
+        settings.DATABASE_ROUTERS = [PrimaryRouter(), *routers]
+        router.routers = ConnectionRouter().routers
+
+
+@receiver(setting_changed)
+def _install_again(*, setting: str, **kwargs: object) -> None:
+    if setting == "DATABASE_ROUTERS":
+        install()

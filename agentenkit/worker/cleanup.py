@@ -1,0 +1,28 @@
+"""Hourly work that finishes deletions, so that it does not depend on a site running `agentenkit_prune`."""
+
+import logging
+from datetime import timedelta
+
+from django.utils import timezone
+
+from agentenkit import database
+from agentenkit.actions import pruning
+from agentenkit.memory import removals
+from agentenkit.routers import on_primary
+
+logger = logging.getLogger(__name__)
+
+INTERVAL = timedelta(hours=1)
+
+
+@on_primary()
+def finish_deletions() -> None:
+    # If a tool deleted its own thread's subject, the person gets the time to read that.
+    idle_since = timezone.now() - INTERVAL
+    try:
+        list(pruning.delete_threads([thread for thread in pruning.orphans() if thread.updated_at < idle_since]))
+        removals.retry()
+    except Exception:
+        logger.exception("Deletions could not be finished, and will be tried again.")
+    finally:
+        database.release()

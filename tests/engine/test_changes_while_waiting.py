@@ -1,0 +1,222 @@
+"""While a call waits, the code and the people may change. What runs is what was approved, by someone who still may."""
+
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth import get_user_model
+from django.utils import timezone
+from pydantic import BaseModel
+
+from agentenkit import Refused, actions, testing, tool
+from agentenkit.errors import OutcomeUnknown
+from agentenkit.testing import FunctionModel, ScriptedModel, call
+from agentenkit.ui.cards import Card
+from tests.api.clients import Api
+from tests.support.console import make_operator
+from tests.support.engine import agent_with, results
+from tests.support.users import make_user
+
+pytestmark = pytest.mark.django_db
+
+MANAGER = "testapp.approve_refund"
+ran = []
+
+
+@pytest.fixture(autouse=True)
+def _model():
+    ran.clear()
+    with FunctionModel(lambda request: "Done" if results(request) else call("ship", order=1)):
+        yield
+
+
+def ship(*, default=False, approval=True, **options):
+    """One release of the tool."""
+
+    def ship(order: int, express: bool = default):
+        ran.append((order, express))
+
+    return tool(ship, approval=approval, **options)
+
+
+def sent(agent, user):
+    return testing.finish(actions.send(user, "Go", agent=agent.name))
+
+
+def change(user, **fields):
+    """As `update` does, with no signal."""
+    get_user_model().objects.filter(pk=user.pk).update(**fields)
+    user.refresh_from_db()
+
+
+def shown(run):
+    return {str(row.label): str(row.value) for row in Card(testing.pending(run)).rows}
+
+
+@pytest.mark.parametrize("deployed", ["before the approval", "after the approval"])
+def test_the_default_that_the_card_showed_is_the_one_that_runs(user, deployed):
+    run = sent(agent := agent_with(ship()), user)
+    if deployed == "before the approval":
+        agent.tools = [ship(default=True)]
+    assert shown(run) == {"Order": "1", "Express": "No"}
+    testing.pending(run).respond(user)
+    agent.tools = [ship(default=True)]
+    assert (testing.finish(run).text, ran) == ("Done", [(1, False)])
+
+
+def test_an_edit_keeps_the_default_that_the_card_showed(user):
+    run = sent(agent := agent_with(ship()), user)
+    agent.tools = [ship(default=True)]
+    testing.approve(run, user, arguments={"order": 2})
+    assert ran == [(2, False)]
+
+
+def test_a_nested_default_holds_and_one_that_did_not_change_stays_unset(user):
+    def release(default):
+        class Item(BaseModel):
+            count: int = default
+            note: str | None = None
+
+        def pack(items: list[Item]):
+            ran.extend(item.model_dump(exclude_unset=True) for item in items)
+
+        return tool(pack, approval=True)
+
+    with ScriptedModel(call("pack", items=[{}, {"count": 5}]), "Done"):
+        run = sent(agent := agent_with(release(1)), user)
+        agent.tools = [release(99)]
+        testing.approve(run, user)
+    assert ran == [{"count": 1}, {"count": 5}]
+
+
+@pytest.mark.parametrize("deployed", ["before the approval", "after the approval"])
+def test_a_parameter_that_no_card_showed_is_asked_about(user, deployed):
+    def old(order: int):
+        ran.append(order)
+
+    run = sent(agent := agent_with(tool(old, name="ship", approval=True)), user)
+    card = testing.pending(run)
+    if deployed == "before the approval":
+        agent.tools = [ship(default=True)]
+    card.respond(user)
+    agent.tools = [ship(default=True)]
+    assert (shown(testing.finish(run))["Express"], ran) == ("Yes", [])
+    testing.approve(run, user)
+    assert ran == [(1, True)]
+
+
+@pytest.mark.parametrize("deployed", ["before the approval", "after the approval"])
+def test_a_rule_that_was_tightened_holds_for_a_waiting_call(user, deployed):
+    run = sent(agent := agent_with(ship()), user)
+    if deployed == "before the approval":
+        agent.tools = [ship(approval=MANAGER)]
+    testing.pending(run).respond(user)
+    agent.tools = [ship(approval=MANAGER)]
+    assert (testing.pending(testing.finish(run)).permission, ran) == (MANAGER, [])
+    with pytest.raises(Refused, match="someone else"):
+        testing.approve(run, user)
+    testing.approve(run, make_user(MANAGER))
+    assert ran == [(1, False)]
+
+
+@pytest.mark.parametrize(("guarantee", "reason"), [("atomic", "approval"), ("idempotent", "interrupted")])
+def test_a_call_that_needed_no_approval_does_not_begin_again_once_it_needs_one(user, guarantee, reason):
+    agent = agent_with(ship(approval=False, **{guarantee: True}))
+    run = testing.crash(agent.enqueue("Go", user=user), at="tool_starting")
+    agent.tools = [ship(approval=MANAGER, **{guarantee: True})]
+    card = testing.pending(testing.resume(run))
+    assert (card.reason, card.permission, ran) == (reason, MANAGER, [])
+
+
+def test_a_rule_is_asked_about_the_data_as_it_is_when_the_call_runs(user):
+    def once_only(ctx, **arguments):
+        return MANAGER if ran else True
+
+    with ScriptedModel([call("ship", order=1), call("ship", order=2)]):
+        agent = agent_with(ship(approval=once_only, atomic=True))
+        run = sent(agent, user)
+        for card in run.calls.order_by("position"):
+            card.respond(user)
+        assert (testing.pending(testing.finish(run)).permission, ran) == (MANAGER, [(1, False)])
+
+
+@pytest.mark.parametrize("loss", ["permission", "account", "deletion"])
+def test_an_approval_lapses_with_its_approvers_right_to_give_it(user, loss):
+    run, manager = sent(agent_with(ship(approval=MANAGER)), user), make_user(MANAGER)
+    testing.pending(run).respond(manager)
+    lose = {"permission": manager.user_permissions.clear, "deletion": manager.delete}
+    lose.get(loss, lambda: change(manager, is_active=False))()
+    assert (testing.pending(testing.finish(run)).reason, ran) == ("approval", [])
+
+
+def test_an_operators_approval_of_a_users_card_holds(user):
+    run = sent(agent_with(ship()), user)
+    actions.respond(make_operator(), testing.pending(run).pk, approved=True, operator=True)
+    assert (testing.finish(run).text, ran) == ("Done", [(1, False)])
+
+
+@pytest.mark.parametrize("approval", [True, False])
+@pytest.mark.parametrize("fields", [{}, {"arguments": {"order": 1}}], ids=str)
+def test_an_approval_with_no_version_that_arrives_twice_runs_the_call_once(user, approval, fields):
+    def ship(order: int):
+        ran.append(order)
+        raise OutcomeUnknown
+
+    run, api = sent(agent_with(tool(ship, approval=approval)), user), Api(user)
+    body = {"threadId": str(run.thread_id), "toolCallId": str(testing.pending(run).pk), "approved": True, **fields}
+    assert api.post("respond", **body).status_code == 200
+    before, card = len(ran) + 1, testing.pending(testing.finish(run))
+    assert api.post("respond", **body).status_code == 409
+    assert (testing.finish(run).status, len(ran)) == ("WAITING_FOR_INPUT", before)
+    assert api.post("respond", **body, version=card.seq).status_code == 200
+
+
+def test_a_deactivated_users_scheduled_run_does_nothing(user):
+    run = agent_with(ship(approval=False)).enqueue("Go", user=user, run_at=timezone.now() + timedelta(days=1))
+    change(user, is_active=False)
+    assert (testing.finish(run).error_code, run.steps.count(), ran) == ("forbidden", 0, [])
+
+
+@pytest.mark.parametrize("lost", [{"is_active": False}, {"is_staff": False}], ids=str)
+def test_a_waiting_run_does_nothing_for_a_requester_who_lost_access(lost):
+    agent, manager = agent_with(ship(approval=MANAGER), access="staff"), make_user(MANAGER)
+    staff = make_user(is_staff=True)
+    approved, waiting = sent(agent, staff), sent(agent, staff)
+    testing.pending(approved).respond(manager)
+    change(staff, **lost)
+    with pytest.raises(Refused, match="may no longer"):
+        testing.approve(waiting, manager)
+    assert testing.finish(approved).error_code == testing.reject(waiting, manager).error_code == "forbidden"
+    with pytest.raises(Refused, match="may no longer"):
+        actions.retry(make_operator(), approved.thread_id, operator=True)
+    assert ran == []
+
+
+@pytest.mark.parametrize("same_step", [False, True])
+def test_a_run_at_work_runs_no_tool_after_its_user_was_deactivated(user, same_step):
+    def leave(ctx):
+        change(user, is_active=False)
+
+    def stay(ctx):
+        ran.append(1)
+
+    calls = [call("leave"), call("stay")]
+    with ScriptedModel(*[calls] if same_step else calls):
+        run = sent(agent_with(tool(leave, atomic=True), tool(stay, atomic=True)), user)
+    assert (run.error_code, ran) == ("forbidden", [])
+
+
+@pytest.mark.parametrize("started_by", ["the user", "code"])
+@pytest.mark.parametrize("arguments", [None, {"order": 999}])
+def test_whoever_lost_access_to_an_agent_cannot_answer_its_cards(started_by, arguments):
+    agent, staff = agent_with(ship(), access="staff"), make_user(is_staff=True)
+    run = agent.run("Go", user=staff) if started_by == "code" else sent(agent, staff)
+    change(staff, is_staff=False)
+    with pytest.raises(Refused) as refused:
+        testing.approve(run, staff, arguments=arguments)
+    assert (refused.value.status, testing.pending(run).arguments, ran) == (403, {"order": 1}, [])
+
+
+@pytest.mark.parametrize("access", ["", "staff"])
+def test_a_user_answers_the_cards_of_an_agent_that_only_code_could_start_for_them(user, access):
+    testing.approve(agent_with(ship(), access=access).run("Go", user=user), user)
+    assert ran == [(1, False)]
