@@ -18,6 +18,7 @@ from agentenkit.models import Event, Message, Step, Thread, ToolCall
 from agentenkit.models.prepared import Prepared, number_slot, uuid_slot
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import streamed_reasoning_of
+from agentenkit.routers import on_primary
 
 # Further behind than this, a snapshot is cheaper.
 MAX_MISSED = 1000
@@ -100,6 +101,7 @@ class Follower:
             return list(self._deltas(draft))
         return []
 
+    @on_primary()
     def catch_up(self, *, repair: bool = True) -> list[Update]:
         """Read what was missed. To `repair` is also to read the saved drafts, and take a thorough status."""
         if doubted := self.doubted:

@@ -8,12 +8,14 @@ from io import StringIO
 import comrak
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import connection
 from django.db.models.signals import post_delete
 from django.utils import timezone
 
 from agentenkit import actions, send_event, signals
 from agentenkit.actions import Upload, data, pruning
 from agentenkit.models import Attachment, AuditRecord, Counter, Memory, Run, SentEvent, Thread, Worker
+from agentenkit.worker import cleanup
 from tests.agents.console import Caseworker, Clerk
 from tests.support.console import TENANTS, make_operator, places_of, talk
 from tests.support.models import call
@@ -203,6 +205,18 @@ def test_threads_go_with_their_subject(user, ended):
     assert Thread.objects.get() == kept.thread
     assert ended == [(run.pk, "CANCELLED")]
     assert not file.storage.exists(file.name)
+
+
+def test_a_worker_deletes_the_idle_threads_of_a_subject_that_went_unnoticed(user):
+    subject = Effect.objects.create(name="case")
+    idle, recent = (talk(user, "Hello", agent=Caseworker.name, subject=subject).thread_id for _ in range(2))
+    kept = talk(user, "Hello", agent=Caseworker.name, subject=Effect.objects.create(name="case")).thread_id
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM testapp_effect WHERE id = %s", [subject.pk])
+    Thread.objects.filter(pk__in=[idle, kept]).update(updated_at=timezone.now() - timedelta(hours=2))
+
+    cleanup.finish_deletions()
+    assert set(Thread.objects.values_list("pk", flat=True)) == {recent, kept}
 
 
 def test_pruning_takes_what_is_old_and_idle_and_shows_progress(user):

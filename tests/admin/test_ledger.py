@@ -90,6 +90,7 @@ WAYS = {
     "a deleted subject": lambda thread, operator: load_subject(thread.subject).delete(),
     "an instance": lambda thread, operator: thread.delete(),
     "a queryset": lambda thread, operator: Thread.objects.filter(pk=thread.pk).delete(),
+    "a queryset with few columns": lambda thread, operator: Thread.objects.filter(pk=thread.pk).only("pk").delete(),
     "a proxy": delete_through_a_proxy,
     "twice at once": delete_within_its_own_deletion,
 }

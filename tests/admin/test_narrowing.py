@@ -3,7 +3,7 @@
 import pytest
 from django.db.models import Count
 
-from agentenkit import Policy
+from agentenkit import Policy, access
 from agentenkit.actions import moderation
 from agentenkit.models import Thread
 from tests.agents.console import Clerk
@@ -45,3 +45,10 @@ def test_whatever_queryset_a_policy_gives_narrows_the_console(console, operator,
     for page in ("overview", "usagereport", "auditrecord", "toolcall"):
         assert console.get(url(f"{page}_changelist")).status_code == 200
     assert moderation.can_pause(operator) == (kind in EVERYTHING)
+
+
+@pytest.mark.parametrize("kind", NORTH)
+def test_whatever_queryset_a_policy_gives_narrows_a_user_s_threads(user, monkeypatch, kind):
+    runs = {scope: Clerk.enqueue(scope, scope=scope) for scope in ("north", "south")}
+    monkeypatch.setattr(Policy, "threads", lambda self, user: NORTH[kind](Thread.objects.all()))
+    assert [scope for scope, run in runs.items() if access.find_thread(user, run.thread_id)] == ["north"]

@@ -43,11 +43,14 @@ class Trace:
         self.gate.unlink(missing_ok=True)
 
 
-def traced(kind, *, approval=False, name=None):
-    def work(ctx: RunContext, label: str, amount: int = 1, seconds: float = 0) -> str:
+def traced(kind, *, approval=False, name=None, default=1):
+    def work(ctx: RunContext, label: str, amount: int = default, seconds: float = 0) -> str:
         trace = Trace(label)
         if kind == "atomic":
             Effect.objects.create(name="atomic", key=ctx.idempotency_key, value=amount)
+            if ctx.subject:
+                ctx.subject.value += amount
+                ctx.subject.save()
         if ctx.state:
             ctx.state.calls.append(ctx.idempotency_key)
         trace.add(key=ctx.idempotency_key, amount=amount)
@@ -90,7 +93,12 @@ def freeze_worker(ctx: RunContext, label: str) -> str:
     return "done"
 
 
-TOOLS = [traced(kind, approval=approval) for kind in KINDS for approval in (False, True)]
+def release(*, default=1, rule=True):
+    """The traced tools, as one release of the site has them."""
+    return [traced(kind, approval=approval, default=default) for kind in KINDS for approval in (False, rule)]
+
+
+TOOLS = release()
 
 
 class Helper(Agent):

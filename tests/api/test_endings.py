@@ -12,3 +12,11 @@ def test_the_api_fails_an_empty_reply_and_marks_a_cut_off_one(live):
 def test_an_empty_reply_is_an_error_in_ag_ui(connect):  # noqa: F811
     (error,) = connect("faltering").run("Look it up").of("RUN_ERROR")
     assert error["code"] == "empty_reply"
+
+
+def test_a_cut_off_answer_says_so_in_ag_ui_and_stays_so(connect):  # noqa: F811
+    client = connect("faltering").run("Is it safe?")
+    _role, answer = client.contents[-1]
+    assert answer.endswith("[This answer was cut off before its end.]")
+    assert answer.count("cut off") == 1
+    assert not client.run("Is it safe?").of("MESSAGES_SNAPSHOT")

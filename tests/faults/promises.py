@@ -51,13 +51,17 @@ def check_call(call, events):
     assert starts or call.status != ToolCall.Status.DONE, "A call is done that never ran"
     assert len(starts) <= call.attempt, "A tool ran with no attempt on record"
     if needs_approval := call.name.startswith("approved_"):
-        approved = {record.content["after"].get("amount", 1) for record in approvals}
+        approved = {amount_in(record.content) for record in approvals}
         assert {start["amount"] for start in starts} <= approved, "A tool ran with arguments that nobody approved"
     if call.guarantee == "atomic":
         effects = Effect.objects.filter(name="atomic", key=str(call.pk)).count()
         assert effects == (call.status == ToolCall.Status.DONE), f"A {call.status} atomic call has {effects} effects"
     elif call.guarantee == "plain":
         assert len(starts) <= len(approvals) + (not needs_approval), "A plain tool ran again, and nobody said it may"
+
+
+def amount_in(approval):
+    return approval["after"].get("amount") or approval["defaults"]["/amount"]
 
 
 def starts_of(call):

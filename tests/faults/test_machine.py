@@ -1,5 +1,6 @@
-"""People, crashes and sweeps in any order. After each move the promises hold, and every tab shows the same."""
+"""People, crashes, deploys and sweeps in any order. After each move the promises hold, and every tab shows the same."""
 
+from collections import defaultdict
 from contextlib import suppress
 from datetime import timedelta
 from unittest.mock import patch
@@ -17,25 +18,32 @@ from agentenkit.engine.runner import advance
 from agentenkit.feed.entries import PAGE_MESSAGES
 from agentenkit.models import Message, Run, Thread, ToolCall
 from agentenkit.models.fields import database_time
+from agentenkit.ui.cards import Card
 from agentenkit.worker import sweeper
-from tests.agents.faults import TOOLS, Trace
+from tests.agents.faults import TOOLS, Clerk, Helper, Trace, release
 from tests.faults.plans import plan, use
-from tests.faults.promises import check_promises
+from tests.faults.promises import check_promises, starts_of
 from tests.faults.views import Tab
 from tests.support.users import make_user
+from tests.testapp.models import Effect
 
 CALLS = st.lists(st.sampled_from([tool.name for tool in TOOLS]), min_size=1, max_size=3)
 TURNS = st.tuples(st.lists(CALLS, max_size=2), st.booleans(), st.sampled_from(["Done, at last.", {"fault": 400}]))
 # The how-manieth fault point that a worker reaches.
 MOMENTS = st.integers(1, 9)
+MANAGER = "testapp.approve_refund"
 
 
 class Conversation(RuleBasedStateMachine):
     @initialize(network=st.booleans(), turn=TURNS)
     def begin(self, network, turn):
         self.user, self.place, self.trace = make_user(), "network" * network, Trace()
+        self.manager, self.account = make_user(MANAGER), Effect.objects.create(name="account", value=0)
+        # For each call, the amounts on the cards that were approved.
+        self.approved = defaultdict(set)
+        self.deploy(default=1, rule=True)
         first = self.plan(turn)
-        self.thread_id = first.send(self.user).thread_id
+        self.thread_id = first.send(self.user, subject=self.account).thread_id
         self.accepted, self.finished, self.pieces = [first.prompt], {}, []
         # The first hears every word and looks after every move. The second only looks now and then.
         self.tabs = [Tab(self.user, self.thread_id) for _ in range(2)]
@@ -98,7 +106,7 @@ class Conversation(RuleBasedStateMachine):
         self.attempt(lambda: actions.regenerate(self.user, self.thread_id))
 
     @precondition(lambda self: self.asks)
-    @rule(last=st.booleans(), answer=st.sampled_from(["approve", "edit", "reject", "nothing"]))
+    @rule(last=st.booleans(), answer=st.sampled_from(["approve", "approve", "edit", "reject", "nothing"]))
     def respond(self, last, answer):
         card = self.cards.last() if last else self.cards.first()
         if answer == "nothing":
@@ -107,10 +115,28 @@ class Conversation(RuleBasedStateMachine):
             sweeper.meet_deadlines()
             return
         edited = card.arguments | {"amount": 7} if answer == "edit" and card.reason == "approval" else None
+        person = self.manager if card.permission else self.user
+        shown = 7 if edited else Card(card).arguments.get("amount", self.default)
         with suppress(Refused):
-            card.respond(self.user, approved=answer != "reject", arguments=edited)
+            card.respond(person, approved=answer != "reject", arguments=edited)
+            self.approved[card.pk].add(shown)
         with pytest.raises(Refused):
-            card.respond(self.user)
+            card.respond(person)
+
+    @precondition(lambda self: self.asks or self.queued)
+    @rule(default=st.integers(1, 4), rule=st.sampled_from([True, MANAGER]))
+    def deploy(self, default, rule):
+        self.default, self.rule, tools = default, rule, release(default=default, rule=rule)
+        Helper.tools, Clerk.tools = tools, [*tools, Helper]
+
+    @precondition(lambda self: self.queued and not self.held)
+    @rule()
+    def work_while_deactivated(self):
+        account, starts = type(self.user).objects.filter(pk=self.user.pk), self.trace.starts
+        account.update(is_active=False)
+        advance(self.queued.thread_id, self.queued.pk)
+        account.update(is_active=True)
+        assert self.trace.starts == starts, "A tool ran for a deactivated user"
 
     @precondition(lambda self: self.queued)
     @rule()
@@ -146,9 +172,13 @@ class Conversation(RuleBasedStateMachine):
         def overhear(publisher, item, now):
             self.pieces += [item] * isinstance(item, bus.Piece)
 
-        run = self.queued
+        run, earlier = self.queued, len(self.trace.starts)
         with patch.object(faults, "hooks", [hook]), patch.object(bus.Publisher, "add", overhear):
             advance(run.thread_id, run.pk)
+        if self.rule == MANAGER:
+            ran = ToolCall.objects.filter(pk__in=[start["key"] for start in self.trace.starts[earlier:]])
+            approvers = {call.decided_by for call in ran.filter(name__startswith="approved_")}
+            assert approvers <= {self.manager, None}, "A call ran under a rule that is no longer in force"
 
     @precondition(lambda self: self.held)
     @rule()
@@ -180,7 +210,13 @@ class Conversation(RuleBasedStateMachine):
         now = {call.pk: (call.status, call.attempt, call.result) for call in closed}
         assert self.finished.items() <= now.items(), "A finished call changed"
         self.finished = now
-        assert {run.error_code for run in self.take_stock()} <= {"", "model_rejected", "crashed"}
+        assert {run.error_code for run in self.take_stock()} <= {"", "model_rejected", "crashed", "forbidden"}
+        calls = ToolCall.objects.filter(thread=self.thread_id)
+        for call in calls.filter(name__startswith="approved_"):
+            assert {start["amount"] for start in starts_of(call)} <= self.approved[call.pk], "No card showed that"
+        paid = Effect.objects.filter(name="atomic", key__in=[str(call.pk) for call in calls])
+        self.account.refresh_from_db()
+        assert self.account.value == sum(each.value for each in paid), "A write to the subject was lost or repeated"
         self.check_tab(self.tabs[0])
 
     def teardown(self):
@@ -198,8 +234,10 @@ class Conversation(RuleBasedStateMachine):
 
 
 @pytest.mark.django_db
-def test_the_promises_hold_after_any_moves(configure):
+def test_the_promises_hold_after_any_moves(configure, monkeypatch):
+    for agent in (Clerk, Helper):
+        monkeypatch.setattr(agent, "tools", agent.tools)
     configure(MAX_SENDS_PER_MINUTE=1000)
     # Shrinking a failure would take many minutes, and its moves are few enough to read.
-    limits = settings(max_examples=10, stateful_step_count=25, phases=[Phase.generate], database=None, deadline=None)
+    limits = settings(max_examples=14, stateful_step_count=25, phases=[Phase.generate], database=None, deadline=None)
     run_machine(seed(1)(Conversation), settings=settings(limits, suppress_health_check=list(HealthCheck)))
