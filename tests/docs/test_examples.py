@@ -19,7 +19,7 @@ from agentenkit.testing import FunctionModel, block_real_models
 from tests.docs.blocks import DOCS, RECIPES, blocks
 from tests.support.sites import ROOT
 
-PAGES = [*ROOT.glob("README.md"), *sorted(DOCS.glob("*.md"))]
+PAGES = [*ROOT.glob("README.md"), *ROOT.glob("CHANGELOG.md"), *sorted(DOCS.glob("*.md"))]
 MOST_EXEMPT = 4
 
 
