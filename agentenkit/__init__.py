@@ -2,11 +2,11 @@
 
 from agentenkit.definitions.agents import Agent, Network
 from agentenkit.definitions.context import RunContext
-from agentenkit.definitions.outcomes import Ask, ToolResult, Wait
+from agentenkit.definitions.events import send_event
 from agentenkit.definitions.policy import Policy
+from agentenkit.definitions.tool_results import Ask, ToolResult, Wait
 from agentenkit.definitions.tools import tool
 from agentenkit.errors import Refused, RunFailed, ToolError
-from agentenkit.upward import send_event
 
 __all__ = [
     "Agent",

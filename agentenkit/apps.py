@@ -4,7 +4,8 @@ from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit import logs, routers
+from agentenkit.db import routers
+from agentenkit.telemetry import logs
 
 
 class AgentenkitConfig(AppConfig):
@@ -14,7 +15,7 @@ class AgentenkitConfig(AppConfig):
     def ready(self) -> None:
         logs.install()
         routers.install()
-        for module in ("checks", "receivers", "engine.observers", "tasks", "worker.broker", "worker.embedded"):
+        for module in ("checks", "receivers", "engine.observers", "tasks", "worker.outbox", "worker.embedded"):
             import_module(f"agentenkit.{module}")
         autodiscover_modules("agents")
-        import_module("agentenkit.actions.deletions").follow_deletions()
+        import_module("agentenkit.actions.cascades").follow_deletions()

@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 
 from channels.layers import InMemoryChannelLayer, get_channel_layer
 
-from agentenkit.identity import site_id
-from agentenkit.loop import Alarm, event_loop, per_process
+from agentenkit.db.site_id import site_id
+from agentenkit.utils.background import Alarm, event_loop, per_process
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from django.template.loader import render_to_string
 from django.urls import NoReverseMatch, reverse
 from django.utils import translation
 
-from agentenkit import access, database
+from agentenkit import access, db
 from agentenkit.conf import config
-from agentenkit.loop import per_process
+from agentenkit.db.routers import on_primary
 from agentenkit.models import ToolCall
-from agentenkit.routers import on_primary
+from agentenkit.utils.background import per_process
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +41,12 @@ def _work(call_id: uuid.UUID, seq: int) -> None:
     try:
         # A call that has been answered since needs no mail, and one that was edited has had its own signal.
         calls = ToolCall.objects.select_related("thread", "run__user").filter(pk=call_id, seq=seq)
-        if call := database.patiently(calls.first, seconds=30):
+        if call := db.retry_on_db_error(calls.first, seconds=30):
             _send(call)
     except Exception:
         logger.exception("No e-mail was sent about the call %s.", call_id)
     finally:
-        database.release()
+        db.close_connections()
         places().release()
 
 
@@ -58,7 +58,7 @@ def _send(call: ToolCall) -> None:
         # A header is one line, whatever a user or a tool is called.
         subject = " ".join(render_to_string("agentenkit/mail/subject.txt", context).split())[:SUBJECT_CHARS]
         body = render_to_string("agentenkit/mail/body.txt", context)
-    database.release()
+    db.close_connections()
     for address in filter(None, addresses):
         try:
             send_mail(subject, body, None, [address])

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.urls import re_path
 
-from agentenkit.ui.consumers import ChatSocket
-from agentenkit.ui.inbox_live import InboxSocket
+from agentenkit.ui.consumers import ChatConsumer
+from agentenkit.ui.views.inbox_page import InboxConsumer
 
 websocket_urlpatterns: list[Any] = [
-    re_path(r"^(?:.*/)?agentenkit/live/$", ChatSocket.as_asgi()),  # type: ignore[arg-type]
-    re_path(r"^(?:.*/)?agentenkit/inbox/$", InboxSocket.as_asgi()),  # type: ignore[arg-type]
+    re_path(r"^(?:.*/)?agentenkit/live/$", ChatConsumer.as_asgi()),  # type: ignore[arg-type]
+    re_path(r"^(?:.*/)?agentenkit/inbox/$", InboxConsumer.as_asgi()),  # type: ignore[arg-type]
 ]

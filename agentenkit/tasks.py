@@ -2,7 +2,7 @@ import uuid
 
 from celery import shared_task
 
-from agentenkit import database
+from agentenkit import db
 from agentenkit.worker.app import TASK
 from agentenkit.worker.slots import slots
 
@@ -14,4 +14,4 @@ def advance(thread_id: str, run_id: str, background: bool) -> None:
     try:
         slots().work(uuid.UUID(thread_id), uuid.UUID(run_id), background=background)
     finally:
-        database.release()
+        db.close_connections()

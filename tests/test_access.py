@@ -266,7 +266,7 @@ def test_each_route_lets_in_exactly_those_whom_the_table_names(people, state):
 
 
 async def socket_for(user, address, origin=b"http://localhost"):
-    cookies = await feed.off_loop(lambda: cookies_for(user))
+    cookies = await feed.in_reader_thread(lambda: cookies_for(user))
     cookie = "; ".join(map("=".join, cookies.items())).encode()
     headers = [(b"host", b"localhost"), (b"origin", origin), (b"cookie", cookie)]
     return WebsocketCommunicator(URLRouter(websocket_urlpatterns), address, headers)
@@ -308,7 +308,7 @@ def test_a_socket_ends_when_access_is_lost(people, address, role, loss):
         await socket.connect(30)
         assert SECRET in await socket.receive_from(30)
         vars(user).update(loss)
-        await feed.off_loop(user.save)
+        await feed.in_reader_thread(user.save)
         last = ""
         async with asyncio.timeout(30):
             while (frame := await socket.receive_output(30))["type"] != "websocket.close":

@@ -4,7 +4,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from agentenkit import actions, testing, tool, tracing
+from agentenkit import actions, testing, tool
+from agentenkit.telemetry import tracing
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with
 

@@ -1,11 +1,11 @@
 """What a person, an operator or the host's code may do, with its checks. Each raises `Refused` or does all of it."""
 
 from agentenkit.actions.attachments import Upload, open_attachment
-from agentenkit.actions.control import regenerate, retry, stop, stop_run
 from agentenkit.actions.events import emit, send_event
 from agentenkit.actions.ledger import close_thread
 from agentenkit.actions.questions import question_form
 from agentenkit.actions.responding import answerable, respond, tool_of
+from agentenkit.actions.run_control import regenerate, retry, stop, stop_run
 from agentenkit.actions.sending import send
 from agentenkit.actions.starting import enqueue, import_history
 from agentenkit.actions.state import set_state

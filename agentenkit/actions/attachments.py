@@ -14,7 +14,7 @@ from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Attachment, Thread
 from agentenkit.parts import File
-from agentenkit.values import clean_text
+from agentenkit.utils.values import clean_text
 
 # What every provider takes.
 SIGNATURES = {

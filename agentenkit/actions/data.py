@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from agentenkit.actions import exports, oversight
-from agentenkit.actions.deletions import delete_threads_with
+from agentenkit.actions import exports, operator_access
+from agentenkit.actions.cascades import delete_threads_with
 from agentenkit.actions.erasure import data_of, erase_user
-from agentenkit.actions.oversight import DELETE
+from agentenkit.actions.operator_access import DELETE
 from agentenkit.actions.threads import remove_thread
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.models import Thread
 from agentenkit.models.thread import owner_key
 from agentenkit.transitions.audit import audit
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 
 __all__ = ["delete_thread", "delete_threads_with", "erase_user", "export_thread", "export_user"]
 
@@ -20,7 +20,7 @@ __all__ = ["delete_thread", "delete_threads_with", "erase_user", "export_thread"
 def export_thread(thread_id: object, form: str, *, operator: User = None) -> Iterator[str]:
     """`form` is "json" or "markdown"."""
     thread = (
-        oversight.thread_for(operator, thread_id, READ_TRANSCRIPT)
+        operator_access.thread_for(operator, thread_id, READ_TRANSCRIPT)
         if operator
         else Thread.objects.get(pk=str(thread_id))
     )
@@ -31,7 +31,7 @@ def export_thread(thread_id: object, form: str, *, operator: User = None) -> Ite
 
 def export_user(user: User, form: str, *, operator: User = None) -> Iterator[str]:
     if operator:
-        oversight.require(operator, READ_TRANSCRIPT)
+        operator_access.require(operator, READ_TRANSCRIPT)
     pieces = exports.writer(form)(exports.user_record(user, data_of(user, operator)))
     audit("exported", operator, target=owner_key(user))
     return pieces
@@ -39,7 +39,7 @@ def export_user(user: User, form: str, *, operator: User = None) -> Iterator[str
 
 def delete_thread(operator: User, thread_id: object) -> None:
     """Unlike its user, an operator may delete a locked thread."""
-    thread = oversight.thread_for(operator, thread_id, MODERATE, DELETE)
-    with changing(thread.pk):
+    thread = operator_access.thread_for(operator, thread_id, MODERATE, DELETE)
+    with lock_thread(thread.pk):
         remove_thread(thread)
         audit("deleted", operator, thread=thread)

@@ -8,8 +8,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 
-from agentenkit.actions import ledger, oversight
-from agentenkit.actions.oversight import DELETE, Row
+from agentenkit.actions import ledger, operator_access
+from agentenkit.actions.operator_access import DELETE, Row
 from agentenkit.actions.threads import remove_thread
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE
@@ -17,9 +17,9 @@ from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, LedgerEntry, Memory, Message, Run, SentEvent, Thread
 from agentenkit.models.audit import DeletedThread
 from agentenkit.models.thread import owner_key
-from agentenkit.transitions import event_scopes, redactions
+from agentenkit.transitions import redactions, sent_events
 from agentenkit.transitions.audit import audit
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ def data_of(user: User, operator: User = None) -> UserData:
     threads = _within(operator, Thread.objects.filter(user=user), "pk")
     deleted, memories = DeletedThread.objects.filter(user=str(user.pk)), Memory.objects.filter(user=user)
     requests = AuditRecord.objects.filter(requester=str(user.pk))
-    if operator and not oversight.sees_all(operator):
+    if operator and not operator_access.sees_all(operator):
         # What outlives its thread belongs to a scope.
-        scopes = oversight.whole_scopes(operator, {row.scope for rows in (deleted, memories) for row in rows})
+        scopes = operator_access.whole_scopes(operator, {row.scope for rows in (deleted, memories) for row in rows})
         deleted = deleted.filter(scope__in=scopes)
         memories = memories.filter(scope__in={*scopes, *threads.values_list("scope", flat=True)})
         requests = _within(operator, requests, "thread_id") | requests.filter(thread_id__in=deleted.values("thread_id"))
@@ -59,7 +59,7 @@ def data_of(user: User, operator: User = None) -> UserData:
 
 
 def _within(operator: User, rows: QuerySet[Row], thread: str = "thread") -> QuerySet[Row]:
-    return oversight.within(operator, rows, thread) if operator else rows
+    return operator_access.within(operator, rows, thread) if operator else rows
 
 
 def has_data(user: User, operator: User = None) -> bool:
@@ -71,19 +71,19 @@ def has_data(user: User, operator: User = None) -> bool:
 def erase_user(user: User, *, operator: User = None) -> int:
     """Everything of theirs but the audit record's facts. The account stays. Gives the number of threads deleted."""
     if operator:
-        oversight.require(operator, MODERATE, DELETE)
+        operator_access.require(operator, MODERATE, DELETE)
     data, deleted = data_of(user, operator), []
     # Rows that are found through others go first, so that an erasure that was cut short can be run again.
     data.memories.delete()
     data.records.update(content={})
     _erase_deleted(data.deleted_threads)
     for thread in data.threads.only("pk"):
-        with suppress(Refused), changing(thread.pk):
+        with suppress(Refused), lock_thread(thread.pk):
             remove_thread(thread)
             _erase_deleted(DeletedThread.objects.filter(thread_id=thread.pk, user=str(user.pk)))
             deleted.append(thread.pk)
     for thread_id in {*data.messages.values_list("thread", flat=True), *data.runs.values_list("thread", flat=True)}:
-        with suppress(Refused), changing(thread_id) as change:
+        with suppress(Refused), lock_thread(thread_id) as change:
             redactions.erase_turns(change, user)
     # A run may have made more in the meantime.
     data.memories.delete()
@@ -108,7 +108,7 @@ def _record_deletion(instance: Thread, **kwargs: Any) -> None:
     audited = AuditRecord.objects.filter(thread_id=instance.pk).exclude(content={}).exists()
     for user_id in {instance.user_id, *runs.values_list("user", flat=True).distinct()} - {None}:
         is_owner = user_id == instance.user_id
-        events = event_scopes.keys_of(runs if is_owner else runs.filter(user=user_id))
+        events = sent_events.keys_of(runs if is_owner else runs.filter(user=user_id))
         if audited or events:
             DeletedThread.objects.create(
                 thread_id=instance.pk, user=str(user_id), is_owner=is_owner, scope=instance.scope, event_keys=events

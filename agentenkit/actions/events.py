@@ -6,12 +6,14 @@ from typing import Any
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from agentenkit import bus, logs, values
+from agentenkit import bus
 from agentenkit.context.run_context import event_of
 from agentenkit.models import Run, SentEvent, Thread
 from agentenkit.models.event import event_key
-from agentenkit.transitions import calls, event_scopes, threads
-from agentenkit.transitions.change import changing, post_on_commit
+from agentenkit.telemetry import logs
+from agentenkit.transitions import calls, sent_events, threads
+from agentenkit.transitions.change import lock_thread, post_on_commit
+from agentenkit.utils import values
 
 
 def send_event(name: str, *, key: object, data: Any, scope: str | None = None) -> bool:
@@ -25,12 +27,12 @@ def send_event(name: str, *, key: object, data: Any, scope: str | None = None) -
         "run_id": sender and sender.pk,
     }
     if scope:
-        event_scopes.move_older_waits(name, key, scope)
+        sent_events.move_older_waits(name, key, scope)
     event, first = SentEvent.objects.get_or_create(key=event_key(name, key, scope), defaults=fields)
     if first:
         # Not before the commit: the caller's transaction must not hold threads' locks. A sweeper stands by.
         transaction.on_commit(partial(calls.deliver, event.key), robust=True)
-        transaction.on_commit(lambda: event_scopes.warn_of_missed_waits(event), robust=True)
+        transaction.on_commit(lambda: sent_events.warn_of_missed_waits(event), robust=True)
     return first
 
 
@@ -43,7 +45,7 @@ def _sending_run() -> Run | None:
 def emit(thread: Thread, name: str, value: Any, *, durable: bool) -> None:
     name, value = event_of(name, value)
     if durable:
-        with changing(thread.pk) as change:
+        with lock_thread(thread.pk) as change:
             threads.emit(change, name, value)
     else:
         post_on_commit(bus.Live(str(thread.pk), name, values.dumps(value)))

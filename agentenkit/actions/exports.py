@@ -12,11 +12,12 @@ from typing import Any
 from django.db.models import Prefetch, QuerySet
 from django.utils.translation import gettext as _
 
-from agentenkit import parts, values
+from agentenkit import parts
 from agentenkit.actions.erasure import UserData
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Attachment, Message, Thread, ToolCall
+from agentenkit.utils import values
 
 # Its values are JSON, or iterators of further records.
 Record = dict[str, Any]

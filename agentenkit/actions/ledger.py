@@ -12,13 +12,13 @@ from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from agentenkit import bus
-from agentenkit.actions import oversight
+from agentenkit.actions import operator_access
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.errors import Refused
 from agentenkit.models import LedgerEntry, Thread
 from agentenkit.transitions import ledger
-from agentenkit.transitions.change import changing, post_on_commit
+from agentenkit.transitions.change import lock_thread, post_on_commit
 
 # Past any thread's number, so that every follower looks.
 BEYOND = 2**62
@@ -36,7 +36,7 @@ OTHER_THREADS = re.compile(r'"agentenkit_thread" (AS )?"?[A-Z]+\d')
 
 def close_thread(thread_id: uuid.UUID) -> None:
     """Called in the transaction that deletes the thread. If the thread is gone, whoever deleted it has done this."""
-    with suppress(Refused), changing(thread_id) as change:
+    with suppress(Refused), lock_thread(thread_id) as change:
         ledger.record(change)
         post_on_commit(bus.Notice(str(thread_id), BEYOND, change.thread.owner, listed=True, inbox=True))
 
@@ -47,7 +47,7 @@ def entries(operator: User) -> QuerySet[LedgerEntry]:
     The policy's own query is run over the ledger. If it asks about anything that the ledger does not keep, there is
     no answer, and the operator sees no entry.
     """
-    if oversight.sees_all(operator):
+    if operator_access.sees_all(operator):
         return LedgerEntry.objects.all()
     moderated = policy().moderated(operator)
     if moderated.query.is_sliced:
@@ -69,7 +69,7 @@ def forget_user(user: User, *, operator: User = None, thread_ids: Collection[uui
     With an `operator`, only out of the entries that they see and those of `thread_ids`, which they have just deleted.
     """
     found = LedgerEntry.objects.all()
-    if operator and not oversight.sees_all(operator):
+    if operator and not operator_access.sees_all(operator):
         found = found.filter(Q(pk__in=entries(operator)) | Q(thread_id__in=thread_ids))
     with transaction.atomic():
         found.filter(user=user).update(user=None)

@@ -9,24 +9,24 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_variables
 
 from agentenkit import access
-from agentenkit.actions import admission, oversight, removal
+from agentenkit.actions import operator_access, run_checks, text_removal
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.definitions.tools import NAME
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Message, Pause, Thread, ToolCall
-from agentenkit.models.call import OPEN
+from agentenkit.models.tool_call import OPEN
 from agentenkit.parts import Text
-from agentenkit.transitions import redactions, states, threads
+from agentenkit.transitions import redactions, state_redaction, threads
 from agentenkit.transitions.audit import audit
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 
 
 def set_locked(operator: User, thread_id: object, locked: bool) -> None:
     """A locked thread takes no messages, answers or changes from its user. A run that is going goes on."""
-    thread = oversight.thread_for(operator, thread_id, MODERATE)
-    with changing(thread.pk) as change:
+    thread = operator_access.thread_for(operator, thread_id, MODERATE)
+    with lock_thread(thread.pk) as change:
         if change.thread.locked != locked:
             threads.update(change, locked=locked)
             audit("locked" if locked else "unlocked", operator, thread=thread)
@@ -34,9 +34,9 @@ def set_locked(operator: User, thread_id: object, locked: bool) -> None:
 
 def reply(operator: User, thread_id: object, text: str) -> Message:
     """Answer in the agent's place. It starts no run, and the model is sent it from then on."""
-    thread = oversight.thread_for(operator, thread_id, MODERATE)
-    message = Message.of([Text(admission.checked_text(text))], role=Message.Role.OPERATOR, sender=operator)
-    with changing(thread.pk) as change:
+    thread = operator_access.thread_for(operator, thread_id, MODERATE)
+    message = Message.of([Text(run_checks.checked_text(text))], role=Message.Role.OPERATOR, sender=operator)
+    with lock_thread(thread.pk) as change:
         threads.append(change, message)
         threads.update(change)
         audit("replied", operator, thread=thread, target=message.pk)
@@ -51,11 +51,11 @@ def redact(
 
     `texts` are pieces of it to remove from the rest of the thread too.
     """
-    thread = oversight.thread_for(operator, thread_id, MODERATE, READ_TRANSCRIPT)
+    thread = operator_access.thread_for(operator, thread_id, MODERATE, READ_TRANSCRIPT)
     with transaction.atomic() if texts else nullcontext():
         if texts:
-            removal.remove_text(operator, thread.pk, *texts)
-        with changing(thread.pk) as change:
+            text_removal.remove_text(operator, thread.pk, *texts)
+        with lock_thread(thread.pk) as change:
             message = Message.objects.filter(thread=thread, pk=access.as_uuid(message_id)).first()
             if message is None:
                 raise access.not_found()
@@ -63,7 +63,7 @@ def redact(
                 raise Refused(_("This message has already been redacted."), reason="conflict")
             redactions.redact(change, message)
             if restore_state:
-                states.restore(change, message)
+                state_redaction.restore(change, message)
             audit("redacted", operator, thread=thread, run=message.run, target=message.pk)
 
 
@@ -74,8 +74,8 @@ def with_removable_content(records: QuerySet[AuditRecord]) -> QuerySet[AuditReco
 
 def clear_audit_content(operator: User, records: QuerySet[AuditRecord]) -> int:
     """The facts stay. Gives the number of records that lost their content."""
-    oversight.require(operator, MODERATE, oversight.DELETE)
-    records = with_removable_content(oversight.within(operator, records, "thread_id"))
+    operator_access.require(operator, MODERATE, operator_access.DELETE)
+    records = with_removable_content(operator_access.within(operator, records, "thread_id"))
     count = 0
     for thread_id in set(records.values_list("thread_id", flat=True)):
         with transaction.atomic():
@@ -86,7 +86,7 @@ def clear_audit_content(operator: User, records: QuerySet[AuditRecord]) -> int:
 
 def can_pause(operator: User) -> bool:
     """A pause holds for the whole site, so it is not for the operator of one tenant."""
-    return access.is_operator(operator) and oversight.sees_all(operator)
+    return access.is_operator(operator) and operator_access.sees_all(operator)
 
 
 def set_paused(operator: User, kind: str, name: str, paused: bool) -> None:

@@ -9,7 +9,7 @@ from django.db.models import Count, DurationField, F, Q, QuerySet, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from agentenkit.actions import ledger, oversight, usage
+from agentenkit.actions import ledger, operator_access, usage
 from agentenkit.definitions.context import User
 from agentenkit.models import LedgerEntry, Run, Step, ToolCall
 from agentenkit.models.run import ACTIVE
@@ -51,7 +51,7 @@ def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[Led
     """Those of existing threads, and those of deleted ones."""
     since = first_moment(days)
     return (
-        oversight.within(operator, usage.model_calls().filter(started_at__gte=since), "run__thread"),
+        operator_access.within(operator, usage.model_calls().filter(started_at__gte=since), "run__thread"),
         ledger.entries(operator).filter(kind=LedgerEntry.Kind.MODEL_CALL, started_at__gte=since),
     )
 
@@ -59,7 +59,7 @@ def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[Led
 def by_day(operator: User, days: int) -> list[Day]:
     """Root runs count on the day they were created, and model calls on the day they began."""
     since = first_moment(days)
-    runs = oversight.within(operator, Run.objects.filter(root=None, created_at__gte=since))
+    runs = operator_access.within(operator, Run.objects.filter(root=None, created_at__gte=since))
     deleted_runs = ledger.entries(operator).filter(kind=LedgerEntry.Kind.RUN, started_at__gte=since)
     rows: list[Any] = [
         *_runs_by_day(runs, "created_at", failed=Q(status=Run.Status.FAILED)),
@@ -85,7 +85,7 @@ def _calls_by_day(calls: QuerySet[Any]) -> Any:
 
 
 def load(operator: User) -> Load:
-    active = oversight.within(operator, Run.objects.filter(status__in=ACTIVE))
+    active = operator_access.within(operator, Run.objects.filter(status__in=ACTIVE))
     return Load(
         **active.aggregate(
             queued=Count("pk", filter=Q(status=Run.Status.QUEUED, scheduled__isnull=True)),
@@ -99,4 +99,4 @@ def load(operator: User) -> Load:
 def longest_waits(operator: User) -> QuerySet[ToolCall]:
     """A wait for a subagent is left out, since the subagent's own wait is the cause."""
     waiting = ToolCall.objects.filter(status=ToolCall.Status.WAITING).exclude(reason=ToolCall.Reason.SUBAGENT)
-    return oversight.within(operator, waiting).order_by("created_at")[:LONGEST_WAITS]
+    return operator_access.within(operator, waiting).order_by("created_at")[:LONGEST_WAITS]

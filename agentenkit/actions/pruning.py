@@ -13,12 +13,12 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from agentenkit.actions.moderation import with_removable_content
 from agentenkit.actions.threads import remove_thread
+from agentenkit.db.clock import database_time
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Counter, Run, SentEvent, Thread, Worker
 from agentenkit.models.audit import DeletedThread
-from agentenkit.models.fields import database_time
 from agentenkit.models.run import ACTIVE
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 
 BATCH = 500
 DEAD_WORKER_SECONDS = 3600
@@ -48,7 +48,7 @@ def prune(rows: QuerySet[Any], batch: int = BATCH) -> Iterator[int]:
 
 
 def _prune_thread(old: QuerySet[Thread], thread_id: Any) -> bool:
-    with suppress(Refused), changing(thread_id) as change:
+    with suppress(Refused), lock_thread(thread_id) as change:
         # Asked again under the lock: its user may just have sent a message.
         if old.filter(pk=thread_id).exists():
             change.delete_thread()

@@ -9,10 +9,10 @@ from django.db.models import Model, QuerySet
 from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 
-from agentenkit import values
-from agentenkit.database import is_transient
+from agentenkit.db import is_transient
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
+from agentenkit.utils import values
 
 logger = logging.getLogger(__name__)
 

@@ -6,21 +6,22 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from agentenkit import access, values
-from agentenkit.actions import admission, questions
-from agentenkit.context import approvals, lineage, vetting
+from agentenkit import access
+from agentenkit.actions import questions, run_checks
+from agentenkit.context import approvals, lineage, tool_checks
 from agentenkit.context.approvals import Review
 from agentenkit.context.run_context import Context, requester_of
 from agentenkit.context.toolbox import toolbox
-from agentenkit.database import is_transient
+from agentenkit.db import is_transient
+from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, ToolCall
-from agentenkit.routers import on_primary
 from agentenkit.transitions import calls, runs
 from agentenkit.transitions.audit import audit
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
+from agentenkit.utils import values
 
 
 @on_primary()
@@ -42,13 +43,13 @@ def respond(
     was shown. An `operator` may reject any card, and answer those that need no permission.
     """
     call = answerable(user, call_id, approved=approved, thread_id=thread_id, seen=seen, operator=operator)
-    reason = admission.checked_text(reason, required=False)
+    reason = run_checks.checked_text(reason, required=False)
     answer = review = edited = None
     if approved:
-        vetting.check_requester(call.run, call.thread, requester_of(call.run))
+        tool_checks.check_requester(call.run, call.thread, requester_of(call.run))
         if seen is None:
             _require_version_if_ambiguous(user, call, arguments)
-        if arguments is not None and not values.same(given := vetting.as_arguments(arguments), call.arguments):
+        if arguments is not None and not values.same(given := tool_checks.as_arguments(arguments), call.arguments):
             edited, review = given, _review_edit(call, given)
         elif call.reason == ToolCall.Reason.QUESTION:
             answer = questions.checked_answer(call, payload)
@@ -56,14 +57,16 @@ def respond(
             review = _review_unedited(call)
     # Whoever could approve the call may approve one that needs less. It stays theirs, should it be interrupted.
     permission = (review and review.permission) or call.permission
-    suffices = permission == call.permission or access.can_respond(user, approvals.as_if(call, permission, edited))
+    suffices = permission == call.permission or access.can_respond(
+        user, approvals.with_permission(call, permission, edited)
+    )
 
-    with changing(call.thread_id) as change:
+    with lock_thread(call.thread_id) as change:
         # What was checked above must be what is approved.
         if not ToolCall.objects.filter(pk=call.pk, seq=call.seq).exists():
             raise _changed()
         if not (operator or call.permission):
-            admission.check_unlocked(change.thread)
+            run_checks.check_unlocked(change.thread)
         if edited is not None:
             audit("edited", user, call=call, before=call.arguments, after=edited)
             change.update(call, edited_arguments=edited)
@@ -122,7 +125,7 @@ def _may_have_seen_others(user: User, call: ToolCall) -> bool:
         return True
     asked = AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action="requested")
     return any(
-        access.can_respond(user, approvals.as_if(call, card["permission"], card["arguments"]))
+        access.can_respond(user, approvals.with_permission(call, card["permission"], card["arguments"]))
         for card in asked.values_list("content", flat=True)
         if card and not values.same(card["arguments"], call.arguments)
     )

@@ -8,8 +8,8 @@ from typing import Any
 from django.db import IntegrityError
 from django.utils.translation import gettext as _
 
-from agentenkit import access, values
-from agentenkit.actions import admission, attachments, browser
+from agentenkit import access
+from agentenkit.actions import attachments, browser_tools, run_checks
 from agentenkit.actions.attachments import Upload
 from agentenkit.actions.state import write_shared
 from agentenkit.definitions.agents import Agent, registry
@@ -19,7 +19,8 @@ from agentenkit.models import Message, Run, Thread
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import File, Part, Text
 from agentenkit.transitions import runs, threads
-from agentenkit.transitions.change import Change, changing, creating
+from agentenkit.transitions.change import Change, create_thread, lock_thread
+from agentenkit.utils import values
 
 CLIENT_ID_CHARS = 150
 
@@ -49,17 +50,17 @@ def send(
     id if there is none, so that a client can choose the id and follow the thread from before it exists.
     `page` is what the sender's page offers, as in `browser.checked_offer`, and `state` sets writable fields.
     """
-    prompt = admission.checked_text(prompt, required=not uploads)
+    prompt = run_checks.checked_text(prompt, required=not uploads)
     if len(client_message_id) > CLIENT_ID_CHARS:
         raise Refused(_("A message's id may have %s characters at most.") % CLIENT_ID_CHARS, reason="invalid")
     client_key = client_message_id and f"{owner_key(user)} {values.clean_text(client_message_id)}"
     try:
         thread, definition = _thread_for(user, agent, subject, thread_id, create)
         options = values.bounded_json(dict(provider_options or {}), _("The provider options"))
-        admission.check_choices(definition, model, options)
+        run_checks.check_choices(definition, model, options)
         if uploads and not access.can_upload(user, definition):
             raise Refused(_("You cannot attach files here."), reason="forbidden")
-        run = admission.new_run(
+        run = run_checks.new_run(
             definition,
             thread,
             user,
@@ -69,10 +70,10 @@ def send(
             provider_options=options,
             extra=values.bounded_json(dict(extra or {}), _("The extra fields")),
         )
-        offer = (browser.checked_offer(page) if page else {}) if definition.browser_tools else None
+        offer = (browser_tools.checked_offer(page) if page else {}) if definition.browser_tools else None
         shared = values.bounded_json(dict(state or {}), _("The state"))
-        admission.check_site(definition, run, user)
-        admission.check_queue()
+        run_checks.check_site(definition, run, user)
+        run_checks.check_queue()
         return _store(run, Sent(prompt, uploads, client_key, edit_message_id, offer, shared))
     except (Refused, IntegrityError) as error:
         # A repeat is rare, and always ends here: in a busy thread, a limit, or the message's unique key.
@@ -97,9 +98,9 @@ def _thread_for(user: User, name: str, subject: Any, thread_id: object, create: 
         thread = access.writable_thread(user, thread_id)
         if name and name != thread.agent:
             raise Refused(_("This conversation is with another assistant."), reason="invalid")
-        return thread, admission.agent_to_go_on(user, thread)
+        return thread, run_checks.agent_to_go_on(user, thread)
     agent = _agent_for(user, name, subject)
-    thread = admission.new_thread(agent, user, subject, id=access.as_uuid(thread_id) if thread_id else uuid.uuid4())
+    thread = run_checks.new_thread(agent, user, subject, id=access.as_uuid(thread_id) if thread_id else uuid.uuid4())
     if not thread.owner:
         raise access.forbidden()
     return thread, agent
@@ -135,10 +136,10 @@ def _store(run: Run, sent: Sent) -> Run:
         thread.title = threads.title_from(sent.prompt.strip() or values.clean_text(sent.uploads[0].name))
     with (
         attachments.stored(thread, sent.uploads) as (files, rows),
-        creating(thread) if thread._state.adding else changing(thread.pk) as change,
+        create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change,
     ):
         runs.refuse_if_busy(change)
-        admission.count_send(change, run)
+        run_checks.count_send(change, run)
         kept = _take_back(change, run, sent.edit_message_id) if sent.edit_message_id else []
         if sent.offer is not None:
             change.update(change.thread, page=sent.offer)

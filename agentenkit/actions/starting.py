@@ -8,8 +8,9 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit import access
-from agentenkit.actions import admission
+from agentenkit.actions import run_checks
 from agentenkit.context.run_context import dump_state, state_for
+from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent, RunOptions, registry
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
@@ -17,10 +18,9 @@ from agentenkit.models import Event, Message, Run, Thread
 from agentenkit.models.event import digest
 from agentenkit.models.thread import load_subject
 from agentenkit.parts import Text
-from agentenkit.routers import on_primary
 from agentenkit.transitions import runs, threads
-from agentenkit.transitions.change import changing, creating
-from agentenkit.values import clean_text
+from agentenkit.transitions.change import create_thread, lock_thread
+from agentenkit.utils.values import clean_text
 
 
 @on_primary()
@@ -29,9 +29,9 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
         raise TypeError(f"A run has no option {min(unknown)!r}. Choose from {', '.join(RunOptions.__annotations__)}.")
     if not agent.name or registry.get(agent.name) is not agent:
         raise TypeError(f"{agent.__name__} needs a `name` of its own before it can run.")
-    prompt = admission.checked_text(str(prompt))
+    prompt = run_checks.checked_text(str(prompt))
     user, given, run_at = options.get("user"), options.get("state"), options.get("run_at")
-    thread = options.get("thread") or admission.new_thread(
+    thread = options.get("thread") or run_checks.new_thread(
         agent, user, options.get("subject"), options.get("scope"), given, title=threads.title_from(prompt)
     )
     if thread.agent != agent.name:
@@ -40,20 +40,20 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
     key = key and digest(agent.name, thread.scope, key)
     if first := _first_run(key):
         return first
-    run = admission.new_run(agent, thread, user, background=True, idempotency_key=key)
+    run = run_checks.new_run(agent, thread, user, background=True, idempotency_key=key)
     run.had_access = bool(run.user) and access.can_start(
         user, agent, options.get("subject") or load_subject(thread.subject)
     )
-    admission.check_site(agent, run, user)
+    run_checks.check_site(agent, run, user)
     try:
-        with creating(thread) if thread._state.adding else changing(thread.pk) as change:
+        with create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change:
             state = state_for(agent, change.thread.state, given)
             if run_at and run_at.timestamp() > timezone.now().timestamp():
                 changed = {name: state[name] for name in dump_state(given or {}) if name in state}
                 runs.schedule(change, run, prompt, changed, run_at)
             else:
                 runs.refuse_if_busy(change)
-                admission.check_unlocked(change.thread)
+                run_checks.check_unlocked(change.thread)
                 threads.set_state(change, state)
                 runs.queue(change, run, Message.of([Text(prompt)], role=Message.Role.USER, sender=run.user))
     except (Refused, IntegrityError):
@@ -67,7 +67,7 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
 def import_history(
     agent: type[Agent], messages: Iterable[Mapping[str, Any]], user: User, subject: Any, scope: str | None
 ) -> Thread:
-    thread = admission.new_thread(agent, user, subject, scope)
+    thread = run_checks.new_thread(agent, user, subject, scope)
     rows = []
     for seq, given in enumerate(messages, 1):
         role, text = given.get("role"), given.get("text")
@@ -77,7 +77,7 @@ def import_history(
         at = given.get("created_at") or thread.created_at
         rows.append(Message.of([Text(clean_text(text))], thread=thread, seq=seq, role=role, created_at=at, **said_by))
     thread.seq, thread.title = len(rows), threads.title_from(rows[0].text if rows else "")
-    with creating(thread) as change:
+    with create_thread(thread) as change:
         Message.objects.bulk_create(rows, batch_size=500)
         change.record(Event.Type.HISTORY_CHANGED)
     return thread

@@ -4,16 +4,17 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from agentenkit import access, values
-from agentenkit.actions import admission
+from agentenkit import access
+from agentenkit.actions import run_checks
 from agentenkit.conf import config
 from agentenkit.context.run_context import dump_state, state_for
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Run
-from agentenkit.patches import patched
 from agentenkit.transitions import threads
-from agentenkit.transitions.change import Change, changing
+from agentenkit.transitions.change import Change, lock_thread
+from agentenkit.utils import values
+from agentenkit.utils.json_patch import patched
 
 
 def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = None) -> dict[str, Any]:
@@ -22,9 +23,9 @@ def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = 
     if not ((isinstance(value, dict) and patch is None) or (isinstance(patch, list) and value is None)):
         raise Refused(_("Give either a value, which is an object, or a patch, which is a list."), reason="invalid")
     value, patch = values.bounded_json([value, patch], _("The state"))
-    with changing(thread.pk) as change:
+    with lock_thread(thread.pk) as change:
         thread = change.thread
-        admission.check_unlocked(thread)
+        run_checks.check_unlocked(thread)
         if thread.status in (Run.Status.QUEUED, Run.Status.RUNNING):
             raise Refused(_("The state cannot be changed while the assistant is working."), reason="active_run")
         write_shared(change, thread.shared_state | value if patch is None else _patched(thread.shared_state, patch))
@@ -34,7 +35,7 @@ def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = 
 def write_shared(change: Change, wanted: dict[str, Any]) -> None:
     """Make the shared state `wanted`, if only writable fields differ and the whole is valid."""
     thread = change.thread
-    agent, shared = admission.agent_of(thread), thread.shared_state
+    agent, shared = run_checks.agent_of(thread), thread.shared_state
     changed = values.differing(shared, wanted)
     if refused := changed - set(agent.writable):
         raise Refused(_("These fields cannot be changed: %s.") % ", ".join(sorted(refused)), reason="invalid")

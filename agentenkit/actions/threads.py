@@ -9,14 +9,14 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit import access
-from agentenkit.actions import admission
+from agentenkit.actions import run_checks
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, Thread
 from agentenkit.models.thread import subject_key
 from agentenkit.transitions import endings, threads
-from agentenkit.transitions.change import changing
-from agentenkit.values import clean_text
+from agentenkit.transitions.change import lock_thread
+from agentenkit.utils.values import clean_text
 
 PAGE_THREADS = 30
 TITLE_CHARS = 200
@@ -63,20 +63,20 @@ def rename_thread(user: User, thread_id: object, title: str) -> None:
     title = clean_text(" ".join(title.split()))
     if not 0 < len(title) <= TITLE_CHARS:
         raise Refused(_("A title must have 1 to %s characters.") % TITLE_CHARS, reason="invalid")
-    with changing(thread.pk) as change:
-        admission.check_unlocked(change.thread)
+    with lock_thread(thread.pk) as change:
+        run_checks.check_unlocked(change.thread)
         threads.update(change, title=title)
 
 
 def delete_thread(user: User, thread_id: object) -> None:
     thread = access.writable_thread(user, thread_id)
-    admission.check_unlocked(thread)
+    run_checks.check_unlocked(thread)
     remove_thread(thread)
 
 
 def remove_thread(thread: Thread) -> None:
     """Stop what runs, so that budgets get back what it reserved, then delete everything. It checks no access."""
-    with changing(thread.pk) as change:
+    with lock_thread(thread.pk) as change:
         endings.cancel_all(change, scheduled=True)
         change.delete_thread()
 
@@ -84,7 +84,7 @@ def remove_thread(thread: Thread) -> None:
 def adopt_threads(visitor_key: str, user: User) -> None:
     """A visitor who logs in keeps their threads, and is from now on the requester of what is open in them."""
     for thread_id in Thread.objects.filter(visitor=visitor_key).exclude(visitor="").values_list("pk", flat=True):
-        with changing(thread_id) as change:
+        with lock_thread(thread_id) as change:
             threads.update(change, user=user, visitor="")
             Run.objects.filter(thread=thread_id, user=None, account__startswith="address:").update(user=user)
             Message.objects.filter(thread=thread_id, role=Message.Role.USER, sender=None).update(sender=user)

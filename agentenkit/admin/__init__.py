@@ -2,14 +2,14 @@
 
 from django.contrib import admin
 
+from agentenkit.admin.agent_list import CatalogueAdmin
 from agentenkit.admin.audit import AuditRecordAdmin
-from agentenkit.admin.calls import ToolCallAdmin
-from agentenkit.admin.catalogue import CatalogueAdmin
 from agentenkit.admin.reports import OverviewAdmin, UsageAdmin
 from agentenkit.admin.runs import RunAdmin
 from agentenkit.admin.threads import ThreadAdmin
+from agentenkit.admin.tool_calls import ToolCallAdmin
 from agentenkit.models import AuditRecord, Run, Thread, ToolCall
-from agentenkit.models.console import Catalogue, Overview, UsageReport
+from agentenkit.models.admin_proxies import Catalogue, Overview, UsageReport
 
 __all__ = ["register"]
 

@@ -11,11 +11,11 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from agentenkit.actions import moderation, searching
-from agentenkit.admin import formats
+from agentenkit.actions import admin_search, moderation
+from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.admin.filters import ActionFilter
-from agentenkit.admin.rows import Rows
+from agentenkit.admin.live_pages import Rows
 from agentenkit.models import AuditRecord
 
 SEARCHED_USERS = 100
@@ -36,10 +36,10 @@ class AuditRecordAdmin(Rows):
     actions = ["clear_content"]
 
     def matches(self, request: HttpRequest, rows: QuerySet[AuditRecord], term: str) -> Q:
-        users = [str(pk) for pk in searching.users_named(term).values_list("pk", flat=True)[:SEARCHED_USERS]]
-        ids = searching.by_id(term, "thread_id", "run_id", "call_id")
+        users = [str(pk) for pk in admin_search.users_named(term).values_list("pk", flat=True)[:SEARCHED_USERS]]
+        ids = admin_search.by_id(term, "thread_id", "run_id", "call_id")
         found = ids | Q(target=term) | Q(actor__in=[term, *users]) | Q(requester__in=[term, *users])
-        return found | searching.in_content(AuditRecord, term) if can_read(request) and not ids else found
+        return found | admin_search.in_content(AuditRecord, term) if can_read(request) and not ids else found
 
     @admin.action(description=gettext_lazy("Remove the content of selected records"), permissions=["erase"])
     def clear_content(self, request: HttpRequest, records: QuerySet[AuditRecord]) -> HttpResponse | None:
@@ -96,7 +96,7 @@ class AuditRecordAdmin(Rows):
             "copies": _("Copies"),
         }
         content = [(labels.get(name, name), row.content.get(name)) for name in labels | row.content]
-        return {"facts": facts, "contents": formats.contents(*content, whole=True) if can_read(request) else []}
+        return {"facts": facts, "contents": formatting.contents(*content, whole=True) if can_read(request) else []}
 
 
 def names_of(keys: Iterable[str]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from django.urls import NoReverseMatch, URLPattern, path, reverse
 from django.utils.html import format_html
 
 from agentenkit import access, web
-from agentenkit.actions.oversight import DELETE
+from agentenkit.actions.operator_access import DELETE
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.errors import Refused
 from agentenkit.models import Worker
@@ -31,7 +31,7 @@ def can_read(request: HttpRequest) -> bool:
     return request.user.has_perm(READ_TRANSCRIPT)
 
 
-class Console(ModelAdmin):
+class ConsoleAdmin(ModelAdmin):
     # Further views, by route. Each is the method "<name>_view", and its URL is "agentenkit_<model>_<name>".
     routes: dict[str, str] = {}
 

@@ -8,9 +8,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit.actions.searching import users_named
+from agentenkit.actions.admin_search import users_named
 from agentenkit.definitions.agents import registry
-from agentenkit.values import clean_text
+from agentenkit.utils.values import clean_text
 
 
 class AgentFilter(admin.SimpleListFilter):

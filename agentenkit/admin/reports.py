@@ -10,8 +10,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from agentenkit.actions import overview, usage
-from agentenkit.admin import formats
-from agentenkit.admin.base import Console
+from agentenkit.admin import formatting
+from agentenkit.admin.base import ConsoleAdmin
 from agentenkit.admin.charts import Chart, chart
 from agentenkit.models import Worker
 
@@ -27,7 +27,7 @@ GROUPS = {
 }
 
 
-class Report(Console):
+class Report(ConsoleAdmin):
     routes = {"": "changelist"}
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -63,27 +63,27 @@ class OverviewAdmin(Report):
             "load": overview.load(request.user),
             "workers": list(Worker.alive().order_by("name")),
             "waits": waits
-            and [(call, self.link("toolcall", call.pk, call.name), formats.age(call.created_at)) for call in waits],
+            and [(call, self.link("toolcall", call.pk, call.name), formatting.age(call.created_at)) for call in waits],
         }
 
 
 def charts_of(days: list[overview.Day]) -> list[Chart]:
     def whole(value: float) -> str:
-        return formats.number(round(value))
+        return formatting.number(round(value))
 
     def money(value: float) -> str:
-        return formats.money(round(value))
+        return formatting.money(round(value))
 
     runs = [(day.date, day.runs, whole(day.runs)) for day in days]
     failures = [(day.date, day.failures, whole(day.failures)) for day in days]
     means = [(day.date, day.latency.total_seconds() if day.latency else 0) for day in days]
-    latency = [(date, mean, formats.seconds(mean) if mean else "-") for date, mean in means]
-    cost = [(day.date, day.micros, formats.cost(day.micros, day.unpriced)) for day in days]
+    latency = [(date, mean, formatting.seconds(mean) if mean else "-") for date, mean in means]
+    cost = [(day.date, day.micros, formatting.cost(day.micros, day.unpriced)) for day in days]
     cost_title = _("Cost, without unpriced calls") if any(day.unpriced for day in days) else _("Cost")
     return [
         chart("runs", _("Runs"), runs, whole, least=2),
         chart("failures", _("Failures"), failures, whole, least=2),
-        chart("latency", _("Latency: mean of model calls"), latency, formats.seconds, least=0.01),
+        chart("latency", _("Latency: mean of model calls"), latency, formatting.seconds, least=0.01),
         chart("cost", cost_title, cost, money, least=20_000),
     ]
 
@@ -119,4 +119,4 @@ class UsageAdmin(Report):
 
 def figures(used: usage.Usage) -> list[str]:
     counts = (used.calls, used.input, used.cached, used.output, used.reasoning)
-    return [*map(formats.number, counts), formats.cost(used.micros, used.unpriced)]
+    return [*map(formatting.number, counts), formatting.cost(used.micros, used.unpriced)]

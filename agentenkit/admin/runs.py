@@ -9,11 +9,11 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
 from agentenkit import actions
-from agentenkit.actions import oversight, searching, usage
-from agentenkit.admin import formats
+from agentenkit.actions import admin_search, operator_access, usage
+from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.admin.filters import AgentFilter, UserFilter
-from agentenkit.admin.rows import LiveRows
+from agentenkit.admin.live_pages import LiveRows
 from agentenkit.admin.timelines import timeline
 from agentenkit.admin.transcripts import transcript
 from agentenkit.definitions.policy import MODERATE
@@ -38,7 +38,7 @@ class RunAdmin(LiveRows):
         return super().get_queryset(request).prefetch_related("user")
 
     def matches(self, request: HttpRequest, rows: QuerySet[Run], term: str) -> Q:
-        found = searching.by_id(term, "pk", "thread") | Q(user__in=searching.users_named(term))
+        found = admin_search.by_id(term, "pk", "thread") | Q(user__in=admin_search.users_named(term))
         found |= Q(agent=term) | Q(error_code=term)
         return found | self.said(request, rows, term, "run") if can_read(request) else found
 
@@ -49,19 +49,19 @@ class RunAdmin(LiveRows):
 
     @admin.display(description=gettext_lazy("user"))
     def requester(self, run: Run) -> str:
-        return formats.requester(run.user, run.account.startswith("address:"))
+        return formatting.requester(run.user, run.account.startswith("address:"))
 
     @admin.display(description=gettext_lazy("duration"))
     def took(self, run: Run) -> str:
-        return formats.duration(run.started_at, run.ended_at)
+        return formatting.duration(run.started_at, run.ended_at)
 
     @admin.display(description=gettext_lazy("tokens"))
     def tokens(self, run: Any) -> str:
-        return formats.number(run.used.tokens)
+        return formatting.number(run.used.tokens)
 
     @admin.display(description=gettext_lazy("cost"))
     def cost(self, run: Any) -> str:
-        return formats.cost(run.used.micros, run.used.unpriced)
+        return formatting.cost(run.used.micros, run.used.unpriced)
 
     def parts(self, request: HttpRequest, row: Run) -> dict[str, Any]:
         # The thread is read first, so that what the page shows is no older than its version.
@@ -69,7 +69,7 @@ class RunAdmin(LiveRows):
         row.refresh_from_db(fields=[field.name for field in row._meta.concrete_fields if not field.is_relation])
         stopping = row.active and row.stop_requested
         facts = [
-            (_("State"), formats.badge(row.status, _("Stopping") if stopping else row.get_status_display())),
+            (_("State"), formatting.badge(row.status, _("Stopping") if stopping else row.get_status_display())),
             (_("Agent"), row.agent),
             (_("User"), self.requester(row)),
             (_("Thread"), self.link("thread", thread.pk)),
@@ -82,13 +82,13 @@ class RunAdmin(LiveRows):
             (_("Duration"), self.took(row)),
             (_("Worker"), row.worker),
             (_("Error code"), row.error_code),
-            *formats.usage_facts(usage.of_runs([row])[row.pk]),
+            *formatting.usage_facts(usage.of_runs([row])[row.pk]),
         ]
         contents = [(_("Error"), row.error), (_("Error detail"), row.error_detail), (_("Scheduled"), row.scheduled)]
         moments = timeline(row, readable=readable)
         return self.transcript(request, row) | {
             "facts": facts,
-            "contents": formats.contents(*contents, whole=True) if readable else [],
+            "contents": formatting.contents(*contents, whole=True) if readable else [],
             "timeline": [(each, self.link(*each.page, each.name) if each.page else each.name) for each in moments],
             "retriable": thread.run_id == row.pk and row.status in (Run.Status.FAILED, Run.Status.CANCELLED),
         }
@@ -119,7 +119,7 @@ class RunAdmin(LiveRows):
         self.message_user(request, done, messages.SUCCESS if count else messages.WARNING)
 
     def retry_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
-        oversight.require(request.user, MODERATE)
+        operator_access.require(request.user, MODERATE)
         run = self.row(request, pk)
 
         def retry() -> str:

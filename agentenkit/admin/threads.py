@@ -6,13 +6,13 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from agentenkit.actions import searching, usage
-from agentenkit.admin import formats
+from agentenkit.actions import admin_search, usage
+from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
-from agentenkit.admin.data import DataViews
+from agentenkit.admin.data_views import DataViews
 from agentenkit.admin.filters import AgentFilter, ScopeFilter, UserFilter
-from agentenkit.admin.moderation import ModerationViews, ReplyForm
-from agentenkit.admin.rows import LiveRows
+from agentenkit.admin.live_pages import LiveRows
+from agentenkit.admin.moderation_views import ModerationViews, ReplyForm
 from agentenkit.admin.transcripts import transcript
 from agentenkit.models import Thread
 
@@ -37,7 +37,12 @@ class ThreadAdmin(ModerationViews, DataViews, LiveRows):
         return [column for column in super().get_list_display(request) if column != "title" or can_read(request)]
 
     def matches(self, request: HttpRequest, rows: QuerySet[Thread], term: str) -> Q:
-        found = searching.by_id(term, "pk") | Q(user__in=searching.users_named(term)) | Q(agent=term) | Q(subject=term)
+        found = (
+            admin_search.by_id(term, "pk")
+            | Q(user__in=admin_search.users_named(term))
+            | Q(agent=term)
+            | Q(subject=term)
+        )
         return (
             found | Q(title__icontains=term) | self.said(request, rows, term, "thread") if can_read(request) else found
         )
@@ -47,21 +52,21 @@ class ThreadAdmin(ModerationViews, DataViews, LiveRows):
 
     @admin.display(description=gettext_lazy("user"))
     def owner(self, thread: Thread) -> str:
-        return formats.requester(thread.user, thread.visitor)
+        return formatting.requester(thread.user, thread.visitor)
 
     @admin.display(description=gettext_lazy("tokens"))
     def tokens(self, thread: Thread) -> str:
-        return formats.number(thread.input_tokens + thread.output_tokens)
+        return formatting.number(thread.input_tokens + thread.output_tokens)
 
     @admin.display(description=gettext_lazy("cost"))
     def cost(self, thread: Thread) -> str:
-        return formats.cost(thread.cost_micros, thread.unpriced)
+        return formatting.cost(thread.cost_micros, thread.unpriced)
 
     def parts(self, request: HttpRequest, row: Thread) -> dict[str, Any]:
         readable = can_read(request)
         facts = [
             (_("Title"), row.title if readable else ""),
-            (_("State"), formats.badge(*self.status(row))),
+            (_("State"), formatting.badge(*self.status(row))),
             (_("Locked"), _("Yes") if row.locked else ""),
             (_("Agent"), row.agent),
             (_("User"), self.owner(row)),
@@ -70,9 +75,9 @@ class ThreadAdmin(ModerationViews, DataViews, LiveRows):
             (_("Latest run"), self.link("run", row.run_id)),
             (_("Created"), row.created_at),
             (_("Updated"), row.updated_at),
-            *formats.usage_facts(usage.total(usage.model_calls().filter(run__thread=row))),
+            *formatting.usage_facts(usage.total(usage.model_calls().filter(run__thread=row))),
         ]
-        contents = formats.contents((_("Agent state"), row.state), (_("Summary"), row.summary), whole=True)
+        contents = formatting.contents((_("Agent state"), row.state), (_("Summary"), row.summary), whole=True)
         return self.transcript(request, row) | {
             "facts": facts,
             "contents": contents if readable else [],

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import F
 from django.utils.translation import gettext as _
 
-from agentenkit.admin import formats
+from agentenkit.admin import formatting
 from agentenkit.admin.transcripts import call_contents
 from agentenkit.models import Event, Message, Run, Step, ToolCall
 from agentenkit.parts import Call, reasoning_of
@@ -31,7 +31,7 @@ class Moment:
     took: str = ""
     tokens: str = ""
     cost: str = ""
-    contents: formats.Facts = field(default_factory=list)
+    contents: formatting.Facts = field(default_factory=list)
 
 
 def timeline(run: Run, *, readable: bool) -> list[Moment]:
@@ -61,25 +61,25 @@ def _steps(runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
         answered = step.kind == Step.Kind.ANSWER and step.status == Step.Status.DONE
         sent[step.run_id] = request | ({"prompt": None} if answered else {})
         paid = bool(step.model and step.ended_at)
-        used = formats.tokens(step.input_tokens, step.cached_tokens, step.output_tokens, step.reasoning_tokens)
+        used = formatting.tokens(step.input_tokens, step.cached_tokens, step.output_tokens, step.reasoning_tokens)
         yield Moment(
             seq=step.seq,
             run=runs[step.run_id],
             at=step.started_at,
             what=step.get_kind_display(),
             name=" → ".join(filter(None, [step.model, step.decision])),
-            state=formats.badge(step.status, step.get_status_display()),
+            state=formatting.badge(step.status, step.get_status_display()),
             attempt=step.attempt,
-            took=formats.duration(step.started_at, step.ended_at),
+            took=formatting.duration(step.started_at, step.ended_at),
             tokens=(_("%s, estimated") % used if step.estimated else used) if paid else "",
-            cost=formats.cost(step.cost_micros) if paid else "",
+            cost=formatting.cost(step.cost_micros) if paid else "",
             contents=_exchange(step, request, messages.get(step.pk)) if readable and step.model else [],
         )
 
 
-def _exchange(step: Step, request: dict[str, Any], reply: Message | None) -> formats.Facts:
+def _exchange(step: Step, request: dict[str, Any], reply: Message | None) -> formatting.Facts:
     parts = reply.content if reply else []
-    return formats.contents(
+    return formatting.contents(
         (_("Sent: instructions"), request.get("instructions")),
         (_("Sent: turns of the conversation"), request.get("turns")),
         (_("Sent: new message"), request.get("prompt")),
@@ -109,14 +109,14 @@ def _events(run: Run, runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
             # A state that has passed must not look like the present one.
             look = status if status == runs[event.run_id].status else "over"
             about |= {"what": _("Run")} if own else {"what": _("Subagent"), "page": ("run", event.run_id)}
-            yield Moment(name=runs[event.run_id].agent, state=formats.badge(look, status.label), **about)
+            yield Moment(name=runs[event.run_id].agent, state=formatting.badge(look, status.label), **about)
         elif call:
             about |= {"name": call.name, "page": ("toolcall", call.pk)}
             if event is first[call.pk]:
                 yield Moment(
                     what=_("Tool call"),
-                    state=formats.badge(call.status, call.get_status_display()),
-                    took=formats.duration(call.started_at, call.ended_at),
+                    state=formatting.badge(call.status, call.get_status_display()),
+                    took=formatting.duration(call.started_at, call.ended_at),
                     contents=call_contents(call) if readable else [],
                     **about,
                 )
@@ -124,13 +124,17 @@ def _events(run: Run, runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
                 yield Moment(what=_("Tool call"), attempt=event.data["attempt"], **about)
             elif event.type == Type.INPUT_REQUIRED:
                 what = _("Wait: %s") % ToolCall.Reason(event.data["reason"]).label
-                took = formats.duration(event.created_at, then.created_at if then else None)
+                took = formatting.duration(event.created_at, then.created_at if then else None)
                 yield Moment(what=what, state=_outcome(then), took=took, **about)
 
 
 def _outcome(ending: Event | None) -> str:
     if ending is None:
-        return formats.badge("waiting", _("Waiting"))
+        return formatting.badge("waiting", _("Waiting"))
     if ending.type != Type.HITL_RESPONSE:
-        return formats.badge("over", _("Over"))
-    return formats.badge("done", _("Accepted")) if ending.data["approved"] else formats.badge("denied", _("Rejected"))
+        return formatting.badge("over", _("Over"))
+    return (
+        formatting.badge("done", _("Accepted"))
+        if ending.data["approved"]
+        else formatting.badge("denied", _("Rejected"))
+    )

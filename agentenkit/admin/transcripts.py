@@ -7,7 +7,7 @@ from django.http import Http404, HttpRequest
 from django.utils.translation import gettext as _
 
 from agentenkit import feed
-from agentenkit.admin import formats
+from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Thread, ToolCall
@@ -20,11 +20,11 @@ class Line:
     message: Message | None
     speaker: str
     state: str
-    contents: formats.Facts
+    contents: formatting.Facts
 
 
-def call_contents(call: ToolCall, *, whole: bool = False) -> formats.Facts:
-    return formats.contents(
+def call_contents(call: ToolCall, *, whole: bool = False) -> formatting.Facts:
+    return formatting.contents(
         (_("Proposed arguments"), None if call.edited_arguments is None else call.proposed_arguments),
         (_("Arguments"), call.arguments),
         (_("Question"), call.wait.get("question")),
@@ -61,7 +61,7 @@ def transcript(request: HttpRequest, thread: Thread, end: int | None = None) -> 
 def _line(entry: feed.Entry, message: Message | None) -> Line:
     if call := entry.call:
         return Line(
-            entry, message, call.name, formats.badge(call.status, call.get_status_display()), call_contents(call)
+            entry, message, call.name, formatting.badge(call.status, call.get_status_display()), call_contents(call)
         )
     if entry.parent_id and entry.role == Message.Role.USER:
         return Line(entry, message, _("Task"), "", [])

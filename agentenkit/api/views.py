@@ -4,19 +4,19 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonRespons
 from django.middleware.csrf import get_token
 
 from agentenkit import access, actions, feed, web
-from agentenkit.api import inputs, places, shapes
-from agentenkit.api.bodies import parse, read_json, subject_for, uploads_from
-from agentenkit.api.endpoints import endpoint
-from agentenkit.api.events import Events
-from agentenkit.api.identity import Caller
-from agentenkit.api.streaming import event_stream
+from agentenkit.api import cursors, schemas, serializers
+from agentenkit.api.authentication import Caller
+from agentenkit.api.decorators import endpoint
+from agentenkit.api.parsers import parse, read_json, subject_for, uploads_from
+from agentenkit.api.renderer import Events
+from agentenkit.api.sse import event_stream
 
 OPENAPI = Path(__file__).with_name("openapi.json")
 
 
 @endpoint("POST", flag="accepted")
 def run(request: HttpRequest, caller: Caller) -> JsonResponse:
-    given = parse(inputs.Send, read_json(request, uploader=caller.user))
+    given = parse(schemas.Send, read_json(request, uploader=caller.user))
     agent, subject = given.agent, None
     # A thread keeps its subject, so it goes on after the token has expired.
     if given.subject and not given.thread_id:
@@ -43,7 +43,7 @@ def run(request: HttpRequest, caller: Caller) -> JsonResponse:
 
 @endpoint("POST", flag="accepted")
 def control(request: HttpRequest, caller: Caller) -> JsonResponse:
-    given = parse(inputs.Control, read_json(request))
+    given = parse(schemas.Control, read_json(request))
     if given.action == "retry":
         queued = actions.retry(caller.user, given.thread_id)
     elif given.action == "regenerate":
@@ -56,7 +56,7 @@ def control(request: HttpRequest, caller: Caller) -> JsonResponse:
 
 @endpoint("POST", flag="delivered")
 def respond(request: HttpRequest, caller: Caller) -> JsonResponse:
-    given = parse(inputs.Respond, read_json(request))
+    given = parse(schemas.Respond, read_json(request))
     call = actions.respond(
         caller.user,
         given.tool_call_id,
@@ -72,7 +72,7 @@ def respond(request: HttpRequest, caller: Caller) -> JsonResponse:
 
 @endpoint("POST")
 def state(request: HttpRequest, caller: Caller) -> JsonResponse:
-    given = parse(inputs.SetState, read_json(request))
+    given = parse(schemas.SetState, read_json(request))
     shared = actions.set_state(caller.user, given.thread_id, value=given.value, patch=given.patch)
     return JsonResponse({"sharedState": shared})
 
@@ -81,37 +81,39 @@ def state(request: HttpRequest, caller: Caller) -> JsonResponse:
 def history(request: HttpRequest, caller: Caller) -> JsonResponse:
     snapshot, before = feed.snapshot(caller.user, _thread_id(request)), None
     if request.GET.get("before"):
-        snapshot, before = places.older(snapshot, request.GET["before"])
-    return JsonResponse(shapes.history(snapshot, _files_url(request), before))
+        snapshot, before = cursors.older(snapshot, request.GET["before"])
+    return JsonResponse(serializers.history(snapshot, _files_url(request), before))
 
 
 @endpoint("GET")
 def stream(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     thread = access.readable_thread(caller.user, _thread_id(request))
-    follower = feed.Follower(caller.user, thread.pk, places.resume_from(request, thread), reread=caller.reread)
+    follower = feed.Follower(caller.user, thread.pk, cursors.resume_from(request, thread), reread=caller.reread)
     return event_stream(request, follower, Events(follower.cursor, _files_url(request)))
 
 
 @endpoint("GET")
 def usage(request: HttpRequest, caller: Caller) -> JsonResponse:
-    return JsonResponse(shapes.usage(access.readable_thread(caller.user, _thread_id(request))))
+    return JsonResponse(serializers.usage(access.readable_thread(caller.user, _thread_id(request))))
 
 
 @endpoint("GET", "PATCH", "DELETE")
 def threads(request: HttpRequest, caller: Caller) -> HttpResponse:
     if request.method == "PATCH":
-        given = parse(inputs.Rename, read_json(request))
+        given = parse(schemas.Rename, read_json(request))
         actions.rename_thread(caller.user, given.thread_id, given.title)
     elif request.method == "DELETE":
         in_body = "threadId" not in request.GET and request.content_type == "application/json"
-        thread_id = parse(inputs.AboutThread, read_json(request)).thread_id if in_body else _thread_id(request)
+        thread_id = parse(schemas.AboutThread, read_json(request)).thread_id if in_body else _thread_id(request)
         actions.delete_thread(caller.user, thread_id)
     else:
         filters = {name: request.GET.get(name, "") for name in ("agent", "search", "after")}
         page, after = actions.list_threads(caller.user, **filters)
         # A client with no page of the site's has nowhere else to get its CSRF token.
         headers = {"X-CSRFToken": get_token(request)}
-        return JsonResponse({"threads": [shapes.listed_thread(each) for each in page], "next": after}, headers=headers)
+        return JsonResponse(
+            {"threads": [serializers.listed_thread(each) for each in page], "next": after}, headers=headers
+        )
     return HttpResponse(status=204)
 
 
@@ -126,7 +128,7 @@ def openapi(request: HttpRequest, caller: Caller) -> HttpResponse:
 
 
 def _thread_id(request: HttpRequest) -> str:
-    return parse(inputs.AboutThread, request.GET.dict()).thread_id
+    return parse(schemas.AboutThread, request.GET.dict()).thread_id
 
 
 def _files_url(request: HttpRequest) -> str:

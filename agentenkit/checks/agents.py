@@ -11,7 +11,7 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from agentenkit.conf import config, describe
 from agentenkit.definitions.agents import Agent, Network, declared, hooks_of, registry
-from agentenkit.definitions.outcomes import is_permission
+from agentenkit.definitions.tool_results import is_permission
 from agentenkit.definitions.tools import NAME, Tool, Toolset
 from agentenkit.transitions.budgets import budgets_of
 

@@ -6,7 +6,7 @@ from django.core.checks import CheckMessage, Error
 from django.db import DEFAULT_DB_ALIAS
 from django.db.utils import ConnectionRouter
 
-from agentenkit.routers import hosts_routers
+from agentenkit.db.routers import hosts_routers
 
 
 def check_routers(**kwargs: Any) -> list[CheckMessage]:

@@ -7,7 +7,7 @@ from typing import Any
 from django.contrib.auth import get_user_model
 
 from agentenkit import access
-from agentenkit.context import vetting
+from agentenkit.context import tool_checks
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.defaults import Defaults, keeping_defaults, left_out
 from agentenkit.definitions.schemas import Schema
@@ -34,7 +34,7 @@ def review(tool: Tool, ctx: Context, call: ToolCall, edited: dict[str, Any] | No
     """Raises `Refused` for a call that must not run."""
     schema, given = Schema.of(tool.schema), call.arguments if edited is None else edited
     arguments = keeping_defaults(schema, given, call.defaults)
-    needed = vetting.approval_for(tool, ctx, arguments)
+    needed = tool_checks.approval_for(tool, ctx, arguments)
     # Only a parameter that the edit, too, leaves out.
     current = Defaults(schema, given).found
     new = current.keys() & Defaults(schema, call.arguments).found.keys() - (call.defaults or {}).keys()
@@ -53,14 +53,14 @@ def is_approved(call: ToolCall, review: Review) -> bool:
         return True
     if call.reason not in (ToolCall.Reason.APPROVAL, ToolCall.Reason.INTERRUPTED) or review.has_new_defaults:
         return False
-    approver = get_user_model()._base_manager.filter(pk__in=[call.decided_by_id]).first()
+    approver = get_user_model()._base_manager.filter(pk=call.decided_by_id).first() if call.decided_by_id else None
     if permission := review.permission or call.permission:
-        return approver is not None and access.can_respond(approver, as_if(call, permission))
+        return approver is not None and access.can_respond(approver, with_permission(call, permission))
     # A visitor's approval names nobody.
     return approver is None or access.can_respond(approver, call) or access.moderates(approver, call.thread_id)
 
 
-def as_if(call: ToolCall, permission: str, arguments: dict[str, Any] | None = None) -> ToolCall:
+def with_permission(call: ToolCall, permission: str, arguments: dict[str, Any] | None = None) -> ToolCall:
     """A copy to ask the policy about."""
     other = copy(call)
     other.permission = permission

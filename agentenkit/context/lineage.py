@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from agentenkit.context.run_context import Context
+from agentenkit.db.prepared import Prepared, uuid_slot
+from agentenkit.db.querysets import copy_row
 from agentenkit.definitions.agents import Agent, Network, registry
 from agentenkit.models import Run, Thread, ToolCall
-from agentenkit.models.fields import twin
-from agentenkit.models.prepared import Prepared, uuid_slot
 
 Lineage = list[tuple[Agent, Context]]
 
@@ -24,7 +24,7 @@ def above(run: Run, thread: Thread) -> Lineage:
 
 def of_call(call: ToolCall, thread: Thread) -> Lineage:
     """Ends with the agent that made the call. Raises `LookupError` if the code has lost one of them."""
-    ctx, caller = Context.of(twin(call.run), twin(thread)), registry[call.agent]
+    ctx, caller = Context.of(copy_row(call.run), copy_row(thread)), registry[call.agent]
     path = _path(registry[call.run.agent], caller, set()) or [registry[call.run.agent], caller]
     return above(call.run, thread) + [(agent(), ctx) for agent in path]
 

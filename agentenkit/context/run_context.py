@@ -8,15 +8,16 @@ from django.contrib.auth.models import AnonymousUser
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
 
-from agentenkit import bus, values
+from agentenkit import bus
 from agentenkit.conf import describe
+from agentenkit.db.prepared import Prepared, Slot
+from agentenkit.db.querysets import copy_row
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import TurnResult, User
 from agentenkit.errors import Refused
 from agentenkit.models import Run, Thread
-from agentenkit.models.fields import twin
-from agentenkit.models.prepared import Prepared, Slot
 from agentenkit.models.thread import load_subject
+from agentenkit.utils import values
 
 PROGRESS_CHARS = 500
 
@@ -54,7 +55,7 @@ class Context:
 
     def branch(self, **fields: Any) -> Self:
         """A context for one attempt at a tool call, whose changes count only if it succeeds."""
-        ctx = replace(self, thread=twin(self.thread), run=twin(self.run), emitted=deque(), **fields)
+        ctx = replace(self, thread=copy_row(self.thread), run=copy_row(self.run), emitted=deque(), **fields)
         ctx.read_state()
         return ctx
 

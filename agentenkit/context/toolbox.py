@@ -5,10 +5,10 @@ from functools import cache
 from django.core.exceptions import ImproperlyConfigured
 
 from agentenkit.conf import config
-from agentenkit.context.page import page_tools
+from agentenkit.context.browser_tools import page_tools
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.agents import Agent
-from agentenkit.definitions.outcomes import Delegate
+from agentenkit.definitions.tool_results import Delegate
 from agentenkit.definitions.tools import Tool, tool
 
 

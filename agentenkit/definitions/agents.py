@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack
 from asgiref.sync import sync_to_async
 from pydantic import BaseModel
 
-from agentenkit import upward
 from agentenkit.definitions.context import RunContext, User
 from agentenkit.definitions.tools import Tool, Toolset
 from agentenkit.parts import Call
+from agentenkit.utils import lazy_imports
 
 if TYPE_CHECKING:
     from django.db.models import Model
@@ -129,13 +129,13 @@ class Agent:
     @classmethod
     def enqueue(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
         """Store a run for a worker, or raise `Refused`. Inside a transaction, it starts with the commit."""
-        run: Run = upward.actions().enqueue(cls, prompt, **options)
+        run: Run = lazy_imports.actions().enqueue(cls, prompt, **options)
         return run
 
     @classmethod
     def run(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
         """Run here and now until the run ends or waits. Raises `Refused` or `RunFailed`."""
-        run: Run = upward.inline().run(cls, prompt, **options)
+        run: Run = lazy_imports.inline().run(cls, prompt, **options)
         return run
 
     @classmethod
@@ -143,7 +143,7 @@ class Agent:
         cls, messages: Iterable[Mapping[str, Any]], *, user: User = None, subject: Any = None, scope: str | None = None
     ) -> "Thread":
         """A new thread of these messages, each with a "role" ("user" or "assistant"), "text" and maybe "created_at"."""
-        thread: Thread = upward.actions().import_history(cls, messages, user, subject, scope)
+        thread: Thread = lazy_imports.actions().import_history(cls, messages, user, subject, scope)
         return thread
 
     @classmethod
@@ -152,7 +152,7 @@ class Agent:
 
     @classmethod
     async def arun(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
-        run: Run = await upward.inline().arun(cls, prompt, **options)
+        run: Run = await lazy_imports.inline().arun(cls, prompt, **options)
         return run
 
 

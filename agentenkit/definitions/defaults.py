@@ -6,8 +6,8 @@ from typing import Any
 
 from jsonpointer import JsonPointer, JsonPointerException, escape
 
-from agentenkit import values
 from agentenkit.definitions.schemas import Schema
+from agentenkit.utils import values
 
 # Each item of a list repeats them, and a page may offer a tool with thousands.
 MAX_CHARS = 200_000

@@ -11,13 +11,13 @@ from asgiref.sync import async_to_sync
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
 
-from agentenkit import values
 from agentenkit.conf import describe
 from agentenkit.definitions import signatures
 from agentenkit.definitions.context import RunContext
-from agentenkit.definitions.outcomes import A_DAY, is_permission, is_timeout
 from agentenkit.definitions.signatures import mistake
+from agentenkit.definitions.tool_results import A_DAY, is_permission, is_timeout
 from agentenkit.errors import Refused
+from agentenkit.utils import values
 
 # What every provider accepts.
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

@@ -7,12 +7,12 @@ from functools import partial
 
 from agentenkit import llm
 from agentenkit.conf import ModelConfig
-from agentenkit.engine.choosing import models_for
-from agentenkit.engine.claim import Claim
-from agentenkit.engine.failures import ModelGaveUp
+from agentenkit.engine.exceptions import ModelGaveUp
+from agentenkit.engine.execution import Execution
 from agentenkit.engine.guards import Guards
 from agentenkit.engine.history import History, shortened, size_of
-from agentenkit.engine.model_calls import Answered, call_model
+from agentenkit.engine.model_calls import ModelCall, call_model
+from agentenkit.engine.model_selection import models_for
 from agentenkit.llm.types import Media, Request, Result, Turn
 from agentenkit.models import Message, Step
 from agentenkit.models.run import CUT_OFF
@@ -32,43 +32,45 @@ INSTRUCTIONS = (
 
 
 def call_with_room(
-    claim: Claim, kind: Step.Kind, request_for: Callable[[ModelConfig], Request], *, shown: bool = False
-) -> Answered:
+    execution: Execution, kind: Step.Kind, request_for: Callable[[ModelConfig], Request], *, shown: bool = False
+) -> ModelCall:
     """Make a call that is sent the conversation, which is first shortened if it must be."""
-    first, *fallbacks = models_for(claim)
-    _make_room(claim, first, fallbacks)
+    first, *fallbacks = models_for(execution)
+    _make_room(execution, first, fallbacks)
     try:
-        return call_model(claim, kind, request_for(first), fallbacks, shown=shown)
+        return call_model(execution, kind, request_for(first), fallbacks, shown=shown)
     except ModelGaveUp as error:
-        if error.why != "context_length" or not _make_room(claim, first, fallbacks, overflowed=True):
+        if error.why != "context_length" or not _make_room(execution, first, fallbacks, overflowed=True):
             raise
-    return call_model(claim, kind, request_for(first), fallbacks, shown=shown)
+    return call_model(execution, kind, request_for(first), fallbacks, shown=shown)
 
 
-def _make_room(claim: Claim, model: ModelConfig, fallbacks: list[ModelConfig], *, overflowed: bool = False) -> bool:
+def _make_room(
+    execution: Execution, model: ModelConfig, fallbacks: list[ModelConfig], *, overflowed: bool = False
+) -> bool:
     """Whether anything was summarised. With `overflowed`, the provider has said that the context is full."""
     tokens = llm.context_tokens(model)
-    if claim.run.root_id or not (tokens or overflowed):
+    if execution.run.root_id or not (tokens or overflowed):
         return False
-    size = size_of(shortened(claim.history.turns()))
+    size = size_of(shortened(execution.history.turns()))
     # In bytes of this conversation: the provider's last count corrects the guess of four to a token.
-    used = max(size / BYTES_PER_TOKEN, claim.lease.thread.context_tokens)
+    used = max(size / BYTES_PER_TOKEN, execution.lease.thread.context_tokens)
     room = size if overflowed or not tokens else size * tokens / used
     if size < room * FULL:
         return False
-    older = _older(claim.history, room * KEPT, room * FULL * 0.75)
+    older = _older(execution.history, room * KEPT, room * FULL * 0.75)
     done = False
     while older:
-        batch = older[: max(_fitting(claim.history, older, room * READ), 1)]
-        answered = _summarise(claim, batch, int(room * READ), model, fallbacks)
+        batch = older[: max(_fitting(execution.history, older, room * READ), 1)]
+        answered = _summarise(execution, batch, int(room * READ), model, fallbacks)
         summary = text_of(answered.reply.parts).strip()
         if summary and answered.reply.truncated:
             # Part of a summary is kept only where the thread could not go on without it.
             summary = summary + CUT_OFF if overflowed else ""
-        if not claim.commit(partial(_store, claim, answered, summary, batch)):
+        if not execution.commit(partial(_store, execution, answered, summary, batch)):
             logger.warning("No summary was stored, so the model is sent the conversation as it is.")
             break
-        claim.history = History(claim.run, claim.lease.thread)
+        execution.history = History(execution.run, execution.lease.thread)
         older, done = older[len(batch) :], True
     return done
 
@@ -89,9 +91,9 @@ def _older(history: History, kept: float, kept_at_most: float) -> list[Message]:
 
 
 def _summarise(
-    claim: Claim, batch: list[Message], size: int, model: ModelConfig, fallbacks: list[ModelConfig]
-) -> Answered:
-    history, guards = claim.history, Guards(claim, "summary")
+    execution: Execution, batch: list[Message], size: int, model: ModelConfig, fallbacks: list[ModelConfig]
+) -> ModelCall:
+    history, guards = execution.history, Guards(execution, "summary")
     turns = guards.get_history([turn for message in batch for turn in history.turns_of(message)])
     if history.summary:
         # Filtered apart, so that a hook which keeps only the last turns does not drop it.
@@ -100,14 +102,14 @@ def _summarise(
     # Cut after the guards, since a scrubber may not recognise half of a secret.
     transcript = _transcript(request.turns)[: size + len(history.summary) + 1000]
 
-    def ask(text: str) -> Answered:
+    def ask(text: str) -> ModelCall:
         whole = replace(request, instructions=INSTRUCTIONS, turns=[Turn("user", [Text(text)])])
-        return call_model(claim, Step.Kind.SUMMARY, whole, fallbacks)
+        return call_model(execution, Step.Kind.SUMMARY, whole, fallbacks)
 
     answered = ask(transcript)
     if not answered.reply.truncated:
         return answered
-    claim.commit(partial(answered.end, status=Step.Status.FAILED, error="The summary was cut off."))
+    execution.commit(partial(answered.end, status=Step.Status.FAILED, error="The summary was cut off."))
     words = min(max(len(text_of(answered.reply.parts).split()) // 2, 50), 1000)
     return ask(f"{transcript}\n\n[Summarise the above in {words} words at most.]")
 
@@ -125,13 +127,13 @@ def _transcript(turns: list[Turn]) -> str:
     return "\n\n".join(lines)
 
 
-def _store(claim: Claim, answered: Answered, summary: str, batch: list[Message], change: Change) -> bool:
+def _store(execution: Execution, answered: ModelCall, summary: str, batch: list[Message], change: Change) -> bool:
     answered.end(change)
     # What a moderator removed while the model read must not come back in the summary.
     redacted = Message.objects.filter(
         thread=change.thread, seq__lte=batch[-1].seq, seq__gte=batch[0].seq, redacted=True
     )
-    overtaken = bool(claim.history.summary) != bool(change.thread.summary_seq)
+    overtaken = bool(execution.history.summary) != bool(change.thread.summary_seq)
     if not summary or overtaken or redacted.exclude(pk__in=[each.pk for each in batch if each.redacted]).exists():
         return False
     change.update(change.thread, summary=summary, summary_seq=batch[-1].seq, context_tokens=0)

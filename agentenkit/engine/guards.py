@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.agents import Agent, Network
-from agentenkit.engine.claim import Claim
+from agentenkit.engine.execution import Execution
 from agentenkit.engine.history import shortened
 from agentenkit.llm.types import Reply, Request, Turn
 
@@ -76,13 +76,13 @@ class Guard:
 class Guards:
     """Those of one request and its reply. Make and use it inside `claim.around_step()`."""
 
-    def __init__(self, claim: Claim, kind: Kind) -> None:
+    def __init__(self, execution: Execution, kind: Kind) -> None:
         self.kind = kind
         # Only answers commit what guards do to the state.
-        ctx = claim.ctx if kind == "answer" else claim.ctx.branch()
-        guards = [] if kind == "answer" else [Guard(each, ctx, kind, bystander=True) for each in _bystanders(claim)]
-        guards += [Guard(agent, ctx, kind) for agent in reversed(claim.agents)]
-        guards += [Guard(*parent, "subagent" if kind == "answer" else kind) for parent in reversed(claim.above)]
+        ctx = execution.ctx if kind == "answer" else execution.ctx.branch()
+        guards = [] if kind == "answer" else [Guard(each, ctx, kind, bystander=True) for each in _bystanders(execution)]
+        guards += [Guard(agent, ctx, kind) for agent in reversed(execution.agents)]
+        guards += [Guard(*parent, "subagent" if kind == "answer" else kind) for parent in reversed(execution.above)]
         self._guards = {hook: [each for each in guards if each.agent.overrides(hook)] for hook in HOOKS}
 
     @property
@@ -126,13 +126,13 @@ def _exchanges(turns: list[Turn]) -> list[list[Turn]]:
     return exchanges
 
 
-def _bystanders(claim: Claim) -> Iterator[Agent]:
+def _bystanders(execution: Execution) -> Iterator[Agent]:
     """The members with guards that have answered in the conversation, or that may."""
-    around = {type(agent) for agent in claim.agents}
-    for member in _members(type(claim.agent), set()):
+    around = {type(agent) for agent in execution.agents}
+    for member in _members(type(execution.agent), set()):
         if member not in around and any(map(member.overrides, HOOKS)):
             agent = member()
-            if any(each.agent == agent.name for each in claim.history.messages) or agent.is_enabled(claim.ctx):
+            if any(each.agent == agent.name for each in execution.history.messages) or agent.is_enabled(execution.ctx):
                 yield agent
 
 

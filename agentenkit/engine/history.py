@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from agentenkit import values
 from agentenkit.conf import config
+from agentenkit.db.prepared import Prepared, number_slot, uuid_slot
 from agentenkit.llm.types import Media, Result, Turn
 from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
-from agentenkit.models.prepared import Prepared, number_slot, uuid_slot
 from agentenkit.models.run import CUT_OFF
 from agentenkit.parts import Call, Effect, File, Reasoning, Text
+from agentenkit.utils import values
 
 logger = logging.getLogger(__name__)
 

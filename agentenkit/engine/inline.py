@@ -11,13 +11,13 @@ from django.db import connection, transaction
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
-from agentenkit import actions, database
+from agentenkit import actions, db
 from agentenkit.definitions.agents import Agent, RunOptions
 from agentenkit.engine.runner import advance
 from agentenkit.errors import RunFailed
 from agentenkit.models import Run
 from agentenkit.transitions import leases
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 
 POLL_SECONDS = 0.1
 
@@ -57,7 +57,7 @@ async def arun(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -
         try:
             return run(agent, prompt, **options)
         finally:
-            database.release()
+            db.close_connections()
 
     # Not on Django's one shared thread, which a run would hold for minutes.
     return await sync_to_async(apart, thread_sensitive=False)()
@@ -73,7 +73,7 @@ def drive(root: Run) -> None:
                 continue
             # A worker took it first. Should that one die, there may be no sweeper but us.
             time.sleep(POLL_SECONDS)
-            with changing(root.thread_id) as change:
+            with lock_thread(root.thread_id) as change:
                 leases.recover(change, working[0].pk)
     try:
         root.refresh_from_db()

@@ -7,20 +7,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from agentenkit import bus, llm, loop, values
+from agentenkit import bus, llm
 from agentenkit.conf import ModelConfig, config
-from agentenkit.engine import faults, spans
-from agentenkit.engine.claim import Claim
-from agentenkit.engine.failures import Interrupted, ModelGaveUp
+from agentenkit.engine import fault_points, spans
+from agentenkit.engine.exceptions import Interrupted, ModelGaveUp
+from agentenkit.engine.execution import Execution
 from agentenkit.engine.history import size_of
-from agentenkit.engine.keeper import draining, keeper
-from agentenkit.engine.streams import Stream
+from agentenkit.engine.lease_renewer import draining, lease_renewer
+from agentenkit.engine.stream_buffer import Stream
 from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
 from agentenkit.models import Step
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.transitions import budgets, steps
 from agentenkit.transitions.change import Change
-from agentenkit.transitions.steps import Spent
+from agentenkit.transitions.steps import StepUsage
+from agentenkit.utils import background, values
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +33,12 @@ TOOLS_PREAMBLE = 600
 
 
 @dataclass
-class Answered:
+class ModelCall:
     """A reply whose step is still open, for the caller to end with whatever follows from it."""
 
     step: Step
     reply: Reply
-    spent: Spent
+    spent: StepUsage
     stream: Stream
     model: ModelConfig
 
@@ -46,15 +47,15 @@ class Answered:
 
 
 def call_model(
-    claim: Claim, kind: Step.Kind, request: Request, fallbacks: list[ModelConfig], *, shown: bool = False
-) -> Answered:
+    execution: Execution, kind: Step.Kind, request: Request, fallbacks: list[ModelConfig], *, shown: bool = False
+) -> ModelCall:
     number = 0
     for model in [request.model, *fallbacks]:
         llm.warm([model])
         for attempt in range(1, ATTEMPTS + 1):
             number += 1
             try:
-                return _attempt(claim, kind, replace(request, model=model), number, shown)
+                return _attempt(execution, kind, replace(request, model=model), number, shown)
             except ModelFailure as error:
                 failure = error
             logger.warning("Attempt %s at %s failed: %s", attempt, model.name, failure.detail)
@@ -62,7 +63,7 @@ def call_model(
                 raise ModelGaveUp(failure)
             if not failure.retryable or attempt == ATTEMPTS or (failure.retry_after or 0) > MAX_RETRY_AFTER:
                 break
-            claim.sleep(max(failure.retry_after or 0, backoff(attempt)))
+            execution.sleep(max(failure.retry_after or 0, backoff(attempt)))
     raise ModelGaveUp(failure)
 
 
@@ -76,46 +77,48 @@ def request_size(request: Request) -> int:
     return size_of(request.turns) + len(values.dumps(beside).encode(errors="replace"))
 
 
-def _attempt(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: bool) -> Answered:
-    step = _begin(claim, kind, request, number, shown)
+def _attempt(execution: Execution, kind: Step.Kind, request: Request, number: int, shown: bool) -> ModelCall:
+    step = _begin(execution, kind, request, number, shown)
     stream, meter = Stream(step, shown=shown), llm.Meter()
     try:
-        with spans.model_span(claim.run, request) as span:
-            reply = _stream(claim, request, stream, meter)
+        with spans.model_span(execution.run, request) as span:
+            reply = _stream(execution, request, stream, meter)
             spans.describe_reply(span, reply)
     except ModelFailure as failure:
         usage, output = meter.usage, meter.output
         # A model may have been thinking in silence when its stream was lost.
         charged = usage or output or (meter.accepted and failure.code in ("cut", "timeout"))
-        spent = _spent(step, request, usage, output) if charged else Spent()
+        spent = _spent(step, request, usage, output) if charged else StepUsage()
         error = values.clean_text(f"{failure.code}: {failure.detail}")
-        claim.commit(lambda change: steps.end(change, step, Step.Status.FAILED, spent, error=error))
+        execution.commit(lambda change: steps.end(change, step, Step.Status.FAILED, spent, error=error))
         raise
     except Interrupted:
-        claim.commit(partial(_break_off, claim, stream, _spent(step, request, meter.usage, meter.output)))
+        execution.commit(partial(_break_off, execution, stream, _spent(step, request, meter.usage, meter.output)))
         raise
-    faults.point("model_answered", claim.run)
+    fault_points.point("model_answered", execution.run)
     output = meter.output if meter.cut_off else "".join(map(_text_in, reply.parts))
-    return Answered(step, reply, _spent(step, request, reply.usage or meter.usage, output), stream, request.model)
+    return ModelCall(step, reply, _spent(step, request, reply.usage or meter.usage, output), stream, request.model)
 
 
-def _begin(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: bool) -> Step:
+def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int, shown: bool) -> Step:
     model, size = request.model, request_size(request)
     tokens = steps.tokens_in(size)
     step = Step(
-        run=claim.run,
+        run=execution.run,
         kind=kind,
-        agent=claim.agents[-1].name,
+        agent=execution.agents[-1].name,
         model=model.name[:200],
         attempt=number,
-        request=_record_of(claim, request),
+        request=_record_of(execution, request),
         input_tokens=tokens,
         cost_micros=llm.request_micros(request, Usage(input_tokens=tokens)),
         output_price=(llm.request_micros(request, Usage(output_tokens=1000)) or 0) / 1000,
         estimated=True,
     )
     most_tokens, most_micros = 0, None
-    if limits := budgets.limits(claim.lease.thread, claim.run, [type(agent) for agent, _ctx in claim.lineage()]):
+    if limits := budgets.limits(
+        execution.lease.thread, execution.run, [type(agent) for agent, _ctx in execution.lineage()]
+    ):
         cap = {**model.options, **request.options}.get("max_tokens") or config().budgeted_output_tokens
         request.options = request.options | {"max_tokens": cap}
         # The dearest case: a token for each byte.
@@ -123,55 +126,57 @@ def _begin(claim: Claim, kind: Step.Kind, request: Request, number: int, shown: 
         most_tokens, most_micros = size + cap, llm.most_micros(request, size, cap)
 
     def begin(change: Change) -> None:
-        claim.check()
+        execution.check()
         step.reservation = budgets.reserve(change, limits, most_tokens, most_micros)
         steps.begin(change, step, streams=shown)
 
-    claim.commit(begin)
-    faults.point("model_started", claim.run)
+    execution.commit(begin)
+    fault_points.point("model_started", execution.run)
     return step
 
 
-def _record_of(claim: Claim, request: Request) -> dict[str, Any]:
+def _record_of(execution: Execution, request: Request) -> dict[str, Any]:
     # A model's own OPTIONS stay out, since they may hold a tenant's secrets.
     steady = {"instructions": request.instructions, "tools": [tool.name for tool in request.tools]}
-    record = {"turns": len(request.turns), "options": request.options} | ({} if steady == claim.last_sent else steady)
-    claim.last_sent = steady
+    record = {"turns": len(request.turns), "options": request.options} | (
+        {} if steady == execution.last_sent else steady
+    )
+    execution.last_sent = steady
     cleaned: dict[str, Any] = values.clean_json(record)
     return cleaned
 
 
-def _stream(claim: Claim, request: Request, stream: Stream, meter: llm.Meter) -> Reply:
-    future = loop.submit(llm.complete(request, stream.hear, meter))
-    future.add_done_callback(lambda _future: claim.lease.attention.set())
-    if stream.shown and not claim.single_threaded:
-        keeper().streams.add(stream)
+def _stream(execution: Execution, request: Request, stream: Stream, meter: llm.Meter) -> Reply:
+    future = background.submit(llm.complete(request, stream.hear, meter))
+    future.add_done_callback(lambda _future: execution.lease.attention.set())
+    if stream.shown and not execution.single_threaded:
+        lease_renewer().streams.add(stream)
     bus.publisher().streams.add(stream)
     deadline = None
     try:
         while not future.done():
-            if claim.draining and deadline is None:
+            if execution.draining and deadline is None:
                 deadline = time.monotonic() + draining.grace
-            if claim.lease.interrupted or (deadline is not None and time.monotonic() >= deadline):
+            if execution.lease.interrupted or (deadline is not None and time.monotonic() >= deadline):
                 raise Interrupted
-            claim.wait(None)
+            execution.wait(None)
         return future.result()
     finally:
         future.cancel()
         stream.close()
-        keeper().streams.discard(stream)
+        lease_renewer().streams.discard(stream)
         bus.publisher().streams.discard(stream)
 
 
-def _break_off(claim: Claim, stream: Stream, spent: Spent, change: Change) -> None:
-    if claim.run.stop_requested and stream.shown:
+def _break_off(execution: Execution, stream: Stream, spent: StepUsage, change: Change) -> None:
+    if execution.run.stop_requested and stream.shown:
         steps.stop(change, stream.step, stream.reasoning, stream.text, spent)
     else:
-        status = Step.Status.STOPPED if claim.run.stop_requested else Step.Status.ABANDONED
+        status = Step.Status.STOPPED if execution.run.stop_requested else Step.Status.ABANDONED
         steps.end(change, stream.step, status, spent)
 
 
-def _spent(step: Step, request: Request, usage: Usage | None, output: str) -> Spent:
+def _spent(step: Step, request: Request, usage: Usage | None, output: str) -> StepUsage:
     """What the provider did not report is estimated from the `output`."""
     if usage is None:
         return steps.estimate(step, output)
@@ -179,7 +184,7 @@ def _spent(step: Step, request: Request, usage: Usage | None, output: str) -> Sp
         tokens = max(usage.output_tokens, steps.estimate(step, output).output_tokens)
         usage = replace(usage, output_tokens=tokens, cost_usd=None)
     tokens_used = (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.reasoning_tokens)
-    return Spent(*tokens_used, llm.request_micros(request, usage), estimated=usage.partial)
+    return StepUsage(*tokens_used, llm.request_micros(request, usage), estimated=usage.partial)
 
 
 def _text_in(part: Text | Reasoning | Call) -> str:

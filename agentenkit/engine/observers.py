@@ -8,15 +8,15 @@ from django.dispatch import receiver
 
 from agentenkit import signals
 from agentenkit.context.run_context import Context
+from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent
 from agentenkit.models import Event, Run, Thread
-from agentenkit.routers import on_primary
 
 logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def harmless(agent: Agent, hook: str) -> Iterator[None]:
+def logging_errors(agent: Agent, hook: str) -> Iterator[None]:
     try:
         yield
     except Exception:
@@ -26,7 +26,7 @@ def harmless(agent: Agent, hook: str) -> Iterator[None]:
 def tell(agents: Sequence[Agent], ctx: Context, events: Sequence[Event]) -> None:
     for agent in agents:
         for event in events if agent.overrides("on_event") else ():
-            with harmless(agent, "on_event"):
+            with logging_errors(agent, "on_event"):
                 agent.on_event(ctx, event)
 
 
@@ -36,7 +36,7 @@ def end_of_run(run: Run, **kwargs: object) -> None:
     """A run ends in exactly one transition, so this is called once, wherever that was made."""
     if run.definition and run.definition.overrides("on_run_end"):
         agent = run.definition()
-        with harmless(agent, "on_run_end"):
+        with logging_errors(agent, "on_run_end"):
             thread = Thread.objects.filter(pk=run.thread_id).first()
             ctx = Context.of(run, thread or run.thread)
             with agent.around_step(ctx):

@@ -5,22 +5,22 @@ from functools import partial
 
 from django.utils.translation import gettext as _
 
-from agentenkit import values
 from agentenkit.conf import ModelConfig
 from agentenkit.definitions.agents import Agent, ModelChooses, Network
 from agentenkit.definitions.context import TurnResult
-from agentenkit.engine import compaction, faults
-from agentenkit.engine.claim import Claim, agent_named
-from agentenkit.engine.failures import EmptyReply, Failure
+from agentenkit.engine import compaction, fault_points
+from agentenkit.engine.exceptions import EmptyReply, Failure
+from agentenkit.engine.execution import Execution, agent_named
 from agentenkit.engine.guards import Guards
 from agentenkit.engine.history import is_empty, marked_text
-from agentenkit.engine.model_calls import Answered
+from agentenkit.engine.model_calls import ModelCall
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Request, ToolSpec, Turn
 from agentenkit.models import Pause, Step
 from agentenkit.parts import Call, Text, text_of
 from agentenkit.transitions import steps
 from agentenkit.transitions.change import Change
+from agentenkit.utils import values
 
 DONE = ToolSpec("done", "The user's last message has been dealt with.", {"type": "object", "properties": {}})
 INSTRUCTIONS = """You route a conversation between agents, and never answer it yourself.
@@ -39,10 +39,10 @@ class Frame:
     turns: int = 0
 
 
-class Position:
-    def __init__(self, claim: Claim) -> None:
-        self.claim = claim
-        root, run = claim.agent, claim.run
+class NetworkPosition:
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
+        root, run = execution.agent, execution.run
         # The networks that have not ended, outermost first.
         self.frames = [Frame(root)] if isinstance(root, Network) else []
         self.agent: Agent | None = None if self.frames else root
@@ -53,7 +53,7 @@ class Position:
             decided = turn.filter(kind=Step.Kind.ROUTE, status=Step.Status.DONE, seq__gt=run.turn_seq)
             for step in decided.order_by("seq"):
                 self._apply(step)
-        self._tell_claim()
+        self._set_agents()
 
     def _apply(self, step: Step) -> None:
         self._end_turn()
@@ -63,7 +63,7 @@ class Position:
             if self.frames:
                 self.frames[-1].agents_run.append(ended.network.name)
             return
-        self.frames[-1].turns += step.run_id == self.claim.run.pk
+        self.frames[-1].turns += step.run_id == self.execution.run.pk
         chosen = agent_named(step.decision)
         if isinstance(chosen, Network):
             self.frames.append(Frame(chosen))
@@ -75,40 +75,42 @@ class Position:
             self.frames[-1].agents_run.append(self.agent.name)
             self.agent = None
 
-    def _tell_claim(self) -> None:
-        claim = self.claim
+    def _set_agents(self) -> None:
+        execution = self.execution
         networks: list[Agent] = [frame.network for frame in self.frames]
-        claim.agents = networks + ([self.agent] if self.agent else []) or [claim.agent]
+        execution.agents = networks + ([self.agent] if self.agent else []) or [execution.agent]
         if self.frames:
-            claim.ctx.agents_run = list(self.frames[-1].agents_run)
-        if isinstance(claim.agent, Network):
+            execution.ctx.agents_run = list(self.frames[-1].agents_run)
+        if isinstance(execution.agent, Network):
             since = self.since if self.agent else float("inf")
-            earlier = [m for m in claim.history.since(claim.run.turn_seq) if m.role == "assistant" and m.seq < since]
-            claim.ctx.last_result = TurnResult(earlier[-1].agent, marked_text(earlier[-1])) if earlier else None
+            earlier = [
+                m for m in execution.history.since(execution.run.turn_seq) if m.role == "assistant" and m.seq < since
+            ]
+            execution.ctx.last_result = TurnResult(earlier[-1].agent, marked_text(earlier[-1])) if earlier else None
 
     def route(self) -> None:
         """The agent, if any, has had its turn: let the innermost network decide."""
         self._end_turn()
-        self._tell_claim()
-        claim, frame = self.claim, self.frames[-1]
+        self._set_agents()
+        execution, frame = self.execution, self.frames[-1]
         network, answered = frame.network, None
-        with claim.around_step():
-            chosen = network.route(claim.ctx)
+        with execution.around_step():
+            chosen = network.route(execution.ctx)
             if chosen is ModelChooses:
                 answered, chosen = self._ask_model(frame)
-        step = answered.step if answered else Step(run=claim.run, kind=Step.Kind.ROUTE, agent=network.name)
+        step = answered.step if answered else Step(run=execution.run, kind=Step.Kind.ROUTE, agent=network.name)
         try:
             self._check(frame, chosen, answered)
         except Failure as failure:
             if answered:
-                claim.commit(partial(answered.end, status=Step.Status.FAILED, error=failure.message))
+                execution.commit(partial(answered.end, status=Step.Status.FAILED, error=failure.message))
             raise
-        claim.commit_step(partial(_commit, step, answered, chosen.name if chosen else ""))
+        execution.commit_step(partial(_commit, step, answered, chosen.name if chosen else ""))
         self._apply(step)
-        self._tell_claim()
-        faults.point("routed", claim.run)
+        self._set_agents()
+        fault_points.point("routed", execution.run)
 
-    def _check(self, frame: Frame, chosen: type[Agent] | None, answered: Answered | None) -> None:
+    def _check(self, frame: Frame, chosen: type[Agent] | None, answered: ModelCall | None) -> None:
         network = frame.network
         if answered and answered.reply.truncated and not any(isinstance(part, Call) for part in answered.reply.parts):
             raise EmptyReply(truncated=True)
@@ -122,35 +124,37 @@ class Position:
             raise Failure("max_turns", _("The assistant reached its limit of %s turns.") % network.max_turns)
 
     def _ends_in_silence(self) -> bool:
-        answers = [each for each in self.claim.history.since(self.since) if each.role == "assistant"]
+        answers = [each for each in self.execution.history.since(self.since) if each.role == "assistant"]
         return bool(answers) and is_empty(answers[-1].content) and not agent_named(answers[-1].agent).allow_empty
 
-    def _ask_model(self, frame: Frame) -> tuple[Answered | None, type[Agent] | None]:
-        claim, network = self.claim, frame.network
-        enabled = [agent for agent in network.agents if agent().is_enabled(claim.ctx)]
-        agents = {agent.name: agent for agent in enabled if not claim.is_paused(Pause.Kind.AGENT, agent.name)}
+    def _ask_model(self, frame: Frame) -> tuple[ModelCall | None, type[Agent] | None]:
+        execution, network = self.execution, frame.network
+        enabled = [agent for agent in network.agents if agent().is_enabled(execution.ctx)]
+        agents = {agent.name: agent for agent in enabled if not execution.is_paused(Pause.Kind.AGENT, agent.name)}
         if not agents and not frame.agents_run:
             raise Failure("disabled", _("This assistant is not available right now."))
         if not agents:
             return None, None
         listing = "\n".join(f"- {name}: {agent.description}" for name, agent in agents.items())
-        own_instructions, guards = str(network.get_instructions(claim.ctx)), Guards(claim, "route")
+        own_instructions, guards = str(network.get_instructions(execution.ctx)), Guards(execution, "route")
         schema = {"type": "object", "properties": {"name": {"type": "string", "enum": [*agents]}}, "required": ["name"]}
         tools = [ToolSpec("select_agent", "Give the next turn to an agent.", schema), DONE]
         acted = [Turn("user", [Text(f"[These agents have acted: {', '.join(frame.agents_run)}. Route.]")])]
 
         def request_for(model: ModelConfig) -> Request:
-            request = guards.before_model(Request(model, own_instructions, guards.get_history(claim.history.turns())))
+            request = guards.before_model(
+                Request(model, own_instructions, guards.get_history(execution.history.turns()))
+            )
             instructions = f"{request.instructions}\n\n{INSTRUCTIONS.format(agents=listing)}".strip()
             turns = request.turns + acted if frame.agents_run else request.turns
             return replace(request, instructions=instructions, turns=turns, tools=tools)
 
-        answered = compaction.call_with_room(claim, Step.Kind.ROUTE, request_for)
+        answered = compaction.call_with_room(execution, Step.Kind.ROUTE, request_for)
         # A message must get some answer, whatever the router says.
         return answered, agents.get(_choice(answered), None if frame.agents_run else next(iter(agents.values())))
 
 
-def _choice(answered: Answered) -> str:
+def _choice(answered: ModelCall) -> str:
     for part in answered.reply.parts:
         if isinstance(part, Call):
             try:
@@ -160,7 +164,7 @@ def _choice(answered: Answered) -> str:
     return text_of(answered.reply.parts).strip()
 
 
-def _commit(step: Step, answered: Answered | None, decision: str, change: Change) -> None:
+def _commit(step: Step, answered: ModelCall | None, decision: str, change: Change) -> None:
     if answered:
         answered.end(change, decision=decision)
     else:

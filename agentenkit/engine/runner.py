@@ -8,20 +8,21 @@ from functools import partial
 
 from django.utils.translation import gettext as _
 
-from agentenkit import database, tracing
+from agentenkit import db
 from agentenkit.context.toolbox import toolbox
-from agentenkit.database import patiently
+from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.tools import Tool
-from agentenkit.engine import answering, faults, finishing
-from agentenkit.engine.claim import Claim, running, single_threaded
-from agentenkit.engine.failures import Failure, Interrupted
+from agentenkit.engine import agent_step, fault_points, final_answer
+from agentenkit.engine.exceptions import Failure, Interrupted
+from agentenkit.engine.execution import Execution, running, single_threaded
 from agentenkit.engine.history import is_empty, marked_text
-from agentenkit.engine.keeper import keeper
-from agentenkit.engine.routing import Position
-from agentenkit.engine.tool_calls import Round
+from agentenkit.engine.lease_renewer import lease_renewer
+from agentenkit.engine.routing import NetworkPosition
+from agentenkit.engine.tool_calls import ToolRound
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Pause, Step, ToolCall
+from agentenkit.telemetry import tracing
 from agentenkit.transitions import endings, leases
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease, LeaseLost
@@ -31,25 +32,25 @@ logger = logging.getLogger(__name__)
 
 def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True, drains: bool = True) -> None:
     """Work on a queued run until it ends, waits, or is no longer ours."""
-    lease = leases.claim(thread_id, run_id, keeper().name, suspects=suspects)
+    lease = leases.acquire(thread_id, run_id, lease_renewer().name, suspects=suspects)
     if lease is None:
         return
     run = lease.run
     about = {"agent.name": run.agent, "conversation.id": str(thread_id)}
     with (
-        nullcontext() if single_threaded() else keeper().keeping(lease),
+        nullcontext() if single_threaded() else lease_renewer().renewing(lease),
         running(run),
         tracing.span("invoke_agent", run.agent, about, parent=run.traceparent) as span,
         suppress(LeaseLost),
     ):
         span.set_attribute("agentenkit.run.id", str(run_id))
         try:
-            faults.point("claimed", run)
-            runner = patiently(partial(Runner, lease, drains))
+            fault_points.point("claimed", run)
+            runner = retry_on_db_error(partial(Runner, lease, drains))
             while run.worker:
-                patiently(runner.next)
+                retry_on_db_error(runner.next)
         except Interrupted:
-            lease.write(partial(leases.hand_over, run=run))
+            lease.write(partial(leases.release_to_queue, run=run))
         except Exception as error:
             _fail(lease, error)
             tracing.fail(span, run.error_code)
@@ -75,26 +76,26 @@ def _fail(lease: Lease, error: Exception) -> None:
         endings.fail(change, run, code, message, detail)
 
     if run.worker:
-        database.release()
+        db.close_connections()
         lease.write(fail)
 
 
 class Runner:
     def __init__(self, lease: Lease, drains: bool) -> None:
-        self.claim = Claim(lease, drains=drains)
+        self.execution = Execution(lease, drains=drains)
         self.run = run = lease.run
-        self.position = Position(self.claim)
+        self.position = NetworkPosition(self.execution)
         answers = Step.objects.filter(run=run, kind=Step.Kind.ANSWER, status=Step.Status.DONE)
         self.steps = answers.count() if run.epoch > 1 else 0
 
     def next(self) -> None:
         """Do the one thing that the rows say comes next."""
-        claim, position = self.claim, self.position
-        claim.check()
-        claim.refresh()
-        turn = claim.history.since(position.since)
+        execution, position = self.execution, self.position
+        execution.check()
+        execution.refresh()
+        turn = execution.history.since(position.since)
         last = turn[-1] if turn and turn[-1].role == Message.Role.ASSISTANT else None
-        calls = claim.history.calls[last.pk] if last else []
+        calls = execution.history.calls[last.pk] if last else []
         agent = position.agent
         # A retry asks again where the run before it got an empty reply.
         unanswered = not last or (last.run_id != self.run.pk and is_empty(last.content))
@@ -102,8 +103,8 @@ class Runner:
             self._go_on_with(open_calls)
         elif agent and (calls or unanswered):
             self._answer(agent, turn)
-        elif agent and last and (problem := finishing.problem_with(agent.output_model, last)):
-            finishing.ask_again(claim, turn, problem)
+        elif agent and last and (problem := final_answer.problem_with(agent.output_model, last)):
+            final_answer.ask_again(execution, turn, problem)
         elif position.frames:
             self._check_available(position.frames[-1].network)
             position.route()
@@ -111,64 +112,66 @@ class Runner:
             self._complete()
 
     def _answer(self, agent: Agent, turn: list[Message]) -> None:
-        claim, run = self.claim, self.run
+        execution, run = self.execution, self.run
         own = sum(message.run_id == run.pk and message.role == Message.Role.ASSISTANT for message in turn)
         for taken, limit in [(self.steps, run.max_steps), (own, agent.max_steps)]:
             if taken >= limit:
                 raise Failure("max_steps", _("The assistant reached its limit of %s steps.") % limit)
         self._check_available(agent)
-        simple = not (self.position.frames or agent.output_model or finishing.wants_title(claim))
+        simple = not (self.position.frames or agent.output_model or final_answer.wants_title(execution))
         # Empty output is corrected like any invalid one, and a network's member may hand over with a tool alone.
-        hands_over = bool(self.position.frames) and any(claim.history.calls[message.pk] for message in turn)
+        hands_over = bool(self.position.frames) and any(execution.history.calls[message.pk] for message in turn)
         may_be_empty = bool(agent.allow_empty or agent.output_model or hands_over)
-        tools = answering.answer(claim, may_complete=simple, may_be_empty=may_be_empty)
+        tools = agent_step.answer(execution, may_complete=simple, may_be_empty=may_be_empty)
         self.steps += 1
         # Calls that need no approval run now, while the others wait.
-        self._run_calls(tools, [call for call in claim.history.calls[claim.history.messages[-1].pk] if call.open])
+        self._run_calls(
+            tools, [call for call in execution.history.calls[execution.history.messages[-1].pk] if call.open]
+        )
 
     def _check_available(self, agent: Agent) -> None:
-        claim = self.claim
-        if any(claim.is_paused(Pause.Kind.AGENT, each.name) for each in claim.agents):
+        execution = self.execution
+        if any(execution.is_paused(Pause.Kind.AGENT, each.name) for each in execution.agents):
             raise Failure("paused", _("This assistant is paused. Please try again later."))
         if agent.overrides("is_enabled"):
-            with claim.around_step():
-                if not agent.is_enabled(claim.ctx):
+            with execution.around_step():
+                if not agent.is_enabled(execution.ctx):
                     raise Failure("disabled", _("This assistant is not available right now."))
 
     def _go_on_with(self, open_calls: list[ToolCall]) -> None:
-        claim = self.claim
+        execution = self.execution
         waits = any(call.status == ToolCall.Status.WAITING for call in open_calls)
         # While anything waits, an approved call waits with it. One that needed no approval goes on.
         if due := [
             call for call in open_calls if call.status != ToolCall.Status.WAITING and not (waits and call.reason)
         ]:
-            with claim.around_step():
-                tools = toolbox(claim.agents[-1], claim.ctx)
+            with execution.around_step():
+                tools = toolbox(execution.agents[-1], execution.ctx)
             self._run_calls(tools, due)
         else:
-            faults.point("parking", self.run)
-            if not claim.commit(partial(leases.park, run=self.run)):
-                claim.lease.stale = True
+            fault_points.point("parking", self.run)
+            if not execution.commit(partial(leases.park, run=self.run)):
+                execution.lease.stale = True
 
     def _run_calls(self, tools: dict[str, Tool], calls: list[ToolCall]) -> None:
         try:
-            Round(self.claim, tools, calls).run()
+            ToolRound(self.execution, tools, calls).run()
         except Exception as error:
             # Calls in flight must be put right by whoever takes the run, never begun again from memory.
-            if database.is_transient(error):
+            if db.is_transient(error):
                 raise Interrupted from error
             raise
 
     def _complete(self) -> None:
-        claim = self.claim
-        answers = [each for each in claim.history.since(self.run.turn_seq) if each.role == Message.Role.ASSISTANT]
+        execution = self.execution
+        answers = [each for each in execution.history.since(self.run.turn_seq) if each.role == Message.Role.ASSISTANT]
         last = answers[-1] if answers else None
-        if finishing.problem_with(claim.agent.output_model, last):
+        if final_answer.problem_with(execution.agent.output_model, last):
             # A network whose last agent did not answer in its form takes a turn of its own.
-            self.position.agent = claim.agent
+            self.position.agent = execution.agent
             return
-        if finishing.wants_title(claim):
-            finishing.write_title(claim)
+        if final_answer.wants_title(execution):
+            final_answer.write_title(execution)
         text = marked_text(last) if last else ""
-        text = finishing.json_in(text) if claim.agent.output_model else text
-        claim.commit_step(partial(endings.complete, run=self.run, text=text))
+        text = final_answer.json_in(text) if execution.agent.output_model else text
+        execution.commit_step(partial(endings.complete, run=self.run, text=text))

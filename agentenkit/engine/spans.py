@@ -6,10 +6,10 @@ from typing import Any
 
 from opentelemetry.trace import Span, SpanKind
 
-from agentenkit import tracing
 from agentenkit.llm.types import Media, Reply, Request, Result
 from agentenkit.models import Run
 from agentenkit.parts import Call
+from agentenkit.telemetry import tracing
 
 # Where the conventions' name for a provider is not ours.
 PROVIDERS = {

@@ -8,15 +8,15 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from agentenkit.context import approvals, vetting
-from agentenkit.database import patiently
+from agentenkit.context import approvals, tool_checks
+from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
-from agentenkit.engine import faults, outcomes
-from agentenkit.engine.attempts import Attempt
-from agentenkit.engine.claim import Claim
-from agentenkit.engine.failures import Failure, Interrupted
+from agentenkit.engine import fault_points, tool_outcomes
+from agentenkit.engine.exceptions import Failure, Interrupted
+from agentenkit.engine.execution import Execution
 from agentenkit.engine.model_calls import backoff
-from agentenkit.engine.outcomes import Outcome
+from agentenkit.engine.tool_attempts import Attempt
+from agentenkit.engine.tool_outcomes import Outcome
 from agentenkit.errors import Refused
 from agentenkit.models import Pause, ToolCall
 from agentenkit.transitions import calls
@@ -25,26 +25,26 @@ from agentenkit.transitions.change import Change
 Status = ToolCall.Status
 
 # How often an atomic tool is begun again because the database failed under it.
-UNLUCKY_RETRIES = 5
+DATABASE_RETRIES = 5
 PROGRESS_SECONDS = 0.2
 
 
-def runs_in_order(claim: Claim, tool: Tool) -> bool:
+def runs_in_order(execution: Execution, tool: Tool) -> bool:
     """Tools that may write through `ctx` take turns, so that each sees what the one before wrote."""
     # A page's or an MCP server's tool is given `ctx`, but never saves the subject.
-    writes_rows = tool.guarantee == "atomic" or (bool(claim.lease.thread.subject) and not tool.source)
-    return tool.takes_context and (writes_rows or claim.agent.state_model is not None)
+    writes_rows = tool.guarantee == "atomic" or (bool(execution.lease.thread.subject) and not tool.source)
+    return tool.takes_context and (writes_rows or execution.agent.state_model is not None)
 
 
-def check_may_run(claim: Claim, tool: Tool) -> None:
-    if claim.is_paused(Pause.Kind.TOOL, tool.name):
+def check_may_run(execution: Execution, tool: Tool) -> None:
+    if execution.is_paused(Pause.Kind.TOOL, tool.name):
         raise Refused(_("This tool is paused."), reason="paused")
-    vetting.check_permission(tool, claim.ctx)
+    tool_checks.check_permission(tool, execution.ctx)
 
 
-class Round:
-    def __init__(self, claim: Claim, tools: dict[str, Tool], open_calls: list[ToolCall]) -> None:
-        self.claim, self.tools = claim, tools
+class ToolRound:
+    def __init__(self, execution: Execution, tools: dict[str, Tool], open_calls: list[ToolCall]) -> None:
+        self.execution, self.tools = execution, tools
         self.todo = [call for call in open_calls if call.status != Status.WAITING]
         self.attempts: list[Attempt] = []
         self.failures: Counter[tuple[ToolCall, bool]] = Counter()
@@ -56,13 +56,13 @@ class Round:
             self._launch()
             while self.attempts:
                 if not any(attempt.done for attempt in self.attempts):
-                    self.claim.wait(self._pause())
+                    self.execution.wait(self._pause())
                 for attempt in list(self.attempts):
                     self._attend(attempt)
-                if self.claim.lease.interrupted:
+                if self.execution.lease.interrupted:
                     raise Interrupted
                 self._launch()
-        except faults.Crash:
+        except fault_points.Crash:
             for attempt in self.attempts:
                 attempt.die()
             raise
@@ -78,13 +78,13 @@ class Round:
 
     def _launch(self) -> None:
         for call in list(self.todo):
-            tool = self.claim.agents[-1].get_tool_for(self.claim.ctx, call.asked) or self.tools.get(call.name)
-            if call.status == Status.READY and (self.claim.draining or self.claim.lease.interrupted):
+            tool = self.execution.agents[-1].get_tool_for(self.execution.ctx, call.asked) or self.tools.get(call.name)
+            if call.status == Status.READY and (self.execution.draining or self.execution.lease.interrupted):
                 continue
             if (
                 tool
-                and runs_in_order(self.claim, tool)
-                and any(runs_in_order(self.claim, a.tool) for a in self.attempts)
+                and runs_in_order(self.execution, tool)
+                and any(runs_in_order(self.execution, a.tool) for a in self.attempts)
             ):
                 continue
             self.todo.remove(call)
@@ -99,18 +99,18 @@ class Round:
         """A call that was stored as running was checked a moment ago. Any other may have waited for days."""
         arguments = self._start_again(tool, call) if again else call.arguments
         if arguments is not None:
-            attempt = patiently(partial(Attempt, self.claim, tool, call, arguments, delay=delay))
+            attempt = retry_on_db_error(partial(Attempt, self.execution, tool, call, arguments, delay=delay))
             self.attempts.append(attempt)
             attempt.start()
 
     def _start_again(self, tool: Tool, call: ToolCall) -> dict[str, Any] | None:
         """Put the call through the rules in force. Gives the arguments to run it with, or None if it may not run."""
-        patiently(self.claim.check_requester)
+        retry_on_db_error(self.execution.check_requester)
         try:
-            with self.claim.around_step():
-                patiently(partial(check_may_run, self.claim, tool))
-                review = patiently(partial(approvals.review, tool, self.claim.ctx, call))
-                approved = patiently(partial(approvals.is_approved, call, review))
+            with self.execution.around_step():
+                retry_on_db_error(partial(check_may_run, self.execution, tool))
+                review = retry_on_db_error(partial(approvals.review, tool, self.execution.ctx, call))
+                approved = retry_on_db_error(partial(approvals.is_approved, call, review))
         except Refused as refusal:
             self._if_still(call, partial(calls.refuse, call=call, message=refusal.message))
             return None
@@ -122,7 +122,7 @@ class Round:
         return None
 
     def _start(self, tool: Tool, call: ToolCall, change: Change) -> None:
-        if self.claim.run.stop_requested:
+        if self.execution.run.stop_requested:
             raise Interrupted
         calls.start(change, call, tool.guarantee)
 
@@ -133,23 +133,23 @@ class Round:
             if not attempt.committed:
                 self._conclude(attempt, attempt.outcome)
         elif time.monotonic() >= attempt.deadline and attempt.abandon():
-            self._conclude(attempt, outcomes.of_timeout(attempt.tool.timeout))
+            self._conclude(attempt, tool_outcomes.of_timeout(attempt.tool.timeout))
         else:
             self._report(attempt)
             return
         self.attempts.remove(attempt)
         if attempt.tool.takes_context:
-            patiently(self.claim.reload)
-        self.claim.tool_committed()
-        faults.point("tool_committed", self.claim.run)
+            retry_on_db_error(self.execution.reload)
+        self.execution.tool_committed()
+        fault_points.point("tool_committed", self.execution.run)
 
     def _conclude(self, attempt: Attempt, outcome: Outcome) -> None:
         call, tool = attempt.call, attempt.tool
-        self.failures[call, attempt.unlucky] += 1
-        failed = self.failures[call, attempt.unlucky]
+        self.failures[call, attempt.database_failed] += 1
+        failed = self.failures[call, attempt.database_failed]
         if outcome.unknown and tool.guarantee == "plain":
             self._if_still(call, partial(calls.interrupt, call=call))
-        elif outcome.retryable and failed <= (UNLUCKY_RETRIES if attempt.unlucky else tool.retries):
+        elif outcome.retryable and failed <= (DATABASE_RETRIES if attempt.database_failed else tool.retries):
             self._begin(tool, call, again=True, delay=backoff(failed))
         else:
             self._if_still(call, partial(outcome.write, call=call, ctx=attempt.ctx))
@@ -167,16 +167,16 @@ class Round:
                 if call.status == Status.RUNNING and call.progress != attempt.reported:
                     calls.report(change, call, attempt.reported)
 
-            self.claim.commit(report, None if ctx.atomic else ctx)
+            self.execution.commit(report, None if ctx.atomic else ctx)
 
     def _if_still(self, call: ToolCall, transition: Callable[[Change], object]) -> bool:
         """Unless the call was settled meanwhile: by a late result, or by an atomic commit that seemed to fail."""
 
         def guarded(change: Change) -> bool:
-            if self.claim.lease.stale:
+            if self.execution.lease.stale:
                 call.refresh_from_db(fields=["status", "attempt"])
             if still := call.status in (Status.READY, Status.RUNNING):
                 transition(change)
             return still
 
-        return self.claim.commit(guarded)
+        return self.execution.commit(guarded)

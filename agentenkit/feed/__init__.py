@@ -7,9 +7,9 @@ drives one for as long as a socket or stream lasts.
 from agentenkit.feed.cursor import Cursor
 from agentenkit.feed.entries import Entry, Page, page_of
 from agentenkit.feed.follower import Follower, snapshot
-from agentenkit.feed.following import follow, poll
-from agentenkit.feed.hub import off_loop, watch
+from agentenkit.feed.hub import in_reader_thread, watch
 from agentenkit.feed.status import Pending, Status, pending_of
+from agentenkit.feed.streaming import follow, poll
 from agentenkit.feed.updates import Custom, Delta, Gone, Happened, Snapshot, Update
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
     "Status",
     "Update",
     "follow",
-    "off_loop",
+    "in_reader_thread",
     "page_of",
     "pending_of",
     "poll",

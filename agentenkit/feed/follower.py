@@ -8,6 +8,8 @@ from typing import Any
 
 from agentenkit import access
 from agentenkit.bus import Piece
+from agentenkit.db.prepared import Prepared, number_slot, uuid_slot
+from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.feed.cursor import Cursor, stamp_of
 from agentenkit.feed.drafts import Draft
@@ -15,10 +17,8 @@ from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of
 from agentenkit.feed.status import Status, status_of, still_running
 from agentenkit.feed.updates import Delta, Gone, Happened, Snapshot, Update
 from agentenkit.models import Event, Message, Step, Thread, ToolCall
-from agentenkit.models.prepared import Prepared, number_slot, uuid_slot
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import streamed_reasoning_of
-from agentenkit.routers import on_primary
 
 # Further behind than this, a snapshot is cheaper.
 MAX_MISSED = 1000
@@ -77,7 +77,7 @@ class Follower:
         return bool(self.drafts) or (self.status is not None and self.status.phase in WORKING)
 
     @property
-    def doubted(self) -> bool:
+    def needs_reauth(self) -> bool:
         """Whether the next reading asks again who the user is."""
         trusted = ACTIVE_TRUST_SECONDS if self.active else IDLE_TRUST_SECONDS
         return time.monotonic() - self._identified_at > trusted
@@ -87,7 +87,7 @@ class Follower:
         """Whether a reading has let the user in, and nothing since has put that in question."""
         return self.status is not None and not self.gone and self._identified_at > -math.inf
 
-    def doubt(self) -> None:
+    def require_reauth(self) -> None:
         self._identified_at = -math.inf
 
     @property
@@ -104,7 +104,7 @@ class Follower:
     @on_primary()
     def catch_up(self, *, repair: bool = True) -> list[Update]:
         """Read what was missed. To `repair` is also to read the saved drafts, and take a thorough status."""
-        if doubted := self.doubted:
+        if needs_reauth := self.needs_reauth:
             self.user, self._find = self.reread() if self.reread else self.user, None
         same_user = owner_key(self.user) == self.owner
         if same_user and self.expected and not access.thread_exists(self.thread_id):
@@ -122,7 +122,7 @@ class Follower:
                 return [Gone(deleted=True)]
             self.seq = -1
         self.stamp, self.expected = stamp, False
-        if doubted:
+        if needs_reauth:
             self._identified_at = time.monotonic()
         if self.status and not repair and thread.seq == self.seq:
             return []

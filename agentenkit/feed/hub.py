@@ -15,11 +15,11 @@ from weakref import WeakKeyDictionary
 from asgiref.sync import sync_to_async
 from django.db import Error
 
-from agentenkit import bus, database
+from agentenkit import bus, db
+from agentenkit.db.routers import on_primary
 from agentenkit.feed.follower import Follower
-from agentenkit.loop import Alarm, per_process
 from agentenkit.models import Thread
-from agentenkit.routers import on_primary
+from agentenkit.utils.background import Alarm, per_process
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ CHECK_SECONDS = 2
 readers = per_process(lambda: ThreadPoolExecutor(READERS, thread_name_prefix="agentenkit-reader"))
 
 
-async def off_loop(work: Callable[[], T]) -> T:
+async def in_reader_thread(work: Callable[[], T]) -> T:
     """Query on a few shared threads: not Django's single one, and holding no connection afterwards."""
 
     def run() -> T:
@@ -39,7 +39,7 @@ async def off_loop(work: Callable[[], T]) -> T:
             with on_primary():
                 return work()
         finally:
-            database.release()
+            db.close_connections()
 
     # Not run_in_executor: only this carries Django's active language and script prefix to the thread.
     return await sync_to_async(run, thread_sensitive=False, executor=readers())()
@@ -106,7 +106,7 @@ class Hub:
             await asyncio.sleep(CHECK_SECONDS)
             if followers := self.followers.copy():
                 with suppress(Error):
-                    seqs = await off_loop(partial(_seqs, {each.thread_id for each in followers.values()}))
+                    seqs = await in_reader_thread(partial(_seqs, {each.thread_id for each in followers.values()}))
                     for box, each in followers.items():
                         seq = seqs.get(each.thread_id, 0 if each.expected else each.seq + 1)
                         if seq > each.seq:

@@ -8,10 +8,10 @@ from django.contrib.auth.models import Permission
 from django.utils.translation import gettext as _
 
 from agentenkit import access
+from agentenkit.db.prepared import Prepared, uuid_slot
 from agentenkit.definitions.context import User
 from agentenkit.models import Pause, Run, Thread, ToolCall, Worker
-from agentenkit.models.call import OPEN
-from agentenkit.models.prepared import Prepared, uuid_slot
+from agentenkit.models.tool_call import OPEN
 
 NAMED_APPROVERS = 3
 

@@ -10,12 +10,13 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils.translation import gettext as _
 
-from agentenkit import bus, database, llm, loop
+from agentenkit import bus, db, llm
 from agentenkit.conf import ModelConfig, is_embedded
 from agentenkit.definitions.agents import registry
 from agentenkit.llm.types import ModelFailure, Request, ToolSpec, Turn
 from agentenkit.models import Worker
 from agentenkit.parts import Text
+from agentenkit.utils import background
 from agentenkit.worker.app import celery_app, queue_name
 
 T = TypeVar("T")
@@ -38,15 +39,15 @@ def begin(probe: Callable[[], T]) -> Future[T]:
 
     def work() -> None:
         # A pool would wait for half a minute, and then hide the cause.
-        database.use_own_connection()
+        db.use_own_connection()
         try:
             future.set_result(probe())
         except Exception as error:
             future.set_exception(error)
         finally:
-            database.release()
+            db.close_connections()
 
-    loop.start_thread("probe", work)
+    background.start_thread("probe", work)
     return future
 
 
@@ -88,7 +89,7 @@ def try_channel_layer() -> str:
         heard.result()
         await layer.group_discard(GROUP, channel)
 
-    loop.submit(echo()).result()
+    background.submit(echo()).result()
     return _("%s carried a message") % type(layer).__name__
 
 
@@ -107,7 +108,7 @@ def try_model(alias: str, model: ModelConfig) -> str:
     with_tools = any(agent.tools and alias in (agent.model or "default", *agent.models) for agent in registry.values())
     request = Request(model, "", [Turn("user", [Text("Answer with the one word OK.")])], [TOOL] if with_tools else [])
     try:
-        loop.submit(llm.complete(request, lambda kind, text: None)).result()
+        background.submit(llm.complete(request, lambda kind, text: None)).result()
     except ModelFailure as failure:
         remedies = {
             "credentials": _("Set the provider's key in the environment, or as the model's API_KEY."),

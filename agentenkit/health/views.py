@@ -9,14 +9,14 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from agentenkit.health import probes
-from agentenkit.loop import per_process
+from agentenkit.utils.background import per_process
 
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 3
 
 
-class Lookout:
+class HealthMonitor:
     """Requests that overlap share one look, so a flood of them, or a database that hangs, costs one connection."""
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class Lookout:
         return look.result(TIMEOUT_SECONDS)
 
 
-lookout = per_process(Lookout)
+lookout = per_process(HealthMonitor)
 
 
 @transaction.non_atomic_requests

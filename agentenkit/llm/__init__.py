@@ -2,10 +2,10 @@
 
 import os
 
-from agentenkit.llm.calling import complete, real_models_blocked, warm
-from agentenkit.llm.catalogue import problem_with
+from agentenkit.llm.client import complete, real_models_blocked, warm
 from agentenkit.llm.meter import Meter
 from agentenkit.llm.prices import context_tokens, cost_micros, most_micros, request_micros
+from agentenkit.llm.validation import problem_with
 
 __all__ = [
     "Meter",

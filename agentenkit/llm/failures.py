@@ -9,9 +9,9 @@ import httpx2
 from pydantic_ai import exceptions as ai
 
 from agentenkit.conf import ModelConfig
-from agentenkit.llm.transport import Exchange
+from agentenkit.llm.fast.transport import Exchange
 from agentenkit.llm.types import FailureCode, ModelFailure
-from agentenkit.values import clean_text
+from agentenkit.utils.values import clean_text
 
 MAX_DETAIL_CHARS = 2000
 SECRET_HEADER = re.compile("auth|key|token|secret")

@@ -4,7 +4,7 @@ from django.utils.module_loading import import_string
 
 from agentenkit.conf import ModelConfig
 from agentenkit.llm.types import Listener, LocalModel, Reply, Request
-from agentenkit.values import clean_text
+from agentenkit.utils.values import clean_text
 
 PREFIX = "python:"
 

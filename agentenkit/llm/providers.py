@@ -13,11 +13,11 @@ from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider_class
 
-from agentenkit import loop
 from agentenkit.conf import ModelConfig
-from agentenkit.llm.transport import http_client
-from agentenkit.llm.tuning import tune_client, tune_model
+from agentenkit.llm.fast.transport import http_client
+from agentenkit.llm.sdk_clients import tune_client
 from agentenkit.llm.types import ModelFailure
+from agentenkit.utils import background
 
 KEPT_MODELS = 128
 WITHOUT_HTTPX2 = ("groq", "cohere", "huggingface", "gateway/groq", "gateway/bedrock")
@@ -34,7 +34,7 @@ def is_a(model: Model, class_name: str) -> bool:
     return any(base.__name__ == class_name for base in type(model).__mro__)
 
 
-@loop.per_process
+@background.per_process
 def _models() -> Any:
     return lru_cache(maxsize=KEPT_MODELS)(_build)
 
@@ -45,9 +45,7 @@ def _forget(**kwargs: object) -> None:
 
 
 def _build(name: str, base_url: str | None, api_key: SecretStr | None) -> Model:
-    model = infer_model(name, partial(_provider, base_url=base_url, api_key=api_key))
-    tune_model(model)
-    return model
+    return infer_model(name, partial(_provider, base_url=base_url, api_key=api_key))
 
 
 def _provider(name: str, *, base_url: str | None, api_key: SecretStr | None) -> Provider[Any]:

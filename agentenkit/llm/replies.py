@@ -6,11 +6,11 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 from yarl import URL
 
-from agentenkit.llm.history import json_object
+from agentenkit.llm.messages import json_object
 from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import ModelFailure, Reply, Usage
 from agentenkit.parts import Call, Reasoning, Text
-from agentenkit.values import dumps
+from agentenkit.utils.values import dumps
 
 # Only what pydantic_ai reads when it sends a message back is kept.
 PART_FIELDS = ("id", "signature", "provider_name")

@@ -4,7 +4,7 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 
 from agentenkit.llm import tiers
-from agentenkit.llm.formats import Format
+from agentenkit.llm.fast.stream_formats import Format
 from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import Request, Usage
 

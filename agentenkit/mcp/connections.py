@@ -11,10 +11,10 @@ from typing import Any
 import anyio
 from mcp import Client, MCPError, types
 
-from agentenkit import log_filter
 from agentenkit.errors import OutcomeUnknown
 from agentenkit.mcp import listings, transports
 from agentenkit.mcp.endpoints import Endpoint, NotSent
+from agentenkit.telemetry import url_filter
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Connection:
         async def report(progress: float, total: float | None, message: str | None) -> None:
             show(message or (f"{progress:g} / {total:g}" if total else f"{progress:g}"))
 
-        log_filter.server_name.set(self.endpoint.name)
+        url_filter.server_name.set(self.endpoint.name)
         with self._in_use():
             client = await self._ready(patience)
             try:
@@ -113,7 +113,7 @@ class Connection:
         return self._client
 
     async def _live(self) -> None:
-        log_filter.server_name.set(self.endpoint.name)
+        url_filter.server_name.set(self.endpoint.name)
         try:
             with self._scope:
                 async with transports.client_for(self.endpoint, self._hung_up) as client:

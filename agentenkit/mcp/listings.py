@@ -14,8 +14,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from agentenkit import values
 from agentenkit.errors import Refused
+from agentenkit.utils import values
 
 logger = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ import atexit
 import logging
 from contextlib import suppress
 
-from agentenkit.loop import per_process, submit
 from agentenkit.mcp.connections import CLOSE_SECONDS, Connection
 from agentenkit.mcp.endpoints import Endpoint, NotSent
+from agentenkit.utils.background import per_process, submit
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
-from agentenkit.database import is_transient
+from agentenkit.db import is_transient
 from agentenkit.definitions.context import RunContext
-from agentenkit.definitions.outcomes import A_DAY, is_permission
+from agentenkit.definitions.tool_results import A_DAY, is_permission
 from agentenkit.definitions.tools import Approval, Tool
 from agentenkit.mcp import names
 from agentenkit.mcp.endpoints import Endpoint, Transport

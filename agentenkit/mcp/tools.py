@@ -14,12 +14,12 @@ from mcp import MCPError, types
 from agentenkit.definitions.context import RunContext
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused, ToolError
-from agentenkit.loop import submit
 from agentenkit.mcp import names
 from agentenkit.mcp.connections import CLOSE_SECONDS
 from agentenkit.mcp.endpoints import Endpoint, NotSent
 from agentenkit.mcp.listings import Listed, validator_of
 from agentenkit.mcp.pool import pool
+from agentenkit.utils.background import submit
 
 if TYPE_CHECKING:
     from agentenkit.mcp.servers import MCPServer

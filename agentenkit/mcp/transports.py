@@ -13,11 +13,11 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 
-from agentenkit.log_filter import without_urls
-from agentenkit.loop import per_process
 from agentenkit.mcp.endpoints import Endpoint
 from agentenkit.mcp.limits import LINE_ENCODING, MAX_MESSAGE_BYTES, limit_body
 from agentenkit.mcp.websocket import Incoming, Streams, websocket_client
+from agentenkit.telemetry.url_filter import without_urls
+from agentenkit.utils.background import per_process
 
 # Each request has a deadline of its own, and an event stream may rightly be silent.
 HTTP_TIMEOUT = httpx2.Timeout(10, read=None)

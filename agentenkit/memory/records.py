@@ -6,11 +6,11 @@ from django.db import connection
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from agentenkit import values
 from agentenkit.definitions.context import RunContext, User
 from agentenkit.errors import Refused
 from agentenkit.models import Memory, Run
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
+from agentenkit.utils import values
 
 MAX_CHARS = 1000
 # For one user in one scope.
@@ -45,7 +45,7 @@ def keep(ctx: RunContext, text: str, *, store: str = "") -> Memory:
         raise Refused(_("A memory must have 1 to %s characters.") % MAX_CHARS, reason="invalid")
     key = uuid.uuid5(uuid.NAMESPACE_OID, values.dumps([str(ctx.user.pk), ctx.thread.scope, text]))
     memory = Memory(key, user=ctx.user, scope=ctx.thread.scope, text=text, thread=ctx.thread, run=ctx.run, store=store)
-    with changing(ctx.thread.pk):
+    with lock_thread(ctx.thread.pk):
         # A redaction or an erasure cancels the run, but cannot stop a call that has begun.
         if Run.objects.filter(pk=ctx.run.pk, status=Run.Status.CANCELLED).exists():
             raise Refused(_("The run was cancelled."), reason="conflict")

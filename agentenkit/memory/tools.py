@@ -8,7 +8,7 @@ from django.utils.translation import ngettext
 from pydantic import Field
 
 from agentenkit.definitions.context import RunContext
-from agentenkit.definitions.outcomes import ToolResult
+from agentenkit.definitions.tool_results import ToolResult
 from agentenkit.definitions.tools import Tool, tool
 from agentenkit.memory import records, removals
 from agentenkit.memory.stores import Store

@@ -1,8 +1,7 @@
 """Rows and constraints. A row of a thread changes only through `transitions`."""
 
-from agentenkit.models import console
+from agentenkit.models import admin_proxies
 from agentenkit.models.audit import AuditRecord
-from agentenkit.models.call import ToolCall
 from agentenkit.models.event import Event, SentEvent
 from agentenkit.models.ledger import LedgerEntry
 from agentenkit.models.memory import Memory
@@ -11,6 +10,7 @@ from agentenkit.models.operations import Counter, Pause, Worker
 from agentenkit.models.run import Run
 from agentenkit.models.step import Step
 from agentenkit.models.thread import Thread
+from agentenkit.models.tool_call import ToolCall
 
 __all__ = [
     "Attachment",
@@ -27,5 +27,5 @@ __all__ = [
     "Thread",
     "ToolCall",
     "Worker",
-    "console",
+    "admin_proxies",
 ]

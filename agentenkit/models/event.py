@@ -3,7 +3,7 @@ import hashlib
 from django.db import models
 from django.utils import timezone
 
-from agentenkit.values import dumps
+from agentenkit.utils.values import dumps
 
 SHARED_CHARS = 32
 

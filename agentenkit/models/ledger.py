@@ -5,8 +5,8 @@ from django.db import models
 from django.db.models.signals import class_prepared, pre_delete
 from django.dispatch import receiver
 
-from agentenkit import upward
 from agentenkit.models.thread import Thread
+from agentenkit.utils import lazy_imports
 
 
 class LedgerEntry(models.Model):
@@ -55,7 +55,7 @@ class LedgerEntry(models.Model):
 
 @receiver(pre_delete, sender=Thread)
 def _before_deletion(instance: Thread, **kwargs: object) -> None:
-    upward.actions().close_thread(instance.pk)
+    lazy_imports.actions().close_thread(instance.pk)
 
 
 @receiver(class_prepared)

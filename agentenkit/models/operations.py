@@ -8,8 +8,8 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
 from agentenkit.conf import config
-from agentenkit.models.fields import database_time
-from agentenkit.models.prepared import Prepared
+from agentenkit.db.clock import database_time
+from agentenkit.db.prepared import Prepared
 
 
 class Worker(models.Model):

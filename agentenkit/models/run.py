@@ -7,8 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit import upward
-from agentenkit.definitions.agents import Agent, registry
+from agentenkit.utils import lazy_imports
 
 ACTIVE = ["QUEUED", "RUNNING", "WAITING_FOR_INPUT"]
 # Ends an answer that was cut off, wherever it travels as bare text. Models and code read it, so it is not translated.
@@ -75,7 +74,7 @@ class Run(models.Model):
     scheduled = models.JSONField(null=True)
     idempotency_key = models.CharField(max_length=64, blank=True)
 
-    max_steps = models.PositiveIntegerField(default=Agent.max_steps)
+    max_steps = models.PositiveIntegerField(default=25)
     model = models.CharField(max_length=100, blank=True)
     provider_options = models.JSONField(default=dict)
     language = models.CharField(max_length=20, blank=True)
@@ -140,8 +139,9 @@ class Run(models.Model):
         return self.Priority.BACKGROUND if self.background else self.Priority.PERSON
 
     @property
-    def definition(self) -> type[Agent] | None:
-        return registry.get(self.agent)
+    def definition(self) -> Any:
+        """Its agent's class, or None."""
+        return lazy_imports.agent_class(self.agent)
 
     @property
     def truncated(self) -> bool:
@@ -160,6 +160,6 @@ class Run(models.Model):
 
     def stop(self) -> bool:
         """Stop it and its subagents. False if it had ended."""
-        stopped = bool(upward.actions().stop_run(self))
+        stopped = bool(lazy_imports.actions().stop_run(self))
         self.refresh_from_db()
         return stopped

@@ -7,10 +7,8 @@ from django.db import DEFAULT_DB_ALIAS, models, router
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit import upward
-from agentenkit.definitions.agents import Agent, registry
-from agentenkit.definitions.context import User
 from agentenkit.models.fields import OrderedJSONField
+from agentenkit.utils import lazy_imports
 
 # Columns that the lock and the followers leave unread.
 BULKY = ("summary", "page")
@@ -39,7 +37,7 @@ def load_subject(key: str, *, lock: bool = False) -> Any:
     return found.first()
 
 
-def owner_key(user: User) -> str:
+def owner_key(user: Any) -> str:
     """Names a user or a visitor in notices, counters and keys."""
     return f"user:{user.pk}" if user.is_authenticated else f"visitor:{getattr(user, 'key', '')}"
 
@@ -125,8 +123,9 @@ class Thread(models.Model):
         return f"visitor:{self.visitor}" if self.visitor else ""
 
     @property
-    def definition(self) -> type[Agent] | None:
-        return registry.get(self.agent)
+    def definition(self) -> Any:
+        """Its agent's class, or None."""
+        return lazy_imports.agent_class(self.agent)
 
     @property
     def shared_state(self) -> dict[str, Any]:
@@ -134,9 +133,9 @@ class Thread(models.Model):
         shared = self.definition.shared if self.definition else ()
         return {name: self.state[name] for name in shared if name in self.state}
 
-    def belongs_to(self, user: User) -> bool:
+    def belongs_to(self, user: Any) -> bool:
         return self.owner == owner_key(user)
 
     def emit(self, name: str, value: Any = None, *, durable: bool = False) -> None:
         """Send an event to the thread's pages and API clients, once any open transaction commits."""
-        upward.actions().emit(self, name, value, durable=durable)
+        lazy_imports.actions().emit(self, name, value, durable=durable)

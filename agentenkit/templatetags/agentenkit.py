@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 from agentenkit import web
 from agentenkit.definitions.agents import registry
 from agentenkit.ui import display, icons, markdown
-from agentenkit.ui.chats import Look, embedded
+from agentenkit.ui.chats import ChatOptions, embedded
 
 register = template.Library()
 
@@ -49,4 +49,6 @@ def agent_chat(
         raise ImproperlyConfigured(f"The subject of {{% agent_chat %}} must be a model instance, not {subject!r}.")
     parameter = "thread" if url is True else url or ""
     with web.reading_primary(request):
-        return embedded(request, registry[agent], subject, Look(title, floating, threads, parameter, suggestions))
+        return embedded(
+            request, registry[agent], subject, ChatOptions(title, floating, threads, parameter, suggestions)
+        )

@@ -1,7 +1,7 @@
 from django import template
 
-from agentenkit.ui import browser
+from agentenkit.ui.views import browser_tools
 
 register = template.Library()
 
-register.simple_tag(browser.facts_of, name="agent_call_facts")
+register.simple_tag(browser_tools.facts_of, name="agent_call_facts")

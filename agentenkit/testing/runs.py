@@ -8,20 +8,20 @@ from django.db.models import Q
 from django.utils import timezone
 
 from agentenkit import actions
+from agentenkit.db.clock import database_time
 from agentenkit.definitions.context import User
-from agentenkit.engine import faults, inline
+from agentenkit.engine import fault_points, inline
 from agentenkit.models import Run, ToolCall
 from agentenkit.models.event import event_key
-from agentenkit.models.fields import database_time
 from agentenkit.transitions import calls, leases, runs
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 
 
 def finish(run: Run) -> Run:
     """Work on a queued run, scheduled or not, until it ends or waits. Unlike `Agent.run`, a failure raises nothing."""
     run.refresh_from_db()
     if run.active and run.scheduled is not None:
-        with changing(run.thread_id) as change:
+        with lock_thread(run.thread_id) as change:
             runs.activate(change, run)
     inline.drive(run)
     return run
@@ -62,17 +62,17 @@ def deliver(run: Run, name: str, *, key: object = "", data: Any = None, scope: s
 def time_out(run: Run, *, tool: str | None = None) -> Run:
     call = pending(run, tool)
     ToolCall.objects.filter(pk=call.pk).update(expires_at=timezone.now())
-    with changing(run.thread_id) as change:
+    with lock_thread(run.thread_id) as change:
         calls.expire(change, call.run)
     return finish(run)
 
 
-def crash(run: Run, *, at: faults.Point, skip: int = 0) -> Run:
+def crash(run: Run, *, at: fault_points.Point, skip: int = 0) -> Run:
     """Work on a queued run, and die as a killed worker would on reaching `at`, after passing it `skip` times."""
     try:
         with _crashing(at, skip):
             finish(run)
-    except faults.Crash:
+    except fault_points.Crash:
         run.refresh_from_db()
         return run
     raise AssertionError(f"The run came to {run.status} without crashing at {at!r}.")
@@ -83,7 +83,7 @@ def recover(run: Run) -> Run:
     held = Run.objects.filter(Q(pk=run.pk) | Q(root=run), thread=run.thread_id).exclude(worker="")
     held.update(next_wake_at=database_time(-1))
     for run_id in list(held.values_list("pk", flat=True)):
-        with changing(run.thread_id) as change:
+        with lock_thread(run.thread_id) as change:
             leases.recover(change, run_id)
     run.refresh_from_db()
     return run
@@ -94,17 +94,17 @@ def resume(run: Run) -> Run:
 
 
 @contextmanager
-def _crashing(at: faults.Point, skip: int) -> Iterator[None]:
+def _crashing(at: fault_points.Point, skip: int) -> Iterator[None]:
     passed: list[Run] = []
 
-    def hook(point: faults.Point, run: Run) -> None:
+    def hook(point: fault_points.Point, run: Run) -> None:
         if point == at:
             passed.append(run)
             if len(passed) > skip:
-                raise faults.Crash(point)
+                raise fault_points.Crash(point)
 
-    faults.hooks.append(hook)
+    fault_points.hooks.append(hook)
     try:
         yield
     finally:
-        faults.hooks.remove(hook)
+        fault_points.hooks.remove(hook)

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from agentenkit.llm.types import Listener, Media, Reply, Request, Usage
 from agentenkit.parts import Call, Reasoning, Text, reasoning_of
-from agentenkit.values import clean_json, dumps
+from agentenkit.utils.values import clean_json, dumps
 
 CHARS_PER_TOKEN = 4
 WORD = re.compile(r"\S+\s*|\s+")

@@ -11,7 +11,7 @@ from agentenkit.definitions.context import User
 from agentenkit.models import Event, Run, SentEvent, ToolCall
 from agentenkit.transitions import runs
 from agentenkit.transitions.audit import audit
-from agentenkit.transitions.change import Change, changing
+from agentenkit.transitions.change import Change, lock_thread
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
 
@@ -175,6 +175,6 @@ def deliver(key: str) -> None:
     """Wake what waits for a committed event. A wait that commits after this looks for the event as its run parks."""
     waiting = ToolCall.objects.filter(event_key=key, status=Status.WAITING).exclude(event_key="")
     for thread_id in set(waiting.values_list("thread_id", flat=True)):
-        with changing(thread_id) as change:
+        with lock_thread(thread_id) as change:
             take_sent_events(change, waiting.filter(thread=thread_id))
     SentEvent.objects.filter(key=key).update(delivered=True)

@@ -13,11 +13,11 @@ from django.utils import timezone
 
 from agentenkit import bus
 from agentenkit.access import not_found
+from agentenkit.db.prepared import Prepared
+from agentenkit.db.querysets import copy_row
+from agentenkit.db.writes import BatchedWrites, takes_batches
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
-from agentenkit.models.fields import twin
-from agentenkit.models.prepared import Prepared
 from agentenkit.models.thread import BULKY
-from agentenkit.transitions.writes import Writes, takes_batches
 
 # These go out with the next tick, so that a burst of quick steps costs its followers one read.
 UNHURRIED = {Event.Type.STEP_STARTED, Event.Type.TOOL_CALL, Event.Type.TOOL_PROGRESS, Event.Type.TOOL_CALL_RESULT}
@@ -39,7 +39,7 @@ _thread = Prepared(lambda: Thread.objects.defer(*BULKY))
 class Change:
     """One transition of one locked thread. Each records at least one event, so an unmoved `seq` means no change."""
 
-    def __init__(self, thread: Thread, writes: Writes) -> None:
+    def __init__(self, thread: Thread, writes: BatchedWrites) -> None:
         self.thread, self.writes = thread, writes
         self.events: list[Event] = []
         self.stamp = random.getrandbits(62)
@@ -152,7 +152,7 @@ class Change:
 
 
 @contextmanager
-def changing(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Change]:
+def lock_thread(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Change]:
     """Lock a thread, or raise `Refused` if it is gone.
 
     PostgreSQL's timeouts last to the end of a transaction, so a caller's gets them only if it asks, with `bounded`.
@@ -168,7 +168,7 @@ def changing(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Change]
 
 
 @contextmanager
-def creating(thread: Thread) -> Iterator[Change]:
+def create_thread(thread: Thread) -> Iterator[Change]:
     """Its row is written last, as the transition leaves it. Foreign keys are checked only at the commit."""
     with transaction.atomic(), _transition(thread, connections[DEFAULT_DB_ALIAS]) as change:
         yield change
@@ -176,7 +176,7 @@ def creating(thread: Thread) -> Iterator[Change]:
 
 @contextmanager
 def _transition(thread: Thread, connection: BaseDatabaseWrapper) -> Iterator[Change]:
-    change = Change(thread, Writes(connection))
+    change = Change(thread, BatchedWrites(connection))
     with connection.execute_wrapper(change.writes.send_first):
         yield change
     change.save()
@@ -188,8 +188,8 @@ class NeedsLock(BaseException):
 
 
 @contextmanager
-def presuming(known: Thread) -> Iterator[Change]:
-    """As `changing`, in half the round trips: the transition is made on a copy, and the lock goes with its writes.
+def lock_optimistically(known: Thread) -> Iterator[Change]:
+    """As `lock_thread`, in half the round trips: the transition is made on a copy, and the lock goes with its writes.
 
     Raises `NeedsLock`, having changed nothing, if the copy is old or the transition makes a query.
     """
@@ -201,7 +201,7 @@ def presuming(known: Thread) -> Iterator[Change]:
         if rows != [known.version]:
             raise NeedsLock
 
-    change = Change(twin(known), Writes(connection, tentative=True))
+    change = Change(copy_row(known), BatchedWrites(connection, tentative=True))
     # psycopg would spend a round trip on BEGIN.
     change.writes.execute("BEGIN", [])
     change.writes.execute(f"{LOCK}{POSTGRESQL_TIMEOUTS} RETURNING seq, run_id", [known.pk], unchanged)

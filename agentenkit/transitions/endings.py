@@ -6,13 +6,13 @@ from typing import Any
 from django.utils import timezone
 
 from agentenkit import signals
+from agentenkit.db.prepared import by_key
 from agentenkit.models import Event, Run, ToolCall
-from agentenkit.models.call import OPEN
-from agentenkit.models.prepared import by_key
 from agentenkit.models.run import ACTIVE
+from agentenkit.models.tool_call import OPEN
 from agentenkit.transitions import calls, runs, steps
 from agentenkit.transitions.change import Change
-from agentenkit.values import clean_json, clean_text, loads
+from agentenkit.utils.values import clean_json, clean_text, loads
 
 DETAIL_CHARS = 20_000
 

@@ -15,14 +15,15 @@ from django.utils.translation import gettext as _
 
 from agentenkit import signals
 from agentenkit.conf import config
-from agentenkit.database import PATIENCE_SECONDS, patiently
+from agentenkit.db import RETRY_SECONDS, retry_on_db_error
+from agentenkit.db.clock import database_time
+from agentenkit.db.prepared import Prepared, number_slot, text_slot, uuid_slot
+from agentenkit.db.querysets import copy_row
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Run, Thread, ToolCall
-from agentenkit.models.fields import database_time, twin
-from agentenkit.models.prepared import Prepared, number_slot, text_slot, uuid_slot
 from agentenkit.models.thread import BULKY
 from agentenkit.transitions import calls, endings, runs, steps
-from agentenkit.transitions.change import Change, NeedsLock, changing, presuming
+from agentenkit.transitions.change import Change, NeedsLock, lock_optimistically, lock_thread
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ _queued = Prepared(
 )
 HELD = {"pk": uuid_slot("pk"), "epoch": number_slot("epoch"), "status": Run.Status.RUNNING}
 _held = Prepared(lambda: Run.objects.filter(**HELD).values_list("stop_requested"))
-_standing = Prepared(
+_held_by = Prepared(
     lambda: Run.objects.filter(status=Run.Status.RUNNING, worker=text_slot("worker"), stop_requested=False).values_list(
         "pk", "epoch"
     )
@@ -45,7 +46,7 @@ class LeaseLost(BaseException):
     """The run is no longer this worker's. Not an Exception, so that nothing on the way out swallows it."""
 
 
-class Suspect(Exception):
+class CrashSuspect(Exception):
     """One more crash would fail this run, so it must not share a process with another such."""
 
 
@@ -73,7 +74,7 @@ class Lease:
         self.attention.set()
 
     @contextmanager
-    def changing(self) -> Iterator[Change]:
+    def lock_thread(self) -> Iterator[Change]:
         """A fenced transition. Call `committed` once the transaction that holds it has."""
         with self._locked() as change:
             self._fence(change)
@@ -83,7 +84,7 @@ class Lease:
     def _locked(self) -> Iterator[Change]:
         locked = False
         try:
-            with changing(self.thread.pk, bounded=True) as change:
+            with lock_thread(self.thread.pk, bounded=True) as change:
                 locked = True
                 yield change
         except Refused:
@@ -116,7 +117,7 @@ class Lease:
             return transition(change)
 
         alone = not (self.writers or self._contended or self.interrupted)
-        change, result = _exactly_once(self._locked, fenced, PATIENCE_SECONDS, known=self.thread if alone else None)
+        change, result = _exactly_once(self._locked, fenced, RETRY_SECONDS, known=self.thread if alone else None)
         self.committed(change)
         return result
 
@@ -133,7 +134,7 @@ def _exactly_once(
     def attempt() -> tuple[Change, T]:
         if known and not made:
             try:
-                return make(presuming(known))
+                return make(lock_optimistically(known))
             except NeedsLock:
                 made.clear()
         return make(locked())
@@ -154,21 +155,21 @@ def _exactly_once(
             made[0][0].announce()
         return made[0]
 
-    return patiently(attempt, seconds=seconds)
+    return retry_on_db_error(attempt, seconds=seconds)
 
 
-def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: bool = True) -> Lease | None:
+def acquire(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: bool = True) -> Lease | None:
     """Take a queued run. A wake-up for any other does nothing."""
     seconds = config().lease_seconds
-    if (seen := patiently(partial(_queued.first, pk=run_id), seconds=seconds)) is None:
+    if (seen := retry_on_db_error(partial(_queued.first, pk=run_id), seconds=seconds)) is None:
         return None
 
     def take(change: Change) -> Run | None:
-        run = twin(seen) if change.thread.version == seen.thread.version else _queued.first(pk=run_id)
+        run = copy_row(seen) if change.thread.version == seen.thread.version else _queued.first(pk=run_id)
         if run is None:
             return None
         if is_suspect(run) and not suspects:
-            raise Suspect
+            raise CrashSuspect
         if run.started_at is None:
             change.signal(signals.run_started, run=run)
         runs.set_status(
@@ -185,7 +186,7 @@ def claim(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: boo
         return run
 
     try:
-        change, run = _exactly_once(partial(changing, thread_id), take, seconds, known=seen.thread)
+        change, run = _exactly_once(partial(lock_thread, thread_id), take, seconds, known=seen.thread)
     except Refused:
         return None
     if run is None:
@@ -198,15 +199,15 @@ def is_suspect(run: Run) -> bool:
     return run.crashes >= MAX_CRASHES - 1
 
 
-def gain(change: Change, run: Run) -> None:
-    """A step was gained, so the crashes before it are forgiven."""
+def reset_crashes(change: Change, run: Run) -> None:
+    """Reset the crash count after a committed step."""
     if run.crashes:
         change.update(run, crashes=0)
 
 
-def standing(worker: str) -> set[tuple[uuid.UUID, int]]:
+def held_by(worker: str) -> set[tuple[uuid.UUID, int]]:
     """The runs that a worker should still be working on, with their epochs."""
-    return set(_standing(worker=worker))
+    return set(_held_by(worker=worker))
 
 
 def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
@@ -231,7 +232,7 @@ def park(change: Change, run: Run) -> bool:
     return not run.stop_requested and runs.park(change, run)
 
 
-def hand_over(change: Change, run: Run, *, crashes: int | None = None) -> None:
+def release_to_queue(change: Change, run: Run, *, crashes: int | None = None) -> None:
     """Put a running run back in the queue, with what it was in the middle of undone or put to a person."""
     if run.stop_requested:
         endings.cancel(change, run)
@@ -250,7 +251,7 @@ def recover(change: Change, run_id: uuid.UUID) -> None:
         return
     run = Run.objects.get(pk=run_id)
     if run.crashes + 1 < MAX_CRASHES or run.stop_requested:
-        hand_over(change, run, crashes=run.crashes + 1)
+        release_to_queue(change, run, crashes=run.crashes + 1)
     else:
         detail = f"Its worker was lost {MAX_CRASHES} times with no step gained."
         endings.fail(change, run, "crashed", _("The assistant kept crashing on this request, and gave up."), detail)

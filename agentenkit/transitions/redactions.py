@@ -9,10 +9,10 @@ from agentenkit import parts
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, SentEvent, Step, ToolCall
-from agentenkit.models.call import OPEN
 from agentenkit.models.content import without_content
 from agentenkit.models.run import ACTIVE
-from agentenkit.transitions import endings, event_scopes, states
+from agentenkit.models.tool_call import OPEN
+from agentenkit.transitions import endings, sent_events, state_redaction
 from agentenkit.transitions.change import Change
 
 # For the model, so it is not translated.
@@ -62,11 +62,11 @@ def erase_turns(change: Change, user: User) -> None:
     if runs.filter(status__in=ACTIVE).exists():
         endings.cancel_all(change, scheduled=False)
 
-    states.undo_turns(change, set(runs.filter(root=None).values_list("turn_seq", flat=True)))
+    state_redaction.undo_turns(change, set(runs.filter(root=None).values_list("turn_seq", flat=True)))
     answers = Message.objects.filter(run__in=runs, parent_call=None).exclude(role=Message.Role.USER)
     for message in (said | answers).filter(redacted=False).order_by("seq"):
         redact(change, message)
-    blank_events(event_scopes.events_of(runs))
+    blank_events(sent_events.events_of(runs))
     Step.objects.filter(run__in=runs).update(**without_content(Step))
     failures = Event.objects.filter(thread=thread, run_id__in=runs.values("pk"), data__has_key="error")
     for seq, data in failures.values_list("seq", "data"):

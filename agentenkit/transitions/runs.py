@@ -7,10 +7,10 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit import signals
+from agentenkit.db.clock import database_time
+from agentenkit.db.prepared import Prepared, by_key, uuid_slot
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, ToolCall
-from agentenkit.models.fields import database_time
-from agentenkit.models.prepared import Prepared, by_key, uuid_slot
 from agentenkit.parts import Text
 from agentenkit.transitions import threads
 from agentenkit.transitions.change import Change

@@ -27,7 +27,7 @@ WHERE id = step AND status = 'running' AND length(draft_reasoning) >= reasoning_
 
 
 @dataclass(frozen=True)
-class Addition:
+class DraftUpdate:
     """What a step has streamed since its draft was last saved."""
 
     id: uuid.UUID
@@ -38,7 +38,7 @@ class Addition:
 
 
 @dataclass(frozen=True)
-class Spent:
+class StepUsage:
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
@@ -51,11 +51,11 @@ def tokens_in(size: int) -> int:
     return -(-size // BYTES_PER_TOKEN)
 
 
-def estimate(step: Step, output: str) -> Spent:
+def estimate(step: Step, output: str) -> StepUsage:
     """From the input's estimate, which a step holds from its beginning, and the text that came back."""
     tokens = tokens_in(len(output.encode(errors="replace")))
     cost = None if step.cost_micros is None else step.cost_micros + round(tokens * step.output_price)
-    return Spent(input_tokens=step.input_tokens, output_tokens=tokens, cost_micros=cost, estimated=True)
+    return StepUsage(input_tokens=step.input_tokens, output_tokens=tokens, cost_micros=cost, estimated=True)
 
 
 def begin(change: Change, step: Step, *, streams: bool = False) -> None:
@@ -69,7 +69,7 @@ def begin(change: Change, step: Step, *, streams: bool = False) -> None:
 
 
 def end(
-    change: Change, step: Step, status: Step.Status, spent: Spent, message: Message | None = None, **fields: Any
+    change: Change, step: Step, status: Step.Status, spent: StepUsage, message: Message | None = None, **fields: Any
 ) -> None:
     """With a `message`, which takes the step's id, the draft becomes part of the conversation."""
     thread, key = change.thread, str(step.pk)
@@ -103,7 +103,7 @@ def record_decision(change: Change, step: Step, decision: str) -> None:
     change.record(Event.Type.STEP_FINISHED, run=step.run, status=str(step.status), **_facts(step))
 
 
-def stop(change: Change, step: Step, reasoning: str, text: str, spent: Spent | None = None) -> None:
+def stop(change: Change, step: Step, reasoning: str, text: str, spent: StepUsage | None = None) -> None:
     """Keep what was shown."""
     shown = [part for part in (Reasoning(reasoning), Text(text)) if part.text]
     message = Message.of(shown, role=Message.Role.ASSISTANT, ending=Message.Ending.STOPPED) if shown else None
@@ -120,7 +120,7 @@ def close_open(change: Change, run: Run, *, stopped: bool = False) -> None:
             end(change, step, Step.Status.ABANDONED, estimate(step, step.draft_reasoning + step.draft_text))
 
 
-def save_drafts(additions: Iterable[Addition]) -> None:
+def save_drafts(additions: Iterable[DraftUpdate]) -> None:
     """For all of a process's streams, in one statement."""
     key = Step._meta.pk.get_db_prep_value
     rows = [

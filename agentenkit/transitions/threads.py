@@ -7,7 +7,7 @@ from agentenkit import signals
 from agentenkit.models import Event, Message, Run, ToolCall
 from agentenkit.parts import Effect
 from agentenkit.transitions.change import Change
-from agentenkit.values import dumps, same
+from agentenkit.utils.values import dumps, same
 
 TITLE_CHARS = 60
 

@@ -14,7 +14,7 @@ from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import ToolCall
 from agentenkit.ui.arguments import Row, rows_of
-from agentenkit.ui.editor import ArgumentsForm
+from agentenkit.ui.arguments_form import ArgumentsForm
 from agentenkit.ui.fragments import Viewer
 
 # Keeps a question's fields, which may have any name, apart from the card's own.
@@ -36,7 +36,7 @@ class Card:
     @cached_property
     def tool(self) -> Tool | None:
         """A template would call it, so templates use the properties below."""
-        return web.if_it_works(lambda: actions.tool_of(self.call))
+        return web.form_or_none(lambda: actions.tool_of(self.call))
 
     @property
     def has_tool(self) -> bool:
@@ -68,7 +68,7 @@ class Card:
         """A question's form, or the editor of an approval's arguments."""
         options = {"auto_id": f"{self.id}-%s", "label_suffix": ""}
         if self.call.reason == ToolCall.Reason.QUESTION:
-            return web.if_it_works(lambda: self._question_form(options))
+            return web.form_or_none(lambda: self._question_form(options))
         if self.call.reason == ToolCall.Reason.APPROVAL and self.tool and self.rows:
             return ArgumentsForm(self.schema, self.arguments, self.data, **options)
         return None

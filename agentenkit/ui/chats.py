@@ -21,17 +21,18 @@ from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Thread
 from agentenkit.models.thread import load_subject, subject_key
-from agentenkit.ui import display, http
+from agentenkit.ui import display
 from agentenkit.ui.entries import Transcript
 from agentenkit.ui.fragments import Viewer
-from agentenkit.ui.regions import Regions
-from agentenkit.values import clean_text
+from agentenkit.ui.status_regions import Regions
+from agentenkit.ui.views import http
+from agentenkit.utils.values import clean_text
 
 NEW = "new"
 
 
 @dataclass(frozen=True)
-class Look:
+class ChatOptions:
     """The options of `{% agent_chat %}` that matter only to the page."""
 
     title: str = ""
@@ -172,7 +173,9 @@ class Chat:
         known = self.user.is_authenticated or self.user.key
         return {"thread": str(thread.pk), "agent": thread.agent, "cursor": str(snapshot.cursor) if known else ""}
 
-    def render(self, viewer: Viewer, snapshot: feed.Snapshot, look: Look, query: Mapping[str, Any]) -> SafeString:
+    def render(
+        self, viewer: Viewer, snapshot: feed.Snapshot, look: ChatOptions, query: Mapping[str, Any]
+    ) -> SafeString:
         """`query` has what a page without JavaScript asks for through links."""
         search = query.get(self.links.search, "")
         return viewer.render(
@@ -193,7 +196,7 @@ def startable(user: User) -> list[type[Agent]]:
     return [agent for agent in registry.values() if not agent.subject_model and access.can_start(user, agent)]
 
 
-def embedded(request: HttpRequest, agent: type[Agent], subject: Any, look: Look) -> SafeString:
+def embedded(request: HttpRequest, agent: type[Agent], subject: Any, look: ChatOptions) -> SafeString:
     """Opens the thread in the URL, which may be another chat's on the same page, or else the user's latest."""
     viewer = Viewer.of(request)
     links = Links(

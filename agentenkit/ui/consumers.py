@@ -12,11 +12,11 @@ from agentenkit import access, bus, feed
 from agentenkit.actions.threads import PAGE_THREADS
 from agentenkit.errors import Refused
 from agentenkit.ui import fragments
+from agentenkit.ui.base_consumer import HEARTBEAT_SECONDS, PageConsumer
 from agentenkit.ui.chats import Chat
 from agentenkit.ui.fragments import Viewer
-from agentenkit.ui.painter import Painter
-from agentenkit.ui.sockets import HEARTBEAT_SECONDS, PageSocket
-from agentenkit.ui.views import follower_for
+from agentenkit.ui.renderer import PageRenderer
+from agentenkit.ui.views.chat import follower_for
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +24,11 @@ logger = logging.getLogger(__name__)
 LIST_SECONDS = 0.3
 
 
-class ChatSocket(PageSocket):
+class ChatConsumer(PageConsumer):
     """Its query has `thread`, `cursor` and `language`; and for the list `threads`, with the chat's own query."""
 
     async def serve(self) -> None:
-        follower = follower_for(self.request, await feed.off_loop(self.read_user), self.read_user)
+        follower = follower_for(self.request, await feed.in_reader_thread(self.read_user), self.read_user)
         listing = asyncio.create_task(self._list(follower)) if "threads" in self.request.GET else None
         try:
             await self._follow(follower)
@@ -37,7 +37,7 @@ class ChatSocket(PageSocket):
                 listing.cancel()
 
     async def _follow(self, follower: feed.Follower) -> None:
-        async with aclosing(feed.follow(follower, Painter(follower), heartbeat=HEARTBEAT_SECONDS)) as batches:
+        async with aclosing(feed.follow(follower, PageRenderer(follower), heartbeat=HEARTBEAT_SECONDS)) as batches:
             async for html in batches:
                 await self.push(html)
 
@@ -50,7 +50,7 @@ class ChatSocket(PageSocket):
                     continue
                 # What fails here is shown with the next change.
                 try:
-                    await self.push(await feed.off_loop(partial(self._rows, changed)))
+                    await self.push(await feed.in_reader_thread(partial(self._rows, changed)))
                     changed.clear()
                 except (Error, Refused, TimeoutError, Disconnected):
                     pass

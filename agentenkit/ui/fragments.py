@@ -9,8 +9,9 @@ from django.middleware.csrf import get_token
 from django.template import loader
 from django.utils.safestring import SafeString
 
-from agentenkit import values, web
+from agentenkit import web
 from agentenkit.definitions.context import User
+from agentenkit.utils import values
 
 Swap = Literal["inner", "outer", "put", "first", "remove", "fold", "unfold", "grow"]
 

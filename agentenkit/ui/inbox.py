@@ -21,7 +21,7 @@ from agentenkit.models.thread import BULKY, load_subject
 from agentenkit.ui import display
 from agentenkit.ui.cards import Card
 from agentenkit.ui.fragments import Viewer
-from agentenkit.ui.outcomes import Outcome
+from agentenkit.ui.inbox_outcomes import Outcome
 
 PAGE_CALLS = 20
 # The policy is asked call by call, so a page stops here however few of them were the user's.

@@ -16,7 +16,7 @@ from django.utils.translation import gettext as _
 from agentenkit.ui import markdown_limits as limits
 from agentenkit.ui.highlight import MAX_TOTAL_SECONDS, highlight
 from agentenkit.ui.icons import icon
-from agentenkit.values import clean_text
+from agentenkit.utils.values import clean_text
 
 PARSING = comrak.ParseOptions()
 # Otherwise a paragraph turns into a heading for a moment, whenever a list begins under it.

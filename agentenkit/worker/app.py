@@ -6,8 +6,8 @@ from django.conf import settings
 from kombu import Exchange, Queue
 
 from agentenkit.conf import is_embedded
-from agentenkit.identity import site_id
-from agentenkit.loop import per_process
+from agentenkit.db.site_id import site_id
+from agentenkit.utils.background import per_process
 
 TASK = "agentenkit.advance"
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from agentenkit import database
+from agentenkit import db
 from agentenkit.actions import pruning
+from agentenkit.db.routers import on_primary
 from agentenkit.memory import removals
-from agentenkit.routers import on_primary
 
 logger = logging.getLogger(__name__)
 
@@ -25,4 +25,4 @@ def finish_deletions() -> None:
     except Exception:
         logger.exception("Deletions could not be finished, and will be tried again.")
     finally:
-        database.release()
+        db.close_connections()

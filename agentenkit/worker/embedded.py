@@ -14,8 +14,8 @@ from django.dispatch import receiver
 
 from agentenkit import llm
 from agentenkit.conf import config, is_embedded
-from agentenkit.engine.keeper import draining
-from agentenkit.loop import start_thread
+from agentenkit.engine.lease_renewer import draining
+from agentenkit.utils.background import start_thread
 from agentenkit.worker.app import celery_app, embedded_started
 from agentenkit.worker.lifecycle import start_sweeping
 from agentenkit.worker.slots import slots

@@ -6,13 +6,13 @@ from typing import Any
 
 from celery import signals
 
-from agentenkit import database, llm
+from agentenkit import db, llm
 from agentenkit.conf import config
 from agentenkit.definitions.agents import registry
-from agentenkit.engine.keeper import draining
-from agentenkit.loop import start_thread
+from agentenkit.engine.lease_renewer import draining
+from agentenkit.utils.background import start_thread
 from agentenkit.worker.app import on_redis, queue_name, site_queue
-from agentenkit.worker.broker import outbox
+from agentenkit.worker.outbox import outbox
 from agentenkit.worker.slots import slots
 from agentenkit.worker.sweeper import Sweeper
 
@@ -75,7 +75,7 @@ def in_the_only_process(**kwargs: object) -> None:
 @signals.worker_ready.connect
 def take_the_sites_queues(sender: Any, **kwargs: object) -> None:
     def add() -> None:
-        for queue in database.patiently(lambda: list(map(site_queue, this.queues)), seconds=math.inf):
+        for queue in db.retry_on_db_error(lambda: list(map(site_queue, this.queues)), seconds=math.inf):
             sender.call_soon(sender.add_task_queue, queue.name)
 
     if this.controller and on_redis(sender.app):

@@ -5,12 +5,12 @@ import time
 import uuid
 from collections.abc import Callable
 
-from agentenkit import database
+from agentenkit import db
 from agentenkit.conf import config
-from agentenkit.engine.keeper import draining, keeper
+from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.engine.runner import advance
-from agentenkit.loop import per_process
-from agentenkit.transitions.leases import Suspect, is_suspect
+from agentenkit.transitions.leases import CrashSuspect, is_suspect
+from agentenkit.utils.background import per_process
 
 SUSPECT_WAIT_SECONDS = 2
 
@@ -41,7 +41,7 @@ class Slots:
             self.busy, self.background = self.busy + 1, self.background + background
         try:
             advance(thread_id, run_id, suspects=False)
-        except Suspect:
+        except CrashSuspect:
             self._work_on_suspect(thread_id, run_id)
         finally:
             with self._lock:
@@ -51,7 +51,7 @@ class Slots:
 
     def _work_on_suspect(self, thread_id: uuid.UUID, run_id: uuid.UUID) -> None:
         """One at a time, so that the crash which fails a run is its own."""
-        database.release()
+        db.close_connections()
         deadline = time.monotonic() + SUSPECT_WAIT_SECONDS
         while not self._admits(run_id):
             if time.monotonic() > deadline:
@@ -67,7 +67,7 @@ class Slots:
 
     def _admits(self, run_id: uuid.UUID) -> bool:
         """The suspect before it need not have ended: a step gained clears it."""
-        cleared = {lease.run.pk for lease in keeper().leases.copy() if not is_suspect(lease.run)}
+        cleared = {lease.run.pk for lease in lease_renewer().leases.copy() if not is_suspect(lease.run)}
         with self._lock:
             if admitted := self._suspect is None or self._suspect in cleared:
                 self._suspect = run_id

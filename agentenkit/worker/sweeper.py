@@ -9,17 +9,17 @@ from contextlib import suppress
 
 from django.db.models import QuerySet
 
-from agentenkit import database
+from agentenkit import db
 from agentenkit.conf import config
-from agentenkit.engine.keeper import draining, keeper
+from agentenkit.db.clock import database_time
+from agentenkit.db.prepared import Prepared
+from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.errors import Refused
-from agentenkit.loop import start_thread
 from agentenkit.models import Run, SentEvent, Worker
-from agentenkit.models.fields import database_time
-from agentenkit.models.prepared import Prepared
 from agentenkit.models.run import ACTIVE
 from agentenkit.transitions import calls, leases, runs
-from agentenkit.transitions.change import Change, changing
+from agentenkit.transitions.change import Change, lock_thread
+from agentenkit.utils.background import start_thread
 from agentenkit.worker import cleanup
 from agentenkit.worker.slots import slots
 
@@ -47,21 +47,21 @@ def _batch(found: QuerySet[Run]) -> Batch:
 def _each(batch: Batch, transition: Callable[[Change, uuid.UUID], None]) -> None:
     for thread_id, run_id in batch:
         try:
-            with changing(thread_id) as change:
+            with lock_thread(thread_id) as change:
                 transition(change, run_id)
         except Refused:
             continue
         except Exception as error:
             # One bad run must not stand before all the others for ever.
-            if database.is_transient(error):
+            if db.is_transient(error):
                 raise
             logger.exception("The run %s cannot be swept.", run_id)
 
 
 def lapsed() -> Batch:
     # Our own are alive, however late their renewal.
-    held = [lease.run.pk for lease in keeper().leases.copy()]
-    return _batch(due().filter(status=Status.RUNNING).exclude(pk__in=held, worker=keeper().name))
+    held = [lease.run.pk for lease in lease_renewer().leases.copy()]
+    return _batch(due().filter(status=Status.RUNNING).exclude(pk__in=held, worker=lease_renewer().name))
 
 
 def _meet_deadline(change: Change, run_id: uuid.UUID) -> None:
@@ -118,10 +118,10 @@ class Sweeper:
                 failing = False
             except Exception as error:
                 if not failing:
-                    logger.warning("The sweeper is held up: %s", error, exc_info=not database.is_transient(error))
+                    logger.warning("The sweeper is held up: %s", error, exc_info=not db.is_transient(error))
                 failing, self.reached_at = True, -float("inf")
             finally:
-                database.release()
+                db.close_connections()
             if self.room.wait(interval):
                 # Let more runs end, and hand out their places together.
                 time.sleep(0.05)
@@ -159,12 +159,12 @@ class Sweeper:
     def _beat(self) -> None:
         queues = sorted(self.queues or ())
         fields = {"threads": slots().threads, "busy": slots().busy, "queues": queues, "seen_at": database_time()}
-        if not Worker.objects.filter(name=keeper().name).update(**fields):
+        if not Worker.objects.filter(name=lease_renewer().name).update(**fields):
             Worker.objects.filter(seen_at__lt=database_time(-3600)).delete()
-            Worker.objects.create(name=keeper().name, **fields)
+            Worker.objects.create(name=lease_renewer().name, **fields)
         self.beaten_at = time.monotonic()
 
     def sign_off(self) -> None:
         with suppress(Exception):
-            Worker.objects.filter(name=keeper().name).delete()
-        database.release()
+            Worker.objects.filter(name=lease_renewer().name).delete()
+        db.close_connections()

@@ -3,9 +3,9 @@
 import pytest
 
 from agentenkit import Refused, actions
-from agentenkit.actions import browser
+from agentenkit.actions import browser_tools
 from agentenkit.testing import ScriptedModel, call, finish
-from agentenkit.ui.browser import facts_of
+from agentenkit.ui.views.browser_tools import facts_of
 from tests.support.users import client_for, make_user
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -57,15 +57,15 @@ def test_a_call_waits_thirty_seconds_by_default(waiting):
 
 def test_one_tab_gets_the_call_and_one_result_counts(user, waiting):
     about = user, waiting.thread_id, waiting.pk
-    browser.claim(*about, "b")
-    browser.claim(*about, "b")
-    for late in (browser.claim, browser.deliver):
+    browser_tools.claim(*about, "b")
+    browser_tools.claim(*about, "b")
+    for late in (browser_tools.claim, browser_tools.deliver):
         with pytest.raises(Refused, match="Another tab"):
             late(*about, "a")
-    browser.withdraw(user, waiting.thread_id, "a")
-    browser.deliver(*about, "b", result="first")
+    browser_tools.withdraw(user, waiting.thread_id, "a")
+    browser_tools.deliver(*about, "b", result="first")
     with pytest.raises(Refused, match="no longer waits"):
-        browser.deliver(*about, "b", result="second")
+        browser_tools.deliver(*about, "b", result="second")
     waiting.refresh_from_db()
     assert (waiting.status, waiting.result) == ("done", "first")
 
@@ -73,17 +73,17 @@ def test_one_tab_gets_the_call_and_one_result_counts(user, waiting):
 def test_another_tabs_offer_waits_until_the_senders_has_gone(user, waiting):
     thread = waiting.thread
     for holder in ("a", "b"):
-        browser.offer(user, thread.pk, offer("b"))
+        browser_tools.offer(user, thread.pk, offer("b"))
         thread.refresh_from_db()
         assert thread.page["tab"] == holder
-        browser.withdraw(user, thread.pk, "a")
+        browser_tools.withdraw(user, thread.pk, "a")
 
 
 def test_a_page_cannot_answer_an_approval_in_the_persons_place(user):
     with ScriptedModel(call("highlight")):
         asked = finish(actions.send(user, "Hi", agent="pilot", page=offer(confirm=True))).calls.get()
     with pytest.raises(Refused, match="no longer waits"):
-        browser.deliver(user, asked.thread_id, asked.pk, "a", result="done")
+        browser_tools.deliver(user, asked.thread_id, asked.pk, "a", result="done")
 
 
 @pytest.mark.parametrize("view", ["browser/offer", "browser/claim", "browser/deliver", "browser/withdraw", "state"])

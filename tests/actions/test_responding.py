@@ -5,7 +5,7 @@ from django import forms
 from django.contrib.auth.models import Permission
 
 from agentenkit import Ask, Refused, actions, testing, tool
-from agentenkit.api import questions
+from agentenkit.api import answer_schema
 from agentenkit.errors import OutcomeUnknown
 from agentenkit.testing import ScriptedModel
 from tests.api.clients import Api
@@ -90,7 +90,7 @@ class Pick(forms.Form):
 
 
 def test_a_questions_schema_does_not_read_a_whole_table(user, monkeypatch):
-    monkeypatch.setattr(questions, "MAX_CHOICES", 3)
+    monkeypatch.setattr(answer_schema, "MAX_CHOICES", 3)
     card = waiting(user, "ask", agent=agent_with(tool(lambda: Ask("Which?", form=Pick), name="ask")))
-    assert questions.answer_schema(card)["properties"]["row"] == {"title": "Row", "type": "string"}
+    assert answer_schema.answer_schema(card)["properties"]["row"] == {"title": "Row", "type": "string"}
     assert Counted.labels == 4

@@ -6,11 +6,11 @@ import pytest
 from pydantic import BaseModel, Field
 
 from agentenkit import RunContext, Wait, actions, send_event, testing, tool
-from agentenkit.actions import Upload, data, moderation, removal
+from agentenkit.actions import Upload, data, moderation, text_removal
 from agentenkit.memory import Memories, records
 from agentenkit.models import AuditRecord, Memory, Message, Run, SentEvent, Thread
 from agentenkit.testing import ScriptedModel, call
-from agentenkit.transitions.scrubbing import Scrubber
+from agentenkit.transitions.text_matching import Scrubber
 from tests.agents.console import Clerk
 from tests.support.console import TENANTS, make_operator, places_of, url
 from tests.support.engine import agent_with
@@ -29,7 +29,7 @@ def say(agent, user, prompt, *steps, **options):
 
 
 def remove(run, text):
-    return removal.remove_text(make_operator(), run.thread_id, text)
+    return text_removal.remove_text(make_operator(), run.thread_id, text)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from agentenkit.actions import searching
+from agentenkit.actions import admin_search
 from agentenkit.models import Run, Thread, Worker
 from tests.agents.console import Assistant, Clerk
 from tests.support.console import talk, url
@@ -55,7 +55,7 @@ def test_search_finds_ids_users_and_words(console, user):
 
 
 def test_a_search_with_too_many_matches_says_so_and_a_filter_reaches_the_rest(console, user, monkeypatch):
-    monkeypatch.setattr(searching, "MAX_MESSAGES", 2)
+    monkeypatch.setattr(admin_search, "MAX_MESSAGES", 2)
     runs = [Clerk.enqueue("A parcel") for _ in range(3)] + [Clerk.enqueue("A parcel", user=user)]
 
     assert "More than 2 messages match" in console.get(url("run_changelist"), {"q": "parcel"}).text

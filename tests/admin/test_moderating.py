@@ -7,7 +7,7 @@ from agentenkit import actions, feed, testing
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Pause, Run, Thread, ToolCall
 from agentenkit.transitions import calls
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 from tests.agents.cards import Address
 from tests.agents.console import Clerk
 from tests.support.cards import waiting
@@ -118,7 +118,7 @@ def test_a_question_is_answered(console, user):
 @pytest.mark.parametrize(("approve", "status"), [(True, "ready"), (False, "unknown")])
 def test_an_interrupted_call_is_repeated_or_not(console, user, approve, status):
     pending = talk(user, call("inquire", question="Where to?"), "Done").calls.get()
-    with changing(pending.thread_id) as change:
+    with lock_thread(pending.thread_id) as change:
         calls.wait(change, pending, ToolCall.Reason.INTERRUPTED, timedelta(hours=1))
 
     assert "Run it again" in console.get(url("toolcall_change", pending.pk)).text

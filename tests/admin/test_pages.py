@@ -9,7 +9,7 @@ from agentenkit.actions import Upload
 from agentenkit.feed.entries import PAGE_MESSAGES
 from agentenkit.models import Message, Run, Step
 from agentenkit.transitions import steps
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 from tests.agents.console import Clerk
 from tests.support.console import talk, url
 from tests.support.models import call, script
@@ -79,7 +79,7 @@ def test_a_page_is_sent_again_only_as_far_as_it_changed(console):
     live = live_url(console.get(url("run_change", run.pk)))
     assert console.get(live).status_code == 204
 
-    with changing(run.thread_id) as change:
+    with lock_thread(run.thread_id) as change:
         steps.begin(change, Step(run=run, agent=run.agent, model="any"), streams=True)
     changed = console.get(live)
     assert "Model call" in changed.text

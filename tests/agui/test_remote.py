@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from agentenkit import Refused, actions, testing
 from agentenkit.agui import RemoteAgent
 from agentenkit.agui.client import connection
-from agentenkit.agui.client.history import messages_of
+from agentenkit.agui.client.messages import messages_of
 from agentenkit.llm.types import Turn
 from agentenkit.models import Thread, ToolCall
 from agentenkit.parts import Reasoning, Text

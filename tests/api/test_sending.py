@@ -7,7 +7,7 @@ from django.contrib.sessions.models import Session
 from django.db import OperationalError, connection
 
 from agentenkit import Agent, Policy, Refused, web
-from agentenkit.api import bodies
+from agentenkit.api import parsers
 from agentenkit.models import Attachment, Message, Run, Thread
 from tests.agents.cards import Address
 from tests.api.clients import Api
@@ -214,7 +214,7 @@ def test_a_files_name_loses_its_control_characters(api, name):
 
 
 def test_too_many_percent_escapes_are_refused_undecoded(api, monkeypatch):
-    monkeypatch.delattr(bodies, "unquote_to_bytes")
+    monkeypatch.delattr(parsers, "unquote_to_bytes")
     response = api.post("run", agent="api_clerk", attachments=[{"url": "data:," + "%" * 500_000}] * 2)
     assert refusal(response) == (400, "too_large")
     assert "base64" in response.json()["error"]

@@ -11,8 +11,8 @@ from django.core.handlers.asgi import ASGIHandler
 from django.db.backends.signals import connection_created
 
 from agentenkit import bus
-from agentenkit.api import streaming
-from agentenkit.api.events import MAX_BYTES
+from agentenkit.api import sse
+from agentenkit.api.renderer import MAX_BYTES
 from agentenkit.models import Thread
 from tests.api.clients import TOKENS, LiveApi, answer_in, answer_of, ends, payloads, until
 from tests.support.models import call, script
@@ -194,7 +194,7 @@ def request_threads():
 
 @pytest.mark.django_db(transaction=True)
 def test_idle_streams_get_heartbeats_and_hold_no_thread_or_connection(api, monkeypatch):
-    monkeypatch.setattr(streaming, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(sse, "HEARTBEAT_SECONDS", 0.05)
     thread = api.start()
     api.post("control", threadId=thread)
     opened, before = [], request_threads()

@@ -4,7 +4,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from agentenkit.actions import threads
-from agentenkit.api import inputs, urls
+from agentenkit.api import schemas as inputs
+from agentenkit.api import urls
 from agentenkit.feed import entries
 from agentenkit.models import Event, Thread
 from tests.api.clients import EVENTS, SPEC

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from agentenkit import actions
 from agentenkit.models import Memory, Run, ToolCall
 from agentenkit.transitions import calls
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 from agentenkit.ui import fragments
 from tests.browser.chats import Chat, host, open_gate
 from tests.support.models import call, script
@@ -101,7 +101,7 @@ def desk(live_site, browser):
 
 
 def wait_again(waiting, **fields):
-    with changing(waiting.thread_id) as change:
+    with lock_thread(waiting.thread_id) as change:
         calls.wait(change, waiting, ToolCall.Reason.APPROVAL, waiting.patience, **fields)
 
 
@@ -132,7 +132,7 @@ def test_nothing_moves_in_the_inbox_when_a_card_ends_elsewhere_or_another_arrive
     elif ending == "deleted":
         actions.delete_thread(desk.customer, first.thread_id)
     else:
-        with changing(first.thread_id) as change:
+        with lock_thread(first.thread_id) as change:
             change.update(first, expires_at=timezone.now())
             change.inbox = True
     third = desk.ask(7)

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentenkit.ui import fragments, markdown
-from agentenkit.ui.growth import Growth
+from agentenkit.ui.incremental_markdown import IncrementalMarkdown
 from tests.browser.chats import host
 
 LOG = "[data-ak=log]"
@@ -63,7 +63,7 @@ def test_every_kind_of_field_follows_the_server_until_it_is_edited(chat):
 
 def test_long_code_streams_in_parts_that_read_and_select_as_one(chat):
     code = "".join(f"line_{n} = {n}\n" for n in range(400))
-    text, growth = f"```python\n{code}```\n\nThat is all of it.", Growth()
+    text, growth = f"```python\n{code}```\n\nThat is all of it.", IncrementalMarkdown()
     swaps = [put("long", growth.grow(text[:30])[0].html, "data-streaming")]
     for end in range(100, len(text) + 100, 100):
         swaps += [fragments.swap("grow", "#ak-long", html, mark=mark) for mark, html in growth.grow(text[:end])]

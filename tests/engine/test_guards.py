@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from agentenkit import Network, Refused, RunFailed, testing, tool
 from agentenkit.engine.compaction import INSTRUCTIONS
-from agentenkit.engine.finishing import TITLE
+from agentenkit.engine.final_answer import TITLE
 from agentenkit.llm.types import ModelFailure, Reply, Result
 from agentenkit.models import Event, Message, Step, Thread
 from agentenkit.parts import Text

@@ -4,11 +4,11 @@ import pytest
 from django.db import OperationalError, connection
 
 from agentenkit import actions, signals, testing, tool
-from agentenkit.engine import faults
+from agentenkit.db.writes import BatchedWrites
+from agentenkit.engine import fault_points
 from agentenkit.engine.runner import advance
 from agentenkit.models import Event, Run, Step, Thread
 from agentenkit.testing import ScriptedModel, call
-from agentenkit.transitions.writes import Writes
 from tests.support.engine import agent_with, in_thread, transcript
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -26,14 +26,16 @@ def test_a_worker_writes_nothing_to_a_new_thread_that_took_the_id_of_its_deleted
             actions.rename_thread(user, old.thread_id, f"Title {at}")
         assert Thread.objects.get().seq == seq
 
-    monkeypatch.setattr(faults, "hooks", [lambda name, run: name == "claimed" and in_thread(begin_again).result()])
+    monkeypatch.setattr(
+        fault_points, "hooks", [lambda name, run: name == "claimed" and in_thread(begin_again).result()]
+    )
     advance(old.thread_id, old.pk)
     assert not Event.objects.filter(run_id=old.pk).exists()
     assert Run.objects.get().status == "QUEUED"
 
 
 def test_a_subagents_turn_begins_at_its_task_although_it_was_queued_twice(monkeypatch, user):
-    insert, failed = Writes.insert, []
+    insert, failed = BatchedWrites.insert, []
 
     def fail_once(writes, *rows):
         if isinstance(rows[0], Run) and rows[0].root_id and not failed:
@@ -41,7 +43,7 @@ def test_a_subagents_turn_begins_at_its_task_although_it_was_queued_twice(monkey
             raise OperationalError("database is locked")
         insert(writes, *rows)
 
-    monkeypatch.setattr(Writes, "insert", fail_once)
+    monkeypatch.setattr(BatchedWrites, "insert", fail_once)
     helper = agent_with(description="Helps.")
     renamed = []
 
@@ -49,7 +51,7 @@ def test_a_subagents_turn_begins_at_its_task_although_it_was_queued_twice(monkey
         if failed and not renamed and not connection.in_atomic_block:
             renamed.append(actions.rename_thread(user, failed[0].thread_id, "Renamed"))
 
-    monkeypatch.setattr("agentenkit.database.release", rename_before_the_retry)
+    monkeypatch.setattr("agentenkit.db.retries.close_connections", rename_before_the_retry)
     with ScriptedModel(call(helper.name, task="Help"), "Helped", "Done"):
         agent_with(helper).run("Go", user=user)
     child = Run.objects.get(root__isnull=False)

@@ -7,7 +7,7 @@ from django.db import Error, connection
 from django.test.utils import CaptureQueriesContext
 
 from agentenkit import actions, tool
-from agentenkit.engine import faults
+from agentenkit.engine import fault_points
 from agentenkit.models import Thread
 from agentenkit.testing import ScriptedModel, call
 from tests.support.databases import TEST_DB
@@ -27,7 +27,7 @@ def echo() -> str:
 
 def test_a_tool_step_takes_three_batches_and_their_commits(configure, monkeypatch, user):
     configure(BUDGETS=[{"PER": "user", "TOKENS": 10**9}])
-    monkeypatch.setattr("agentenkit.engine.claim.PAUSES_SECONDS", 60)
+    monkeypatch.setattr("agentenkit.engine.execution.PAUSES_SECONDS", 60)
     trips = []
     for steps in (1, 2):
         with ScriptedModel(*[call("echo")] * steps, "Done"), CaptureQueriesContext(connection) as queries:
@@ -50,7 +50,7 @@ def test_a_change_that_came_first_is_kept_and_makes_no_error_in_the_database(mon
             raise
 
     errors = []
-    monkeypatch.setattr(faults, "hooks", [rename])
+    monkeypatch.setattr(fault_points, "hooks", [rename])
     with ScriptedModel(call("echo"), AWKWARD), connection.execute_wrapper(note_errors):
         agent_with(echo).run(AWKWARD, user=user)
     thread = Thread.objects.get()

@@ -9,7 +9,7 @@ import pytest
 from django.db import transaction
 
 from agentenkit import Refused, RunContext, ToolError, ToolResult, testing, tool
-from agentenkit.engine.keeper import draining
+from agentenkit.engine.lease_renewer import draining
 from agentenkit.errors import OutcomeUnknown
 from agentenkit.models import Pause
 from agentenkit.parts import Call

@@ -160,7 +160,7 @@ def test_an_atomic_tool_whose_thread_someone_else_deleted_leaves_nothing(user):
 
     agent = agent_with(tool(lambda: Effect.objects.create(name="late").pk, name="late", atomic=True))
     with ScriptedModel(call("late")), pytest.MonkeyPatch.context() as patch, suppress(RunFailed):
-        patch.setattr("agentenkit.engine.faults.hooks", [delete_thread])
+        patch.setattr("agentenkit.engine.fault_points.hooks", [delete_thread])
         agent.run("Go", user=user)
     eventually(lambda: not any(thread.name == "agentenkit-tool" for thread in threading.enumerate()))
     assert not Effect.objects.exists()

@@ -9,8 +9,8 @@ from django.db import OperationalError, connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from agentenkit import actions, signals, testing
-from agentenkit.engine import faults
-from agentenkit.engine.keeper import draining
+from agentenkit.engine import fault_points
+from agentenkit.engine.lease_renewer import draining
 from agentenkit.engine.runner import advance
 from agentenkit.models import Run, Step
 from agentenkit.transitions.change import Change
@@ -40,13 +40,13 @@ def crash_everywhere(monkeypatch, user):
         def hook(point, run):
             passed.append(point)
             if len(passed) == crash_at:
-                raise faults.Crash
+                raise fault_points.Crash
 
-        monkeypatch.setattr(faults, "hooks", [hook])
+        monkeypatch.setattr(fault_points, "hooks", [hook])
         run = planned.send(user)
         try:
             approve_all(testing.finish(run), user)
-        except faults.Crash:
+        except fault_points.Crash:
             check_promises(run.thread_id)
             approve_all(testing.resume(run), user)
         check_ran_as_planned(run.thread_id, planned)
@@ -74,7 +74,7 @@ def test_a_crash_at_any_point_loses_nothing_and_repeats_only_what_may_be(crash_e
         assert asked <= (kind == "plain" and point in ("answer_committed", "tool_starting", "tool_returned"))
         abandoned = Step.objects.filter(run__thread=run.thread, status="abandoned").count()
         assert abandoned == (point in ("model_started", "model_answered"))
-    assert set(get_args(faults.Point)) - crashed_at == NEVER_REACHED[place]
+    assert set(get_args(fault_points.Point)) - crashed_at == NEVER_REACHED[place]
 
 
 def test_a_plain_tool_that_was_cut_off_is_not_repeated_unless_someone_approves(user):
@@ -200,7 +200,7 @@ def test_a_run_is_given_up_once_when_no_commit_is_confirmed(unsure_commits, ende
         elif point == "model_answered":
             draining.begin()
 
-    monkeypatch.setattr(faults, "hooks", [hook])
+    monkeypatch.setattr(fault_points, "hooks", [hook])
     monkeypatch.setattr(draining, "_flag", bytearray(1))
     unsure_commits()
     advance(run.thread_id, run.pk)

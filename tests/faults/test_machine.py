@@ -13,11 +13,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from agentenkit import Refused, actions, bus, testing
-from agentenkit.engine import faults
+from agentenkit.db.clock import database_time
+from agentenkit.engine import fault_points
 from agentenkit.engine.runner import advance
 from agentenkit.feed.entries import PAGE_MESSAGES
 from agentenkit.models import Message, Run, Thread, ToolCall
-from agentenkit.models.fields import database_time
 from agentenkit.ui.cards import Card
 from agentenkit.worker import sweeper
 from tests.agents.faults import TOOLS, Clerk, Helper, Trace, release
@@ -147,9 +147,9 @@ class Conversation(RuleBasedStateMachine):
     @rule(at=MOMENTS)
     def crash(self, at):
         def die():
-            raise faults.Crash
+            raise fault_points.Crash
 
-        with suppress(faults.Crash):
+        with suppress(fault_points.Crash):
             self.advance(at, die)
 
     @precondition(lambda self: self.queued)
@@ -173,7 +173,7 @@ class Conversation(RuleBasedStateMachine):
             self.pieces += [item] * isinstance(item, bus.Piece)
 
         run, earlier = self.queued, len(self.trace.starts)
-        with patch.object(faults, "hooks", [hook]), patch.object(bus.Publisher, "add", overhear):
+        with patch.object(fault_points, "hooks", [hook]), patch.object(bus.Publisher, "add", overhear):
             advance(run.thread_id, run.pk)
         if self.rule == MANAGER:
             ran = ToolCall.objects.filter(pk__in=[start["key"] for start in self.trace.starts[earlier:]])

@@ -7,8 +7,8 @@ import time
 import requests
 
 from agentenkit import feed
-from agentenkit.api import shapes
-from agentenkit.api.events import Events
+from agentenkit.api import serializers
+from agentenkit.api.renderer import Events
 from agentenkit.models.run import ACTIVE
 
 
@@ -99,7 +99,7 @@ class Tab(View):
             self.read(line)
 
     def check_is_current(self):
-        self.check_equals(shapes.history(feed.snapshot(self.user, self.thread_id), ""))
+        self.check_equals(serializers.history(feed.snapshot(self.user, self.thread_id), ""))
 
 
 class Watcher(View):

@@ -10,7 +10,7 @@ from agentenkit.feed import Cursor, Delta, Follower, Gone, Snapshot, page_of, sn
 from agentenkit.models import Step
 from agentenkit.testing import ScriptedModel
 from agentenkit.transitions import steps
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 from tests.support.engine import agent_with
 from tests.support.users import make_user
 
@@ -29,7 +29,7 @@ def piece(step, offset, text, kind="text"):
 
 
 def save(step, text, reasoning=""):
-    steps.save_drafts([steps.Addition(step.pk, 0, reasoning, 0, text)])
+    steps.save_drafts([steps.DraftUpdate(step.pk, 0, reasoning, 0, text)])
 
 
 def text(updates):
@@ -64,7 +64,7 @@ def test_a_gap_is_closed_from_the_saved_draft(user, step):
 def test_a_client_that_is_ahead_of_the_saved_draft_gets_no_word_twice(user, step):
     save(step, "one ")
     follower, first = following(user, step, Cursor(step.seq, str(step.pk), 8))
-    with changing(step.run.thread_id) as change:
+    with lock_thread(step.run.thread_id) as change:
         steps.stop(change, step, "", "one two three")
     assert text(first + follower.catch_up()) == "three"
 

@@ -8,7 +8,7 @@ from django.contrib.auth.models import AnonymousUser
 from django.db import OperationalError
 
 from agentenkit import access, actions, bus, feed, tool
-from agentenkit.feed import follower, following, hub
+from agentenkit.feed import follower, hub, streaming
 from agentenkit.models import Pause, Step, Thread
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with
@@ -39,7 +39,7 @@ def after(user, thread, action, **options):
         batches = feed.follow(feed.Follower(user, thread.pk, **options), Last(), heartbeat=60)
         async with asyncio.timeout(30), aclosing(batches):
             await anext(batches)
-            await feed.off_loop(action)
+            await feed.in_reader_thread(action)
             return await anext(batches)
 
     return async_to_sync(follow)()
@@ -62,7 +62,7 @@ def test_a_subagents_lost_words_are_repaired_while_another_call_waits(user, monk
         run = agent_with(tool(lambda: "Paid", name="pay", approval=True)).run("Go", user=user)
     step = Step.objects.create(run=run, kind="answer", agent=run.agent, seq=run.seq)
     Thread.objects.update(live={str(step.pk): {"run": str(run.pk), "agent": run.agent, "parent": str(uuid.uuid4())}})
-    monkeypatch.setattr(following, "SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(streaming, "SILENCE_SECONDS", 0.05)
     assert after(user, run.thread, lambda: Step.objects.filter(pk=step.pk).update(draft_text="Lost")).text == "Lost"
 
 
@@ -90,7 +90,7 @@ def overheard(follower, *, before=lambda: None):
         batches = feed.follow(follower, All(), heartbeat=0.01)
         async with asyncio.timeout(30), aclosing(batches):
             await anext(batches)
-            told = await feed.off_loop(before) or []
+            told = await feed.in_reader_thread(before) or []
             (await hub.joined_hub()).hear([*told, secret])
             return await anext(batches)
 
@@ -146,7 +146,7 @@ def test_alarms_need_no_more_of_a_timer_than_uvloop_gives(monkeypatch):
 
 
 def test_a_silent_run_is_looked_at_less_and_less_often(user):
-    pace = following.Pace(feed.Follower(user, agent_with().enqueue("Go", user=user).thread_id))
+    pace = streaming.Pace(feed.Follower(user, agent_with().enqueue("Go", user=user).thread_id))
     waits = []
     for _ in range(5):
         pace.repair_at = 0

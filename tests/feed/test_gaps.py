@@ -10,8 +10,8 @@ from ag_ui import core
 from django.utils.timezone import now
 
 from agentenkit import actions, testing
-from agentenkit.agui.server.events import Events as AguiEvents
-from agentenkit.api import events
+from agentenkit.agui.server.renderer import Events as AguiEvents
+from agentenkit.api import renderer
 from agentenkit.feed import Cursor, Follower, Gone, Happened, Snapshot, follower, page_of, snapshot
 from agentenkit.models import Message, Run, Thread, ToolCall
 from agentenkit.parts import Call, Text
@@ -134,7 +134,7 @@ def test_a_client_that_is_far_behind_still_gets_each_durable_event(
     user, monkeypatch, django_capture_on_commit_callbacks
 ):
     monkeypatch.setattr(follower, "MAX_MISSED", 3)
-    monkeypatch.setattr(events, "MAX_BYTES", 10)
+    monkeypatch.setattr(renderer, "MAX_BYTES", 10)
     thread = talk(user, uuid.uuid4(), "Go")
     with django_capture_on_commit_callbacks(execute=True):
         thread.emit("count", 0, durable=True)
@@ -145,7 +145,7 @@ def test_a_client_that_is_far_behind_still_gets_each_durable_event(
     updates = Follower(user, thread.pk, cursor).catch_up()
     assert [type(update) for update in updates] == [Snapshot] + [Happened] * 5
 
-    stream = events.Events(cursor, "")
+    stream = renderer.Events(cursor, "")
     sent = [json.loads(data) for data in re.findall(r"data: (.*)", stream.render(updates))]
     assert [event["payload"]["value"] for event in sent[1:]] == [1, 2, 3, 4, 5]
     assert stream.finished

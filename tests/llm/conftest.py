@@ -3,7 +3,7 @@ import warnings
 
 import pytest
 
-from agentenkit.llm import transport
+from agentenkit.llm.fast import transport
 from tests.llm.provider import Provider
 
 

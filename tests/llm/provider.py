@@ -7,9 +7,10 @@ import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from agentenkit import llm, loop, parts
+from agentenkit import llm, parts
 from agentenkit.conf import ModelConfig
 from agentenkit.llm.types import Request, Turn
+from agentenkit.utils import background
 
 KEY = "sk-the-tenants-key"
 
@@ -100,7 +101,7 @@ class Provider(ThreadingHTTPServer):
 def complete(request):
     """The reply, once it is known to be what the listener heard."""
     heard = {"text": [], "reasoning": []}
-    reply = loop.submit(llm.complete(request, lambda kind, text: heard[kind].append(text))).result(60)
+    reply = background.submit(llm.complete(request, lambda kind, text: heard[kind].append(text))).result(60)
     assert "".join(heard["text"]) == parts.text_of(reply.parts), (heard, reply)
     assert "".join(heard["reasoning"]) == parts.reasoning_of(reply.parts), (heard, reply)
     return reply

@@ -8,13 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentenkit import llm, loop, testing
+from agentenkit import llm, testing
 from agentenkit.agui import RemoteAgent
 from agentenkit.conf import ModelConfig, config
-from agentenkit.llm import remote
+from agentenkit.llm import provider_calls
 from agentenkit.llm.types import Reply, Request, Usage
 from agentenkit.models import Message
 from agentenkit.parts import Call, Reasoning, Text, reasoning_of, text_of
+from agentenkit.utils import background
 from tests.agui.test_remote import STARTED, text
 from tests.llm.provider import KEY, Answer, complete
 from tests.llm.streams import ANTHROPIC, APIS, CHAT, GOOGLE, RESPONSES, TEXT
@@ -75,9 +76,9 @@ def test_an_answer_that_is_still_coming_after_the_hour_is_kept_and_not_asked_for
     provider.answer = Answer(APIS[CHAT](TEXT * 500), gap=0.01)
     # The clock stands still until the first word, and then the hour is over.
     now = [time.monotonic()]
-    monkeypatch.setattr(remote, "time", SimpleNamespace(monotonic=lambda: now[-1]))
-    call = llm.complete(provider.request(CHAT), lambda kind, text: now.append(now[0] + remote.MAX_SECONDS))
-    reply = loop.submit(call).result(30)
+    monkeypatch.setattr(provider_calls, "time", SimpleNamespace(monotonic=lambda: now[-1]))
+    call = llm.complete(provider.request(CHAT), lambda kind, text: now.append(now[0] + provider_calls.MAX_SECONDS))
+    reply = background.submit(call).result(30)
     assert (reply.truncated, text_of(reply.parts).startswith("It ")) == (True, True)
 
 
@@ -102,7 +103,7 @@ def test_a_reply_that_never_streamed_is_cut_too(small):
     async def model(request, listener):
         return Reply([Reasoning("r" * 900), Text("t" * 900), Call("1", "pay", "{}")], Usage(1, 2))
 
-    reply = loop.submit(llm.complete(request_to(model), lambda kind, text: None)).result(30)
+    reply = background.submit(llm.complete(request_to(model), lambda kind, text: None)).result(30)
     assert reply == Reply([Reasoning("r" * 102), Text("t" * 900)], Usage(1, 2), truncated=True)
 
 

@@ -3,7 +3,8 @@ import traceback
 
 import pytest
 
-from agentenkit.llm import remote, transport
+from agentenkit.llm import provider_calls
+from agentenkit.llm.fast import transport
 from agentenkit.llm.types import ModelFailure
 from tests.llm import streams
 from tests.llm.provider import KEY, Answer, complete
@@ -106,7 +107,7 @@ def test_an_answer_that_the_server_gave_up_on_is_a_failure(provider, reason):
 
 def test_a_stream_that_only_keeps_itself_alive_ends(provider, configure, monkeypatch):
     configure(STALL_SECONDS=0.3)
-    monkeypatch.setattr(remote, "MAX_SECONDS", 0.1)
+    monkeypatch.setattr(provider_calls, "MAX_SECONDS", 0.1)
     failed = failure(provider, CHAT, Answer(b": busy\n\n" * 300, gap=0.01))
     assert (failed.code, failed.detail) == ("timeout", "The provider had not finished after 0.1 seconds.")
 

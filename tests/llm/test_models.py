@@ -5,7 +5,7 @@ import pytest
 
 from agentenkit import llm
 from agentenkit.conf import ModelConfig
-from agentenkit.llm import catalogue
+from agentenkit.llm import validation
 from agentenkit.llm.types import Request, Usage
 from agentenkit.parts import Call, Text
 from agentenkit.testing import FunctionModel
@@ -95,5 +95,5 @@ def test_a_mistake_in_a_models_name_is_explained(name, message):
 
 
 def test_a_missing_package_names_its_extra(monkeypatch):
-    monkeypatch.setattr(catalogue, "find_spec", lambda module: None)
+    monkeypatch.setattr(validation, "find_spec", lambda module: None)
     assert llm.problem_with(model("ollama:qwen3"))[1] == 'Run: pip install "agentenkit[openai]"'

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from agentenkit import llm, loop
-from agentenkit.llm import remote
+from agentenkit import llm
+from agentenkit.llm import provider_calls
 from agentenkit.llm.types import ModelFailure, Result, Turn
 from agentenkit.parts import Call, Text, reasoning_of, text_of
+from agentenkit.utils import background
 from tests.llm import streams
 from tests.llm.provider import Answer, stored
 from tests.llm.streams import ANTHROPIC, APIS, ARGUMENTS, CHAT, REASONING, RESPONSES, TEXT
@@ -83,8 +84,10 @@ def test_interleaved_calls_and_unknown_events_are_read_as_the_sdk_would(provider
 
 @pytest.mark.parametrize("name", SHORTENED)
 def test_the_sdks_work_does_not_grow_with_the_words(provider, monkeypatch, name):
-    events, narrate = [], remote._narrate
-    monkeypatch.setattr(remote, "_narrate", lambda event, narrator: (events.append(event), narrate(event, narrator)))
+    events, narrate = [], provider_calls._narrate
+    monkeypatch.setattr(
+        provider_calls, "_narrate", lambda event, narrator: (events.append(event), narrate(event, narrator))
+    )
     provider.ask(name, APIS[name](["word "] * 300, ["thought "] * 300, ["{", *" " * 300, "}"]))
     assert len(events) < 20
 
@@ -93,7 +96,7 @@ def test_the_sdks_work_does_not_grow_with_the_words(provider, monkeypatch, name)
 def test_words_are_heard_before_the_stream_ends(provider, name):
     body, heard = APIS[name](["one ", "two ", "three ", "END"]), []
     provider.answer = Answer(body[: body.index(b"END")], then="hang")
-    call = loop.submit(llm.complete(provider.request(name), lambda kind, text: heard.append(text)))
+    call = background.submit(llm.complete(provider.request(name), lambda kind, text: heard.append(text)))
     eventually(lambda: "".join(heard) == "one two three ")
     call.cancel()
 

@@ -4,12 +4,14 @@ import subprocess
 
 import pytest
 
-from agentenkit import llm, loop
+from agentenkit import llm
 from agentenkit.conf import config
-from agentenkit.llm import providers, transport
-from agentenkit.llm.shortcut import Shortcut
+from agentenkit.llm import providers
+from agentenkit.llm.fast import transport
+from agentenkit.llm.fast.sdk_bypass import SDKBypass
 from agentenkit.llm.types import ModelFailure, Request, Turn
 from agentenkit.parts import Text, text_of
+from agentenkit.utils import background
 from tests.llm.provider import KEY, Answer, complete
 from tests.llm.streams import APIS, CHAT, EVERY, TEXT, chat
 from tests.support.models import script
@@ -30,7 +32,7 @@ def new_transport(monkeypatch):
 @pytest.mark.parametrize("then", ["silent", "hang"])
 def test_cancelling_closes_the_connection(provider, name, then):
     provider.answer, heard = Answer(APIS[name]().split(b"goes.")[0], then=then), []
-    call = loop.submit(llm.complete(provider.request(name), lambda kind, text: heard.append(text)))
+    call = background.submit(llm.complete(provider.request(name), lambda kind, text: heard.append(text)))
     eventually(lambda: heard if then == "hang" else provider.received, interval=0.005)
     call.cancel()
     assert provider.received[0].closed.wait(30)
@@ -78,8 +80,8 @@ def test_a_slow_stream_that_keeps_coming_arrives_whole(configure):
 
 
 def test_a_long_stream_is_read_once_a_tick_and_not_once_a_word(provider, monkeypatch):
-    chunks, feed = [], Shortcut.feed
-    monkeypatch.setattr(Shortcut, "feed", lambda shortcut, chunk: (chunks.append(chunk), feed(shortcut, chunk))[1])
+    chunks, feed = [], SDKBypass.feed
+    monkeypatch.setattr(SDKBypass, "feed", lambda shortcut, chunk: (chunks.append(chunk), feed(shortcut, chunk))[1])
     monkeypatch.setattr(transport, "EAGER_SECONDS", 0)
     assert text_of(provider.ask(CHAT, Answer(chat(["a "] * 200), gap=0.001)).parts) == "a " * 200
     assert len(chunks) < 100

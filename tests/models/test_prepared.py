@@ -3,8 +3,8 @@
 import pytest
 
 from agentenkit import tool
+from agentenkit.db.prepared import Among, Prepared, uuid_slot
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
-from agentenkit.models.prepared import Among, Prepared, uuid_slot
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with
 

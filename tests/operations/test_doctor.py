@@ -9,11 +9,11 @@ from django.core.management import CommandError, call_command
 from django.db.migrations.recorder import MigrationRecorder
 
 from agentenkit import Agent, tool
+from agentenkit.db.clock import database_time
 from agentenkit.definitions.agents import registry
 from agentenkit.health import probes, views
 from agentenkit.llm.types import ModelFailure
 from agentenkit.models import Worker
-from agentenkit.models.fields import database_time
 from agentenkit.testing import FunctionModel, block_real_models
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -10,8 +10,7 @@ def called_by_the_app():
     frame = sys._getframe()
     while frame and not frame.f_code.co_filename.startswith(PACKAGE + "/"):
         frame = frame.f_back
-    # Our ASGI handler also runs the host's middleware.
-    return frame is not None and frame.f_code.co_filename != f"{PACKAGE}/asgi.py"
+    return frame is not None
 
 
 class DeadReplica:

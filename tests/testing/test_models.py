@@ -1,10 +1,11 @@
 import pytest
 
-from agentenkit import RunFailed, llm, loop
+from agentenkit import RunFailed, llm
 from agentenkit.conf import config
 from agentenkit.llm.types import ModelFailure, Request, Turn
 from agentenkit.parts import Reasoning, Text, text_of
 from agentenkit.testing import FunctionModel, ScriptedModel, block_real_models, call, say
+from agentenkit.utils import background
 from tests.llm.provider import complete
 from tests.support.engine import agent_with
 
@@ -26,7 +27,7 @@ def test_steps_are_played_in_order_and_requests_are_kept():
 def test_text_streams_word_by_word_until_a_failure():
     heard = []
     with ScriptedModel(["One two", ModelFailure("cut", "Gone")]), pytest.raises(ModelFailure, match="Gone"):
-        loop.submit(llm.complete(request(), lambda kind, text: heard.append(text))).result(30)
+        background.submit(llm.complete(request(), lambda kind, text: heard.append(text))).result(30)
     assert heard == ["One ", "two"]
 
 

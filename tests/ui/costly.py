@@ -84,7 +84,7 @@ def whole(text):
 
 
 def streamed(text):
-    from agentenkit.ui import growth, markdown
+    from agentenkit.ui import incremental_markdown, markdown
 
     work, parse = [], markdown.comrak.render_markdown
 
@@ -94,7 +94,7 @@ def streamed(text):
         return html
 
     markdown.comrak.render_markdown = counted
-    growing, ends = growth.Growth(), range(40, len(text) + 40, 40)
+    growing, ends = incremental_markdown.IncrementalMarkdown(), range(40, len(text) + 40, 40)
     sent = sum(len(patch.html) for end in ends for patch in growing.grow(text[:end]))
     markdown.comrak.render_markdown = parse
     assert sent <= 400 * len(text), sent

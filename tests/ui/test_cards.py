@@ -11,7 +11,7 @@ from agentenkit.definitions.schemas import Schema
 from agentenkit.models import AuditRecord
 from agentenkit.testing import ScriptedModel
 from agentenkit.ui.arguments import rows_of
-from agentenkit.ui.editor import ArgumentsForm
+from agentenkit.ui.arguments_form import ArgumentsForm
 from tests.agents.cards import APPROVE, Address, Clerk
 from tests.support.cards import SCRIPTED, waiting
 from tests.support.users import client_for, make_user

@@ -18,7 +18,8 @@ from agentenkit import Agent, bus, feed, testing
 from agentenkit.models import Message, ToolCall
 from agentenkit.routing import websocket_urlpatterns
 from agentenkit.testing import ScriptedModel
-from agentenkit.ui import inbox, inbox_live
+from agentenkit.ui import inbox
+from agentenkit.ui.views import inbox_page
 from tests.agents.cards import APPROVE, Clerk
 from tests.support.cards import SCRIPTED, ByDomain, waiting
 from tests.support.engine import agent_with
@@ -171,15 +172,15 @@ def on_socket(user, scenario):
 
 @pytest.mark.django_db(transaction=True)
 def test_the_socket_repairs_a_lost_hint_and_notices_a_lost_permission(user, manager, monkeypatch):
-    monkeypatch.setattr(inbox_live, "REPAIR_SECONDS", 0.05)
-    monkeypatch.setattr(inbox_live, "REST_SECONDS", 0)
+    monkeypatch.setattr(inbox_page, "REPAIR_SECONDS", 0.05)
+    monkeypatch.setattr(inbox_page, "REST_SECONDS", 0)
     call = waiting(user)
 
     async def scenario(until):
         await until(str(call.pk))
-        (unannounced,) = await feed.off_loop(lambda: copies(call, 1))
+        (unannounced,) = await feed.in_reader_thread(lambda: copies(call, 1))
         await until(str(unannounced.pk))
-        await feed.off_loop(manager.user_permissions.clear)
+        await feed.in_reader_thread(manager.user_permissions.clear)
         await until("Nothing waits")
 
     on_socket(manager, scenario)
@@ -187,7 +188,7 @@ def test_the_socket_repairs_a_lost_hint_and_notices_a_lost_permission(user, mana
 
 @pytest.mark.django_db(transaction=True)
 def test_a_burst_of_hints_costs_the_socket_few_readings(user, manager, monkeypatch):
-    monkeypatch.setattr(inbox_live, "REPAIR_SECONDS", 600)
+    monkeypatch.setattr(inbox_page, "REPAIR_SECONDS", 600)
     call = waiting(user)
 
     async def scenario(until):
@@ -195,7 +196,7 @@ def test_a_burst_of_hints_costs_the_socket_few_readings(user, manager, monkeypat
         for _ in range(200):
             bus.post(bus.Notice(str(uuid.uuid4()), 1, "", inbox=True), now=True)
             await asyncio.sleep(0.001)
-        await feed.off_loop(lambda: call.respond(manager, approved=False))
+        await feed.in_reader_thread(lambda: call.respond(manager, approved=False))
         assert len(await until("Nothing waits")) < 10
 
     on_socket(manager, scenario)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentenkit.ui import highlight, markdown
-from agentenkit.ui.growth import Growth, mark
+from agentenkit.ui.incremental_markdown import IncrementalMarkdown, mark
 
 SENTENCE = "the order left **our depot** on time and `should` reach [you](https://example.com) soon "
 
@@ -38,7 +38,7 @@ STUCK = {
 
 def stream(text, size=30):
     """Each state of the page, and the patches that led to it."""
-    growth, html = Growth(), mark("block")
+    growth, html = IncrementalMarkdown(), mark("block")
     for end in range(size, len(text) + size, size):
         patches = growth.grow(text[:end])
         for name, new in patches:
@@ -95,7 +95,7 @@ def test_bytes_and_parsing_grow_with_the_length_of_an_answer_and_no_faster(kind,
 
     def cost(words):
         parsed.clear()
-        text, growth = (LONG | STUCK)[kind](words), Growth()
+        text, growth = (LONG | STUCK)[kind](words), IncrementalMarkdown()
         sent = sum(len(patch.html) for end in range(30, len(text), 30) for patch in growth.grow(text[:end]))
         return sent, sum(parsed)
 
@@ -164,7 +164,7 @@ PIECES = [
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join), st.integers(3, 200))
 def test_a_models_text_runs_nothing_and_fetches_nothing(text, size):
-    growth = Growth()
+    growth = IncrementalMarkdown()
     patches = [patch.html for end in range(1, len(text) + size, size) for patch in growth.grow(text[:end])]
     for html in [markdown.render(text), *patches]:
         assert "</template" not in html

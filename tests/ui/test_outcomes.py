@@ -8,7 +8,7 @@ from django.utils.html import strip_tags
 
 from agentenkit.models import ToolCall
 from agentenkit.transitions import calls
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 from agentenkit.ui import inbox
 from tests.agents.cards import APPROVE
 from tests.support.cards import SCRIPTED, waiting
@@ -73,7 +73,7 @@ def test_a_call_that_was_never_for_the_user_looks_like_one_that_does_not_exist(u
 def test_an_approved_call_that_waits_again_says_so_or_is_a_card_again(user, manager):
     call = waiting(user)
     call.respond(manager)
-    with changing(call.thread_id) as change:
+    with lock_thread(call.thread_id) as change:
         calls.wait(change, call, ToolCall.Reason.APPROVAL, call.patience, permission="testapp.request_refund")
     assert f"You approved Repay for {user.username}. It has not run: it needs someone else" in told(manager, call)
     assert "Amount" not in told(manager, call)

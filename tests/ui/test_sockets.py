@@ -17,8 +17,8 @@ from agentenkit.access import Visitor
 from agentenkit.models import Message, Thread
 from agentenkit.parts import Text
 from agentenkit.routing import websocket_urlpatterns
-from agentenkit.ui import sockets
-from agentenkit.ui.consumers import ChatSocket
+from agentenkit.ui import base_consumer
+from agentenkit.ui.consumers import ChatConsumer
 from tests.support.models import script
 from tests.support.users import make_user
 
@@ -83,7 +83,7 @@ def test_the_socket_opens_only_for_the_sites_own_pages(headers, accepted, settin
 
 @pytest.mark.parametrize("prefix", ["/", "/de/help/desk/"])
 def test_the_socket_is_found_under_any_prefix_in_a_hosts_router(prefix):
-    router = URLRouter([path("own/", sockets.PageSocket.as_asgi()), path("", URLRouter(websocket_urlpatterns))])
+    router = URLRouter([path("own/", base_consumer.PageConsumer.as_asgi()), path("", URLRouter(websocket_urlpatterns))])
     assert opens(router, f"{prefix}agentenkit/live/", origin="http://localhost:8000")
 
 
@@ -142,7 +142,7 @@ def test_a_client_that_stops_reading_is_sent_no_more_and_catches_up_later(live_s
         frames = [slow.recv(30)]
         while not frames[-1].startswith("?"):
             frames.append(slow.recv(30))
-        assert sum(map(len, frames)) < sockets.UNREAD_CHARS + sockets.FRAME_CHARS
+        assert sum(map(len, frames)) < base_consumer.UNREAD_CHARS + base_consumer.FRAME_CHARS
         slow.send("?a guess")
         with pytest.raises(TimeoutError):
             slow.recv(0.3)
@@ -167,6 +167,6 @@ def test_a_fault_in_the_list_of_threads_is_logged(monkeypatch, caplog):
         yield [bus.Notice(str(uuid.uuid4()), 1, owner, listed=True)]
 
     monkeypatch.setattr(feed, "watch", watch)
-    monkeypatch.setattr(ChatSocket, "_rows", lambda socket, ids: 1 / 0)
-    asyncio.run(ChatSocket()._list(feed.Follower(Visitor("key"), uuid.uuid4())))
+    monkeypatch.setattr(ChatConsumer, "_rows", lambda socket, ids: 1 / 0)
+    asyncio.run(ChatConsumer()._list(feed.Follower(Visitor("key"), uuid.uuid4())))
     assert "ZeroDivisionError" in caplog.text

@@ -112,7 +112,7 @@ def test_an_expired_token_starts_no_thread_and_ends_none(user, order, send, boun
 
 
 def test_a_token_without_a_time_is_refused(user, order):
-    token = signing.Signer(salt=web.SUBJECT_SALT).sign_object([AGENT, f"testapp.effect:{order.pk}"])
+    token = signing.Signer(salt=web.subjects.SUBJECT_SALT).sign_object([AGENT, f"testapp.effect:{order.pk}"])
     assert by_page(client_for(user), token).status_code == 400
 
 

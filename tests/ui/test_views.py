@@ -9,10 +9,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentenkit import Policy, actions, feed, testing, tool, web
+from agentenkit.db.clock import database_time
 from agentenkit.models import Attachment, Message, Thread, Worker
-from agentenkit.models.fields import database_time
 from agentenkit.parts import Text
-from agentenkit.ui import painter
+from agentenkit.ui import renderer
 from agentenkit.ui.fragments import Viewer
 from agentenkit.urls import urlpatterns
 from tests.browser.chats import host
@@ -222,7 +222,7 @@ def test_a_thread_of_5000_messages_costs_what_one_of_50_does():
 def test_a_batch_renders_each_tool_card_once(user):
     run = talk(user, call("look_up", number=1), "Done")
     follower = feed.Follower(user, run.thread_id, feed.Cursor(0))
-    html = painter.Painter(follower).render(follower.catch_up())
+    html = renderer.PageRenderer(follower).render(follower.catch_up())
     assert '"TOOL_CALL"' in html
     assert '"TOOL_CALL_RESULT"' in html
     assert html.count('class="ak-call"') == html.count("ak-answer") == 1
@@ -230,7 +230,7 @@ def test_a_batch_renders_each_tool_card_once(user):
 
 def test_more_text_needs_no_template_and_no_query(user, monkeypatch, django_assert_num_queries):
     follower = feed.Follower(user, talk(user, "Hi").thread_id)
-    paint = painter.Painter(follower)
+    paint = renderer.PageRenderer(follower)
     paint.render(follower.catch_up())
 
     def delta(text):

@@ -12,8 +12,8 @@ from django.db import connection
 from django.utils import timezone
 
 from agentenkit import send_event
+from agentenkit.db.clock import database_time
 from agentenkit.models import Attachment, Run, ToolCall
-from agentenkit.models.fields import database_time
 from tests.support.console import make_operator, url
 from tests.support.databases import TEST_DB, orm_on
 from tests.support.models import script

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 from ag_ui import core
 from django.core.exceptions import ImproperlyConfigured
 
-from agentenkit import values
 from agentenkit.agui.client import calls
 from agentenkit.agui.client.model import RemoteModel
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import RunContext
 from agentenkit.definitions.tools import Tool
 from agentenkit.parts import Call
+from agentenkit.utils import values
 
 
 class RemoteAgent(Agent):
@@ -44,7 +44,7 @@ class RemoteAgent(Agent):
     def run_agent(self, input: core.RunAgentInput, headers: Mapping[str, str]) -> AsyncIterator[Any]:
         """One run's events, as models or dicts. It runs on the event loop, so it must not block."""
         # A web process never runs an agent, and need not load the HTTP libraries.
-        from agentenkit.agui.client.posting import post
+        from agentenkit.agui.client.http import post
 
         return post(self.url, headers, input)
 

@@ -20,14 +20,14 @@ from ag_ui import core
 from django import forms
 from django.utils.translation import gettext as _
 
-from agentenkit import values
-from agentenkit.definitions.outcomes import A_DAY, Ask
+from agentenkit.definitions.tool_results import A_DAY, Ask
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine.history import result_of, shortened_result
 from agentenkit.errors import Refused, ToolError
 from agentenkit.llm.types import Result
 from agentenkit.models import ToolCall
 from agentenkit.parts import Call
+from agentenkit.utils import values
 
 SOURCE = "remote"
 # Results are for the remote's model too, so they are not translated.

@@ -9,8 +9,8 @@ from typing import Any
 
 from ag_ui import core
 
-from agentenkit.agui.client.reading import Reader
-from agentenkit.agui.client.segment import Carried
+from agentenkit.agui.client.replies import Carried
+from agentenkit.agui.client.validation import Reader
 from agentenkit.conf import config
 
 # A remote that keeps sending would otherwise hold its run for ever.

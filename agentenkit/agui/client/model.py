@@ -9,21 +9,21 @@ from typing import Any
 from ag_ui import core
 from django.utils.translation import gettext as _
 
-from agentenkit import values
 from agentenkit.agui.client import calls
 from agentenkit.agui.client.connection import Broken, Connection, unpark
-from agentenkit.agui.client.history import messages_of
-from agentenkit.agui.client.reading import Violation
-from agentenkit.agui.client.segment import Carried, Segment
+from agentenkit.agui.client.messages import messages_of
+from agentenkit.agui.client.replies import Carried, ReplyBuilder
+from agentenkit.agui.client.validation import Violation
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import RunContext
-from agentenkit.engine.failures import EmptyReply, Failure
+from agentenkit.engine.exceptions import EmptyReply, Failure
 from agentenkit.engine.guards import GuardedRequest
 from agentenkit.engine.history import is_empty
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Result, Usage
 from agentenkit.models import Message, Step, ToolCall
 from agentenkit.parts import Call
+from agentenkit.utils import values
 
 
 class RemoteModel:
@@ -118,7 +118,7 @@ class RemoteModel:
         if self.finished:
             return Reply([], Usage())
         connection = unpark(self.parked) or self._connect(request)
-        segment, parked = Segment(connection.carried, listener), ""
+        segment, parked = ReplyBuilder(connection.carried, listener), ""
         acted = bool(self.parked or (self.cards and not self.moved_on))
         try:
             while not parked and (event := await connection.next()):

@@ -10,19 +10,19 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from agentenkit import access, actions
-from agentenkit.actions import browser
+from agentenkit.actions import browser_tools
 from agentenkit.agui.protocol import text_in
 from agentenkit.agui.server import interrupts
 from agentenkit.agui.server.media import uploads_in
 from agentenkit.agui.server.messages import client_message_id
-from agentenkit.api.bodies import subject_for
+from agentenkit.api.parsers import subject_for
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, Thread, ToolCall
 from agentenkit.models.event import digest
 from agentenkit.models.thread import owner_key
-from agentenkit.transitions.change import changing
+from agentenkit.transitions.change import lock_thread
 
 # The name under which an AG-UI client offers its tools, where a page gives its tab's.
 TAB = "ag-ui"
@@ -52,7 +52,7 @@ def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAge
             with _unless_overtaken():
                 actions.set_state(user, thread.pk, value=state)
         if agent.browser_tools:
-            browser.offer(user, thread.pk, _page(given))
+            browser_tools.offer(user, thread.pk, _page(given))
     _answer(user, thread, given)
     return thread.run, thread.seq
 
@@ -107,7 +107,7 @@ def _answer_and_send(
     user: User, agent: type[Agent], thread: Thread, given: core.RunAgentInput, said: core.UserMessage
 ) -> Run:
     """The person has moved on, so the waiting run ends with its answers. Under one lock, no worker comes between."""
-    with changing(thread.pk):
+    with lock_thread(thread.pk):
         _answer(user, thread, given)
         if access.readable_thread(user, thread.pk).status == Run.Status.QUEUED:
             actions.stop(user, thread.pk)
@@ -117,7 +117,7 @@ def _answer_and_send(
 def _answer(user: User, thread: Thread, given: core.RunAgentInput) -> None:
     for call, result in _results(thread, given):
         with _unless_overtaken():
-            browser.deliver(user, thread.pk, call.pk, TAB, result=text_in(result.content), error=result.error)
+            browser_tools.deliver(user, thread.pk, call.pk, TAB, result=text_in(result.content), error=result.error)
     for call, entry in interrupts.answered(thread, given.resume or []):
         with _unless_overtaken():
             interrupts.resume(user, call, entry)

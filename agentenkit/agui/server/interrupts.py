@@ -5,13 +5,13 @@ from typing import Any
 from ag_ui import core
 
 from agentenkit import access, actions
-from agentenkit.api.bodies import parse
-from agentenkit.api.inputs import Input
-from agentenkit.api.shapes import pending_input
+from agentenkit.api.parsers import parse
+from agentenkit.api.schemas import Input
+from agentenkit.api.serializers import pending_input
 from agentenkit.definitions.context import User
 from agentenkit.feed import Pending
 from agentenkit.models import Thread, ToolCall
-from agentenkit.models.call import FOR_PEOPLE
+from agentenkit.models.tool_call import FOR_PEOPLE
 
 APPROVAL_SCHEMA = {
     "type": "object",

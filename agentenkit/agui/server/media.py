@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from ag_ui import core
 
 from agentenkit.actions import Upload, attachments
-from agentenkit.api.bodies import uploads_from
+from agentenkit.api.parsers import uploads_from
 
 logger = logging.getLogger(__name__)
 

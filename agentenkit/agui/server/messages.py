@@ -6,12 +6,13 @@ from typing import Any
 
 from ag_ui import core
 
-from agentenkit import feed, values
+from agentenkit import feed
 from agentenkit.agui.protocol import text_in, tool_call
-from agentenkit.context import page
+from agentenkit.context import browser_tools
 from agentenkit.feed import Entry
 from agentenkit.models import Message, Thread, ToolCall
 from agentenkit.models.run import CUT_OFF
+from agentenkit.utils import values
 
 
 def client_message_id(thread_id: uuid.UUID, message_id: str) -> str:
@@ -21,7 +22,7 @@ def client_message_id(thread_id: uuid.UUID, message_id: str) -> str:
 
 def is_sent(entry: Entry) -> bool:
     """Of a subagent's work a client gets the result, and the calls that it must run itself."""
-    return not entry.parent_id or (entry.call is not None and entry.call.source == page.SOURCE)
+    return not entry.parent_id or (entry.call is not None and entry.call.source == browser_tools.SOURCE)
 
 
 def cut_off_note(entry: Entry) -> str:
@@ -50,7 +51,7 @@ def restate(thread: Thread, seq: int, held: Sequence[core.Message]) -> list[core
             assert isinstance(parent, core.AssistantMessage)
             made = tool_call(entry.id, call.name, values.dumps(call.arguments))
             parent.tool_calls = [*(parent.tool_calls or ()), made]
-            own = results.get(entry.id) if call.source == page.SOURCE else None
+            own = results.get(entry.id) if call.source == browser_tools.SOURCE else None
             # A later result comes as an event, unless it is the client's own.
             if not call.open and (call.seq <= seq or own):
                 key = own.id if own else result_id(entry.id)

@@ -3,11 +3,11 @@ from django.utils.translation import gettext as _
 
 from agentenkit import web
 from agentenkit.agui.server import inputs
-from agentenkit.agui.server.bodies import read_input
-from agentenkit.agui.server.events import Events
-from agentenkit.api.endpoints import endpoint
-from agentenkit.api.identity import Caller
-from agentenkit.api.streaming import event_stream
+from agentenkit.agui.server.parsers import read_input
+from agentenkit.agui.server.renderer import Events
+from agentenkit.api.authentication import Caller
+from agentenkit.api.decorators import endpoint
+from agentenkit.api.sse import event_stream
 from agentenkit.definitions.agents import registry
 from agentenkit.errors import Refused
 from agentenkit.feed import Cursor, Follower

@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from agentenkit.actions import data
+from agentenkit.db.routers import on_primary
 from agentenkit.management import users
-from agentenkit.routers import on_primary
 
 
 class Command(BaseCommand):

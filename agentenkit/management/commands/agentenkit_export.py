@@ -6,9 +6,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from agentenkit.actions import data, exports
+from agentenkit.db.routers import on_primary
 from agentenkit.management import users
 from agentenkit.models import Thread
-from agentenkit.routers import on_primary
 
 
 class Command(BaseCommand):

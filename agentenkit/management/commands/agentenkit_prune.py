@@ -7,9 +7,9 @@ from django.core.management.base import BaseCommand, CommandError
 from django.utils import timezone
 
 from agentenkit.actions import pruning
+from agentenkit.db.routers import on_primary
 from agentenkit.memory import removals
 from agentenkit.models.memory import PendingRemoval
-from agentenkit.routers import on_primary
 
 MAX_DAYS = 36_500
 

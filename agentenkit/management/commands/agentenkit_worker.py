@@ -1,3 +1,4 @@
+import gc
 import logging
 from argparse import ArgumentParser
 from typing import Any
@@ -6,7 +7,6 @@ from django.core.management.base import BaseCommand, CommandError
 
 from agentenkit import llm
 from agentenkit.conf import config, is_embedded
-from agentenkit.loop import calm_collector
 from agentenkit.worker.app import celery_app, queue_name
 from agentenkit.worker.lifecycle import agent_queues
 
@@ -36,7 +36,8 @@ class Command(BaseCommand):
             for name in ("celery.worker.strategy", "celery.app.trace", "httpx2"):
                 logging.getLogger(name).setLevel(logging.WARNING)
         llm.warm(config().models.values())
-        calm_collector()
+        # What is loaded by now lives as long as the process, so the collector need not walk it again.
+        gc.freeze()
         app.worker_main(
             [
                 "worker",

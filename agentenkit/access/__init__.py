@@ -1,0 +1,21 @@
+"""Permission checks for every interface, answered through the `Policy`."""
+
+from agentenkit.access.approvals import approvers, can_respond, inbox_candidates
+from agentenkit.access.chats import (
+    Visitor,
+    agents,
+    as_uuid,
+    can_start,
+    can_still_start,
+    can_upload,
+    can_write,
+    find_thread,
+    forbidden,
+    not_found,
+    readable_thread,
+    thread_exists,
+    thread_finder,
+    threads,
+    writable_thread,
+)
+from agentenkit.access.operators import is_operator, moderates, reads_transcript

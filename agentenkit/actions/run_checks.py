@@ -1,0 +1,153 @@
+"""What every new run must pass, however it is started."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db.models import Func, IntegerField
+from django.utils import translation
+from django.utils.translation import gettext as _
+from opentelemetry.trace import SpanKind
+
+from agentenkit import access, llm
+from agentenkit.conf import config
+from agentenkit.context.run_context import state_for
+from agentenkit.db.prepared import Prepared, text_slot
+from agentenkit.definitions.agents import Agent, registry
+from agentenkit.definitions.context import User
+from agentenkit.definitions.policy import policy
+from agentenkit.errors import Refused
+from agentenkit.llm.types import Usage
+from agentenkit.models import Pause, Run, Thread
+from agentenkit.models.event import digest
+from agentenkit.models.thread import load_subject, owner_key, subject_key
+from agentenkit.telemetry import tracing
+from agentenkit.transitions import budgets, counters
+from agentenkit.transitions.change import Change
+from agentenkit.utils.values import clean_text
+
+RETRY_AFTER = 5
+
+# The limits themselves keep these counts small.
+COUNT = Func("pk", function="COUNT", output_field=IntegerField())
+WORKING = {"status__in": [Run.Status.QUEUED, Run.Status.RUNNING], "root": None, "background": False}
+_queued = Prepared(lambda: Run.objects.filter(status=Run.Status.QUEUED, background=False).values_list(COUNT))
+_active = Prepared(lambda: Run.objects.filter(account=text_slot("account"), **WORKING).values_list(COUNT))
+
+
+def checked_text(text: str, *, required: bool = True) -> str:
+    limit = config().max_prompt_chars
+    if len(text) > limit:
+        message = _("The message has %(length)s characters, and the limit is %(limit)s.")
+        raise Refused(message % {"length": len(text), "limit": limit}, reason="too_large")
+    if required and not text.strip():
+        raise Refused(_("The message is empty."), reason="invalid")
+    return clean_text(text)
+
+
+def new_thread(
+    agent: type[Agent], user: User, subject: Any, scope: str | None = None, state: Any = None, **fields: Any
+) -> Thread:
+    if agent.subject_model and not isinstance(subject, agent.subject_model):
+        name = agent.subject_model._meta.verbose_name
+        raise Refused(_("This assistant needs a subject: %s.") % name, reason="invalid")
+    return Thread(
+        user=user if user and user.is_authenticated else None,
+        visitor=user.key if isinstance(user, access.Visitor) else "",
+        agent=agent.name,
+        subject=subject_key(subject),
+        scope=agent().get_scope(user, subject) if scope is None else scope,
+        state=state_for(agent, {}, state),
+        **fields,
+    )
+
+
+def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Run:
+    if user is None:
+        account = ""
+    else:
+        account = owner_key(user) if user.is_authenticated else f"address:{getattr(user, 'address', '')}"
+    defaults = {"max_steps": agent.max_steps, "queue": agent.queue, "language": translation.get_language() or ""}
+    return Run(
+        thread=thread,
+        traceparent=traceparent_for(agent),
+        user=user if user and user.is_authenticated else None,
+        account=account,
+        agent=agent.name,
+        **(defaults | fields),
+    )
+
+
+def traceparent_for(agent: type[Agent]) -> str:
+    """A span of its own, so that all of a run is one trace even where the request has none."""
+    with tracing.span("queue_agent", agent.name, {"agent.name": agent.name}, kind=SpanKind.PRODUCER):
+        return tracing.traceparent()
+
+
+def agent_of(thread: Thread) -> type[Agent]:
+    if thread.agent not in registry:
+        raise Refused(_("This conversation's assistant no longer exists."), reason="conflict")
+    return registry[thread.agent]
+
+
+def agent_to_go_on(user: User, thread: Thread) -> type[Agent]:
+    """The thread's agent, if this user may still start it."""
+    agent, subject = agent_of(thread), load_subject(thread.subject)
+    if thread.subject and subject is None:
+        raise Refused(_("What this conversation is about no longer exists."), reason="conflict")
+    if not access.can_start(user, agent, subject):
+        raise access.forbidden()
+    return agent
+
+
+def check_choices(agent: type[Agent], model: str, options: Mapping[str, Any]) -> None:
+    if model and model not in (agent.model or "default", *agent.models):
+        raise Refused(_("This assistant does not offer that model."), reason="invalid")
+    for name, value in options.items():
+        allowed: Sequence[Any] = agent.provider_options.get(name, ())
+        if value not in allowed:
+            raise Refused(_("This assistant does not offer that value for the option “%s”.") % name, reason="invalid")
+
+
+def check_site(agent: type[Agent], run: Run, user: User) -> None:
+    """The operators' pause, the host's own reasons, and the budgets."""
+    if (Pause.Kind.AGENT, agent.name) in Pause.in_force():
+        raise Refused(_("This assistant is paused. Please try again later."), reason="paused")
+    policy().admit(user, agent, run.thread.scope)
+    if limits := budgets.limits(run.thread, run, [agent]):
+        tokens, micros = 1, None
+        model = config().models.get(run.model or agent.model or "default")
+        # Which model a hook will choose is not known until the run begins.
+        if model and not agent.overrides("get_model"):
+            tokens = model.options.get("max_tokens", config().budgeted_output_tokens)
+            micros = llm.cost_micros(model, Usage(output_tokens=tokens))
+            budgets.require_price(limits, micros)
+        budgets.check(limits, tokens, micros)
+
+
+def check_queue() -> None:
+    """Background runs have their own turn, so they neither count nor are refused."""
+    if _queued()[0][0] >= config().max_queued_runs:
+        message = _("The assistant is very busy. Please try again in a moment.")
+        raise Refused(message, reason="queue_full", retry_after=RETRY_AFTER)
+
+
+def check_unlocked(thread: Thread) -> None:
+    if thread.locked:
+        raise Refused(_("A moderator has locked this conversation."), reason="locked")
+
+
+def count_send(change: Change, run: Run) -> None:
+    """Within the transition: the counter's row makes one person's sends take turns, and a refusal counts nothing."""
+    check_unlocked(change.thread)
+    counters.add(change, [(f"s{digest(run.account)}", 1, int(time.time()) + 60)], _check_rate)
+    if _active(account=run.account)[0][0] >= config().max_active_runs:
+        message = _("You have too many conversations running. Wait for one to finish, or stop it.")
+        raise Refused(message, reason="too_many_runs", retry_after=RETRY_AFTER)
+
+
+def _check_rate(totals: dict[str, counters.Total]) -> None:
+    (sends,) = totals.values()
+    if sends.used > config().max_sends_per_minute:
+        message = _("You are sending too fast. Please wait a moment.")
+        raise Refused(message, reason="rate_limited", retry_after=max(sends.seconds, 1))

@@ -1,0 +1,108 @@
+"""The views with which an operator steps into a thread."""
+
+import uuid
+
+from django import forms
+from django.http import Http404, HttpRequest, HttpResponse
+from django.utils.decorators import method_decorator
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
+from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
+
+from agentenkit.actions import moderation, operator_access, text_removal
+from agentenkit.admin import formatting
+from agentenkit.admin.base import posted
+from agentenkit.admin.live_pages import Rows
+from agentenkit.admin.text_copies import places
+from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
+from agentenkit.transitions import state_redaction, text_copies
+
+
+class ReplyForm(forms.Form):
+    text = forms.CharField(label=gettext_lazy("Reply as a human"), widget=forms.Textarea({"rows": 3, "dir": "auto"}))
+
+
+class TextForm(forms.Form):
+    text = forms.CharField(
+        label=gettext_lazy("Text to find"),
+        min_length=text_removal.MIN_CHARS,
+        max_length=text_removal.MAX_CHARS,
+        widget=forms.Textarea({"rows": 2, "dir": "auto", "autocomplete": "off", "spellcheck": "false"}),
+    )
+
+
+class ModerationViews(Rows):
+    routes = {
+        "<uuid:pk>/lock/": "lock",
+        "<uuid:pk>/reply/": "reply",
+        "<uuid:pk>/redact/<uuid:message_id>/": "redact",
+        "<uuid:pk>/remove/": "remove_text",
+    }
+
+    def lock_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        def lock() -> str:
+            locked = "unlock" not in request.POST
+            moderation.set_locked(request.user, pk, locked)
+            return _("The thread is locked.") if locked else _("The thread is unlocked.")
+
+        return self.act(request, lock, self.url("thread_change", pk))
+
+    def reply_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        operator_access.require(request.user, MODERATE)
+        form = ReplyForm(posted(request))
+
+        def reply() -> str:
+            moderation.reply(request.user, pk, form.cleaned_data["text"])
+            return _("Your reply was sent.")
+
+        done = self.submit(request, form, reply, self.url("thread_change", pk))
+        return done or self.show(request, self.row(request, pk), reply=form)
+
+    @method_decorator([sensitive_post_parameters(), sensitive_variables()])
+    def remove_text_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        """The search is posted too, so that the text is in no URL, and so in no access log or history."""
+        thread = operator_access.thread_for(request.user, pk, MODERATE, READ_TRANSCRIPT)
+        form, back = TextForm(posted(request)), self.url("thread_change", pk)
+
+        def remove() -> str:
+            count = text_removal.remove_text(request.user, pk, form.cleaned_data["text"])
+            return ngettext("%s copy was removed.", "%s copies were removed.", count) % count
+
+        if "remove" in request.POST and (done := self.submit(request, form, remove, back)):
+            return done
+        found = text_removal.find_text(request.user, pk, form.cleaned_data["text"]) if form.is_valid() else []
+        return self.page(
+            request,
+            "remove",
+            _("Remove text from this thread"),
+            original=thread,
+            form=form,
+            places=places(self, found),
+            unsearched=thread.attachments.exclude(media_type=text_copies.TEXT_FILE),
+        )
+
+    @method_decorator([sensitive_post_parameters(), sensitive_variables()])
+    def redact_view(self, request: HttpRequest, pk: uuid.UUID, message_id: uuid.UUID) -> HttpResponse:
+        thread = operator_access.thread_for(request.user, pk, MODERATE, READ_TRANSCRIPT)
+
+        def redact() -> str:
+            restore, texts = "restore_state" in request.POST, request.POST.getlist("text")
+            moderation.redact(request.user, pk, message_id, restore_state=restore, texts=texts)
+            return _("The message was redacted.")
+
+        if request.method == "POST":
+            return self.act(request, redact, self.url("thread_change", pk))
+        if not (message := thread.messages.filter(pk=message_id).first()):
+            raise Http404
+        calls = ", ".join(message.calls.order_by("position").values_list("name", flat=True))
+        contents = formatting.contents((_("Text"), message.text), (_("Tool calls"), calls))
+        return self.page(
+            request,
+            "redact",
+            _("Redact this message?"),
+            original=thread,
+            back=self.url("thread_change", pk),
+            contents=contents,
+            copied={text: places(self, found) for text, found in text_removal.copied_from(message).items()}.items(),
+            state=formatting.contents(*state_redaction.changed_since(message), whole=True),
+        )

@@ -1,0 +1,216 @@
+"""Puts a remote agent's events together into the reply of one of our steps."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from ag_ui import core
+
+from agentenkit.agui.client import calls
+from agentenkit.agui.client.messages import SEPARATOR
+from agentenkit.agui.client.validation import Violation
+from agentenkit.agui.protocol import text_in
+from agentenkit.conf import MIB
+from agentenkit.errors import Refused
+from agentenkit.llm.types import Listener, Reply, Usage
+from agentenkit.parts import Call, Reasoning, Text
+from agentenkit.utils import values
+from agentenkit.utils.json_patch import patched
+
+logger = logging.getLogger(__name__)
+
+MAX_CHARS = 16 * MIB
+MAX_ITEMS = 1000
+# Each patch copies it, on the event loop that all streams share.
+MAX_STATE_CHARS = MIB
+
+
+@dataclass(slots=True)
+class Item:
+    kind: Literal["text", "reasoning", "call"]
+    id: str
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    # Its part's `provider`.
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Carried:
+    """What lasts from one segment of a remote run to the next."""
+
+    state: Any
+    # The ids of the messages and calls that are stored, or that were sent.
+    known: set[str]
+    # The calls that it resumes, with the arguments that were approved.
+    resumed: dict[str, Call]
+
+
+class ReplyBuilder:
+    """It is whole once the remote's run ends, or sooner, once every call in it has its result."""
+
+    def __init__(self, carried: Carried, listener: Listener) -> None:
+        self.carried, self.listener = carried, listener
+        self.items: dict[tuple[str, str], Item] = {}
+        self.heard: dict[str, Item] = {}
+        self.open: set[str] = set()
+        self.size = 0
+        self.end: core.RunFinishedEvent | core.RunErrorEvent | None = None
+
+    @property
+    def settled(self) -> bool:
+        return not self.open and bool(made := self._calls()) and all("result" in call.facts for call in made)
+
+    def _calls(self) -> list[Item]:
+        return [item for item in self.items.values() if item.kind == "call"]
+
+    def take(self, event: core.Event) -> None:
+        match event:
+            case core.TextMessageContentEvent():
+                self._grow("text", event.message_id, event.delta)
+            case core.ReasoningMessageContentEvent():
+                self._grow("reasoning", event.message_id, event.delta)
+            case core.ToolCallArgsEvent():
+                self._grow("call", event.tool_call_id, event.delta)
+            # What its subagents say to it, and what it says in another role, is no part of its answer.
+            case core.TextMessageStartEvent(subagent_run_id=None, role=None | "assistant"):
+                self.open.add(self._item("text", event.message_id).id)
+            case core.ReasoningMessageStartEvent(subagent_run_id=None):
+                self.open.add(self._item("reasoning", event.message_id).id)
+            case core.ToolCallStartEvent() if event.tool_call_id not in self.carried.resumed:
+                self.open.add(self._call(event.tool_call_id, event.tool_call_name, event.parent_message_id).id)
+            case core.TextMessageEndEvent(message_id=key) | core.ReasoningMessageEndEvent(message_id=key):
+                self.open.discard(key)
+            case core.ToolCallEndEvent():
+                self.open.discard(event.tool_call_id)
+            case core.ToolCallResultEvent():
+                self._result(event.tool_call_id, event.message_id, text_in(event.content))
+            case core.ReasoningEncryptedValueEvent():
+                for kind in ["call"] if event.subtype == "tool-call" else ["reasoning", "text"]:
+                    if item := self.items.get((kind, event.entity_id)):
+                        item.facts["sealed"] = self._counted(event.encrypted_value)
+            case core.MessagesSnapshotEvent():
+                self._reconcile(event.messages)
+            case core.StateSnapshotEvent():
+                self._set_state(event.snapshot)
+            case core.StateDeltaEvent():
+                self._patch([each.model_dump(by_alias=True) for each in event.delta])
+            case core.RunStartedEvent():
+                self.open, self.end = set(), None
+            case core.RunFinishedEvent() | core.RunErrorEvent():
+                self.end = event
+
+    def _item(self, kind: Any, key: str) -> Item:
+        if len(self.items) >= MAX_ITEMS:
+            raise Violation(f"It sent more than {MAX_ITEMS} messages and calls in one step.")
+        return self.items.setdefault((kind, key), Item(kind, key))
+
+    def _call(self, key: str, name: str, parent: str | None) -> Item:
+        item = self._item("call", key)
+        item.name = name
+        # A message that an earlier step stored cannot hold this call too.
+        if parent and parent not in self.carried.known:
+            item.facts["parent"] = parent
+        return item
+
+    def _counted(self, text: str) -> str:
+        self.size += len(text)
+        if self.size > MAX_CHARS:
+            raise Violation(f"It sent more than {MAX_CHARS} characters in one step.")
+        return text
+
+    def _grow(self, kind: Literal["text", "reasoning", "call"], key: str, text: str) -> None:
+        if text and (item := self.items.get((kind, key))):
+            item.pieces.append(self._counted(text))
+            if kind != "call":
+                follows = self.heard.get(kind, item) is not item
+                self.heard[kind] = item
+                self.listener(kind, SEPARATOR + text if follows else text)
+
+    def _result(self, call_id: str, key: str, text: str, *, failed: bool = False) -> None:
+        facts = {"kind": "done", "result": self._counted(text), "result_id": key, "failed": failed}
+        if item := self.items.get(("call", call_id)):
+            item.facts |= facts
+        elif earlier := self.carried.resumed.pop(call_id, None):
+            # Under the call's own name, its second card would read as if it had run twice.
+            item = self._call(f"{call_id}-late", f"{earlier.name}_result", None)
+            item.pieces, item.facts = [earlier.arguments], facts | {"kind": "late", "of": call_id}
+
+    def _reconcile(self, messages: list[core.Message]) -> None:
+        """A snapshot restates what was said since the last user's message. What we have stored stays as it is."""
+        start = max((at + 1 for at, each in enumerate(messages) if each.role == "user"), default=0)
+        earlier, known = self.items, self.carried.known
+        keeps_reasoning = not any(each.role == "reasoning" for each in messages)
+        self.items = {
+            key: item
+            for key, item in earlier.items()
+            if (item.kind == "reasoning" and keeps_reasoning) or item.facts.get("kind") == "late"
+        }
+        self.size = 0
+        for each in messages[start:]:
+            if isinstance(each, core.ToolMessage):
+                self._result(each.tool_call_id, each.id, each.error or text_in(each.content), failed=bool(each.error))
+            elif isinstance(each, core.AssistantMessage | core.ReasoningMessage):
+                self._restore(each, earlier, known)
+
+    def _restore(
+        self, message: core.AssistantMessage | core.ReasoningMessage, earlier: dict[Any, Item], known: set[str]
+    ) -> None:
+        made = getattr(message, "tool_calls", None) or []
+        # Some agents give a message another id in the end, but a call keeps its own.
+        stored = message.id in known or any(call.id in known for call in made)
+        if not (stored or message.subagent_run_id):
+            item = self._item("text" if message.role == "assistant" else "reasoning", message.id)
+            item.pieces = [self._counted(message.content or "")]
+            item.facts = {"sealed": message.encrypted_value} if message.encrypted_value else {}
+        for call in made:
+            if call.id not in known:
+                item = self._call(call.id, call.function.name, message.id)
+                item.pieces = [self._counted(call.function.arguments)]
+                item.facts |= earlier.get(("call", call.id), item).facts
+
+    def _patch(self, patch: list[Any]) -> None:
+        try:
+            self._set_state(patched(self.carried.state, patch, MAX_STATE_CHARS))
+        except Refused as error:
+            if error.reason == "too_large":
+                raise Violation(error.message) from None
+            logger.warning("A remote agent's state patch does not apply, so the state stays: %.200s", error)
+
+    def _set_state(self, state: Any) -> None:
+        if len(values.dumps(state)) > MAX_STATE_CHARS:
+            raise Violation(f"Its state has more than {MAX_STATE_CHARS} characters.")
+        self.carried.state = state
+
+    def reply(self, offered: set[str]) -> Reply:
+        """A call with no result and no interrupt is for one of the tools that we `offered`."""
+        parts: list[Text | Reasoning | Call] = []
+        made: dict[str, Call] = {}
+        for item in self.items.values():
+            self.carried.known |= {item.id, item.facts.get("parent", item.id)}
+            text, facts = "".join(item.pieces), item.facts | {"id": item.id}
+            if item.kind == "call":
+                made[item.id] = Call(item.id, item.name, text, item.facts)
+            elif item.kind == "reasoning":
+                parts.append(Reasoning(text, facts))
+            elif text:
+                parts.append(Text(SEPARATOR + text if any(isinstance(part, Text) for part in parts) else text, facts))
+        if isinstance(outcome := getattr(self.end, "outcome", None), core.RunFinishedInterruptOutcome):
+            for interrupt in outcome.interrupts:
+                about = made.get(interrupt.tool_call_id or "")
+                card = calls.for_interrupt(interrupt, about if about and "kind" not in about.provider else None)
+                made[card.id] = card
+            asked_about = {interrupt.tool_call_id for interrupt in outcome.interrupts}
+            for key, call in made.items():
+                if "kind" not in call.provider and (call.name not in offered or key in asked_about):
+                    made[key] = replace(call, provider=call.provider | {"kind": "held"})
+        return Reply([*parts, *made.values()], self._usage())
+
+    def _usage(self) -> Usage | None:
+        """The remote reports all of a run's at its end."""
+        if not self.end:
+            return Usage()
+        if not self.end.usage:
+            return None
+        names = ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens", "reasoning_tokens"]
+        return Usage(*(min(sum(getattr(each, name) or 0 for each in self.end.usage), 2**31 - 1) for name in names))

@@ -1,0 +1,55 @@
+"""Reads a run's input, with no more effort than its sender is entitled to."""
+
+from typing import Any
+
+from ag_ui import core
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from pydantic import TypeAdapter, ValidationError
+
+from agentenkit import access
+from agentenkit.agui.protocol import admit
+from agentenkit.api.parsers import invalid, read_json
+from agentenkit.conf import MIB
+from agentenkit.definitions.agents import Agent
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+
+INPUT = TypeAdapter(core.RunAgentInput)
+# An item of each of its lists, under the list's name and its index, so that an error says where it is.
+ITEMS: dict[str, TypeAdapter[Any]] = {
+    "messages": TypeAdapter(dict[str, dict[int, core.Message]]),
+    "tools": TypeAdapter(dict[str, dict[int, core.Tool]]),
+    "context": TypeAdapter(dict[str, dict[int, core.Context]]),
+    "resume": TypeAdapter(dict[str, dict[int, core.ResumeEntry]]),
+}
+# A client sends its whole copy of the thread each time.
+HISTORY_BYTES = 16 * MIB
+MAX_PARTS = 1000
+
+
+def read_input(request: HttpRequest, user: User, agent: type[Agent]) -> core.RunAgentInput:
+    if access.can_start(user, agent) or access.threads(user).filter(agent=agent.name).exists():
+        data = read_json(request, room=HISTORY_BYTES, uploader=user)
+    elif agent.subject_model:
+        # The policy may want to see the subject, which is in the body. A first message needs no room for history.
+        data = read_json(request, uploader=user)
+    else:
+        raise access.forbidden()
+    try:
+        return _validated(data)
+    except ValidationError as error:
+        raise invalid(error) from None
+
+
+def _validated(data: dict[str, Any]) -> core.RunAgentInput:
+    """Item by item, since pydantic would describe every error of a list."""
+    lists = {name: data[name] for name in ITEMS if isinstance(data.get(name), list)}
+    given = admit(INPUT, data | {name: [] for name in lists})
+    for name, items in lists.items():
+        for index, item in enumerate(items):
+            fields = item.values() if name == "messages" and isinstance(item, dict) else ()
+            if any(isinstance(field, list) and len(field) > MAX_PARTS for field in fields):
+                raise Refused(_("A message may have %s parts at most.") % MAX_PARTS, reason="too_large")
+            getattr(given, name).extend(admit(ITEMS[name], {name: {index: item}})[name].values())
+    return given

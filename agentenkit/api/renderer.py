@@ -1,0 +1,109 @@
+"""The feed's updates as the stream's events. Each makes one event at most, so any event's id is a place to resume."""
+
+import json
+from datetime import datetime
+
+from agentenkit.api import serializers
+from agentenkit.api.serializers import Json
+from agentenkit.api.sse import EventSource
+from agentenkit.feed import Cursor, Custom, Delta, Happened, Snapshot, Status, Update
+from agentenkit.models import Event, Message
+
+# An event's stored facts that the API names otherwise.
+RENAMED = {"agent": "agentId", "step": "stepId"}
+TIMES = ("startedAt", "endedAt")
+# Daphne buffers whatever a client does not read, so a response ends here. A client that reads just reconnects.
+MAX_BYTES = 4 * 1024 * 1024
+
+
+class Events(EventSource):
+    def __init__(self, cursor: Cursor, files_url: str) -> None:
+        self.cursor = cursor
+        self.files_url = files_url
+        self.status: Json = {}
+        self.sent = 0
+
+    def render(self, updates: list[Update]) -> str:
+        events = super().render(updates)
+        self.finished = self.sent > MAX_BYTES
+        return events
+
+    def events_of(self, update: Update) -> str:
+        # The events that follow a snapshot share its cursor, so a reconnection between them would skip the rest.
+        if self.sent > MAX_BYTES and not (isinstance(update, Happened) and update.cursor == self.cursor):
+            self.finished = True
+            return ""
+        if isinstance(update, Delta | Happened | Snapshot):
+            self.cursor = update.cursor
+        if event := self._event(update):
+            data = json.dumps({"type": event[0], "payload": event[1]}, separators=(",", ":"))
+            self.sent += len(data)
+            return f"id: {self.cursor}\ndata: {data}\n\n"
+        return ""
+
+    def _event(self, update: Update) -> tuple[str, Json] | None:
+        match update:
+            case Delta():
+                return _delta(update)
+            case Happened():
+                return self._happened(update)
+            case Snapshot():
+                self.status = serializers.status(update.status)
+                return "SNAPSHOT", serializers.history(update, self.files_url)
+            case Status():
+                earlier, self.status = self.status, serializers.status(update)
+                return None if self.status == earlier else ("STATUS", self.status)
+            case Custom():
+                return "CUSTOM", {"name": update.name, "value": update.value}
+        return "THREAD_DELETED" if update.deleted else "ACCESS_LOST", {}
+
+    def _happened(self, update: Happened) -> tuple[str, Json]:
+        event, thread = update.event, update.status.thread
+        payload: Json = {"runId": str(event.run_id)} if event.run_id else {}
+        if event.type == Event.Type.MESSAGE_APPENDED:
+            return self._message(update, payload)
+        payload |= {RENAMED.get(name, name): fact for name, fact in event.data.items()}
+        payload |= {
+            name: serializers.moment(datetime.fromisoformat(payload[name])) for name in TIMES if name in payload
+        }
+        if event.type == Event.Type.SHARED_STATE:
+            payload["sharedState"] = thread.shared_state
+        elif event.type == Event.Type.THREAD_UPDATED:
+            payload["thread"] = serializers.thread(thread)
+        elif event.type == Event.Type.STATE_CHANGE and "parentToolCallId" in payload:
+            return "SUBAGENT_STATE", payload
+        elif event.call_id:
+            payload |= self._call(update)
+        return event.type, payload
+
+    def _call(self, update: Happened) -> Json:
+        (entry,) = update.entries
+        assert entry.call
+        payload: Json = {"toolCallId": entry.id, "toolName": entry.call.name}
+        if update.event.type == Event.Type.TOOL_CALL_RESULT:
+            payload |= {"state": entry.state, "result": entry.call.shown_result}
+        if entry.parent_id:
+            payload["parentToolCallId"] = entry.parent_id
+        return payload | {"entry": serializers.entry(entry, self.files_url)}
+
+    def _message(self, update: Happened, payload: Json) -> tuple[str, Json]:
+        entries = [serializers.entry(entry, self.files_url) for entry in update.entries]
+        payload |= {"messageId": str(update.event.message_id), "entries": entries}
+        # An answer that only calls tools has no entries of its own.
+        if not (update.entries and (message := update.entries[-1].message)):
+            return "STEP_FINISHED", {"runId": payload["runId"], "stepId": payload["messageId"], "status": "done"}
+        text = "".join(entry.text for entry in update.entries if entry.kind == "text")
+        payload |= {"role": message.role, "text": text}
+        if message.parent_call_id:
+            return "SUBAGENT_MESSAGE", payload | {"parentToolCallId": str(message.parent_call_id)}
+        if message.role == Message.Role.ASSISTANT and text and not update.event.data.get("streamed"):
+            return "TEXT_RESULT", payload
+        return "MESSAGE_APPENDED", payload | {"clientMessageId": message.client_message_id or None}
+
+
+def _delta(delta: Delta) -> tuple[str, Json]:
+    entry = delta.entry
+    payload = {"text": delta.text, "entryId": entry.id, "offset": delta.offset, "runId": entry.run_id}
+    if entry.parent_id:
+        return "SUBAGENT_DELTA", payload | {"kind": entry.kind, "parentToolCallId": entry.parent_id}
+    return "TEXT_DELTA" if entry.kind == "text" else "REASONING_DELTA", payload

@@ -1,0 +1,74 @@
+"""Serves a follower as server-sent events, under ASGI or WSGI."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing
+
+from asgiref.sync import SyncToAsync, sync_to_async
+from django.core.handlers.asgi import ASGIRequest
+from django.http import HttpRequest, StreamingHttpResponse
+
+from agentenkit import db, feed
+from agentenkit.feed import Follower, Update
+
+HEARTBEAT_SECONDS = 15
+HEARTBEAT = b": heartbeat\n\n"
+HEADERS = {
+    "Cache-Control": "no-store, no-transform",
+    # nginx and GZipMiddleware would each hold events back.
+    "X-Accel-Buffering": "no",
+    "Content-Encoding": "identity",
+}
+
+
+class EventSource(ABC):
+    """A `feed.following.Renderer` of server-sent events."""
+
+    # Once it is, the response ends.
+    finished = False
+
+    def queries(self, update: Update) -> bool:
+        return False
+
+    @abstractmethod
+    def events_of(self, update: Update) -> str: ...
+
+    def render(self, updates: list[Update]) -> str:
+        return "".join([self.events_of(update) for update in updates if not self.finished])
+
+
+def event_stream(request: HttpRequest, follower: Follower, source: EventSource) -> StreamingHttpResponse:
+    chunks = _followed(follower, source) if isinstance(request, ASGIRequest) else _polled(follower, source)
+    return StreamingHttpResponse(chunks, content_type="text/event-stream", headers=HEADERS)
+
+
+async def _followed(follower: Follower, source: EventSource) -> AsyncIterator[bytes]:
+    await _leave_request_thread()
+    async with aclosing(feed.follow(follower, source, heartbeat=HEARTBEAT_SECONDS)) as batches:
+        async for events in batches:
+            yield events.encode() or HEARTBEAT
+            if source.finished:
+                return
+
+
+def _polled(follower: Follower, source: EventSource) -> Iterator[bytes]:
+    said_at = time.monotonic()
+    with closing(feed.poll(follower, source)) as batches:
+        for events in batches:
+            if events or time.monotonic() - said_at >= HEARTBEAT_SECONDS:
+                yield events.encode() or HEARTBEAT
+                said_at = time.monotonic()
+            if source.finished:
+                return
+
+
+async def _leave_request_thread() -> None:
+    """Django keeps a thread for each request until its response ends, with the connection that the view opened.
+
+    asgiref starts another if the request needs one again, as it does to close the response.
+    """
+    await sync_to_async(db.close_connections)()
+    context = SyncToAsync.thread_sensitive_context.get(None)
+    if context and (executor := SyncToAsync.context_to_thread_executor.pop(context, None)):
+        executor.shutdown(wait=False)

@@ -1,0 +1,72 @@
+"""Whether a call may run, and who must approve it. The model's arguments and a person's edits get the same checks."""
+
+import logging
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from agentenkit import access
+from agentenkit.context.run_context import Context, requester_of
+from agentenkit.db import is_transient
+from agentenkit.definitions.context import User
+from agentenkit.definitions.tool_results import is_permission
+from agentenkit.definitions.tools import Tool
+from agentenkit.errors import Refused, ToolError
+from agentenkit.models import Run, Thread
+from agentenkit.utils import values
+
+logger = logging.getLogger(__name__)
+
+
+def as_arguments(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise Refused(_("The arguments must be a JSON object."), reason="invalid")
+    arguments: dict[str, Any] = values.bounded_json(value, _("The arguments"))
+    return arguments
+
+
+def check_active(user: User) -> None:
+    if user is not None and user.is_authenticated and not user.is_active:
+        raise _requester_lost_access()
+
+
+def check_requester(run: Run, thread: Thread, user: User) -> None:
+    """Before a run goes on after a wait, in which its requester may have lost their account or their access."""
+    check_active(user)
+    if user is not None and not run.background:
+        if not user.is_authenticated:
+            user = access.Visitor(thread.visitor, run.account.removeprefix("address:"))
+        if not access.can_still_start(user, thread):
+            raise _requester_lost_access()
+
+
+def _requester_lost_access() -> Refused:
+    return Refused(_("The person who asked for this may no longer use this assistant."), reason="forbidden")
+
+
+def check_permission(tool: Tool, ctx: Context) -> None:
+    if tool.permission:
+        user = requester_of(ctx.run)
+        if user is None or not user.has_perm(tool.permission):
+            raise Refused(_("This user does not have permission to use this tool."), reason="forbidden")
+
+
+def approval_for(tool: Tool, ctx: Context, arguments: dict[str, Any]) -> bool | str:
+    """False, True for the thread's user, or a permission. Raises `Refused` for a call that must not run."""
+    needed: object = tool.approval
+    try:
+        keywords = tool.validate(arguments)
+        if callable(needed):
+            needed = needed(ctx, **keywords)
+    except Refused:
+        raise
+    except ToolError as error:
+        raise Refused(str(error), reason="invalid") from None
+    except Exception as error:
+        if is_transient(error):
+            raise
+        logger.exception("The validation or the approval rule of the tool %s failed.", tool.name)
+        needed = None
+    if isinstance(needed, bool | str) and (isinstance(needed, bool) or is_permission(needed)):
+        return needed
+    raise Refused(_("This call was refused by the tool's approval rule."), reason="invalid")

@@ -1,0 +1,26 @@
+"""Opens and closes a thread's database connections."""
+
+from contextlib import suppress
+
+from django.db import Error, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+
+def close_connections() -> None:
+    """Give up this thread's connections, before a wait or after an error."""
+    for each in connections.all(initialized_only=True):
+        if not each.in_atomic_block:
+            with suppress(Error):
+                each.close()
+
+
+def unpooled_connection() -> BaseDatabaseWrapper:
+    """The pool may be exhausted, or slow to refill after an outage."""
+    shared = connections["default"]
+    options = {name: value for name, value in shared.settings_dict["OPTIONS"].items() if name != "pool"}
+    return type(shared)({**shared.settings_dict, "OPTIONS": options}, shared.alias)
+
+
+def use_own_connection() -> None:
+    """Give this thread a connection outside the pool."""
+    connections["default"] = unpooled_connection()

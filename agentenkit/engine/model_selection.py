@@ -1,0 +1,48 @@
+"""Which models a step may use, in order."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.utils.translation import gettext as _
+from pydantic import SecretStr, ValidationError
+
+from agentenkit.conf import ModelConfig, config, describe
+from agentenkit.engine.exceptions import Failure
+from agentenkit.engine.execution import Execution
+
+# For a tenant's server that takes no key. With none at all, an SDK would send the site's from the environment.
+NO_KEY = SecretStr("none")
+
+
+def models_for(execution: Execution) -> list[ModelConfig]:
+    """The innermost agent's choice and its fallbacks. But a tenant's model, at any level, beats the site's aliases."""
+    *outer, innermost = execution.lineage()
+    lenders = [(agent, ctx) for agent, ctx in reversed(outer) if agent.lends_model]
+    choices = [agent.get_model(ctx) for agent, ctx in [innermost, *lenders]]
+    for choice in choices:
+        if isinstance(choice, Mapping):
+            first = _tenants(choice)
+            return [first, *map(_tenants, first.fallbacks)]
+    alias = str(next(filter(None, choices), "default"))
+    if alias not in config().models:
+        raise _unusable(f"MODELS has no alias {alias!r}.")
+    first = config().models[alias]
+    return [first, *map(config().fallback, first.fallbacks)]
+
+
+def _tenants(given: Any) -> ModelConfig:
+    if not isinstance(given, Mapping):
+        raise _unusable("The FALLBACKS of a model from get_model must be dicts with keys of their own.")
+    try:
+        model = ModelConfig.model_validate(dict(given))
+    except ValidationError as error:
+        raise _unusable(f"get_model returned a wrong dict. {describe(error)}") from None
+    if model.name.startswith("python:") or (model.api_key and model.api_key.get_secret_value()):
+        return model
+    if model.base_url:
+        return model.model_copy(update={"api_key": NO_KEY})
+    raise _unusable("get_model returned a dict with no API_KEY, and the site's own key is never used for one.")
+
+
+def _unusable(detail: str) -> Failure:
+    return Failure("no_model", _("This assistant has no model that it can use. Please tell the operators."), detail)

@@ -1,0 +1,210 @@
+"""One attempt at a tool call, on a thread of its own, since Python cannot stop one that overruns."""
+
+import time
+from asyncio import CancelledError
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db import Error, connection, transaction
+from django.db.models import Q
+from django.utils.translation import gettext as _
+
+from agentenkit import db
+from agentenkit.context.run_context import Context
+from agentenkit.definitions.context import User
+from agentenkit.definitions.tools import Tool
+from agentenkit.engine import fault_points, tool_outcomes
+from agentenkit.engine.execution import Execution, running
+from agentenkit.engine.tool_outcomes import Outcome
+from agentenkit.errors import Refused, ToolError
+from agentenkit.models import ToolCall
+from agentenkit.telemetry import tracing
+from agentenkit.transitions import runs
+from agentenkit.transitions.change import in_test_case, lock_thread
+from agentenkit.transitions.leases import LeaseLost
+from agentenkit.utils.background import start_thread
+
+Status = ToolCall.Status
+
+
+class Abandoned(BaseException):
+    """Rolls back an atomic tool that nobody waits for any more."""
+
+
+class Attempt:
+    def __init__(
+        self, execution: Execution, tool: Tool, call: ToolCall, arguments: dict[str, Any], *, delay: float = 0
+    ) -> None:
+        self.arguments = arguments
+        self.execution, self.tool, self.call, self.number, self.delay = execution, tool, call, call.attempt, delay
+        approver = call.decided_by_id and get_user_model()._base_manager.filter(pk=call.decided_by_id).first()
+        self.ctx = self._new_context(approver or None)
+        self._reload()
+        self.deadline = time.monotonic() + delay + tool.timeout
+        self.reported = ""
+        self.done = False
+        self.outcome: Outcome | None = None
+        # An atomic tool's outcome went in with its own writes.
+        self.committed = False
+        # The database failed under an atomic tool, which is no fault of the tool's.
+        self.database_failed = False
+        # A lost lease or a test's crash, for the engine's thread to raise.
+        self.fatal: BaseException | None = None
+        # Set once, by whichever comes first: the outcome, or the engine giving up on it.
+        self._verdict: dict[str, bool] = {}
+        self._dead = False
+        self._traceparent = tracing.traceparent()
+
+    def _new_context(self, approver: User) -> Context:
+        return self.execution.ctx.branch(
+            approved_by=approver,
+            idempotency_key=str(self.call.pk),
+            atomic=self.tool.guarantee == "atomic",
+            notify=self.execution.lease.attention.set,
+        )
+
+    def _reload(self) -> None:
+        """An atomic tool's user and subject are read inside its transaction."""
+        if self.tool.takes_context and not self.ctx.atomic:
+            self.ctx.reload()
+
+    def start(self) -> None:
+        if self.tool.guarantee == "atomic":
+            self.execution.lease.writers.add(self)
+        if self.execution.single_threaded:
+            self._run()
+        else:
+            start_thread("tool", self._run_on_thread)
+
+    def abandon(self) -> bool:
+        """Stop waiting for it. False if its outcome came first."""
+        return self._verdict.setdefault("late", True)
+
+    def die(self) -> None:
+        """As if its process had: whatever the tool goes on to do is never written."""
+        self._dead = True
+
+    def _on_time(self) -> bool:
+        return not self._verdict.setdefault("late", False)
+
+    def _run_on_thread(self) -> None:
+        try:
+            with running(self.execution.run):
+                self._run()
+        finally:
+            db.close_connections()
+
+    def _run(self) -> None:
+        try:
+            if self.delay:
+                time.sleep(self.delay)
+                db.retry_on_db_error(self._reload)
+            fault_points.point("tool_starting", self.execution.run)
+            with self._span(), self.execution.around_step(self.ctx):
+                if self.tool.guarantee == "atomic":
+                    self._run_atomic()
+                else:
+                    self.outcome = self._invoke()
+            if self.outcome is None:
+                raise RuntimeError("An around_step swallowed the tool's exception.")
+        except Abandoned:
+            return
+        except Exception as error:
+            self.database_failed = self.tool.guarantee == "atomic" and db.is_transient(error)
+            self.outcome = self.outcome or tool_outcomes.of_error(error, self.call)
+        except BaseException as error:
+            self.fatal = error
+        finally:
+            self.execution.lease.writers.discard(self)
+        if self._on_time():
+            self.done = True
+            self.execution.lease.attention.set()
+        else:
+            self.settle_late()
+
+    @contextmanager
+    def _span(self) -> Iterator[None]:
+        about = {"tool.name": self.tool.name, "tool.call.id": str(self.call.pk), "tool.type": "function"}
+        with tracing.span("execute_tool", self.tool.name, about, parent=self._traceparent) as span:
+            tracing.add_content(span, "tool.call.arguments", self.arguments)
+            yield
+            tracing.add_content(span, "tool.call.result", self.outcome and self.outcome.result)
+
+    def _invoke(self) -> Outcome:
+        if self._verdict.get("late"):
+            raise Abandoned
+        if self.tool.takes_context and self.ctx.subject_gone:
+            raise ToolError(_("What this conversation is about no longer exists."))
+        try:
+            with db.no_transaction_left_open():
+                value = self.tool.invoke(self.ctx, self.arguments)
+        except (SystemExit, CancelledError) as error:
+            raise RuntimeError(f"The tool raised {type(error).__name__}.") from error
+        fault_points.point("tool_returned", self.execution.run)
+        return tool_outcomes.of_return(value, self.call, self.ctx)
+
+    def _run_atomic(self) -> None:
+        try:
+            self._transact(fence_first=False)
+        except LeaseLost:
+            # The tool itself may have ended its run, by deleting its thread or user. If not, the fence fails again.
+            self.ctx = self._new_context(self.ctx.approved_by)
+            self._transact(fence_first=True)
+
+    def _transact(self, *, fence_first: bool) -> None:
+        """As a rule the fence comes last, so that the thread is locked only for a moment."""
+        lease, change = self.execution.lease, None
+        try:
+            with transaction.atomic():
+                if fence_first:
+                    with lease.lock_thread():
+                        pass
+                self._open_transaction()
+                if self.tool.takes_context:
+                    self.ctx.reload(lock_subject=True)
+                outcome = self._invoke()
+                with suppress(LeaseLost) if fence_first else nullcontext(), lease.lock_thread() as change:
+                    outcome.write(change, self.call, self.ctx)
+                if not self._on_time():
+                    raise Abandoned
+        except BaseException:
+            if change:
+                change.undo()
+            raise
+        if change is None:
+            raise LeaseLost
+        lease.committed(change)
+        self.outcome, self.committed = outcome, True
+
+    def _open_transaction(self) -> None:
+        with connection.cursor() as cursor:
+            if connection.vendor == "sqlite":
+                # Take the write lock now: a tool that reads first could not get it later.
+                cursor.execute("UPDATE agentenkit_pause SET name = name WHERE 0")
+            elif not in_test_case():
+                # Neither a frozen worker nor a tool past its timeout keeps the host's rows locked.
+                cursor.execute(
+                    "SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true),"
+                    " set_config('lock_timeout', %(limit)s, true)",
+                    {"limit": f"{int(self.tool.timeout * 1000) + 1000}ms"},
+                )
+
+    def settle_late(self) -> None:
+        """A plain tool did finish. That settles its own attempt, even for a worker that has lost the run."""
+        if self.outcome and not self.outcome.unknown and self.tool.guarantee == "plain" and not self._dead:
+            with suppress(Refused, Error):
+                db.retry_on_db_error(partial(self._settle_late, self.outcome))
+
+    def _settle_late(self, outcome: Outcome) -> None:
+        unsettled = Q(status__in=[Status.RUNNING, Status.READY]) | Q(
+            status=Status.WAITING, reason=ToolCall.Reason.INTERRUPTED
+        )
+        with lock_thread(self.call.thread_id) as change:
+            if call := ToolCall.objects.filter(
+                unsettled, pk=self.call.pk, attempt=self.number, message__redacted=False
+            ).first():
+                outcome.write(change, call, self.ctx)
+                runs.resume_if_answered(change, call.run_id)

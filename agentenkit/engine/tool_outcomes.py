@@ -1,0 +1,153 @@
+"""What a tool's return or exception means for its call."""
+
+import logging
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from agentenkit.conf import config
+from agentenkit.context.run_context import Context, state_for
+from agentenkit.definitions.agents import registry
+from agentenkit.definitions.tool_results import Ask, Delegate, InBrowser, ToolResult, Wait
+from agentenkit.engine.execution import write_events
+from agentenkit.errors import OutcomeUnknown, Refused, ToolError
+from agentenkit.models import Message, Run, ToolCall
+from agentenkit.parts import Text
+from agentenkit.telemetry import tracing
+from agentenkit.transitions import calls, leases, runs, sent_events, threads
+from agentenkit.transitions.change import Change
+from agentenkit.utils import values
+
+logger = logging.getLogger(__name__)
+
+Status, Reason = ToolCall.Status, ToolCall.Reason
+MAX_SOURCES = 50
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Made on the tool's thread and ready to store, so that nothing can go wrong with it under the lock."""
+
+    status: ToolCall.Status
+    result: Any = None
+    # More of the call's fields; for a wait, the arguments of `calls.wait`.
+    fields: dict[str, Any] = field(default_factory=dict)
+    child: tuple[Run, str] | None = None
+    state_changes: dict[str, Any] = field(default_factory=dict)
+    # An unforeseen error, which `retries=` covers.
+    retryable: bool = False
+    # It may have had its effect.
+    unknown: bool = False
+
+    def write(self, change: Change, call: ToolCall, ctx: Context) -> None:
+        leases.reset_crashes(change, call.run)
+        threads.write_state(change, call.run, self.state_changes)
+        if not (ctx.atomic and self.status == Status.FAILED):
+            write_events(change, call.run, list(ctx.emitted))
+        if self.status != Status.WAITING:
+            calls.finish(change, call, self.status, self.result, **self.fields)
+            return
+        calls.wait(change, call, **self.fields)
+        if call.reason == Reason.EVENT:
+            change.signal(sent_events.wait_began, call=call)
+        if self.child:
+            run, task = self.child
+            runs.queue(change, run, Message.of([Text(task)], role=Message.Role.USER))
+
+
+def of_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
+    """Raises `Refused` if the tool left the state invalid."""
+    changes = ctx.state_changes()
+    fields: dict[str, Any]
+    if isinstance(value, Delegate):
+        run = _child(value, call, ctx.run)
+        fields = {"reason": Reason.SUBAGENT, "timeout": None, "wait": {"run": str(run.pk)}}
+        return Outcome(Status.WAITING, None, fields, (run, value.task), changes)
+    if isinstance(value, Ask | Wait | InBrowser):
+        return Outcome(Status.WAITING, None, _wait(value, ctx) | {"timeout": value.timeout}, None, changes)
+    if isinstance(value, ToolResult):
+        fields = {"private": True, "display": _storable(value.display), "sources": _sources(value)}
+        return Outcome(Status.DONE, _storable(value.content), fields, None, changes)
+    return Outcome(Status.DONE, _storable(value), {}, None, changes)
+
+
+def of_error(error: Exception, call: ToolCall) -> Outcome:
+    if isinstance(error, ToolError | Refused):
+        return Outcome(Status.FAILED, {"error": _storable(str(error))})
+    if isinstance(error, OutcomeUnknown):
+        return Outcome(Status.FAILED, {"error": _("The tool gave no answer.")}, retryable=True, unknown=True)
+    logger.error("The tool %s failed.", call.name, exc_info=error)
+    detail = values.clean_text("".join(traceback.format_exception(error))[-20_000:])
+    return Outcome(Status.FAILED, {"error": _("The tool failed.")}, {"error_detail": detail}, retryable=True)
+
+
+def of_timeout(seconds: float) -> Outcome:
+    message = _("The tool did not finish within %s seconds.") % f"{seconds:g}"
+    return Outcome(Status.FAILED, {"error": message}, retryable=True, unknown=True)
+
+
+def _storable(value: Any) -> Any:
+    """The tool has run, so whatever is wrong with its result, the call did not fail."""
+    try:
+        value = values.clean_json(value)
+        encoded = (value if isinstance(value, str) else values.dumps(value)).encode()
+    except Exception:
+        logger.exception("A tool's result cannot be stored.")
+        return "[The tool ran, but its result is not JSON, or is nested too deeply.]"
+    if len(encoded) <= (limit := config().max_result_bytes):
+        return value
+    return (
+        f"[Cut: only the first {limit} of {len(encoded)} bytes were kept.]\n{encoded[:limit].decode(errors='ignore')}"
+    )
+
+
+def _sources(result: ToolResult) -> list[dict[str, str]]:
+    sources = []
+    for given in result.sources[:MAX_SOURCES]:
+        source = given if isinstance(given, Mapping) else {"url": given}
+        url = values.clean_text(str(source.get("url") or ""))[:2000]
+        title = values.clean_text(str(source.get("title") or url))[:300]
+        is_web = url.lower().startswith(("http://", "https://", "/"))
+        sources.append({"title": title, "url": url if is_web else ""})
+    return sources
+
+
+def _wait(value: Ask | Wait | InBrowser, ctx: Context) -> dict[str, Any]:
+    if isinstance(value, InBrowser):
+        return {"reason": Reason.BROWSER, "wait": dict(value.details)}
+    if isinstance(value, Wait):
+        scope = str(ctx.thread.scope if value.scope is None else value.scope)
+        wait = values.clean_json({"name": value.name, "scope": scope})
+        key = sent_events.key_to_wait_for(value.name, value.key, scope)
+        return {"reason": Reason.EVENT, "wait": wait, "event_key": key}
+    asked = {
+        "question": value.question,
+        "choices": [str(choice) for choice in value.choices],
+        "form": value.form and f"{value.form.__module__}.{value.form.__name__}",
+        "initial": value.initial and dict(value.initial),
+    }
+    return {"reason": Reason.QUESTION, "wait": values.bounded_json(asked, _("The question")), "permission": value.to}
+
+
+def _child(delegate: Delegate, call: ToolCall, parent: Run) -> Run:
+    agent = registry[delegate.agent]
+    return Run(
+        thread_id=parent.thread_id,
+        user_id=parent.user_id,
+        account=parent.account,
+        agent=agent.name,
+        root_id=parent.root_id or parent.pk,
+        parent_call=call,
+        depth=parent.depth + 1,
+        background=parent.background,
+        had_access=parent.had_access,
+        queue=agent.queue or parent.queue,
+        max_steps=agent.max_steps,
+        language=parent.language,
+        traceparent=tracing.traceparent(),
+        extra=parent.extra,
+        state=state_for(agent, {}),
+    )

@@ -1,0 +1,64 @@
+"""Sends a request to the local model or the provider that it names."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from agentenkit.conf import ModelConfig
+from agentenkit.llm import local, prices
+from agentenkit.llm.meter import Meter
+from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Spoken
+from agentenkit.parts import Call, Reasoning, Text
+from agentenkit.utils.values import clean_json, clean_text
+
+# One list for each open `real_models_blocked`. Not a context variable, since calls come from other threads.
+_blocks: list[list[str]] = []
+
+
+async def complete(request: Request, listener: Callable[[Spoken, str], None], meter: Meter | None = None) -> Reply:
+    """Make one attempt, on the background event loop. Whatever goes wrong at a provider is a `ModelFailure`."""
+    meter, reply = meter or Meter(), None
+    async with meter.listening(listener) as hear:
+        reply = await _ask(request, hear, meter)
+    reply = meter.bounded(reply)
+    return Reply([_cleaned(part) for part in reply.parts], reply.usage, reply.truncated, clean_json(reply.provider))
+
+
+async def _ask(request: Request, listener: Listener, meter: Meter) -> Reply:
+    if local.is_local(request.model):
+        return await local.complete(request, listener)
+    if _blocks:
+        _blocks[-1].append(request.model.name)
+        raise ModelFailure("rejected", f"Real models are blocked in this test, and {request.model.name} is one.")
+    from agentenkit.llm import provider_calls
+
+    return await provider_calls.complete(request, listener, meter)
+
+
+def warm(models: Iterable[ModelConfig]) -> None:
+    """Do the slow imports on this thread, so that the event loop never waits for them."""
+    for model in models:
+        # `complete` meets the same problem, and reports it.
+        with suppress(Exception):
+            if local.is_local(model):
+                local.load(model)
+            else:
+                from agentenkit.llm import provider_calls
+
+                provider_calls.warm(model)
+                prices.listed(model.name)
+
+
+@contextmanager
+def real_models_blocked() -> Iterator[list[str]]:
+    """Refuse every call to a provider, and list the models that were asked for."""
+    _blocks.append([])
+    try:
+        yield _blocks[-1]
+    finally:
+        _blocks.pop()
+
+
+def _cleaned(part: Text | Reasoning | Call) -> Text | Reasoning | Call:
+    if isinstance(part, Call):
+        return Call(clean_text(part.id), clean_text(part.name), clean_text(part.arguments), clean_json(part.provider))
+    return type(part)(clean_text(part.text), clean_json(part.provider))

@@ -1,0 +1,1 @@
+"""Cheaper ways to read a provider's stream."""

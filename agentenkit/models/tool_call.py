@@ -1,0 +1,149 @@
+import uuid
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from agentenkit.models.fields import OrderedJSONField
+from agentenkit.parts import Call
+from agentenkit.utils import lazy_imports
+
+OPEN = ["ready", "running", "waiting"]
+FOR_PEOPLE = ["approval", "question", "interrupted"]
+
+
+class ToolCall(models.Model):
+    class Status(models.TextChoices):
+        READY = "ready", _("Ready")
+        RUNNING = "running", _("Running")
+        WAITING = "waiting", _("Waiting")
+        DONE = "done", _("Done")
+        FAILED = "failed", _("Failed")
+        DENIED = "denied", _("Rejected")
+        EXPIRED = "expired", _("Expired")
+        CANCELLED = "cancelled", _("Cancelled")
+        # A plain tool began, and nobody saw it end.
+        UNKNOWN = "unknown", _("Outcome unknown")
+
+    class Reason(models.TextChoices):
+        APPROVAL = "approval", _("Approval")
+        QUESTION = "question", _("Question")
+        INTERRUPTED = "interrupted", _("Interrupted")
+        EVENT = "event", _("Event")
+        BROWSER = "browser", _("Browser")
+        SUBAGENT = "subagent", _("Subagent")
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    thread = models.ForeignKey(
+        "agentenkit.Thread", models.CASCADE, db_index=False, related_name="calls", verbose_name=_("thread")
+    )
+    run = models.ForeignKey(
+        "agentenkit.Run", models.DO_NOTHING, db_constraint=False, related_name="calls", verbose_name=_("run")
+    )
+    message = models.ForeignKey("agentenkit.Message", models.DO_NOTHING, db_constraint=False, related_name="calls")
+    # Its place among the message's calls.
+    position = models.PositiveSmallIntegerField(default=0)
+    # The number of the last event about it: an answer to an older version is refused.
+    seq = models.PositiveBigIntegerField(default=0)
+    agent = models.CharField(_("agent"), max_length=100)
+    name = models.CharField(_("tool"), max_length=100)
+    source = models.CharField(max_length=20, blank=True)
+    guarantee = models.CharField(max_length=10, default="plain")
+    status = models.CharField(_("state"), max_length=10, choices=Status, default=Status.READY)
+    attempt = models.PositiveSmallIntegerField(_("attempt"), default=0)
+
+    proposed_arguments = OrderedJSONField(_("proposed arguments"), default=dict)
+    edited_arguments = OrderedJSONField(_("edited arguments"), null=True)
+    # The defaults of what the arguments leave out, by JSON pointer. They hold if a deploy changes the tool's.
+    defaults = OrderedJSONField(_("defaults"), null=True)
+
+    # Why it waits, or last waited.
+    reason = models.CharField(_("waits for"), max_length=12, choices=Reason, blank=True)
+    # A question's "question", "choices", "form" and "initial"; an event's "name"; a subagent's "run".
+    wait = OrderedJSONField(default=dict)
+    event_key = models.CharField(max_length=64, blank=True)
+    # What whoever answers must have. Empty: the thread's user answers.
+    permission = models.CharField(_("permission"), max_length=200, blank=True)
+    # How long an approval or interruption stays open.
+    patience = models.DurationField()
+    expires_at = models.DateTimeField(_("expires"), null=True)
+    decided_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", verbose_name=_("decided by")
+    )
+
+    progress = models.CharField(max_length=500, blank=True)
+    result = OrderedJSONField(_("result"), null=True)
+    # The result is for the model and operators; people see `display`.
+    private = models.BooleanField(default=False)
+    display = OrderedJSONField(null=True)
+    sources = OrderedJSONField(default=list)
+    # For operators only.
+    error_detail = models.TextField(_("error detail"), blank=True)
+
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    started_at = models.DateTimeField(_("started"), null=True)
+    ended_at = models.DateTimeField(_("ended"), null=True)
+
+    class Meta:
+        verbose_name = _("tool call")
+        verbose_name_plural = _("tool calls")
+        default_permissions = ["view"]
+        indexes = [
+            models.Index(fields=["thread", "status"], name="agentenkit_call_thread"),
+            models.Index(fields=["created_at"], condition=Q(status="waiting"), name="agentenkit_call_waiting"),
+            models.Index(fields=["event_key"], condition=~Q(event_key=""), name="agentenkit_call_event"),
+            models.Index(fields=["-created_at"], name="agentenkit_call_created"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.id}"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """As proposed or edited, without the defaults."""
+        arguments: dict[str, Any] = self.proposed_arguments if self.edited_arguments is None else self.edited_arguments
+        return arguments
+
+    @property
+    def asked(self) -> Call:
+        """As the model made it."""
+        return [part for part in self.message.content if isinstance(part, Call)][self.position]
+
+    @property
+    def shown_result(self) -> Any:
+        return self.display if self.private else self.result
+
+    @property
+    def open(self) -> bool:
+        return self.status in OPEN
+
+    @property
+    def waits_for_person(self) -> bool:
+        return self.status == self.Status.WAITING and self.reason in FOR_PEOPLE
+
+    @property
+    def overdue(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+    @property
+    def for_owner(self) -> bool:
+        """Whether the thread's user answers it, as against an approver or, in a background thread, an operator."""
+        return not self.permission and bool(self.thread.owner)
+
+    def respond(
+        self,
+        user: Any,
+        *,
+        approved: bool = True,
+        arguments: dict[str, Any] | None = None,
+        reason: str = "",
+        payload: Any = None,
+    ) -> None:
+        """Answer its card as `user`, or raise `Refused`, also if the call has changed since this instance was read."""
+        lazy_imports.actions().respond(
+            user, self.pk, approved=approved, arguments=arguments, reason=reason, payload=payload, seen=self.seq
+        )
+        self.refresh_from_db()

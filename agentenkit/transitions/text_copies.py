@@ -1,0 +1,190 @@
+"""Every copy of a piece of text in a thread's rows and files, and their removal."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from django.apps import apps
+from django.core.files.base import ContentFile
+from django.db import transaction
+from django.db.models import Field, Model, Q, QuerySet
+from pydantic import ValidationError
+
+from agentenkit import parts
+from agentenkit.models import Attachment, Event, Memory, Message, Run, SentEvent, Thread
+from agentenkit.models.content import FIXED_KEYS, content_fields
+from agentenkit.transitions import endings, sent_events, state_redaction, threads
+from agentenkit.transitions.change import Change
+from agentenkit.transitions.text_matching import Excerpt, Scrubber
+
+CHUNK_ROWS = 100
+TEXT_FILE = "text/plain"
+PART_FACTS = {"type", "id", "media_type", "attachment", "call", "provider"}
+# Of a part's provider data, what tells an AG-UI remote's calls apart.
+REMOTE_FACTS = {"kind", "id", "of", "parent", "interrupt", "result_id"}
+
+
+@dataclass(frozen=True)
+class Copy:
+    row: Model
+    field: str
+    excerpts: list[Excerpt]
+    # The field's value without the text.
+    cleaned: Any
+
+
+def find(thread: Thread, scrubber: Scrubber) -> Iterator[Copy]:
+    for model in apps.get_app_config("agentenkit").get_models():
+        fields = [] if model._meta.proxy else content_fields(model)
+        for row in _rows_of(thread, model).iterator(CHUNK_ROWS) if fields else ():
+            for field in fields:
+                cleaned = _cleaned(row, field, scrubber)
+                if excerpts := scrubber.take_excerpts():
+                    yield Copy(row, field.name, excerpts, cleaned)
+    for attachment in thread.attachments.filter(media_type=TEXT_FILE):
+        cleaned = scrubber.text(_read(attachment))
+        if excerpts := scrubber.take_excerpts():
+            yield Copy(attachment, "file", excerpts, cleaned)
+
+
+def remove(change: Change, scrubber: Scrubber) -> int:
+    """Gives the number of copies."""
+    thread = change.thread
+    if not any(find(thread, scrubber)):
+        return 0
+    # A worker has the text in memory, and an open call must not run with other arguments than were approved.
+    endings.cancel_all(change, scheduled=False)
+    copies = list(find(thread, scrubber))
+    for copy in copies:
+        _store(copy)
+    _retitle(change, copies)
+    _drop_sealed_data(thread)
+    change.inbox = True
+    change.record(Event.Type.HISTORY_CHANGED)
+    return sum(len(copy.excerpts) for copy in copies)
+
+
+def _rows_of(thread: Thread, model: type[Model]) -> QuerySet[Any]:
+    rows = model._base_manager.all()
+    if model is Thread:
+        return rows.filter(pk=thread.pk)
+    if model is SentEvent:
+        return sent_events.events_of(thread.runs.all())
+    if model is Memory:
+        # Also those from other threads, which a run in this one can recall.
+        return rows.filter(Q(thread=thread) | Q(user__in=thread.runs.values("user"), scope=thread.scope))
+    if any(field.attname == "thread_id" for field in model._meta.concrete_fields):
+        return rows.filter(thread_id=thread.pk)
+    return rows.filter(run__thread=thread)
+
+
+def _cleaned(row: Model, field: "Field[Any, Any]", scrubber: Scrubber) -> Any:
+    value, column = getattr(row, field.name), f"{type(row).__name__}.{field.name}"
+    if isinstance(row, Thread | Run) and field.name == "state":
+        return _state(row.agent, {}, value, scrubber)
+    if isinstance(row, Run) and field.name == "scheduled" and value:
+        state = _state(row.agent, row.thread.state, value["state"], scrubber)
+        return scrubber.fields(value, {"state"}) | {"state": state}
+    if isinstance(row, Message) and field.name == "parts":
+        return _parts(value, scrubber)
+    if column in FIXED_KEYS:
+        return scrubber.fields(value, FIXED_KEYS[column])
+    cleaned = scrubber.json(value)
+    return cleaned[: field.max_length] if field.max_length and cleaned else cleaned
+
+
+def _state(
+    agent: str, below: state_redaction.State, state: state_redaction.State, scrubber: Scrubber
+) -> state_redaction.State:
+    """`state` is laid over `below`. Where a number cannot become the placeholder, it becomes 0."""
+    if (cleaned := scrubber.fields(state)) == state:
+        return state
+    again = Scrubber(scrubber.texts)
+    zeroed = {name: again.json(value, number=0) for name, value in state.items()}
+    valid = state_redaction.made_valid(agent, below | state, below | cleaned, below | zeroed)
+    return {name: valid[name] for name in state if name in valid}
+
+
+def _parts(stored: list[dict[str, Any]], scrubber: Scrubber) -> list[dict[str, Any]]:
+    cleaned = []
+    for part in stored:
+        new = scrubber.fields(part, PART_FACTS if part["type"] == "file" else {*PART_FACTS, "name"})
+        if "provider" in part:
+            new["provider"] = scrubber.fields(part["provider"], REMOTE_FACTS)
+        # A provider would refuse every later request for a file whose address no longer exists.
+        if new.get("url") == part.get("url"):
+            cleaned.append(new)
+    # The text may be split over several parts.
+    whole = parts.text_of(parts.load(cleaned))
+    if (joined := scrubber.text(whole)) != whole:
+        first = next(at for at, part in enumerate(cleaned) if part["type"] == "text")
+        cleaned[first:] = parts.dump([parts.Text(joined)]) + [p for p in cleaned[first:] if p["type"] != "text"]
+    return cleaned
+
+
+def _store(copy: Copy) -> None:
+    row, value = copy.row, copy.cleaned
+    rows = type(row)._base_manager.filter(pk=row.pk)
+    if isinstance(row, Memory):
+        # Its id is made from its text, and a store may have indexed that.
+        rows.delete()
+    elif isinstance(row, Attachment) and copy.field == "file":
+        _rewrite(row, value.encode())
+    elif isinstance(row, Thread) and copy.field == "page":
+        # A tool's name or schema may no longer be valid. The page offers them again with the next message.
+        rows.update(page={})
+    elif isinstance(row, Run) and copy.field == "text":
+        rows.update(text=value if _is_output(row, value) else "")
+    else:
+        rows.update(**{copy.field: value})
+
+
+def _is_output(run: Run, text: str) -> bool:
+    """Whether `run.output` can still read it."""
+    if run.definition and run.definition.output_model:
+        try:
+            run.definition.output_model.model_validate_json(text)
+        except ValidationError:
+            return False
+    return True
+
+
+def _read(attachment: Attachment) -> str:
+    try:
+        with attachment.file.open("rb") as file:
+            return str(file.read().decode(errors="replace"))
+    except FileNotFoundError:
+        return ""
+
+
+def _rewrite(attachment: Attachment, data: bytes) -> None:
+    """Under a new name, so that the old file is whole if the transaction is rolled back."""
+    file = attachment.file
+    transaction.on_commit(partial(file.storage.delete, file.name))
+    file.save("upload", ContentFile(data), save=False)
+    Attachment.objects.filter(pk=attachment.pk).update(file=attachment.file.name, size=len(data))
+
+
+def _retitle(change: Change, copies: list[Copy]) -> None:
+    """A title is the start of a message, and may end in the middle of the text."""
+    for copy in copies:
+        row = copy.row
+        if isinstance(row, Message) and copy.field == "text" and threads.title_from(row.text) == change.thread.title:
+            change.update(change.thread, title=threads.title_from(copy.cleaned))
+
+
+def _drop_sealed_data(thread: Thread) -> None:
+    """Encrypted reasoning cannot be searched, and a provider refuses a signature once the conversation has changed."""
+    answers = Message.objects.filter(thread=thread, role=Message.Role.ASSISTANT).only("parts", "provider")
+    for message in answers.iterator(CHUNK_ROWS):
+        stored = [
+            part | {"provider": _unsealed(part["provider"])} if "provider" in part else part for part in message.parts
+        ]
+        if stored != message.parts or _unsealed(message.provider) != message.provider:
+            answers.filter(pk=message.pk).update(parts=stored, provider=_unsealed(message.provider))
+
+
+def _unsealed(provider: dict[str, Any]) -> dict[str, Any]:
+    """A model's data goes whole, as if another provider had answered. An AG-UI remote needs its state and ids."""
+    return {} if "provider_name" in provider else {name: item for name, item in provider.items() if name != "sealed"}

@@ -1,0 +1,79 @@
+"""What an approver is told of a call that no longer waits for them. They may not be allowed to read its thread."""
+
+from dataclasses import dataclass
+
+from django.utils.translation import gettext as _
+
+from agentenkit import access
+from agentenkit.definitions.context import User
+from agentenkit.definitions.policy import policy
+from agentenkit.models import AuditRecord, ToolCall
+from agentenkit.models.tool_call import FOR_PEOPLE
+from agentenkit.ui import display
+
+Status, Reason = ToolCall.Status, ToolCall.Reason
+
+DECISIONS = ("approved", "rejected", "answered", "edited")
+
+
+def why_it_still_waits(call: ToolCall, user: User) -> str:
+    """After the user approved it. An edit or a deploy may have made it need more."""
+    if access.can_respond(user, call):
+        message = _("%s has not run: it has changed since its card was shown. Please look again.")
+    elif call.edited_arguments is not None:
+        message = _("%s has not run: your changes are saved, but they need someone else's approval.")
+    else:
+        message = _("%s has not run: it now needs someone else's approval.")
+    return message % display.label(call.name)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """It gives the call's state, and never a result, an error, an answer or a reason."""
+
+    call: ToolCall
+    # One of DECISIONS, or "" if nobody has decided.
+    decision: str
+    is_own: bool
+    # Whether a card of this call would show them its arguments as they are now.
+    shows_arguments: bool
+
+    @classmethod
+    def of(cls, call: ToolCall, user: User) -> "Outcome | None":
+        """None unless the user decided on the call, or is someone whom it would ask."""
+        if call.for_owner and call.thread.belongs_to(user):
+            # That card is in their chat, and never in their inbox.
+            return None
+        records = AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action__in=DECISIONS)
+        decisions = list(records.order_by("-pk").values_list("action", "actor"))
+        own = [action for action, actor in decisions if actor == str(user.pk)]
+        is_asked = access.can_respond(user, call) and policy().inbox(user, ToolCall.objects.filter(pk=call.pk)).exists()
+        if not (own or (is_asked and (decisions or call.reason in FOR_PEOPLE))):
+            return None
+        latest = own or [action for action, _actor in decisions if action != "edited"]
+        return cls(call, next(iter(latest), ""), bool(own), is_asked and call.reason != Reason.QUESTION)
+
+    @property
+    def ending(self) -> str:
+        call = self.call
+        if call.waits_for_person and not call.overdue:
+            if call.reason == Reason.APPROVAL:
+                return _("It has not run: it needs someone else's approval.")
+            if call.reason == Reason.INTERRUPTED:
+                return _("It was interrupted, and waits for someone to check whether it took effect.")
+        elif call.reason == Reason.INTERRUPTED and call.status == Status.WAITING:
+            return _("Nobody knows whether it took effect.")
+        elif call.waits_for_person or (call.status == Status.EXPIRED and call.reason in FOR_PEOPLE):
+            return _("Nobody answered in time.")
+        if call.reason == Reason.QUESTION and self.decision in ("answered", "rejected"):
+            return ""
+        endings: dict[str, str] = {
+            Status.READY: _("It has not run yet."),
+            Status.DONE: _("It ran."),
+            Status.FAILED: _("It failed."),
+            Status.DENIED: _("It was not carried out."),
+            Status.EXPIRED: _("It timed out."),
+            Status.CANCELLED: _("It was withdrawn."),
+            Status.UNKNOWN: _("Nobody knows whether it took effect."),
+        }
+        return endings.get(call.status, _("It is running."))

@@ -1,0 +1,108 @@
+"""Turns a follower's updates into the fragments that bring one page up to date."""
+
+from typing import Any
+
+from agentenkit.feed import Custom, Delta, Entry, Follower, Gone, Happened, Snapshot, Status, Update
+from agentenkit.feed.entries import reasoning_id
+from agentenkit.models import Event
+from agentenkit.ui import fragments
+from agentenkit.ui.entries import Transcript
+from agentenkit.ui.fragments import Viewer, swap
+from agentenkit.ui.incremental_markdown import IncrementalMarkdown
+from agentenkit.ui.status_regions import Regions
+
+
+class PageRenderer:
+    """A `feed.following.Renderer`."""
+
+    def __init__(self, follower: Follower) -> None:
+        self.follower = follower
+        self.regions = Regions()
+        self.growing: dict[str, IncrementalMarkdown] = {}
+
+    def queries(self, update: Update) -> bool:
+        """Templates may. More text for an entry needs none."""
+        return isinstance(update, Delta) and update.entry.id not in self.growing
+
+    def render(self, updates: list[Update]) -> str:
+        match updates:
+            case [Delta(entry)]:
+                html = self._delta(entry)
+            case [*_, Gone(deleted)]:
+                return fragments.event("THREAD_DELETED" if deleted else "ACCESS_LOST")
+            case _:
+                html = self._batch(updates)
+        return html + fragments.data(cursor=self.follower.cursor)
+
+    def _batch(self, updates: list[Update]) -> str:
+        # An event's entries are as they are now, so each is rendered once, and its deltas not at all.
+        stored = {entry.id for update in updates if isinstance(update, Happened) for entry in update.entries}
+        last = {update.entry.id: update for update in updates if isinstance(update, Delta)}
+        painted: set[str] = set()
+        html = []
+        for update in updates:
+            match update:
+                case Delta() if update.entry.id not in stored and last[update.entry.id] is update:
+                    html.append(self._delta(update.entry))
+                case Happened():
+                    html.append(self._happened(update, [each for each in update.entries if each.id not in painted]))
+                    painted.update(entry.id for entry in update.entries)
+                case Snapshot():
+                    html.append(self._snapshot(update))
+                    painted.clear()
+                case Status() if swaps := self._status(update):
+                    html.append(fragments.event("STATUS", swaps, phase=update.phase))
+                case Custom():
+                    html.append(fragments.event(Event.Type.CUSTOM, name=update.name, value=update.value))
+        return "".join(html)
+
+    @property
+    def viewer(self) -> Viewer:
+        return Viewer(self.follower.user)
+
+    def _delta(self, entry: Entry) -> str:
+        if growth := self.growing.get(entry.id):
+            return "".join(swap("grow", f"#ak-{entry.id}", html, mark=mark) for mark, html in growth.grow(entry.text))
+        growth = self.growing[entry.id] = IncrementalMarkdown()
+        (whole,) = growth.grow(entry.text)
+        assert self.follower.status is not None
+        html = _put(entry, Transcript(self.viewer, self.follower.status).entry(entry, body=whole.html))
+        if entry.kind == "text":
+            html += swap("fold", f"#ak-{reasoning_id(entry.id)}")
+        return fragments.event("TEXT_DELTA", html, entryId=entry.id)
+
+    def _happened(self, update: Happened, entries: list[Entry]) -> str:
+        event, transcript = update.event, Transcript(self.viewer, update.status)
+        swaps = [_put(entry, transcript.entry(entry)) for entry in entries]
+        ended = [entry.id for entry in entries]
+        if event.type == Event.Type.STEP_FINISHED:
+            # A subagent's abandoned draft: no snapshot takes it away if it streamed on an earlier connection.
+            ended = [event.data["step"], reasoning_id(event.data["step"])]
+            swaps += [swap("remove", f"#ak-{key}") for key in ended]
+        for key in ended:
+            self.growing.pop(key, None)
+        return fragments.event(event.type, "".join(swaps), **(event.data | _facts(update)))
+
+    def _snapshot(self, snapshot: Snapshot) -> str:
+        self.growing.clear()
+        log = fragments.region("log", Transcript(self.viewer, snapshot.status).page(snapshot.page))
+        return fragments.event("SNAPSHOT", log + self._status(snapshot.status))
+
+    def _status(self, status: Status) -> str:
+        return "".join(fragments.region(*each) for each in self.regions.render(self.viewer, status).items())
+
+
+def _put(entry: Entry, html: str) -> str:
+    return swap("put", f"#ak-{entry.parent_id}-children" if entry.parent_id else "[data-ak=log]", html)
+
+
+def _facts(update: Happened) -> dict[str, Any]:
+    event = update.event
+    facts: dict[str, Any] = {"seq": event.seq, "runId": str(event.run_id or "")}
+    for entry in update.entries:
+        facts["entryId"] = entry.id
+        if entry.call:
+            facts |= {"toolCallId": entry.id, "toolName": entry.call.name}
+        elif entry.message:
+            facts |= {"role": entry.role, "clientMessageId": entry.message.client_message_id}
+    return facts

@@ -1,0 +1,53 @@
+"""The parts of a chat that show a thread's status. Each is rendered again only when what it shows has changed."""
+
+from typing import Any
+
+from django.utils import timezone
+from django.utils.safestring import SafeString
+
+from agentenkit import access
+from agentenkit.feed import Status
+from agentenkit.ui import display
+from agentenkit.ui.fragments import Viewer
+from agentenkit.utils import values
+
+
+class Regions:
+    def __init__(self) -> None:
+        self.shown: dict[str, object] = {}
+
+    def render(self, viewer: Viewer, status: Status) -> dict[str, SafeString]:
+        """Those that changed, by name."""
+        facts, shown = _facts(status), self.shown
+        self.shown = facts
+        return {
+            name: _render(name, viewer, status) for name in facts if name not in shown or facts[name] != shown[name]
+        }
+
+
+def _facts(status: Status) -> dict[str, object]:
+    thread, run = status.thread, status.thread.run
+    times = run and (run.pk, run.started_at, run.ended_at)
+    return {
+        "heading": (thread.title, thread.locked),
+        "status": (status.phase, status.label, status.detail, thread.locked, times),
+        "usage": (thread.input_tokens, thread.output_tokens, thread.cost_micros, thread.context_tokens),
+        "state": values.dumps(thread.shared_state),
+    }
+
+
+def _render(name: str, viewer: Viewer, status: Status) -> SafeString:
+    thread, run = status.thread, status.thread.run
+    context: dict[str, Any] = {"thread": thread, "status": status, "new": thread._state.adding}
+    if name == "usage":
+        context |= display.usage(thread)
+    elif name == "state":
+        state = thread.shared_state
+        html = viewer.render(f"state/{thread.agent}", "state", state=state, fields=state.items(), **context)
+        context |= {"html": html if state else "", "json": values.dumps(state)}
+    else:
+        context["writable"] = not thread.locked and (context["new"] or access.can_write(viewer.user, thread))
+    if name == "status" and run:
+        moments = {"started": run.started_at or run.created_at, "ended": run.ended_at, "now": timezone.now()}
+        context |= {key: display.moment(at) for key, at in moments.items()}
+    return viewer.render(f"regions/{name}", **context)

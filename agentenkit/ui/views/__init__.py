@@ -1,0 +1,1 @@
+"""The views of the chat, the inbox and the memories."""

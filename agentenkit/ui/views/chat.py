@@ -1,0 +1,90 @@
+"""The views that read."""
+
+from collections.abc import Callable
+from uuid import UUID
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from agentenkit import access, feed, web
+from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
+from agentenkit.feed.status import status_of
+from agentenkit.ui import fragments
+from agentenkit.ui.chats import NEW, Chat, ChatOptions
+from agentenkit.ui.entries import Transcript
+from agentenkit.ui.fragments import Viewer
+from agentenkit.ui.renderer import PageRenderer
+from agentenkit.ui.views import http
+
+
+@http.view("GET")
+def page(request: HttpRequest) -> HttpResponse:
+    viewer, thread_id = Viewer.of(request), request.GET.get("thread") or NEW
+    # Only a host's page has a tied chat.
+    chat = Chat.named_in({name: request.GET.get(name) for name in ("agent", "subject")}, viewer.user)
+    try:
+        if thread_id == NEW and not (chat.can_start or viewer.user.is_authenticated):
+            raise access.forbidden()
+        snapshot = chat.open(thread_id)
+    except Refused:
+        if viewer.user.is_authenticated:
+            raise
+        return redirect_to_login(request.get_full_path())
+    thread = snapshot.status.thread
+    if not ("agent" in request.GET or thread.agent == chat.name):
+        chat = Chat.named_in({"agent": thread.agent}, viewer.user)
+    if before := http.number(request.GET.get("before")):
+        # With JavaScript after all, a cursor from the future brings the latest entries back.
+        snapshot.page, snapshot.cursor = feed.page_of(thread, before), feed.Cursor(2**53)
+    html = chat.render(viewer, snapshot, ChatOptions(), request.GET)
+    return render(request, "agentenkit/page.html", {"chat": html, "thread": thread})
+
+
+@http.view("GET")
+def open_thread(request: HttpRequest) -> HttpResponse:
+    viewer, thread_id = Viewer.of(request), request.GET.get("thread") or NEW
+    chat = Chat.named_in(request.GET, viewer.user)
+    if chat.about and thread_id == NEW:
+        chat = chat.with_token(request, request.headers.get("Agentenkit-Subject", ""))
+    snapshot = chat.open(thread_id)
+    regions = (fragments.region(*each) for each in chat.regions(viewer, snapshot).items())
+    return http.fragments(*regions, fragments.data(**chat.attributes(snapshot), csrf=viewer.csrf_token))
+
+
+@http.view("GET")
+def older(request: HttpRequest) -> HttpResponse:
+    viewer = Viewer.of(request)
+    thread = access.readable_thread(viewer.user, request.GET.get("thread"))
+    entries = feed.page_of(thread, http.number(request.GET.get("before")))
+    html = Transcript(viewer, status_of(thread, viewer.user, thorough=False)).page(entries)
+    return http.fragments(fragments.swap("outer", "[data-ak-older]", html))
+
+
+@http.view("GET")
+def threads(request: HttpRequest) -> HttpResponse:
+    viewer, after = Viewer(web.user_of(request)), request.GET.get("after", "")
+    html = Chat.named_in(request.GET, viewer.user).threads(viewer, request.GET.get("search", ""), after)
+    return http.fragments(
+        fragments.swap("outer", "[data-ak-more]", html) if after else fragments.region("threads", html)
+    )
+
+
+@http.view("GET")
+def poll(request: HttpRequest) -> HttpResponse:
+    if not http.is_scripted(request):
+        return http.not_a_poll(request)
+    follower = follower_for(request, web.user_of(request))
+    return http.fragments(PageRenderer(follower).render(follower.catch_up()))
+
+
+def follower_for(request: HttpRequest, user: User, reread: Callable[[], User] | None = None) -> feed.Follower:
+    cursor = feed.Cursor.parse(request.GET.get("cursor"))
+    expected = (cursor is None or cursor.seq == 0) and bool(user.is_authenticated or user.key)
+    return feed.Follower(user, request.GET.get("thread"), cursor, reread=reread, expected=expected)
+
+
+@http.view("GET")
+def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
+    return web.attachment_response(web.user_of(request), attachment_id)

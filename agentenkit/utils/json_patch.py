@@ -1,0 +1,28 @@
+"""RFC 6902 patches from outside."""
+
+from copy import deepcopy
+from typing import Any
+
+import jsonpatch
+from django.utils.translation import gettext as _
+
+from agentenkit.errors import Refused
+from agentenkit.utils import values
+
+
+def patched(document: Any, patch: list[Any], limit: int) -> Any:
+    """A changed copy, or `Refused`. A short copy can double a document, so all together may copy `limit` characters."""
+    document, room = deepcopy(document), limit
+    try:
+        for operation in patch:
+            checked = jsonpatch.JsonPatch([operation])
+            if operation["op"] == "copy":
+                room -= len(values.dumps(jsonpatch.JsonPointer(operation["from"]).resolve(document)))
+                if room < 0:
+                    raise Refused(_("A patch may copy %s characters at most.") % limit, reason="too_large")
+            document = checked.apply(document, in_place=True)
+        return values.clean_json(document)
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError) as error:
+        raise Refused(_("The patch does not apply: %s") % str(error)[:200], reason="invalid") from None
+    except RecursionError:
+        raise values.too_deep() from None

@@ -1,0 +1,57 @@
+"""Keeps a request's reads, its user's too, off a host's replicas."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
+
+from django.contrib import auth
+from django.contrib.auth.models import AnonymousUser
+from django.db import DEFAULT_DB_ALIAS
+from django.http import HttpRequest
+from django.template.response import SimpleTemplateResponse
+from django.utils.functional import SimpleLazyObject
+
+from agentenkit.db import routers
+from agentenkit.definitions.context import User
+from agentenkit.web.users import session_reader
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+@contextmanager
+def reading_primary(request: HttpRequest) -> Iterator[None]:
+    """Under a host's router, no read inside goes to a replica, nor did that of the request's user."""
+    if routers.hosts_routers() and not hasattr(request, "agentenkit_on_primary"):
+        request.agentenkit_on_primary = True  # type: ignore[attr-defined]
+        request.user = SimpleLazyObject(partial(_user_on_primary, request, request.user))  # type: ignore[assignment]
+    with routers.on_primary():
+        yield
+
+
+def reads_primary(view: View) -> View:
+    """`reading_primary` for a view, and for its template."""
+
+    @wraps(view)
+    def wrapper(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        with reading_primary(request):
+            response = view(request, *args, **kwargs)
+        if isinstance(response, SimpleTemplateResponse):
+            response.render = routers.on_primary()(response.render)  # type: ignore[method-assign]
+        return response
+
+    return cast("View", wrapper)
+
+
+@routers.on_primary()
+def _user_on_primary(request: HttpRequest, user: User) -> User:
+    """The host's middleware or view may already have read the session and the user, from a replica."""
+    session = request.session
+    read_before = session.accessed
+    if not user.is_authenticated or not (read_before or user._state.db != DEFAULT_DB_ALIAS):
+        return user
+    if auth.SESSION_KEY in session and not session.modified:
+        user = session_reader(session.session_key)()
+    else:
+        user = auth.get_user_model()._base_manager.filter(pk=user.pk).first()
+    return user if user and user.is_active else AnonymousUser()

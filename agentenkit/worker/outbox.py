@@ -1,0 +1,94 @@
+"""Sends wake-ups from a thread of its own, so that a broker that is slow or away never holds up a request."""
+
+import itertools
+import logging
+import queue
+import time
+from typing import NamedTuple
+
+from django.dispatch import receiver
+from kombu import Queue
+
+from agentenkit import signals
+from agentenkit.conf import is_embedded
+from agentenkit.engine.inline import driving
+from agentenkit.engine.lease_renewer import draining
+from agentenkit.models import Run
+from agentenkit.utils.background import per_process, start_thread
+from agentenkit.worker.app import TASK, celery_app, embedded_started, on_redis, site_queue
+
+logger = logging.getLogger(__name__)
+
+MAX_WAITING = 2000
+# Sweepers hand out the rest of a flood as workers have room, so it never stands before a person's message.
+BACKGROUND_PER_SECOND = 50
+
+
+class Wake(NamedTuple):
+    priority: int
+    number: int
+    thread: str
+    run: str
+    queue: str
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.waiting: queue.PriorityQueue[Wake] = queue.PriorityQueue()
+        self.numbers = itertools.count()
+        self.second, self.background = 0, 0
+        start_thread("outbox", self._send_forever)
+
+    def put(self, run: Run) -> None:
+        if self.waiting.qsize() < MAX_WAITING:
+            self.waiting.put(Wake(int(run.priority), next(self.numbers), str(run.thread_id), str(run.pk), run.queue))
+
+    def floods(self) -> bool:
+        second = int(time.monotonic())
+        self.second, self.background = second, self.background + 1 if second == self.second else 1
+        return self.background > BACKGROUND_PER_SECOND
+
+    def _send_forever(self) -> None:
+        failing = False
+        while True:
+            try:
+                _send(self.waiting.get())
+                failing = False
+            except Exception as error:
+                if not failing:
+                    logger.warning("The broker is away, so runs wait for a sweeper: %r", error)
+                failing = True
+                # Each would only wait for the same error.
+                self.waiting = queue.PriorityQueue()
+
+
+def _send(wake: Wake) -> None:
+    app = celery_app()
+    app.send_task(
+        TASK,
+        (wake.thread, wake.run, wake.priority == Run.Priority.BACKGROUND),
+        queue=_destination(wake.queue),  # type: ignore[arg-type]
+        # Redis takes the lowest number first, in steps of three. Other brokers differ, and get none.
+        priority=wake.priority * 3 if on_redis(app) else None,
+        serializer="json",
+        ignore_result=True,
+        retry=False,
+    )
+
+
+def _destination(queue: str) -> Queue | str | None:
+    """None leaves it to the host's routes."""
+    if is_embedded():
+        return None
+    return site_queue(queue) if on_redis(celery_app()) else queue or None
+
+
+outbox = per_process(Outbox)
+
+
+@receiver(signals.run_queued)
+def wake_worker(run: Run, **kwargs: object) -> None:
+    if driving.get() or (is_embedded() and (draining or not embedded_started().locked())):
+        return
+    if not (run.priority == Run.Priority.BACKGROUND and outbox().floods()):
+        outbox().put(run)
