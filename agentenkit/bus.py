@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 from channels.layers import InMemoryChannelLayer, get_channel_layer
 
 from agentenkit.db.site_id import site_id
+from agentenkit.telemetry.outages import OutageLog
 from agentenkit.utils.background import Alarm, event_loop, per_process
 
 logger = logging.getLogger(__name__)
@@ -90,7 +91,7 @@ class Publisher:
         self.sources: set[Callable[[], list[Piece]]] = set()
         self.due = Alarm()
         self.task: asyncio.Task[None] | None = None
-        self.failing = False
+        self.outage = OutageLog(logger, "The channel layer is away, so pages follow from the database")
         # Models that are streaming, counted by the engine.
         self.streams: set[object] = set()
 
@@ -122,14 +123,8 @@ class Publisher:
             self.due.clear()
             items = [*(piece for source in self.sources for piece in source()), *self.waiting.values()]
             self.waiting, self.sources = {}, set()
-            try:
+            with self.outage:
                 await self.send(items)
-            except Exception:
-                if not self.failing:
-                    logger.exception("The channel layer is away. Pages follow from the database until it is back.")
-                self.failing = True
-            else:
-                self.failing = False
         self.task = None
 
     async def send(self, items: list[Item]) -> None:

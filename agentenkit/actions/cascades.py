@@ -20,6 +20,9 @@ from agentenkit.models import Run, Thread
 from agentenkit.models.thread import load_subject, subject_key
 from agentenkit.telemetry import logs
 
+# The labels of the models whose threads go with them.
+followed: set[str] = set()
+
 
 def follow_deletions() -> None:
     """Called once every agent is known."""
@@ -35,6 +38,7 @@ def delete_threads_with(subject_model: type[Model]) -> None:
     """Have threads go with their subject. Not for every model at once: that would slow all the host's deletions."""
     for model in _kinds_of(subject_model):
         pre_delete.connect(_delete_threads_about, model)
+        followed.add(model._meta.label_lower)
 
 
 def _kinds_of(model: type[Model]) -> list[type[Model]]:

@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.db import router
 from django.db.models import Exists, OuterRef, QuerySet
 
+from agentenkit.actions import cascades
 from agentenkit.actions.moderation import with_removable_content
 from agentenkit.actions.threads import remove_thread
 from agentenkit.db.clock import database_time
@@ -77,11 +78,11 @@ def forget_deleted_threads(before: datetime) -> None:
 
 
 def orphans() -> Iterator[Thread]:
-    """Threads whose subject was deleted unnoticed: by SQL, or from a model that no receiver follows."""
+    """Threads that should have gone with their subject, but it was deleted by SQL or by the thread's own tool."""
     subjects = Thread.objects.exclude(subject="").order_by("subject").values_list("subject", flat=True).distinct()
     last = ""
     while keys := list(subjects.filter(subject__gt=last)[:BATCH]):
-        for label in {key.partition(":")[0] for key in keys}:
+        for label in {key.partition(":")[0] for key in keys} & cascades.followed:
             pks = [key.partition(":")[2] for key in keys if key.startswith(f"{label}:")]
             found = Thread.objects.filter(subject__in=[f"{label}:{pk}" for pk in _missing(label, pks)])
             # A run whose own tool deleted the subject still has to say so.
@@ -90,11 +91,8 @@ def orphans() -> Iterator[Thread]:
 
 
 def _missing(label: str, pks: list[str]) -> list[str]:
-    """Gives none where it cannot tell: the model may have been renamed, or have another kind of key by now."""
-    try:
-        model = apps.get_model(label)
-    except (LookupError, ValueError):
-        return []
+    """Gives none where it cannot tell: the model may have another kind of key by now."""
+    model = apps.get_model(label)
     if not model._meta.pk.concrete:
         # A composite key cannot be read back from its text.
         return []

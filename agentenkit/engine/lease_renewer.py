@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from agentenkit import db
 from agentenkit.conf import config
 from agentenkit.engine.stream_buffer import Stream
+from agentenkit.telemetry.outages import OutageLog
 from agentenkit.transitions import leases, steps
 from agentenkit.transitions.leases import Lease
 from agentenkit.utils.background import per_process, start_thread
@@ -60,7 +61,7 @@ class LeaseRenewer:
             self.leases.add(lease)
             if not self._running:
                 self._running = True
-                start_thread("keeper", self._run)
+                start_thread("lease-renewer", self._run)
         try:
             yield
         finally:
@@ -69,14 +70,14 @@ class LeaseRenewer:
     def _run(self) -> None:
         db.use_own_connection()
         busy_at = renewed_at = saved_at = time.monotonic()
-        failing = False
+        outage = OutageLog(logger, "Leases cannot be renewed for now")
         while not self._retire(busy_at):
             time.sleep(POLL_SECONDS)
             now = time.monotonic()
             if not (held := self.leases.copy()):
                 continue
             busy_at = now
-            try:
+            with outage:
                 if now - renewed_at >= config().lease_seconds / 4:
                     leases.renew(self.name, [lease.run.pk for lease in held])
                     renewed_at = now
@@ -84,11 +85,7 @@ class LeaseRenewer:
                 if now - saved_at >= SAVE_SECONDS:
                     saved_at = now
                     self._save()
-                failing = False
-            except Exception as error:
-                if not failing:
-                    logger.warning("Leases cannot be kept for now: %s", error, exc_info=not db.is_transient(error))
-                failing = True
+            if outage.failing:
                 db.close_connections()
         db.close_connections()
 

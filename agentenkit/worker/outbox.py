@@ -14,6 +14,7 @@ from agentenkit.conf import is_embedded
 from agentenkit.engine.inline import driving
 from agentenkit.engine.lease_renewer import draining
 from agentenkit.models import Run
+from agentenkit.telemetry.outages import OutageLog
 from agentenkit.utils.background import per_process, start_thread
 from agentenkit.worker.app import TASK, celery_app, embedded_started, on_redis, site_queue
 
@@ -49,15 +50,11 @@ class Outbox:
         return self.background > BACKGROUND_PER_SECOND
 
     def _send_forever(self) -> None:
-        failing = False
+        outage = OutageLog(logger, "The broker is away, so runs wait for a sweeper")
         while True:
-            try:
+            with outage:
                 _send(self.waiting.get())
-                failing = False
-            except Exception as error:
-                if not failing:
-                    logger.warning("The broker is away, so runs wait for a sweeper: %r", error)
-                failing = True
+            if outage.failing:
                 # Each would only wait for the same error.
                 self.waiting = queue.PriorityQueue()
 

@@ -17,6 +17,7 @@ from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.errors import Refused
 from agentenkit.models import Run, SentEvent, Worker
 from agentenkit.models.run import ACTIVE
+from agentenkit.telemetry.outages import OutageLog
 from agentenkit.transitions import calls, leases, runs
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.background import start_thread
@@ -101,27 +102,24 @@ class Sweeper:
     def __init__(self, wake: Callable[[Run], None], queues: Collection[str] | None) -> None:
         self.wake, self.queues = wake, queues
         self.room = threading.Event()
-        self.reached_at = self.cleaned_at = time.monotonic()
+        self.reached_at = time.monotonic()
+        self.cleanup_at = time.monotonic() + cleanup.FIRST_SECONDS
         self.wary_until = self.beaten_at = self.swept_at = -float("inf")
 
     def run(self) -> None:
         slots().on_room = self.room.set
-        failing = False
+        outage = OutageLog(logger, "The sweeper is held up")
         while not draining:
             interval = min(config().lease_seconds / 10, 1)
-            try:
+            with outage:
                 if time.monotonic() - self.swept_at >= interval:
                     self.swept_at = time.monotonic()
                     self.sweep()
                 else:
                     self._wake(slots().free_for_background, background=True)
-                failing = False
-            except Exception as error:
-                if not failing:
-                    logger.warning("The sweeper is held up: %s", error, exc_info=not db.is_transient(error))
-                failing, self.reached_at = True, -float("inf")
-            finally:
-                db.close_connections()
+            if outage.failing:
+                self.reached_at = -float("inf")
+            db.close_connections()
             if self.room.wait(interval):
                 # Let more runs end, and hand out their places together.
                 time.sleep(0.05)
@@ -143,8 +141,8 @@ class Sweeper:
         if now >= self.wary_until:
             _each(unheld, leases.recover)
         deliver_events()
-        if now - self.cleaned_at >= cleanup.INTERVAL.total_seconds():
-            self.cleaned_at = now
+        if now >= self.cleanup_at:
+            self.cleanup_at = now + cleanup.INTERVAL.total_seconds()
             # On its own thread, since a memory store may be slow.
             start_thread("cleanup", cleanup.finish_deletions)
         if any_due:

@@ -7,6 +7,7 @@ from io import StringIO
 
 import comrak
 import pytest
+from django.contrib.auth.models import Group
 from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.models.signals import post_delete
@@ -211,12 +212,15 @@ def test_a_worker_deletes_the_idle_threads_of_a_subject_that_went_unnoticed(user
     subject = Effect.objects.create(name="case")
     idle, recent = (talk(user, "Hello", agent=Caseworker.name, subject=subject).thread_id for _ in range(2))
     kept = talk(user, "Hello", agent=Caseworker.name, subject=Effect.objects.create(name="case")).thread_id
+    # The site never asked for threads to go with a group.
+    unfollowed = talk(user, "Hello", subject=Group.objects.create(name="team")).thread_id
+    Group.objects.all().delete()
     with connection.cursor() as cursor:
         cursor.execute("DELETE FROM testapp_effect WHERE id = %s", [subject.pk])
-    Thread.objects.filter(pk__in=[idle, kept]).update(updated_at=timezone.now() - timedelta(hours=2))
+    Thread.objects.filter(pk__in=[idle, kept, unfollowed]).update(updated_at=timezone.now() - timedelta(hours=2))
 
     cleanup.finish_deletions()
-    assert set(Thread.objects.values_list("pk", flat=True)) == {recent, kept}
+    assert set(Thread.objects.values_list("pk", flat=True)) == {recent, kept, unfollowed}
 
 
 def test_pruning_takes_what_is_old_and_idle_and_shows_progress(user):

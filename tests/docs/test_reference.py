@@ -61,7 +61,7 @@ KINDS = {
     "commands": ("Commands", lambda: {name for name, app in get_commands().items() if app == "agentenkit"}),
     "tags": ("Templates", tags),
     "record": ("Events", lambda: set(Event.Type.values)),
-    "stream": ("Events", lambda: found_in("api/events.py", r'"([A-Z_]{4,})"')),
+    "stream": ("Events", lambda: found_in("api/renderer.py", r'"([A-Z_]{4,})"')),
     "dom": ("Events", lambda: {f"agentenkit:{name}" for name in found_in("static/**/*.js", r'\.emit\("(\w+)"')}),
     "signals": ("Events", lambda: public(signals) - {"Signal", "run_queued"}),
     "audit actions": ("Audit actions", lambda: found_in("**/*.py", r'\baudit\("(\w+)"')),
