@@ -11,6 +11,7 @@ from django.dispatch import receiver
 from django.http import HttpRequest
 
 from agentenkit import actions, bus
+from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.models import Attachment, Pause
 from agentenkit.models.thread import owner_key
@@ -19,6 +20,7 @@ from agentenkit.web import VISITOR_KEY
 
 
 @receiver(user_logged_in)
+@on_primary()
 def keep_visitors_threads(request: HttpRequest | None, user: User, **kwargs: object) -> None:
     if key := getattr(request, "session", {}).pop(VISITOR_KEY, ""):
         actions.adopt_threads(key, user)
@@ -26,6 +28,7 @@ def keep_visitors_threads(request: HttpRequest | None, user: User, **kwargs: obj
 
 
 @receiver(user_logged_out)
+@on_primary()
 def end_connections(request: HttpRequest, user: User, **kwargs: object) -> None:
     if user is not None:
         # Django sends this signal just before it ends the session, and connections must find it ended.

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+import time
 import uuid
 from contextlib import contextmanager, suppress
 from html import unescape
@@ -45,10 +46,10 @@ def send(http, thread, prompt):
 
 
 def ends(connection):
-    frames = []
+    frames, deadline = [], time.monotonic() + 30
     with suppress(ConnectionClosed):
         while True:
-            frames.append(connection.recv(30))
+            frames.append(connection.recv(deadline - time.monotonic()))
     return "".join(frames)
 
 
