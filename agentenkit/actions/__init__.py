@@ -1,5 +1,6 @@
 """What a person, an operator or the host's code may do, with its checks. Each raises `Refused` or does all of it."""
 
+from agentenkit.actions.answer_and_send import answer_and_send
 from agentenkit.actions.attachments import Upload, open_attachment
 from agentenkit.actions.events import emit, send_event
 from agentenkit.actions.ledger import close_thread
@@ -14,6 +15,7 @@ from agentenkit.actions.threads import adopt_threads, delete_thread, latest_thre
 __all__ = [
     "Upload",
     "adopt_threads",
+    "answer_and_send",
     "answerable",
     "close_thread",
     "delete_thread",

@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing
 
-from asgiref.sync import SyncToAsync, sync_to_async
+from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, StreamingHttpResponse
 
 from agentenkit import db, feed
+from agentenkit.compat.asgiref import release_request_thread
 from agentenkit.feed import Follower, Update
 
 HEARTBEAT_SECONDS = 15
@@ -44,7 +45,9 @@ def event_stream(request: HttpRequest, follower: Follower, source: EventSource) 
 
 
 async def _followed(follower: Follower, source: EventSource) -> AsyncIterator[bytes]:
-    await _leave_request_thread()
+    # Otherwise each open stream would keep its view's thread and database connection.
+    await sync_to_async(db.close_connections)()
+    release_request_thread()
     async with aclosing(feed.follow(follower, source, heartbeat=HEARTBEAT_SECONDS)) as batches:
         async for events in batches:
             yield events.encode() or HEARTBEAT
@@ -61,14 +64,3 @@ def _polled(follower: Follower, source: EventSource) -> Iterator[bytes]:
                 said_at = time.monotonic()
             if source.finished:
                 return
-
-
-async def _leave_request_thread() -> None:
-    """Django keeps a thread for each request until its response ends, with the connection that the view opened.
-
-    asgiref starts another if the request needs one again, as it does to close the response.
-    """
-    await sync_to_async(db.close_connections)()
-    context = SyncToAsync.thread_sensitive_context.get(None)
-    if context and (executor := SyncToAsync.context_to_thread_executor.pop(context, None)):
-        executor.shutdown(wait=False)

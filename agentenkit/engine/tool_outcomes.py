@@ -20,6 +20,7 @@ from agentenkit.telemetry import tracing
 from agentenkit.transitions import calls, leases, runs, sent_events, threads
 from agentenkit.transitions.change import Change
 from agentenkit.utils import values
+from agentenkit.utils.links import safe_link
 
 logger = logging.getLogger(__name__)
 
@@ -110,8 +111,7 @@ def _sources(result: ToolResult) -> list[dict[str, str]]:
         source = given if isinstance(given, Mapping) else {"url": given}
         url = values.clean_text(str(source.get("url") or ""))[:2000]
         title = values.clean_text(str(source.get("title") or url))[:300]
-        is_web = url.lower().startswith(("http://", "https://", "/"))
-        sources.append({"title": title, "url": url if is_web else ""})
+        sources.append({"title": title, "url": safe_link(url)})
     return sources
 
 

@@ -12,9 +12,9 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 from pydantic_core import from_json, to_json
 
+from agentenkit.compat.pydantic_ai import is_a
 from agentenkit.conf import ModelConfig
 from agentenkit.llm.media import content_of
-from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import Media, Result, Turn
 from agentenkit.parts import Call, Reasoning, Text
 

@@ -13,9 +13,9 @@ from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider_class
 
+from agentenkit.compat.provider_sdks import configure_client
 from agentenkit.conf import ModelConfig
 from agentenkit.llm.fast.transport import http_client
-from agentenkit.llm.sdk_clients import tune_client
 from agentenkit.llm.types import ModelFailure
 from agentenkit.utils import background
 
@@ -27,11 +27,6 @@ URL_PARAMETERS = ("base_url", "azure_endpoint", "api_base")
 def model_for(model: ModelConfig) -> Model:
     found: Model = _models()(model.model, model.base_url, model.api_key)
     return found
-
-
-def is_a(model: Model, class_name: str) -> bool:
-    """By name, since importing the class needs its provider's SDK."""
-    return any(base.__name__ == class_name for base in type(model).__mro__)
 
 
 @background.per_process
@@ -72,5 +67,5 @@ def _provider(name: str, *, base_url: str | None, api_key: SecretStr | None) -> 
         if key := re.search(r"\w+_API_KEY", str(error)):
             raise ModelFailure("credentials", f"Set {key[0]} in the environment, or the model's API_KEY.") from None
         raise ModelFailure("rejected", str(error)) from None
-    tune_client(provider.client, own_key=api_key is not None)
+    configure_client(provider.client, own_key=api_key is not None)
     return provider

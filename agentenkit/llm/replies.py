@@ -6,8 +6,8 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 from yarl import URL
 
+from agentenkit.compat.pydantic_ai import is_a
 from agentenkit.llm.messages import json_object
-from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import ModelFailure, Reply, Usage
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.utils.values import dumps

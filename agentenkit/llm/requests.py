@@ -9,8 +9,8 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 from yarl import URL
 
+from agentenkit.compat.pydantic_ai import is_a
 from agentenkit.llm.prices import listed
-from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import Request
 
 DEFAULT_SETTINGS = {

@@ -3,9 +3,9 @@
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 
+from agentenkit.compat.pydantic_ai import is_a
 from agentenkit.llm import tiers
 from agentenkit.llm.fast.stream_formats import Format
-from agentenkit.llm.providers import is_a
 from agentenkit.llm.types import Request, Usage
 
 # The tools that a provider runs itself and charges for, with no count that we could price.

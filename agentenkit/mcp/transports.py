@@ -13,8 +13,9 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 
+from agentenkit.compat.httpx2 import limit_body
+from agentenkit.compat.mcp import LINE_ENCODING, MAX_MESSAGE_BYTES
 from agentenkit.mcp.endpoints import Endpoint
-from agentenkit.mcp.limits import LINE_ENCODING, MAX_MESSAGE_BYTES, limit_body
 from agentenkit.mcp.websocket import Incoming, Streams, websocket_client
 from agentenkit.telemetry.url_filter import without_urls
 from agentenkit.utils.background import per_process
@@ -95,8 +96,14 @@ def _http_client(
 ) -> httpx2.AsyncClient:
     encoded = httpx2.Headers(headers, encoding="utf-8")
     client = httpx2.AsyncClient(headers=encoded, timeout=timeout, auth=auth, verify=_tls(), **options)
-    client.event_hooks["response"].append(limit_body)
+    client.event_hooks["response"].append(_limit_body)
     return client
+
+
+async def _limit_body(response: httpx2.Response) -> None:
+    # An event stream may go on for ever, and the mcp package limits each of its events.
+    if not (response.is_success and response.headers.get("Content-Type", "").lower().startswith("text/event-stream")):
+        limit_body(response, MAX_MESSAGE_BYTES)
 
 
 @asynccontextmanager

@@ -10,7 +10,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 from pydantic import ValidationError
 
-from agentenkit.mcp.limits import MAX_MESSAGE_BYTES
+from agentenkit.compat.mcp import MAX_MESSAGE_BYTES
 
 Incoming = SessionMessage | Exception
 Streams = tuple[ObjectReceiveStream[Incoming], ObjectSendStream[SessionMessage]]

@@ -7,7 +7,6 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from autobahn.exception import Disconnected
 from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
@@ -19,6 +18,7 @@ from django.urls import set_script_prefix
 from django.utils import translation
 
 from agentenkit import web
+from agentenkit.compat.daphne import disconnect_error
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.ui.views import http
@@ -113,8 +113,7 @@ class PageConsumer(AsyncWebsocketConsumer):
             pass
         except TimeoutError:
             code = CLOSE_TOO_SLOW
-        except Disconnected:
-            # Daphne, when the client has begun to close.
+        except disconnect_error():
             return
         except Exception:
             logger.exception("A page's socket failed.")

@@ -5,11 +5,11 @@ import logging
 from contextlib import aclosing
 from functools import partial
 
-from autobahn.exception import Disconnected
 from django.db import Error
 
 from agentenkit import access, bus, feed
 from agentenkit.actions.threads import PAGE_THREADS
+from agentenkit.compat.daphne import disconnect_error
 from agentenkit.errors import Refused
 from agentenkit.ui import fragments
 from agentenkit.ui.base_consumer import HEARTBEAT_SECONDS, PageConsumer
@@ -52,7 +52,7 @@ class ChatConsumer(PageConsumer):
                 try:
                     await self.push(await feed.in_reader_thread(partial(self._rows, changed)))
                     changed.clear()
-                except (Error, Refused, TimeoutError, Disconnected):
+                except (Error, Refused, TimeoutError, disconnect_error()):
                     pass
                 except Exception:
                     logger.exception("The list of threads cannot be shown.")

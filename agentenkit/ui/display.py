@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from agentenkit.conf import config
 from agentenkit.models import Thread
+from agentenkit.utils.links import safe_link
 
 VALUE_CHARS = 20_000
 # How many times longer indentation may make a large value. It takes lines as deep as this to do so.
@@ -57,7 +58,7 @@ def moment(at: datetime | None) -> str:
 
 def source(given: Mapping[str, Any]) -> Source:
     url = str(given.get("url") or "")
-    return Source(str(given.get("title") or url), url if url.lower().startswith(("https://", "http://", "/")) else "")
+    return Source(str(given.get("title") or url), safe_link(url))
 
 
 def usage(thread: Thread) -> dict[str, str]:

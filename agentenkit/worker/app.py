@@ -1,10 +1,12 @@
 import threading
 from functools import cache
 
-from celery import Celery, current_app
+from celery import Celery
+from celery.app import app_or_default
 from django.conf import settings
 from kombu import Exchange, Queue
 
+from agentenkit.compat.celery import routed_queue
 from agentenkit.conf import is_embedded
 from agentenkit.db.site_id import site_id
 from agentenkit.utils.background import per_process
@@ -18,9 +20,8 @@ embedded_started = per_process(threading.Lock)
 @cache
 def celery_app() -> Celery:
     """The host's app if it has one, with a broker. Otherwise our own."""
-    # With no app of the host's, Celery makes one of this name.
-    if current_app.main != "default" and not is_embedded():
-        host: Celery = current_app._get_current_object()  # type: ignore[attr-defined]
+    # If the host has no app, Celery makes one named "default".
+    if (host := app_or_default()).main != "default" and not is_embedded():
         return host
     app = Celery("agentenkit", set_as_current=False, fixups=[])
     if is_embedded():
@@ -41,7 +42,7 @@ def on_redis(app: Celery) -> bool:
 
 def queue_name(queue: str) -> str:
     """Where the runs of an agent with this `queue` go."""
-    return queue or str(celery_app().amqp.router.route({}, TASK)["queue"].name)
+    return queue or routed_queue(celery_app(), TASK)
 
 
 def site_queue(queue: str) -> Queue:

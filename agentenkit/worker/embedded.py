@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from celery.concurrency.base import BasePool, apply_target
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.wsgi import WSGIHandler
 from django.core.signals import request_started
 from django.dispatch import receiver
 
 from agentenkit import llm
+from agentenkit.compat.celery import DaemonPool
 from agentenkit.conf import config, is_embedded
 from agentenkit.engine.lease_renewer import draining
 from agentenkit.utils.background import start_thread
@@ -22,19 +22,6 @@ from agentenkit.worker.slots import slots
 
 # How long the process's exit waits for running tools. What is left then is recovered as after a crash.
 EXIT_SECONDS = 3
-
-
-class DaemonPool(BasePool):
-    """Celery's own threads would hold up the server's exit and its reloader, and need our app to be the default."""
-
-    signal_safe = False
-
-    def on_apply(self, target: Any, args: Any, kwargs: Any, callback: Any, accept_callback: Any, **_: Any) -> None:
-        def apply() -> None:
-            celery_app().set_current()
-            apply_target(target, args, kwargs, callback, accept_callback)
-
-        start_thread("run", apply)
 
 
 def start() -> None:

@@ -1,12 +1,12 @@
 """Starts the sweeper in any Celery worker, the host's own included, and drains on SIGTERM."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from celery import signals
 
 from agentenkit import db, llm
+from agentenkit.compat import celery as compat
 from agentenkit.conf import config
 from agentenkit.definitions.agents import registry
 from agentenkit.engine.lease_renewer import draining
@@ -16,25 +16,8 @@ from agentenkit.worker.outbox import outbox
 from agentenkit.worker.slots import slots
 from agentenkit.worker.sweeper import Sweeper
 
-
-@dataclass
-class ThisWorker:
-    """Noted in the parent, and inherited by a prefork worker's children."""
-
-    controller: Any = None
-
-    @property
-    def forks(self) -> bool:
-        return "prefork" in self.controller.pool_cls.__module__
-
-    @property
-    def queues(self) -> set[str]:
-        """The agents' queues that it takes runs from. A worker for the host's other queues has none."""
-        consumed = self.controller.app.amqp.queues.consume_from
-        return {queue for queue in agent_queues() if queue_name(queue) in consumed}
-
-
-this = ThisWorker()
+# Set in the main process, and inherited by a prefork worker's children.
+_worker: Any = None
 
 
 def agent_queues() -> set[str]:
@@ -46,40 +29,42 @@ def start_sweeping(threads: int, queues: set[str] | None) -> None:
     start_thread("sweeper", Sweeper(outbox().put, queues).run)
 
 
-def _start(threads: int) -> None:
-    if this.queues:
-        start_sweeping(threads, this.queues)
+def _served_queues() -> set[str]:
+    """The agents' queues that this worker consumes. A worker for the host's other queues has none."""
+    consumed = compat.consumed_queues(_worker) if _worker else ()
+    return {queue for queue in agent_queues() if queue_name(queue) in consumed}
 
 
 @signals.celeryd_after_setup.connect
-def before_the_pool(instance: Any, **kwargs: object) -> None:
-    this.controller = instance
+def prepare_worker(instance: Any, **kwargs: object) -> None:
+    global _worker
+    compat.check_worker(_worker := instance)
     draining.share_with_forks()
-    if this.queues:
-        # Or each child, and each that replaces one, would spend seconds of its first run on imports.
+    if _served_queues():
+        # Otherwise each child process would spend seconds of its first run on imports.
         llm.warm(config().models.values())
 
 
 @signals.worker_process_init.connect
-def in_a_child(**kwargs: object) -> None:
-    if this.controller and this.forks:
-        _start(1)
+def start_sweeper_in_child(**kwargs: object) -> None:
+    if (queues := _served_queues()) and compat.is_prefork(_worker):
+        start_sweeping(1, queues)
 
 
 @signals.worker_ready.connect
-def in_the_only_process(**kwargs: object) -> None:
-    if this.controller and not this.forks:
-        _start(this.controller.concurrency)
+def start_sweeper_in_main_process(**kwargs: object) -> None:
+    if (queues := _served_queues()) and not compat.is_prefork(_worker):
+        start_sweeping(_worker.concurrency, queues)
 
 
 @signals.worker_ready.connect
-def take_the_sites_queues(sender: Any, **kwargs: object) -> None:
+def consume_site_queues(sender: Any, **kwargs: object) -> None:
     def add() -> None:
-        for queue in db.retry_on_db_error(lambda: list(map(site_queue, this.queues)), seconds=math.inf):
-            sender.call_soon(sender.add_task_queue, queue.name)
+        for queue in db.retry_on_db_error(lambda: list(map(site_queue, _served_queues())), seconds=math.inf):
+            compat.add_queue(sender, queue.name)
 
-    if this.controller and on_redis(sender.app):
-        # On a thread, so that the host's own tasks do not wait while the database is away.
+    if _worker and on_redis(sender.app):
+        # On a thread, so that the host's own tasks do not wait while the database is down.
         start_thread("queues", add)
 
 

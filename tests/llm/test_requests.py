@@ -5,8 +5,9 @@ from itertools import product
 
 import pytest
 
+from agentenkit.compat import provider_sdks
 from agentenkit.conf import ModelConfig
-from agentenkit.llm import media, providers, sdk_clients
+from agentenkit.llm import media, providers
 from agentenkit.llm.types import Media, Result, ToolSpec, Turn
 from agentenkit.parts import Call, Reasoning, Text
 from tests.llm.provider import stored
@@ -42,7 +43,7 @@ def test_tuning_changes_nothing_in_a_request(provider, monkeypatch, name, files)
     turns = [*after_a_call(provider, name), Turn("user", [Text("And this?"), *files])]
     fields = {"tools": TOOLS, "options": {} if name == GOOGLE else {"extra_body": {"novel": 1}}}
     provider.ask(name, EVERY[name](), turns, **fields)
-    monkeypatch.setattr(sdk_clients, "_wrap_create", lambda *arguments: None)
+    monkeypatch.setattr(provider_sdks, "_wrap_create", lambda *arguments: None)
     providers._forget()
     provider.ask(name, EVERY[name](), turns, **fields)
     assert provider.received[-2].body == provider.received[-1].body

@@ -3,7 +3,8 @@ import logging
 import httpx2
 import pytest
 
-from agentenkit.mcp import MCPServer, limits
+from agentenkit.compat import mcp as limits
+from agentenkit.mcp import MCPServer, transports
 from tests.mcp.servers import PATHS, offered, use
 
 pytestmark = [pytest.mark.django_db, pytest.mark.once]
@@ -30,7 +31,7 @@ def test_the_hosts_own_requests_are_logged_as_before(server, caplog):
 @pytest.mark.parametrize("kind", ["/json", "/gzip", "stdio"])
 def test_a_message_past_the_limit_is_not_read(server, kind, monkeypatch):
     assert use(server.toolset(kind), "large").text.startswith("[Cut")
-    monkeypatch.setattr(limits, "MAX_MESSAGE_BYTES", 1_000_000)
+    monkeypatch.setattr(limits if kind == "stdio" else transports, "MAX_MESSAGE_BYTES", 1_000_000)
     assert "no answer" in use(server.toolset(kind, idempotent=True, timeout=600), "large").text
     assert use(server.toolset(kind), "pay", amount=5).text == "Paid 5."
 

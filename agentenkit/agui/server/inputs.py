@@ -1,8 +1,9 @@
 """Turns a run's input into actions. Of its messages only the last user's, and frontend tools' results, count."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from ag_ui import core
@@ -22,7 +23,6 @@ from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, Thread, ToolCall
 from agentenkit.models.event import digest
 from agentenkit.models.thread import owner_key
-from agentenkit.transitions.change import lock_thread
 
 # The name under which an AG-UI client offers its tools, where a page gives its tab's.
 TAB = "ag-ui"
@@ -35,15 +35,25 @@ def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAge
     thread_id, thread = _thread(user, agent, given.thread_id)
     said = next((each for each in reversed(given.messages) if isinstance(each, core.UserMessage)), None)
     if said and not (thread and _is_stored(thread, said)):
-        if thread and thread.status == Run.Status.WAITING and (given.resume or _results(thread, given)):
-            run = _answer_and_send(user, agent, thread, given, said)
-        elif thread:
-            # A thread keeps its subject, so it goes on after the token that each request repeats has expired.
-            run = _send(user, agent, thread_id, given, said)
-        else:
+        send: Callable[..., Run] = actions.send
+        if thread is None:
+            # Only a new thread reads the token, so a thread goes on after the token has expired.
             token = _props(given).get("subject")
             subject = subject_for(request, user, agent.name, token)[1] if isinstance(token, str) else None
-            run = _send(user, agent, thread_id, given, said, create=True, subject=subject)
+            send = partial(actions.send, create=True, subject=subject)
+        elif thread.status == Run.Status.WAITING and (given.resume or _results(thread, given)):
+            send = partial(actions.answer_and_send, answer=partial(_answer, user, thread, given))
+        run = send(
+            user,
+            text_in(said.content),
+            agent=agent.name,
+            thread_id=thread_id,
+            client_message_id=client_message_id(thread_id, said.id),
+            uploads=uploads_in(said),
+            extra=_props(given),
+            page=_page(given),
+            state=_state(agent, given) or None,
+        )
         return run, run.turn_seq
     if not (thread and thread.run):
         raise Refused(_("A new conversation needs a message from the user."), reason="invalid")
@@ -76,42 +86,6 @@ def _is_stored(thread: Thread, said: core.UserMessage) -> bool:
 
 def _props(given: core.RunAgentInput) -> dict[str, Any]:
     return given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
-
-
-def _send(
-    user: User,
-    agent: type[Agent],
-    thread_id: uuid.UUID,
-    given: core.RunAgentInput,
-    said: core.UserMessage,
-    *,
-    create: bool = False,
-    subject: Any = None,
-) -> Run:
-    return actions.send(
-        user,
-        text_in(said.content),
-        agent=agent.name,
-        subject=subject,
-        thread_id=thread_id,
-        create=create,
-        client_message_id=client_message_id(thread_id, said.id),
-        uploads=uploads_in(said),
-        extra=_props(given),
-        page=_page(given),
-        state=_state(agent, given) or None,
-    )
-
-
-def _answer_and_send(
-    user: User, agent: type[Agent], thread: Thread, given: core.RunAgentInput, said: core.UserMessage
-) -> Run:
-    """The person has moved on, so the waiting run ends with its answers. Under one lock, no worker comes between."""
-    with lock_thread(thread.pk):
-        _answer(user, thread, given)
-        if access.readable_thread(user, thread.pk).status == Run.Status.QUEUED:
-            actions.stop(user, thread.pk)
-        return _send(user, agent, thread.pk, given, said)
 
 
 def _answer(user: User, thread: Thread, given: core.RunAgentInput) -> None:

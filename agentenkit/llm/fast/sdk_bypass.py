@@ -11,11 +11,9 @@ from dataclasses import dataclass
 
 from pydantic_core import from_json, to_json
 
+from agentenkit.compat.pydantic_ai import INVISIBLE_CHARACTERS
 from agentenkit.llm.fast.stream_formats import EMPTY, Delta, Format, Json
 from agentenkit.llm.stream_listener import StreamListener
-
-# pydantic_ai removes these from what looks like a model's special token.
-INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
 
 
 @dataclass(slots=True)
@@ -35,7 +33,9 @@ class SDKBypass:
     def __init__(self, api: Format, stream_listener: StreamListener, thinking_tags: Iterable[str]) -> None:
         self._api = api
         self._narrator = stream_listener
-        self._is_delicate = re.compile(f"[{re.escape(INVISIBLE + ''.join(tag[:1] for tag in thinking_tags))}]").search
+        self._is_delicate = re.compile(
+            f"[{re.escape(INVISIBLE_CHARACTERS + ''.join(tag[:1] for tag in thinking_tags))}]"
+        ).search
         self._unfinished = bytearray()
         self._after_return = False
         self._run: Run | None = None
