@@ -5,7 +5,7 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
-from agentenkit.access.chats import can_still_start, can_write
+from agentenkit.access.chats import can_still_start, can_write, find_thread
 from agentenkit.access.operators import is_moderated_by, is_operator
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
@@ -36,7 +36,9 @@ def can_respond(user: User, call: ToolCall) -> bool:
 def _owner_can_respond(user: User, call: ToolCall) -> bool:
     """Code may start an agent for a user who never could, and its cards are still theirs."""
     needs_access = call.run.had_access or not call.run.background
-    return can_write(user, call.thread) and (not needs_access or can_still_start(user, call.thread))
+    if needs_access and not can_still_start(user, call.thread):
+        return False
+    return can_write(user, call.thread) and find_thread(user, call.thread_id) is not None
 
 
 @on_primary()

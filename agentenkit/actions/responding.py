@@ -15,6 +15,7 @@ from agentenkit.context.toolbox import toolbox
 from agentenkit.db import is_transient
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
+from agentenkit.definitions.defaults import with_defaults
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, ToolCall
@@ -49,7 +50,7 @@ def respond(
         tool_checks.check_requester(call.run, call.thread, requester_of(call.run))
         if seen is None:
             _require_version_if_ambiguous(user, call, arguments)
-        if arguments is not None and not values.same(given := tool_checks.as_arguments(arguments), call.arguments):
+        if arguments is not None and _is_edit(call, given := tool_checks.as_arguments(arguments)):
             edited, review = given, _review_edit(call, given)
         elif call.reason == ToolCall.Reason.QUESTION:
             answer = questions.checked_answer(call, payload)
@@ -108,26 +109,35 @@ def answerable(
     return call
 
 
+def _is_edit(call: ToolCall, given: dict[str, Any]) -> bool:
+    """To spell out a default that the card showed is no edit."""
+    shown = call.defaults or {}
+    return not values.same(with_defaults(given, shown), with_defaults(call.arguments, shown))
+
+
 def _require_version_if_ambiguous(user: User, call: ToolCall, arguments: Any) -> None:
     """An approval that names no version may be meant for an earlier card of the same call."""
-    if AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action="approved").exists():
+    records = list(AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk))
+    cards = [record.content for record in records if record.action == "requested" and record.content]
+    # A deploy may have added a parameter since the first card with these arguments.
+    same = [card.get("defaults") for card in cards if values.same(card["arguments"], call.arguments)]
+    if any(record.action == "approved" for record in records) or any(each != same[0] for each in same):
         raise Refused(_("This call was approved before. To approve it again, give its “version”."), reason="conflict")
-    if arguments is None and _may_have_seen_others(user, call):
+    if arguments is None and _may_have_seen_others(user, call, cards):
         message = _("This call's arguments were edited. To approve it, give its “version” or its “arguments”.")
         raise Refused(message, reason="conflict")
 
 
-def _may_have_seen_others(user: User, call: ToolCall) -> bool:
+def _may_have_seen_others(user: User, call: ToolCall, cards: list[dict[str, Any]]) -> bool:
     """Whether they could be shown the call before an edit: in the thread, or as someone who was asked."""
     if call.edited_arguments is None or call.decided_by_id == user.pk:
         return False
     if access.find_thread(user, call.thread_id):
         return True
-    asked = AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action="requested")
     return any(
         access.can_respond(user, approvals.with_permission(call, card["permission"], card["arguments"]))
-        for card in asked.values_list("content", flat=True)
-        if card and not values.same(card["arguments"], call.arguments)
+        for card in cards
+        if not values.same(card["arguments"], call.arguments)
     )
 
 

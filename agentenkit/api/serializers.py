@@ -82,6 +82,7 @@ def pending_input(pending: Pending) -> Json:
         "toolCallId": str(call.pk),
         "toolName": call.name,
         "arguments": call.arguments,
+        "defaults": call.defaults or {},
         "reason": call.reason,
         "canRespond": pending.can_respond,
         "agentId": call.agent,

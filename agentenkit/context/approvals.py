@@ -33,14 +33,16 @@ class Review:
 def review(tool: Tool, ctx: Context, call: ToolCall, edited: dict[str, Any] | None = None) -> Review:
     """Raises `Refused` for a call that must not run."""
     schema, given = Schema.of(tool.schema), call.arguments if edited is None else edited
-    arguments = keeping_defaults(schema, given, call.defaults)
+    # A call that never had a card takes the tool's defaults as they are now.
+    shown = call.defaults if call.reason else {}
+    arguments = keeping_defaults(schema, given, shown)
     needed = tool_checks.approval_for(tool, ctx, arguments)
     # Only a parameter that the edit, too, leaves out.
     current = Defaults(schema, given).found
     new = current.keys() & Defaults(schema, call.arguments).found.keys() - (call.defaults or {}).keys()
     return Review(
         arguments=arguments,
-        defaults=current | left_out(given, call.defaults or {}),
+        defaults=current | left_out(given, shown or {}),
         has_new_defaults=bool(needed and new and call.defaults is not None),
         needs_approval=bool(needed),
         permission=needed if isinstance(needed, str) else "",
@@ -56,8 +58,10 @@ def is_approved(call: ToolCall, review: Review) -> bool:
     approver = get_user_model()._base_manager.filter(pk=call.decided_by_id).first() if call.decided_by_id else None
     if permission := review.permission or call.permission:
         return approver is not None and access.can_respond(approver, with_permission(call, permission))
-    # A visitor's approval names nobody.
-    return approver is None or access.can_respond(approver, call) or access.moderates(approver, call.thread_id)
+    if approver is None:
+        # A visitor's approval names nobody. In anyone else's run, the approver was deleted.
+        return call.run.account.startswith("address:")
+    return access.can_respond(approver, call) or access.moderates(approver, call.thread_id)
 
 
 def with_permission(call: ToolCall, permission: str, arguments: dict[str, Any] | None = None) -> ToolCall:

@@ -59,9 +59,14 @@ class Context:
         ctx.read_state()
         return ctx
 
-    def reload(self, *, lock_subject: bool = False) -> None:
+    def reload(self, *, lock: bool = False) -> None:
         """Read the user and the subject again. A rollback does not reset an instance, so attempts share none."""
-        self.user, self.subject = requester_of(self.run), load_subject(self.thread.subject, lock=lock_subject)
+        if lock and self.run.user_id is not None:
+            users = get_user_model()._base_manager.select_for_update(no_key=True)
+            self.user = users.filter(pk=self.run.user_id).first()
+        else:
+            self.user = requester_of(self.run)
+        self.subject = load_subject(self.thread.subject, lock=lock)
 
     @property
     def subject_gone(self) -> bool:

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from agentenkit import access
 from agentenkit.context.run_context import Context, requester_of
 from agentenkit.db import is_transient
+from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tool_results import is_permission
 from agentenkit.definitions.tools import Tool
@@ -30,13 +31,15 @@ def check_active(user: User) -> None:
         raise _requester_lost_access()
 
 
+@on_primary()
 def check_requester(run: Run, thread: Thread, user: User) -> None:
     """Before a run goes on after a wait, in which its requester may have lost their account or their access."""
     check_active(user)
-    if user is not None and not run.background:
+    if user is not None and (run.had_access or not run.background):
         if not user.is_authenticated:
             user = access.Visitor(thread.visitor, run.account.removeprefix("address:"))
-        if not access.can_still_start(user, thread):
+        # A policy may hide the thread of a background run from the start.
+        if not (access.can_still_start(user, thread) and (run.background or access.find_thread(user, thread.pk))):
             raise _requester_lost_access()
 
 

@@ -2,4 +2,4 @@
 
 from agentenkit.db.connections import close_connections, unpooled_connection, use_own_connection
 from agentenkit.db.retries import RETRY_SECONDS, is_transient, retry_on_db_error
-from agentenkit.db.transactions import no_transaction_left_open
+from agentenkit.db.transactions import TransactionGuard, refuse_writes

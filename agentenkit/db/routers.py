@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.core.signals import setting_changed
 from django.db import DEFAULT_DB_ALIAS, router
 from django.db.models import Model
@@ -33,9 +34,12 @@ class PrimaryRouter:
     """Has no opinion on the host's models, outside the app's own views and runs."""
 
     def db_for_read(self, model: type[Model], **hints: Any) -> str | None:
-        if _is_ours(model) or _is_ours(hints.get("instance")) or _on_primary.get():
-            return router.db_for_write(model, **hints)
-        return None
+        if not (_is_ours(model) or _is_ours(hints.get("instance")) or _on_primary.get()):
+            return None
+        primary = router.db_for_write(model, **hints)
+        # A model that is not migrated there may exist only where it is read from, as in a warehouse.
+        is_there = model._meta.managed and router.allow_migrate_model(primary, model)
+        return primary if is_there or issubclass(model, get_user_model()) else None
 
     def db_for_write(self, model: type[Model], **hints: Any) -> str | None:
         return DEFAULT_DB_ALIAS if _is_ours(model) else None

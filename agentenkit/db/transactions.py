@@ -1,7 +1,8 @@
-"""Rolls back a transaction that the host's code left open."""
+"""Guards against writes of the host's code that would be lost or repeated."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from typing import Any
 
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -9,18 +10,25 @@ from django.db.transaction import TransactionManagementError
 from psycopg.pq import TransactionStatus
 
 
-@contextmanager
-def no_transaction_left_open() -> Iterator[None]:
-    """Around the host's code. Whatever followed would be written into such a transaction, and never committed."""
-    depths = {each.alias: len(each.atomic_blocks) for each in connections.all(initialized_only=True)}
-    try:
-        yield
-    finally:
-        opened = [
-            each for each in connections.all(initialized_only=True) if _roll_back(each, depths.get(each.alias, 0))
-        ]
-    if opened:
-        raise TransactionManagementError("A tool or hook left a database transaction open, so it was rolled back.")
+class TransactionGuard:
+    """Put it around the host's code. Whatever followed would be written into a transaction that it left open."""
+
+    def __init__(self) -> None:
+        self._depths = {each.alias: len(each.atomic_blocks) for each in connections.all(initialized_only=True)}
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        # An error that is already on its way says more.
+        with suppress(TransactionManagementError) if error else nullcontext():
+            self.check()
+
+    def check(self) -> None:
+        """Roll back any transaction that was opened since the guard was made, and raise."""
+        opened = [_roll_back(each, self._depths.get(each.alias, 0)) for each in connections.all(initialized_only=True)]
+        if any(opened):
+            raise TransactionManagementError("A tool or hook left a database transaction open, so it was rolled back.")
 
 
 def _roll_back(database: BaseDatabaseWrapper, depth: int) -> bool:
@@ -43,3 +51,10 @@ def _in_transaction(database: BaseDatabaseWrapper) -> bool:
     if database.vendor == "postgresql":
         return database.connection.info.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
     return bool(database.connection.in_transaction) if database.vendor == "sqlite" else not database.get_autocommit()
+
+
+def refuse_writes(execute: Callable[..., Any], sql: str, *query: Any) -> Any:
+    """An execute wrapper for a database that an atomic tool's transaction does not cover."""
+    if sql.lstrip().upper().startswith(("INSERT", "UPDATE", "DELETE")):
+        raise TransactionManagementError("An atomic tool can write exactly once only to the default database.")
+    return execute(sql, *query)

@@ -28,7 +28,9 @@ class Defaults:
     def _collect(self, schema: Schema, value: Any, pointer: str) -> None:
         if not (schema.keywords and self.complete):
             return
-        if isinstance(value, list):
+        if option := schema.option_for(value):
+            self._collect(option, value, pointer)
+        elif isinstance(value, list):
             for index, item in enumerate(value):
                 self._collect(schema.others, item, f"{pointer}/{index}")
         elif isinstance(value, dict):

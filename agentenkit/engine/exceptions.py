@@ -42,3 +42,8 @@ class EmptyReply(Failure):
 
 class Interrupted(BaseException):
     """The run was stopped or taken over, or its worker is draining. Not an Exception, so that nothing swallows it."""
+
+
+class SubjectGone(Failure):
+    def __init__(self) -> None:
+        super().__init__("subject_gone", str(_("What this conversation is about no longer exists.")))

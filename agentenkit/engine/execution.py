@@ -17,7 +17,7 @@ from agentenkit.db.querysets import copy_row
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.engine import observers
-from agentenkit.engine.exceptions import Failure, Interrupted
+from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
 from agentenkit.engine.history import History
 from agentenkit.engine.lease_renewer import draining
 from agentenkit.models import Pause, Run
@@ -61,10 +61,11 @@ class Execution:
         # `Agent.run()` has a caller who waits, and nobody to hand over to.
         self._drains = drains
         self.single_threaded = single_threaded()
+        self._transactions = db.TransactionGuard()
         self.agent = agent_named(self.run.agent)
         self.ctx = Context.of(copy_row(self.run), copy_row(lease.thread), lease.requester)
         if self.ctx.subject_gone:
-            raise Failure("subject_gone", _("What this conversation is about no longer exists."))
+            raise SubjectGone
         try:
             self.above = lineage.above(self.run, lease.thread)
         except KeyError as error:
@@ -76,7 +77,7 @@ class Execution:
         self.last_sent: object = None
         self._pauses: set[tuple[str, str]] = set()
         self._pauses_read = -float("inf")
-        if self.run.epoch > 1:
+        if self.run.epoch > 1 or self.run.background:
             with self.around_step():
                 tool_checks.check_requester(self.run, lease.thread, self.ctx.user)
         else:
@@ -99,7 +100,7 @@ class Execution:
 
     @contextmanager
     def around_step(self, ctx: Context | None = None) -> Iterator[None]:
-        with lineage.around_step(self.lineage(ctx)), db.no_transaction_left_open():
+        with lineage.around_step(self.lineage(ctx)), db.TransactionGuard():
             yield
 
     def reload(self) -> None:
@@ -145,6 +146,7 @@ class Execution:
 
     def commit(self, transition: Callable[[Change], T], ctx: Context | None = None) -> T:
         """Make a transition, with the events that user code has emitted."""
+        self._transactions.check()
         ctx = ctx or self.ctx
         emitted = [ctx.emitted.popleft() for _each in range(len(ctx.emitted))]
 

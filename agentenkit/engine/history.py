@@ -1,6 +1,7 @@
 """A run's conversation: read once for each claim, added to in memory, and told to the model as turns."""
 
 import logging
+import unicodedata
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable
@@ -73,8 +74,12 @@ class History:
 
 
 def is_empty(parts: Iterable[object]) -> bool:
-    """Reasoning and white space are no answer."""
-    return not any(isinstance(part, Call) or (isinstance(part, Text) and part.text.strip()) for part in parts)
+    """Reasoning, white space and invisible characters are no answer."""
+    return not any(isinstance(part, Call) or (isinstance(part, Text) and _is_visible(part.text)) for part in parts)
+
+
+def _is_visible(text: str) -> bool:
+    return any(not char.isspace() and unicodedata.category(char) != "Cf" for char in text)
 
 
 def marked_text(message: Message) -> str:

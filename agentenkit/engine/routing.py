@@ -115,7 +115,7 @@ class NetworkPosition:
         if answered and answered.reply.truncated and not any(isinstance(part, Call) for part in answered.reply.parts):
             raise EmptyReply(truncated=True)
         # Before the decision is stored, so that a retry finds the silent agent still at its turn.
-        if chosen is None and not network.output_model and self._ends_in_silence():
+        if chosen is None and len(self.frames) == 1 and not network.output_model and self._ends_in_silence():
             raise EmptyReply
         if chosen is not None and chosen not in network.agents:
             detail = f"{type(network).__name__}.route returned {chosen!r}, which is not among its agents."
@@ -124,7 +124,8 @@ class NetworkPosition:
             raise Failure("max_turns", _("The assistant reached its limit of %s turns.") % network.max_turns)
 
     def _ends_in_silence(self) -> bool:
-        answers = [each for each in self.execution.history.since(self.since) if each.role == "assistant"]
+        turn = self.execution.history.since(self.execution.run.turn_seq)
+        answers = [each for each in turn if each.role == "assistant"]
         return bool(answers) and is_empty(answers[-1].content) and not agent_named(answers[-1].agent).allow_empty
 
     def _ask_model(self, frame: Frame) -> tuple[ModelCall | None, type[Agent] | None]:

@@ -14,20 +14,23 @@ from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import agent_step, fault_points, final_answer
-from agentenkit.engine.exceptions import Failure, Interrupted
+from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
 from agentenkit.engine.execution import Execution, running, single_threaded
 from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.lease_renewer import lease_renewer
 from agentenkit.engine.routing import NetworkPosition
 from agentenkit.engine.tool_calls import ToolRound
 from agentenkit.errors import Refused
-from agentenkit.models import Event, Message, Pause, Step, ToolCall
+from agentenkit.models import Event, Message, Pause, Run, Step, ToolCall
+from agentenkit.parts import Text
 from agentenkit.telemetry import tracing
-from agentenkit.transitions import endings, leases
+from agentenkit.transitions import endings, leases, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease, LeaseLost
 
 logger = logging.getLogger(__name__)
+
+WAITS_FOR_OTHERS = (ToolCall.Reason.QUESTION, ToolCall.Reason.EVENT, ToolCall.Reason.BROWSER)
 
 
 def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True, drains: bool = True) -> None:
@@ -52,8 +55,25 @@ def advance(thread_id: uuid.UUID, run_id: uuid.UUID, *, suspects: bool = True, d
         except Interrupted:
             lease.write(partial(leases.release_to_queue, run=run))
         except Exception as error:
-            _fail(lease, error)
-            tracing.fail(span, run.error_code)
+            if isinstance(error, SubjectGone) and retry_on_db_error(partial(_has_done_its_work, run)):
+                lease.write(partial(_complete_with_note, run, error.message))
+            else:
+                _fail(lease, error)
+                tracing.fail(span, run.error_code)
+
+
+def _has_done_its_work(run: Run) -> bool:
+    """Whether only the answer is missing, after tools that ran. One of them will have deleted the subject."""
+    last = run.messages.filter(role=Message.Role.ASSISTANT).order_by("seq").last()
+    calls = list(last.calls.all()) if last and not run.definition.output_model else []
+    ran = any(call.status == ToolCall.Status.DONE and call.reason not in WAITS_FOR_OTHERS for call in calls)
+    return ran and not any(call.open for call in calls)
+
+
+def _complete_with_note(run: Run, text: str, change: Change) -> None:
+    note = Message.of([Text(text)], role=Message.Role.SYSTEM, run=run, parent_call_id=run.parent_call_id)
+    threads.append(change, note)
+    endings.complete(change, run, text)
 
 
 def _fail(lease: Lease, error: Exception) -> None:

@@ -1,14 +1,15 @@
 """One attempt at a tool call, on a thread of its own, since Python cannot stop one that overruns."""
 
+import threading
 import time
 from asyncio import CancelledError
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from django.contrib.auth import get_user_model
-from django.db import Error, connection, transaction
+from django.db import DEFAULT_DB_ALIAS, Error, connection, connections, transaction
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
@@ -53,8 +54,9 @@ class Attempt:
         self.database_failed = False
         # A lost lease or a test's crash, for the engine's thread to raise.
         self.fatal: BaseException | None = None
-        # Set once, by whichever comes first: the outcome, or the engine giving up on it.
-        self._verdict: dict[str, bool] = {}
+        # Decided once, by whichever comes first: the tool's outcome, or the engine giving up on it.
+        self._winner: Literal["tool", "engine"] | None = None
+        self._lock = threading.Lock()
         self._dead = False
         self._traceparent = tracing.traceparent()
 
@@ -81,14 +83,16 @@ class Attempt:
 
     def abandon(self) -> bool:
         """Stop waiting for it. False if its outcome came first."""
-        return self._verdict.setdefault("late", True)
+        return self._wins("engine")
 
     def die(self) -> None:
         """As if its process had: whatever the tool goes on to do is never written."""
         self._dead = True
 
-    def _on_time(self) -> bool:
-        return not self._verdict.setdefault("late", False)
+    def _wins(self, side: Literal["tool", "engine"]) -> bool:
+        with self._lock:
+            self._winner = self._winner or side
+            return self._winner == side
 
     def _run_on_thread(self) -> None:
         try:
@@ -119,7 +123,7 @@ class Attempt:
             self.fatal = error
         finally:
             self.execution.lease.writers.discard(self)
-        if self._on_time():
+        if self._wins("tool"):
             self.done = True
             self.execution.lease.attention.set()
         else:
@@ -134,12 +138,12 @@ class Attempt:
             tracing.add_content(span, "tool.call.result", self.outcome and self.outcome.result)
 
     def _invoke(self) -> Outcome:
-        if self._verdict.get("late"):
+        if self._winner == "engine":
             raise Abandoned
         if self.tool.takes_context and self.ctx.subject_gone:
             raise ToolError(_("What this conversation is about no longer exists."))
         try:
-            with db.no_transaction_left_open():
+            with db.TransactionGuard():
                 value = self.tool.invoke(self.ctx, self.arguments)
         except (SystemExit, CancelledError) as error:
             raise RuntimeError(f"The tool raised {type(error).__name__}.") from error
@@ -164,11 +168,12 @@ class Attempt:
                         pass
                 self._open_transaction()
                 if self.tool.takes_context:
-                    self.ctx.reload(lock_subject=True)
-                outcome = self._invoke()
+                    self.ctx.reload(lock=True)
+                with self._guard_subject():
+                    outcome = self._invoke()
                 with suppress(LeaseLost) if fence_first else nullcontext(), lease.lock_thread() as change:
                     outcome.write(change, self.call, self.ctx)
-                if not self._on_time():
+                if not self._wins("tool"):
                     raise Abandoned
         except BaseException:
             if change:
@@ -178,6 +183,11 @@ class Attempt:
             raise LeaseLost
         lease.committed(change)
         self.outcome, self.committed = outcome, True
+
+    def _guard_subject(self) -> AbstractContextManager[object]:
+        """A rollback would not undo a write to a subject in another database."""
+        alias = self.ctx.subject._state.db if self.ctx.subject else DEFAULT_DB_ALIAS
+        return nullcontext() if alias == DEFAULT_DB_ALIAS else connections[alias].execute_wrapper(db.refuse_writes)
 
     def _open_transaction(self) -> None:
         with connection.cursor() as cursor:

@@ -29,11 +29,15 @@ DATABASE_RETRIES = 5
 PROGRESS_SECONDS = 0.2
 
 
-def runs_in_order(execution: Execution, tool: Tool) -> bool:
-    """Tools that may write through `ctx` take turns, so that each sees what the one before wrote."""
-    # A page's or an MCP server's tool is given `ctx`, but never saves the subject.
-    writes_rows = tool.guarantee == "atomic" or (bool(execution.lease.thread.subject) and not tool.source)
-    return tool.takes_context and (writes_rows or execution.agent.state_model is not None)
+def take_turns(execution: Execution, one: Tool, other: Tool) -> bool:
+    """Whether both may write through `ctx`, so that each must see what the other wrote."""
+    if not (one.takes_context and other.takes_context):
+        return False
+    if execution.agent.state_model is not None:
+        return True
+    # A page's or an MCP server's tool is given `ctx`, but never saves the user or the subject.
+    are_local = not (one.source or other.source)
+    return are_local and (bool(execution.lease.thread.subject) or "atomic" in (one.guarantee, other.guarantee))
 
 
 def check_may_run(execution: Execution, tool: Tool) -> None:
@@ -81,11 +85,7 @@ class ToolRound:
             tool = self.execution.agents[-1].get_tool_for(self.execution.ctx, call.asked) or self.tools.get(call.name)
             if call.status == Status.READY and (self.execution.draining or self.execution.lease.interrupted):
                 continue
-            if (
-                tool
-                and runs_in_order(self.execution, tool)
-                and any(runs_in_order(self.execution, a.tool) for a in self.attempts)
-            ):
+            if tool and any(take_turns(self.execution, tool, each.tool) for each in self.attempts):
                 continue
             self.todo.remove(call)
             if tool and tool.source == call.source:

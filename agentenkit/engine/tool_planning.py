@@ -9,7 +9,7 @@ from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tool_results import A_DAY
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine.execution import Execution
-from agentenkit.engine.tool_calls import check_may_run, runs_in_order
+from agentenkit.engine.tool_calls import check_may_run
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
 from agentenkit.parts import Call
@@ -46,6 +46,7 @@ def plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, positio
     if needed:
         call.status, call.reason, call.expires_at = Status.WAITING, ToolCall.Reason.APPROVAL, now + call.patience
         call.permission = "" if needed is True else needed
-    elif position == 0 or not runs_in_order(execution, tool):
+    elif position == 0 or not tool.takes_context:
+        # Any other may have to wait for its turn.
         call.status, call.attempt, call.started_at = Status.RUNNING, 1, now
     return call

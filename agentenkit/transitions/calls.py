@@ -93,8 +93,13 @@ def _announce_wait(change: Change, call: ToolCall) -> None:
     change.record(Event.Type.INPUT_REQUIRED, call=call, reason=str(call.reason))
     if call.waits_for_person:
         change.inbox = True
-        audit("requested", call=call, reason=str(call.reason), permission=call.permission, arguments=call.arguments)
+        card: dict[str, Any] = {"reason": str(call.reason), "permission": call.permission, "arguments": call.arguments}
+        audit("requested", call=call, **card, **_defaults_of(call))
         change.signal(signals.input_requested, call=call)
+
+
+def _defaults_of(call: ToolCall) -> dict[str, Any]:
+    return {"defaults": call.defaults} if call.defaults else {}
 
 
 def interrupt(change: Change, call: ToolCall) -> None:
@@ -133,8 +138,7 @@ def decide(change: Change, call: ToolCall, user: User, *, approved: bool, reason
         audit("answered", user, call=call, answer=answer)
         settle(change, call, Status.DONE, answer, **fields)
     else:
-        defaults = {"defaults": call.defaults} if call.defaults else {}
-        audit("approved", user, call=call, before=call.proposed_arguments, after=call.arguments, **defaults)
+        audit("approved", user, call=call, before=call.proposed_arguments, after=call.arguments, **_defaults_of(call))
         settle(change, call, Status.READY, None, **fields)
 
 

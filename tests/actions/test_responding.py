@@ -57,7 +57,8 @@ def test_a_late_approval_does_not_repeat_a_call_that_someone_else_edited(user):
     card, editor = card_for(user, 500), make_user(MANAGER)
     with ScriptedModel():
         assert testing.pending(testing.approve(card.run, editor, arguments={"amount": 900})).reason == "interrupted"
-    assert [approve(each, card).status_code for each in (make_user(MANAGER), editor)] == [409, 200]
+    assert [approve(each, card).status_code for each in (make_user(MANAGER), editor)] == [409, 409]
+    assert approve(editor, card, version=testing.pending(card.run).seq).status_code == 200
 
 
 @pytest.mark.parametrize(("given", "is_edit"), [([True], True), ([1.0], False)])

@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 
 from django.conf import settings
-from django.db import connection
+from django.db import OperationalError, connection
 from pydantic import BaseModel
 
 from agentenkit import Agent, Network, RunContext, Wait, tool
@@ -24,6 +24,8 @@ class Trace:
         self.label = label or uuid.uuid4().hex
         self.path = Path(settings.MEDIA_ROOT) / "traces" / self.label
         self.gate = self.path.with_suffix(".held")
+        # While it exists, the next atomic tool meets a transient error after its writes.
+        self.stumbles = self.path.with_suffix(".stumbles")
         self.path.parent.mkdir(parents=True, exist_ok=True)
         if held:
             self.hold()
@@ -54,6 +56,9 @@ def traced(kind, *, approval=False, name=None, default=1):
         if ctx.state:
             ctx.state.calls.append(ctx.idempotency_key)
         trace.add(key=ctx.idempotency_key, amount=amount)
+        if kind == "atomic" and trace.stumbles.exists():
+            trace.stumbles.unlink()
+            raise OperationalError("database is locked")
         time.sleep(seconds)
         while trace.gate.exists():
             time.sleep(0.02)

@@ -1,20 +1,22 @@
 """While a call waits, the code and the people may change. What runs is what was approved, by someone who still may."""
 
 from datetime import timedelta
+from typing import Literal
 
 import pytest
 from django.contrib.auth import get_user_model
 from django.utils import timezone
 from pydantic import BaseModel
 
-from agentenkit import Refused, actions, testing, tool
+from agentenkit import Policy, Refused, actions, testing, tool
 from agentenkit.errors import OutcomeUnknown
+from agentenkit.models import AuditRecord
 from agentenkit.testing import FunctionModel, ScriptedModel, call
 from agentenkit.ui.cards import Card
 from tests.api.clients import Api
 from tests.support.console import make_operator
 from tests.support.engine import agent_with, results
-from tests.support.users import make_user
+from tests.support.users import client_for, make_user
 
 pytestmark = pytest.mark.django_db
 
@@ -220,3 +222,124 @@ def test_whoever_lost_access_to_an_agent_cannot_answer_its_cards(started_by, arg
 def test_a_user_answers_the_cards_of_an_agent_that_only_code_could_start_for_them(user, access):
     testing.approve(agent_with(ship(), access=access).run("Go", user=user), user)
     assert ran == [(1, False)]
+
+
+def ship_without_express(**options):
+    def ship(order: int):
+        ran.append(order)
+
+    return tool(ship, **options)
+
+
+def body_for(run, **more):
+    return {"threadId": str(run.thread_id), "toolCallId": str(testing.pending(run).pk), "approved": True, **more}
+
+
+class Companies(Policy):
+    """As in the tenants recipe. A user's last name is their company."""
+
+    def threads(self, user):
+        return super().threads(user).filter(scope=user.last_name)
+
+
+def moved(configure, approval):
+    configure(POLICY=f"{__name__}.Companies")
+    user = make_user(last_name="acme")
+    run = sent(agent_with(ship(approval=approval), get_scope=lambda *args, **kwargs: "acme"), user)
+    assert run.thread.scope == "acme"
+    get_user_model().objects.filter(pk=user.pk).update(last_name="globex")
+    assert Api(user).client.get("/api/agent/history", {"threadId": run.thread_id}).status_code == 404
+    return user, run
+
+
+def test_whoever_the_policy_shut_out_of_a_thread_cannot_edit_and_approve_its_card(configure):
+    user, run = moved(configure, True)
+    status = Api(user).post("respond", **body_for(run, arguments={"order": 999})).status_code
+    testing.finish(run)
+    assert (status in (403, 404), ran) == (True, [])
+
+
+def test_a_run_does_not_go_on_for_a_requester_whom_the_policy_shut_out_of_its_thread(configure):
+    _user, run = moved(configure, MANAGER)
+    Api(make_user(MANAGER)).post("respond", **body_for(run))
+    testing.finish(run)
+    assert ran == []
+
+
+def test_an_approval_with_no_version_that_arrives_twice_does_not_approve_a_new_parameter(user):
+    run = sent(agent := agent_with(ship_without_express(approval=True)), user)
+    body, api = body_for(run), Api(user)
+    agent.tools = [ship(default=True)]
+    assert api.post("respond", **body).json()["pending"]
+    api.post("respond", **body)
+    testing.finish(run)
+    assert ran == []
+
+
+def test_the_api_shows_the_new_parameter_that_it_asks_about(user):
+    run = sent(agent := agent_with(ship_without_express(approval=True)), user)
+    agent.tools, api = [ship(default=True)], Api(user)
+    assert api.post("respond", **body_for(run, version=testing.pending(run).seq)).json()["pending"]
+    (card,) = api.client.get("/api/agent/history", {"threadId": run.thread_id}).json()["pendingInputs"]
+    assert "express" in str(card)
+
+
+def test_a_plain_approve_after_a_deploy_is_not_recorded_as_an_edit(user):
+    run = sent(agent := agent_with(ship()), user)
+    agent.tools, card = [ship(default=True)], testing.pending(run)
+    form = {field.html_name: field.value() for field in Card(card).form}
+    data = {"call": card.pk, "seen": card.seq, "decision": "submit", "unedited": "1", **form}
+    assert client_for(user).post("/chat/respond/", data).status_code == 303
+    testing.finish(run)
+    assert ran == [(1, False)]
+    assert not AuditRecord.objects.filter(action="edited").exists()
+
+
+def test_a_default_inside_a_union_does_not_change_under_an_approval(user):
+    def release(default):
+        class Post(BaseModel):
+            kind: Literal["post"]
+            express: bool = default
+
+        class Pickup(BaseModel):
+            kind: Literal["pickup"]
+
+        def deliver(by: Post | Pickup):
+            ran.append(by.express)
+
+        return tool(deliver, approval=True)
+
+    with ScriptedModel(call("deliver", by={"kind": "post"}), "Done"):
+        run = sent(agent := agent_with(release(False)), user)
+        testing.pending(run).respond(user)
+        agent.tools = [release(True)]
+        testing.finish(run)
+    assert True not in ran
+
+
+@pytest.mark.parametrize("loss", ["account", "deletion"])
+def test_an_operators_approval_lapses_with_the_operator(user, loss):
+    run, operator = sent(agent_with(ship()), user), make_operator()
+    actions.respond(operator, testing.pending(run).pk, approved=True, operator=True)
+    if loss == "deletion":
+        operator.delete()
+    else:
+        get_user_model().objects.filter(pk=operator.pk).update(is_active=False)
+    testing.finish(run)
+    assert ran == []
+
+
+def test_a_deploy_that_drops_an_optional_parameter_does_not_fail_a_call_that_never_gave_it(user):
+    agent = agent_with(ship(approval=False, atomic=True))
+    run = testing.crash(agent.enqueue("Go", user=user), at="tool_starting")
+    agent.tools = [ship_without_express(atomic=True)]
+    assert (testing.resume(run).calls.get().result, ran) == (None, [1])
+
+
+def test_a_scheduled_run_does_nothing_for_someone_who_has_since_lost_the_agent():
+    staff, agent = make_user(is_staff=True), agent_with(ship(approval=False), access="staff")
+    run = agent.enqueue("Go", user=staff, run_at=timezone.now() + timedelta(days=1))
+    assert run.had_access
+    get_user_model().objects.filter(pk=staff.pk).update(is_staff=False)
+    testing.finish(run)
+    assert ran == []

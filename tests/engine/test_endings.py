@@ -14,7 +14,7 @@ from tests.support.engine import agent_with, results, said, transcript
 pytestmark = pytest.mark.django_db
 CUT = say("It is safe to", truncated=True)
 MARKED = "It is safe to\n\n[This answer was cut off before its end.]"
-NOTHING = ["", " \n", say(reasoning="Hmm"), say(truncated=True), say(reasoning="Hmm", truncated=True)]
+NOTHING = ["", " \n", "\u200b", say(reasoning="Hmm"), say(truncated=True), say(reasoning="Hmm", truncated=True)]
 
 
 def in_order(*members, **attributes):
@@ -70,6 +70,12 @@ def test_a_member_may_hand_over_with_a_tool_and_no_word():
     with ScriptedModel(call("pass_on"), "", "Hello"):
         assert desk.run("Go").text == "Hello"
     assert desk.heard == [None, "", "Hello"]
+
+
+def test_a_member_of_an_inner_network_may_hand_over_with_a_tool_and_no_word():
+    desk = in_order(in_order(agent_with(tool(lambda: 1, name="pass_on"))), agent_with())
+    with ScriptedModel(call("pass_on"), "", "Hello"):
+        assert desk.run("Hi").text == "Hello"
 
 
 def test_a_subagent_that_says_nothing_gives_its_parent_an_error():

@@ -25,7 +25,7 @@ def echo() -> str:
     return AWKWARD
 
 
-def test_a_tool_step_takes_three_batches_and_their_commits(configure, monkeypatch, user):
+def test_a_tool_step_takes_three_batches_their_commits_and_a_read_of_the_user(configure, monkeypatch, user):
     configure(BUDGETS=[{"PER": "user", "TOKENS": 10**9}])
     monkeypatch.setattr("agentenkit.engine.execution.PAUSES_SECONDS", 60)
     trips = []
@@ -33,7 +33,7 @@ def test_a_tool_step_takes_three_batches_and_their_commits(configure, monkeypatc
         with ScriptedModel(*[call("echo")] * steps, "Done"), CaptureQueriesContext(connection) as queries:
             agent_with(echo).run("Go", user=user)
         trips.append(len(queries))
-    assert trips[1] - trips[0] == 6
+    assert trips[1] - trips[0] == 7
 
 
 @pytest.mark.parametrize("point", ["claimed", "model_answered", "answer_committed", "tool_committed"])

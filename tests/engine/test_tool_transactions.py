@@ -1,13 +1,14 @@
 """What a tool writes through `ctx.subject`, `ctx.user` and its own transactions counts exactly once."""
 
 import threading
+import time
 from contextlib import suppress
 
 import pytest
 from django.contrib.auth import get_user_model
 from django.db import OperationalError, connection, transaction
 
-from agentenkit import RunContext, RunFailed, ToolError, testing, tool
+from agentenkit import RunContext, RunFailed, ToolError, actions, testing, tool
 from agentenkit.models import Run, Thread
 from agentenkit.testing import ScriptedModel, call
 from tests.support.databases import TEST_DB
@@ -18,6 +19,7 @@ from tests.support.waiting import eventually
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db(transaction=True)
+GONE = "What this conversation is about no longer exists."
 
 
 @pytest.fixture(autouse=True)
@@ -212,4 +214,65 @@ def test_a_run_never_completes_without_the_write_of_a_hook_that_left_a_transacti
 
     queued = agent_with(get_instructions=get_instructions).enqueue(script("Hello"))
     in_thread(testing.finish, queued).result(30)
-    assert (Run.objects.get().status, Effect.objects.count()) in [("FAILED", 0), ("COMPLETED", 1)]
+    assert (Run.objects.get().status, Effect.objects.count()) == ("FAILED", 0)
+
+
+def close_case(ctx: RunContext):
+    ctx.subject.delete()
+    return "Closed."
+
+
+def test_a_subagent_may_delete_the_subject_and_the_person_is_told(user):
+    helper = agent_with(tool(close_case, atomic=True), description="Closes.")
+    agent = agent_with(helper, subject_model=Effect)
+    with ScriptedModel(call(helper.name, task="Close it"), call("close_case"), "Closed it."):
+        run = testing.finish(actions.send(user, "Go", agent=agent.name, subject=Effect.objects.create(name="a")))
+    assert not Effect.objects.exists()
+    assert (run.status, run.error_code, transcript(run.thread)[-1]) == ("COMPLETED", "", ("system", GONE))
+
+
+def test_a_crash_after_deleting_the_subject_does_not_fail_the_run(user):
+    agent = agent_with(tool(close_case, atomic=True), subject_model=Effect)
+    with ScriptedModel(call("close_case")):
+        run = actions.send(user, "Go", agent=agent.name, subject=Effect.objects.create(name="a"))
+        run = testing.resume(testing.crash(run, at="tool_committed"))
+    assert (run.status, run.error_code) == ("COMPLETED", "")
+
+
+def test_a_plain_tool_does_not_undo_an_atomic_tools_write_to_the_user(user):
+    @tool(atomic=True)
+    def credit(ctx: RunContext):
+        ctx.user.first_name += "x"
+        ctx.user.save()
+
+    @tool
+    def rename(ctx: RunContext):
+        time.sleep(0.5)
+        ctx.user.last_name = "Sam"
+        ctx.user.save()
+
+    with ScriptedModel([call("credit"), call("rename")], "Done"):
+        agent_with(credit, rename).run("Go", user=user)
+    user.refresh_from_db()
+    assert (user.first_name, user.last_name) == ("x", "Sam")
+
+
+@pytest.mark.skipif(TEST_DB != "postgres", reason="SQLite has one writer")
+def test_atomic_tools_of_two_threads_take_turns_with_their_user(user):
+    first_has_read = threading.Event()
+
+    @tool(atomic=True)
+    def credit(ctx: RunContext):
+        ctx.user.first_name += "x"
+        if not first_has_read.is_set():
+            first_has_read.set()
+            time.sleep(3)
+        ctx.user.save()
+
+    agent = agent_with(credit)
+    runs = [in_thread(agent.run, script(mock_call("credit"), "Done"), user=user)]
+    first_has_read.wait(30)
+    runs.append(in_thread(agent.run, script(mock_call("credit"), "Done"), user=user))
+    assert [run.result().text for run in runs] == ["Done", "Done"]
+    user.refresh_from_db()
+    assert user.first_name == "xx"

@@ -123,11 +123,28 @@ class Conversation(RuleBasedStateMachine):
         with pytest.raises(Refused):
             card.respond(person)
 
-    @precondition(lambda self: self.asks or self.queued)
+    @precondition(lambda self: self.asks)
     @rule(default=st.integers(1, 4), rule=st.sampled_from([True, MANAGER]))
     def deploy(self, default, rule):
         self.default, self.rule, tools = default, rule, release(default=default, rule=rule)
         Helper.tools, Clerk.tools = tools, [*tools, Helper]
+
+    @precondition(lambda self: self.asks)
+    @rule(default=st.integers(2, 4), rule=st.sampled_from([True, MANAGER]))
+    def approve_all_then_deploy_and_work(self, default, rule):
+        for _card in range(self.cards.count()):
+            self.respond(last=False, answer="approve")
+        self.deploy(default, rule)
+        self.take_stock()
+        if self.queued:
+            self.advance()
+
+    @precondition(lambda self: self.queued)
+    @rule()
+    def work_through_a_database_error(self):
+        self.trace.stumbles.touch()
+        self.advance()
+        self.trace.stumbles.unlink(missing_ok=True)
 
     @precondition(lambda self: self.queued and not self.held)
     @rule()
@@ -237,7 +254,7 @@ class Conversation(RuleBasedStateMachine):
 def test_the_promises_hold_after_any_moves(configure, monkeypatch):
     for agent in (Clerk, Helper):
         monkeypatch.setattr(agent, "tools", agent.tools)
-    configure(MAX_SENDS_PER_MINUTE=1000)
+    configure(MAX_SENDS_PER_MINUTE=1000, RETRY_SECONDS=0.001)
     # Shrinking a failure would take many minutes, and its moves are few enough to read.
     limits = settings(max_examples=14, stateful_step_count=25, phases=[Phase.generate], database=None, deadline=None)
     run_machine(seed(1)(Conversation), settings=settings(limits, suppress_health_check=list(HealthCheck)))
