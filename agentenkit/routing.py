@@ -8,6 +8,6 @@ from agentenkit.ui.consumers import ChatConsumer
 from agentenkit.ui.views.inbox_page import InboxConsumer
 
 websocket_urlpatterns: list[Any] = [
-    re_path(r"^(?:.*/)?agentenkit/live/$", ChatConsumer.as_asgi()),  # type: ignore[arg-type]
-    re_path(r"^(?:.*/)?agentenkit/inbox/$", InboxConsumer.as_asgi()),  # type: ignore[arg-type]
+    re_path(r"^(?:.*/)?agentenkit/live/$", ChatConsumer.application),  # type: ignore[arg-type]
+    re_path(r"^(?:.*/)?agentenkit/inbox/$", InboxConsumer.application),  # type: ignore[arg-type]
 ]

@@ -22,6 +22,11 @@ urlpatterns = [
     path("inbox/", inbox_page.page, name="inbox"),
     path("agentenkit/inbox/", inbox_page.poll, name="inbox_live"),
     path("state/", state.write, name="state"),
-    *browser_tools.urlpatterns,
-    *memories.urlpatterns,
+    path("browser/offer/", browser_tools.offer, name="offer"),
+    path("browser/claim/", browser_tools.claim, name="claim"),
+    path("browser/deliver/", browser_tools.deliver, name="deliver"),
+    path("browser/withdraw/", browser_tools.withdraw, name="withdraw"),
+    path("memories/", memories.page, name="memories"),
+    path("memories/forget/", memories.forget_all, name="forget_memories"),
+    path("memories/<uuid:memory_id>/forget/", memories.forget, name="forget_memory"),
 ]

@@ -27,6 +27,13 @@ def agent_form(action: str) -> SafeString:
     return format_html(attributes, reverse(f"agentenkit:{action}"), action)
 
 
+@register.simple_tag
+def agent_swap(name: str, target: str, how: str = "outerHTML", sync: str = "drop") -> SafeString:
+    """The attributes that go with an `hx-get` or `hx-post` whose response htmx swaps, whatever the host's defaults."""
+    attributes = 'data-ak-load="{}" hx-target="{}" hx-swap="{} swap:0 settle:0 transition:false" hx-sync="this:{}"'
+    return format_html(attributes, name, target, how, sync)
+
+
 @register.simple_tag(takes_context=True)
 def agent_chat(
     context: template.Context,

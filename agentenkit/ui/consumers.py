@@ -64,5 +64,6 @@ class ChatConsumer(PageConsumer):
         found = access.threads(viewer.user).filter(pk__in=ids).select_related("run").defer("summary", "state")
         threads = [thread for thread in found.order_by("-updated_at") if chat.holds(thread)]
         rows = "".join(viewer.render("threads/row", thread=thread) for thread in threads[:PAGE_THREADS])
-        gone = (fragments.swap("remove", f"#ak-thread-{pk}") for pk in ids - {str(thread.pk) for thread in threads})
-        return fragments.event("THREADS_CHANGED", fragments.swap("first", "[data-ak=threads]", rows) + "".join(gone))
+        gone = (fragments.swap("delete", f"#ak-thread-{pk}") for pk in ids - {str(thread.pk) for thread in threads})
+        moved = fragments.swap("upsertFirst", "[data-ak=threads]", rows)
+        return fragments.event("THREADS_CHANGED", moved + "".join(gone))

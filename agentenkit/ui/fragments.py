@@ -13,7 +13,8 @@ from agentenkit import web
 from agentenkit.definitions.context import User
 from agentenkit.utils import values
 
-Swap = Literal["inner", "outer", "put", "first", "remove", "fold", "unfold", "grow"]
+# fragments.js describes each. The first two are htmx's own, and only they go in `hx-swap-oob`.
+Swap = Literal["innerHTML", "delete", "upsert", "upsertFirst", "collapse", "expand", "stream"]
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,21 @@ class Viewer:
 def swap(how: Swap, target: str, html: str = "", *, mark: str = "") -> str:
     """`target` is a selector within the element that applies it."""
     extra = f' data-mark="{mark}"' if mark else ""
-    return f'<template hx-swap-oob="{how}:{target}"{extra}>{html}</template>'
+    attribute = "hx-swap-oob" if how in ("innerHTML", "delete") else "data-ak-swap"
+    return f'<template {attribute}="{how}:{target}"{extra}>{html}</template>'
 
 
 def region(name: str, html: str) -> str:
-    return swap("inner", f"[data-ak={name}]", html)
+    return swap("innerHTML", f"[data-ak={name}]", html)
 
 
 def event(kind: str, swaps: str = "", /, **facts: Any) -> str:
     """Swaps that a page's script may claim before they are applied."""
     detail = escape(values.dumps({**facts, "type": kind}), quote=False).replace("'", "&#39;")
-    return f"<template hx-swap-oob=\"event\" data-event='{detail}'>{swaps}</template>"
+    return f"<template data-event='{detail}'>{swaps}</template>"
 
 
 def data(**attributes: object) -> str:
     """Sets data attributes on the element that applies it."""
     pairs = "".join(f' data-{name}="{escape(str(value))}"' for name, value in attributes.items())
-    return f'<template hx-swap-oob="data"{pairs}></template>'
+    return f"<template{pairs}></template>"

@@ -62,13 +62,13 @@ class PageRenderer:
 
     def _delta(self, entry: Entry) -> str:
         if growth := self.growing.get(entry.id):
-            return "".join(swap("grow", f"#ak-{entry.id}", html, mark=mark) for mark, html in growth.grow(entry.text))
+            return "".join(swap("stream", f"#ak-{entry.id}", html, mark=mark) for mark, html in growth.grow(entry.text))
         growth = self.growing[entry.id] = IncrementalMarkdown()
         (whole,) = growth.grow(entry.text)
         assert self.follower.status is not None
         html = _put(entry, Transcript(self.viewer, self.follower.status).entry(entry, body=whole.html))
         if entry.kind == "text":
-            html += swap("fold", f"#ak-{reasoning_id(entry.id)}")
+            html += swap("collapse", f"#ak-{reasoning_id(entry.id)}")
         return fragments.event("TEXT_DELTA", html, entryId=entry.id)
 
     def _happened(self, update: Happened, entries: list[Entry]) -> str:
@@ -78,7 +78,7 @@ class PageRenderer:
         if event.type == Event.Type.STEP_FINISHED:
             # A subagent's abandoned draft: no snapshot takes it away if it streamed on an earlier connection.
             ended = [event.data["step"], reasoning_id(event.data["step"])]
-            swaps += [swap("remove", f"#ak-{key}") for key in ended]
+            swaps += [swap("delete", f"#ak-{key}") for key in ended]
         for key in ended:
             self.growing.pop(key, None)
         return fragments.event(event.type, "".join(swaps), **(event.data | _facts(update)))
@@ -93,7 +93,7 @@ class PageRenderer:
 
 
 def _put(entry: Entry, html: str) -> str:
-    return swap("put", f"#ak-{entry.parent_id}-children" if entry.parent_id else "[data-ak=log]", html)
+    return swap("upsert", f"#ak-{entry.parent_id}-children" if entry.parent_id else "[data-ak=log]", html)
 
 
 def _facts(update: Happened) -> dict[str, Any]:

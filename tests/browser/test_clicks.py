@@ -229,7 +229,7 @@ def test_a_card_under_the_mouse_stays_there_when_more_comes_below_it(open_chat):
     pointer.aim(approve_in(chat.cards))
     # As a second subagent's work does.
     entry = f'<div id="ak-more" class="ak-entry">{"<p>More</p>" * 60}</div>'
-    chat.root.evaluate("(chat, html) => chat.paint(html)", fragments.swap("put", "[data-ak=log]", entry))
+    chat.root.evaluate("(chat, html) => chat.paint(html)", fragments.swap("upsert", "[data-ak=log]", entry))
     expect(chat.root.locator("[data-ak=latest]")).to_be_visible()
     assert stays(approve_in(chat.cards), pointer.at)
     pointer.press()

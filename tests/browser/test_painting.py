@@ -19,7 +19,7 @@ def paint(chat, *html):
 
 def put(key, body, more=""):
     prose = f'<div class="ak-prose" data-ak-text>{body}</div>'
-    return fragments.swap("put", LOG, f'<div id="ak-{key}" class="ak-entry ak-answer" {more}>{prose}</div>')
+    return fragments.swap("upsert", LOG, f'<div id="ak-{key}" class="ak-entry ak-answer" {more}>{prose}</div>')
 
 
 def fields(value):
@@ -66,7 +66,7 @@ def test_long_code_streams_in_parts_that_read_and_select_as_one(chat):
     text, growth = f"```python\n{code}```\n\nThat is all of it.", IncrementalMarkdown()
     swaps = [put("long", growth.grow(text[:30])[0].html, "data-streaming")]
     for end in range(100, len(text) + 100, 100):
-        swaps += [fragments.swap("grow", "#ak-long", html, mark=mark) for mark, html in growth.grow(text[:end])]
+        swaps += [fragments.swap("stream", "#ak-long", html, mark=mark) for mark, html in growth.grow(text[:end])]
     paint(chat, *swaps)
     block, selected = chat.log.locator("pre"), "getSelection().toString().trimEnd()"
     assert block.locator(".ak-seam").count() > 1
@@ -103,13 +103,13 @@ def test_a_new_answer_restyles_no_more_in_a_long_thread(open_chat):
     turn = re.sub(r' id="[^"]*"', "", chat.log.inner_html())
     counts = []
     for key, turns in enumerate((30, 300)):
-        paint(chat, fragments.swap("put", LOG, turn * turns))
+        paint(chat, fragments.swap("upsert", LOG, turn * turns))
         counts.append(
             restyled(
                 chat,
                 fragments.region("status", '<div class="ak-status" data-phase="thinking" data-active></div>'),
                 put(key, "<!--block-->", "data-streaming"),
-                fragments.swap("grow", f"#ak-{key}", "<p>One</p><!--block--><p>Two</p>", mark="block"),
+                fragments.swap("stream", f"#ak-{key}", "<p>One</p><!--block--><p>Two</p>", mark="block"),
                 put(key, "<p>One</p><p>Two</p>"),
                 fragments.region("status", '<div class="ak-status" data-phase="idle"></div>'),
             )

@@ -9,6 +9,7 @@ from html import unescape
 import pytest
 from channels.routing import URLRouter
 from channels.testing import WebsocketCommunicator
+from django.http import HttpRequest
 from django.urls import path
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -70,6 +71,13 @@ def opens(application, where, **headers):
         ({"origin": "http://localhost:8000"}, True),
         ({"origin": "https://localhost:8000"}, True),
         ({"origin": "https://app.trusted.example"}, True),
+        ({"origin": "https://trusted.example"}, True),
+        ({"origin": "https://exact.example:8443"}, True),
+        ({"origin": "https://exact.example"}, False),
+        ({"origin": "https://untrusted.example"}, False),
+        ({"origin": "https://app.trusted.example:8443"}, False),
+        ({"origin": "https://app.trusted.example.other.example"}, False),
+        ({"origin": "https://other.example/.trusted.example"}, False),
         ({"origin": "http://localhost:8001"}, False),
         ({"origin": "http://app.trusted.example"}, False),
         ({"origin": "http://other.example", "host": "other.example"}, False),
@@ -78,13 +86,15 @@ def opens(application, where, **headers):
     ],
 )
 def test_the_socket_opens_only_for_the_sites_own_pages(headers, accepted, settings):
-    settings.CSRF_TRUSTED_ORIGINS = ["https://*.trusted.example"]
+    settings.CSRF_TRUSTED_ORIGINS = ["https://*.trusted.example", "https://exact.example:8443"]
     assert opens(URLRouter(websocket_urlpatterns), "/chat/agentenkit/live/", **headers) is accepted
 
 
 @pytest.mark.parametrize("prefix", ["/", "/de/help/desk/"])
 def test_the_socket_is_found_under_any_prefix_in_a_hosts_router(prefix):
-    router = URLRouter([path("own/", base_consumer.PageConsumer.as_asgi()), path("", URLRouter(websocket_urlpatterns))])
+    router = URLRouter(
+        [path("own/", base_consumer.PageConsumer.application), path("", URLRouter(websocket_urlpatterns))]
+    )
     assert opens(router, f"{prefix}agentenkit/live/", origin="http://localhost:8000")
 
 
@@ -169,5 +179,5 @@ def test_a_fault_in_the_list_of_threads_is_logged(monkeypatch, caplog):
 
     monkeypatch.setattr(feed, "watch", watch)
     monkeypatch.setattr(ChatConsumer, "_rows", lambda socket, ids: 1 / 0)
-    asyncio.run(ChatConsumer()._list(feed.Follower(Visitor("key"), uuid.uuid4())))
+    asyncio.run(ChatConsumer(HttpRequest(), None)._list(feed.Follower(Visitor("key"), uuid.uuid4())))
     assert "ZeroDivisionError" in caplog.text

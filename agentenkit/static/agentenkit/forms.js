@@ -1,5 +1,5 @@
-// htmx posts the forms: the host's, version 2 or 4, or else ours. The responses to the app's own forms are taken from
-// it, since they hold fragments or a refusal.
+// Sends requests through htmx: the host's, version 2 or 4, or else django-htmx's. This file hides their differences.
+// htmx swaps the response to a `data-ak-load` element. That to a `data-ak-form` holds fragments, which live.js applies.
 
 const TIMEOUT = 120_000;
 
@@ -10,8 +10,8 @@ async function load() {
   }
   if (window.htmx) return;
   if (!document.querySelector("meta[name=htmx-config]")) {
-    // Its inline style would breach a strict Content-Security-Policy.
-    const content = JSON.stringify({ includeIndicatorStyles: false });
+    // htmx's inline style would breach a strict Content-Security-Policy, and its Back would rerun the host's scripts.
+    const content = JSON.stringify({ includeIndicatorStyles: false, refreshOnHistoryMiss: true });
     document.head.append(Object.assign(document.createElement("meta"), { name: "htmx-config", content }));
   }
   const src = document.querySelector("[data-ak-module=forms]").dataset.htmx;
@@ -32,9 +32,25 @@ export async function outcomeOf(fetching) {
   }
 }
 
-/** `headers()` go with every request from inside `root`. `posted(form, outcome)` gets a promise of the outcome. */
-export function watch(root, headers, posted) {
-  const isOurs = (element) => element.matches("[data-ak-form]");
+/** Resolves to the HTTP status, if any, once htmx has finished with the request that an event's `detail` describes. */
+export function finished({ xhr, ctx }) {
+  return new Promise((resolve) => {
+    if (xhr) return xhr.addEventListener("loadend", () => resolve(xhr.status));
+    document.addEventListener("htmx:finally:request", function listener({ detail }) {
+      if (detail.ctx !== ctx) return;
+      document.removeEventListener("htmx:finally:request", listener);
+      resolve(ctx.response?.status);
+    });
+  });
+}
+
+/**
+ * `headers()` go with every request from inside `root`. `posted(form, outcome)` gets a promise of the outcome.
+ * `shouldSwap(element, outcome, finished)` decides whether htmx swaps a response.
+ */
+export function watch(root, { headers, posted, shouldSwap }) {
+  const isForm = (element) => element.matches("[data-ak-form]");
+  const isOurs = (element) => element.matches("[data-ak-form], [data-ak-load]");
   const configure = ({ target }, given) => {
     const { "X-CSRFToken": token, ...rest } = headers();
     // The host's own header may be there already, and two tokens in one header match nothing.
@@ -49,25 +65,32 @@ export function watch(root, headers, posted) {
     if (isOurs(event.target)) event.detail.timeout = TIMEOUT;
   });
   // Not on "htmx:beforeRequest", which a listener of the host's may still cancel.
-  root.addEventListener("htmx:beforeSend", ({ target, detail: { xhr } }) => {
+  root.addEventListener("htmx:beforeSend", ({ target, detail }) => {
+    const { xhr } = detail;
     if (!xhr || !isOurs(target)) return;
-    target.addEventListener("htmx:beforeOnLoad", (event) => event.preventDefault(), { once: true });
+    const done = finished(detail);
     const outcome = () => ({ status: xhr.status, kind: xhr.getResponseHeader("Agentenkit"), text: xhr.responseText });
-    posted(target, new Promise((resolve) => xhr.addEventListener("loadend", () => resolve(outcome()))));
+    const swaps = () => !isForm(target) && detail.target.isConnected && shouldSwap(target, outcome(), done);
+    const listening = new AbortController();
+    target.addEventListener("htmx:beforeOnLoad", (event) => swaps() || event.preventDefault(), { signal: listening.signal });
+    done.then((status) => (listening.abort(), status || swaps()));
+    if (isForm(target)) posted(target, done.then(outcome));
   });
 
   // htmx 4.
   root.addEventListener("htmx:config:request", (event) => {
-    const { ctx } = event.detail;
+    const { target, detail: { ctx } } = event;
     configure(event, ctx.request.headers);
-    if (!isOurs(event.target)) return;
+    if (!isOurs(target)) return;
     ctx.request.timeout = TIMEOUT;
     const send = ctx.fetch ?? fetch;
     ctx.fetch = async (...request) => {
-      const outcome = outcomeOf(send(...request));
-      posted(event.target, outcome);
-      await outcome;
-      return new Response(null, { status: 204 });
+      const response = send(...request);
+      const pending = outcomeOf(response.then((each) => each.clone()));
+      if (isForm(target)) posted(target, pending);
+      const outcome = await pending;
+      const swaps = !isForm(target) && ctx.target.isConnected && shouldSwap(target, outcome, finished({ ctx }));
+      return swaps ? response : new Response(null, { status: 204 });
     };
   });
 }

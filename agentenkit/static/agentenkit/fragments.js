@@ -108,21 +108,15 @@ function tidy(entry) {
   entry.normalize();
 }
 
-// One that brings elements gives those that it added or changed.
+// A swap that brings elements returns those that it added or changed.
 const SWAPS = {
-  inner: (target, content) => (morph(target, [...content.childNodes], "innerHTML"), [target]),
-  remove: (target) => target.remove(),
-  fold: (target) => void (toggled.has(target) || target.removeAttribute("open")),
-  unfold: (target) => void (toggled.add(target), target.setAttribute("open", "")),
-
-  outer(target, content) {
-    const added = [...content.children];
-    target.replaceWith(content);
-    return added;
-  },
+  innerHTML: (target, content) => (morph(target, [...content.childNodes], "innerHTML"), [target]),
+  delete: (target) => target.remove(),
+  collapse: (target) => void (toggled.has(target) || target.removeAttribute("open")),
+  expand: (target) => void (toggled.add(target), target.setAttribute("open", "")),
 
   // Each element replaces the child with its id. A new one goes last, but before what still streams.
-  put: (target, content) =>
+  upsert: (target, content) =>
     [...content.children].flatMap((fresh) => {
       const old = withId(target, fresh.id);
       if (old?.matches("[data-streaming]")) tidy(old);
@@ -131,8 +125,8 @@ const SWAPS = {
       return [target.insertBefore(fresh, streaming)];
     }),
 
-  // As `put`, but each element also moves to the top.
-  first: (target, content) =>
+  // As `upsert`, but each element also moves to the top.
+  upsertFirst: (target, content) =>
     [...content.children].reverse().map((fresh) => {
       const old = withId(target, fresh.id);
       const focused = old?.contains(document.activeElement) && document.activeElement;
@@ -143,7 +137,7 @@ const SWAPS = {
     }),
 
   // Replaces what follows a mark in a streaming entry. The content brings the next mark.
-  grow(target, content, { mark: name }) {
+  stream(target, content, { mark: name }) {
     const mark = findMark(target, name);
     if (!mark) return;
     align(mark.parentNode, mark.nextSibling, content);
@@ -161,16 +155,17 @@ export function parse(html) {
 /** Applies parsed fragments inside `root`. `handle(event, apply)` gets each event, and decides whether to apply it. */
 export function apply(root, fragments, handle = (event, apply) => apply()) {
   for (const template of [...fragments.children]) {
-    const [, how, selector] = template.getAttribute("hx-swap-oob").match(/^(\w+):?(.*)$/s);
+    const { akSwap = template.getAttribute("hx-swap-oob"), event } = template.dataset;
+    const [, how, selector] = akSwap?.match(/^(\w+):(.*)$/s) ?? [];
     const swap = () => {
       const target = root.querySelector(selector);
       if (!target) return;
       const changed = SWAPS[how](target, document.adoptNode(template.content), template.dataset);
       changed?.forEach((element) => window.htmx?.process(element));
     };
-    if (how === "data") Object.assign(root.dataset, template.dataset);
-    else if (how === "event") handle(JSON.parse(template.dataset.event), () => apply(root, template.content));
-    else if (how === "grow") handle({ type: "TEXT_DELTA", entryId: selector.slice("#ak-".length) }, swap);
+    if (event) handle(JSON.parse(event), () => apply(root, template.content));
+    else if (!how) Object.assign(root.dataset, template.dataset);
+    else if (how === "stream") handle({ type: "TEXT_DELTA", entryId: selector.slice("#ak-".length) }, swap);
     else swap();
   }
 }

@@ -11,6 +11,8 @@ const LARGE = 20_000;
 const REFUSALS = ["refusal", "stale"];
 const PROBLEMS = { 0: "unreachable", 200: "expired", 403: "expired", 413: "tooLarge" };
 
+const opensTab = (event) => event.ctrlKey || event.metaKey || event.shiftKey;
+
 export class LiveElement extends HTMLElement {
   #queue = [];
   #scheduled;
@@ -40,7 +42,9 @@ export class LiveElement extends HTMLElement {
 
   async #setUp() {
     await forms.loaded;
-    forms.watch(this, () => this.headers, (form, outcome) => this.#posted(form, outcome));
+    forms.watch(this, { headers: () => this.headers, posted: this.#posted.bind(this), shouldSwap: this.#shouldSwap.bind(this) });
+    // htmx 2 would take a click that is meant to open a new tab.
+    this.addEventListener("click", (event) => opensTab(event) && event.target.closest("a[data-ak-load]") && event.stopPropagation(), true);
     this.addEventListener("submit", (event) => this.#submit(event), true);
     this.setUp();
     this.steady = new Steady(this);
@@ -50,10 +54,6 @@ export class LiveElement extends HTMLElement {
   // What a subclass may change.
 
   setUp() {}
-
-  address() {
-    return this.url(this.dataset.liveUrl, { language: this.lang });
-  }
 
   pollPause() {
     return 3000;
@@ -124,7 +124,7 @@ export class LiveElement extends HTMLElement {
   onClick(selector, listener) {
     this.addEventListener("click", (event) => {
       const element = event.target.closest(selector);
-      if (!element || event.ctrlKey || event.metaKey || event.shiftKey) return;
+      if (!element || opensTab(event)) return;
       event.preventDefault();
       listener(element);
     });
@@ -177,6 +177,10 @@ export class LiveElement extends HTMLElement {
         else if (this.emit("event", event)) this.handle(event, apply);
       });
     }
+    this.#painted(inFrame);
+  }
+
+  #painted(inFrame) {
     this.steady?.changed();
     this.emit("painted");
     // A click may come before the next frame.
@@ -203,6 +207,15 @@ export class LiveElement extends HTMLElement {
     const form = event.target;
     if (this.#posting.has(form)) halt(event);
     form.querySelectorAll("[name=csrfmiddlewaretoken]").forEach((field) => (field.value = this.dataset.csrf));
+  }
+
+  // An error or a login page is never swapped in. A listener may also cancel the swap, or the error's message.
+  #shouldSwap(element, outcome, finished) {
+    const ok = outcome.kind === "fragments" && outcome.status < 400;
+    const swapped = finished.then(() => ok && allowed && this.isConnected && this.#painted());
+    const allowed = this.emit("load", { name: element.dataset.akLoad, element, ok, html: outcome.text, swapped });
+    if (allowed && !ok) this.showError(this.problem(outcome));
+    return allowed && ok;
   }
 
   async #posted(form, pending) {

@@ -25,7 +25,7 @@ export class Reader {
       if (action !== "respond" || chat.querySelectorAll(".ak-decisions").length < 2) this.#follow();
     });
     chat.onClick("[data-ak=latest]", () => (this.#follow(), this.scroller.focus()));
-    chat.onClick("[data-ak-older]", (link) => this.#older(link));
+    chat.on("load", ({ name, element, ok, swapped }) => name === "older" && ok && this.#keepPosition(element, swapped));
   }
 
   get #distance() {
@@ -52,19 +52,12 @@ export class Reader {
     this.#scrolled();
   }
 
-  async #older(link) {
-    const { chat, scroller } = this;
-    try {
-      const html = await chat.fetch(chat.url(chat.dataset.olderUrl, { thread: chat.threadId, before: link.dataset.akOlder }));
-      if (!link.isConnected) return;
-      const first = link.nextElementSibling;
-      const { top } = first.getBoundingClientRect();
-      this.#following = false;
-      scroller.focus({ preventScroll: true });
-      chat.paint(html);
-      scroller.scrollTop += first.getBoundingClientRect().top - top;
-    } catch (error) {
-      chat.showError(error.message);
-    }
+  async #keepPosition(link, swapped) {
+    const first = link.nextElementSibling;
+    const { top } = first.getBoundingClientRect();
+    this.#following = false;
+    this.scroller.focus({ preventScroll: true });
+    await swapped;
+    this.scroller.scrollTop += first.getBoundingClientRect().top - top;
   }
 }

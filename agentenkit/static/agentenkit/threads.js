@@ -1,10 +1,10 @@
-// The list of threads.
+// The list of threads. htmx searches it and loads more; this reloads it when the socket may have missed a change.
 
-const TYPING = 200;
 const POLL = 5000;
 
 export class Threads {
-  #loading;
+  // The last response to the search box.
+  #html;
   #paged = false;
   #timer;
 
@@ -18,10 +18,8 @@ export class Threads {
   #keepList() {
     const { chat } = this;
     this.search = chat.find("search").querySelector("[type=search]");
-    const soon = () => this.#after(TYPING, () => this.#load());
-    this.search.addEventListener("input", soon);
-    this.search.form.addEventListener("submit", (event) => (event.preventDefault(), this.#load()));
-    chat.onClick("[data-ak-more]", (row) => this.#load(row.dataset.akMore));
+    this.search.form.addEventListener("submit", (event) => (event.preventDefault(), this.#reload()));
+    chat.on("load", (detail, event) => this.#loaded(detail, event));
     chat.onClick("[data-ak=drawer]", () => this.#showDrawer(!chat.hasAttribute("data-drawer")));
     chat.addEventListener("click", ({ target }) => target.matches(".ak-frame") && this.#showDrawer(false));
     chat.find("side").addEventListener("keydown", (event) => {
@@ -32,44 +30,43 @@ export class Threads {
     chat.on("painted", () => this.#markOpen());
     // Which of the changed threads match a search is for the server to say.
     chat.on("event", ({ type }, event) => {
-      if (type === "THREADS_CHANGED" && this.search.value) (event.preventDefault(), soon());
+      if (type === "THREADS_CHANGED" && this.search.value) (event.preventDefault(), this.#reload());
     });
     // The socket tells only what happens while it is open, and a poll tells nothing of other threads.
     let missed = !chat.dataset.cursor;
     chat.on("connection", ({ state }) => {
+      this.#html = null;
       if (state === "polling" || (missed && ["live", "idle"].includes(state))) this.#refresh();
       missed ||= state !== "connecting";
     });
     chat.on("handled", ({ type }) => {
-      if (chat.connection.state === "polling" && ["STATE_CHANGE", "THREAD_UPDATED"].includes(type)) soon();
+      if (chat.connection.state === "polling" && ["STATE_CHANGE", "THREAD_UPDATED"].includes(type)) this.#reload();
     });
     this.#markOpen();
   }
 
-  #after(milliseconds, work) {
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(work, milliseconds);
+  #reload() {
+    this.search.dispatchEvent(new Event("reload"));
   }
 
-  // Someone who has asked for more pages keeps them.
+  // Not after "Show more", since a reload returns only the first page.
   #refresh() {
-    if (!this.#paged && this.chat.isConnected) this.#load();
+    if (!this.#paged && this.chat.isConnected) this.#reload();
   }
 
-  async #load(after = "") {
-    const { chat } = this;
-    this.#loading?.abort();
-    const { signal } = (this.#loading = new AbortController());
-    try {
-      const html = await chat.fetch(chat.url(chat.dataset.threadsUrl, { search: this.search.value, after }), signal);
-      const last = after && this.list.querySelector("[data-ak-more]").previousElementSibling;
-      chat.paint(html);
-      this.#paged = Boolean(after);
-      if (last) last.nextElementSibling?.querySelector("a")?.focus();
-    } catch (error) {
-      if (!signal.aborted && (after || this.search.value)) chat.showError(error.message);
+  #loaded({ name, element, ok, html, swapped }, event) {
+    if (name === "more" && ok) {
+      this.#paged = true;
+      const last = element.closest("li").previousElementSibling;
+      swapped.then(() => last?.nextElementSibling?.querySelector("a")?.focus());
     }
-    if (chat.connection.state === "polling" && !signal.aborted) this.#after(POLL, () => this.#refresh());
+    if (name !== "search") return;
+    const isPolling = this.chat.connection.state === "polling";
+    clearTimeout(this.#timer);
+    if (isPolling) this.#timer = setTimeout(() => this.#refresh(), POLL);
+    // A poll that finds no change leaves the rows alone, and one that fails shows no error.
+    if (ok ? isPolling && html === this.#html : !this.search.value) event.preventDefault();
+    else if (ok) [this.#html, this.#paged] = [html, false];
   }
 
   #markOpen() {

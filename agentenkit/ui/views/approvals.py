@@ -65,8 +65,8 @@ def _invalid(request: HttpRequest, card: Card, *, overlooked: bool = False) -> H
     context = {"card": card, "call": card.call, "overlooked": overlooked, "in_inbox": "inbox" in request.POST}
     if http.is_scripted(request):
         html = Viewer.of(request).render("cards/form", **context)
-        unfold = fragments.swap("unfold", f"#{card.id} .ak-editor")
-        return http.fragments(fragments.swap("inner", f"#{card.id}-form", html), unfold, status=400)
+        unfold = fragments.swap("expand", f"#{card.id} .ak-editor")
+        return http.fragments(fragments.swap("innerHTML", f"#{card.id}-form", html), unfold, status=400)
     pending = feed.pending_of(card.call, web.user_of(request))
     page = {"pending": pending, "back": _back(request), **context}
     return render_page(request, "agentenkit/cards/page.html", page, status=400)
@@ -85,7 +85,7 @@ def _done(request: HttpRequest, call: ToolCall) -> HttpResponse:
         viewer = Viewer.of(request)
         item = inbox.Item.read(viewer.user, call).render(viewer)
         return http.fragments(
-            fragments.swap("put", "[data-ak=inbox]", item), fragments.region("answered", escape(message))
+            fragments.swap("upsert", "[data-ak=inbox]", item), fragments.region("answered", escape(message))
         )
     if http.is_scripted(request):
         return http.fragments()

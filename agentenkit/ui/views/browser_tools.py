@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.urls import path
 from django.utils import timezone
 
 from agentenkit import web
@@ -78,11 +77,3 @@ def _wait(call: ToolCall, user: User) -> dict[str, Any] | None:
     # In seconds, since the browser's clock may be wrong.
     left = (call.expires_at - timezone.now()).total_seconds()
     return {"offeredBy": call.wait.get("offered_by"), "claimedBy": call.wait.get("tab"), "secondsLeft": left}
-
-
-urlpatterns = [
-    path("browser/offer/", offer, name="offer"),
-    path("browser/claim/", claim, name="claim"),
-    path("browser/deliver/", deliver, name="deliver"),
-    path("browser/withdraw/", withdraw, name="withdraw"),
-]

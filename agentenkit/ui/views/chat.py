@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from uuid import UUID
 
-from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -31,7 +30,7 @@ def page(request: HttpRequest) -> HttpResponse:
     except Refused:
         if viewer.user.is_authenticated:
             raise
-        return redirect_to_login(request.get_full_path())
+        return http.login_redirect(request)
     thread = snapshot.status.thread
     if not ("agent" in request.GET or thread.agent == chat.name):
         chat = Chat.named_in({"agent": thread.agent}, viewer.user)
@@ -58,17 +57,15 @@ def older(request: HttpRequest) -> HttpResponse:
     viewer = Viewer.of(request)
     thread = access.readable_thread(viewer.user, request.GET.get("thread"))
     entries = feed.page_of(thread, http.number(request.GET.get("before")))
-    html = Transcript(viewer, status_of(thread, viewer.user, thorough=False)).page(entries)
-    return http.fragments(fragments.swap("outer", "[data-ak-older]", html))
+    return HttpResponse(Transcript(viewer, status_of(thread, viewer.user, thorough=False)).page(entries))
 
 
 @http.view("GET")
 def threads(request: HttpRequest) -> HttpResponse:
     viewer, after = Viewer(web.user_of(request)), request.GET.get("after", "")
-    html = Chat.named_in(request.GET, viewer.user).threads(viewer, request.GET.get("search", ""), after)
-    return http.fragments(
-        fragments.swap("outer", "[data-ak-more]", html) if after else fragments.region("threads", html)
-    )
+    # On a host's page the search box has a prefixed name.
+    search = request.GET.get("ak-search") or request.GET.get("search", "")
+    return HttpResponse(Chat.named_in(request.GET, viewer.user).threads(viewer, search, after))
 
 
 @http.view("GET")

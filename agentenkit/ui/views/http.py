@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.views import redirect_to_login
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
@@ -15,6 +16,8 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
 
 from agentenkit import web
 from agentenkit.errors import Refused
@@ -32,13 +35,16 @@ def view(method: str) -> Callable[[View], View]:
     def decorate(function: View) -> View:
         @wraps(function)
         def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
-            if is_scripted(request):
+            if scripted := is_scripted(request):
                 web.spare_session_cookie(request)
             with translation.override(language(request.headers.get(HEADER))):
                 try:
-                    return function(request, **kwargs)
+                    response = function(request, **kwargs)
                 except Refused as refusal:
-                    return refused(request, refusal)
+                    response = refused(request, refusal)
+            if scripted:
+                response.setdefault(HEADER, "fragments")
+            return response
 
         methods = ["GET", "HEAD"] if method == "GET" else [method]
         checked = require_http_methods(methods)(csrf_protect(wrapper))
@@ -56,7 +62,7 @@ def language(asked: str | None) -> str | None:
 
 
 def is_scripted(request: HttpRequest) -> bool:
-    return HEADER in request.headers or "HX-Request" in request.headers
+    return HEADER in request.headers or bool(HtmxDetails(request))
 
 
 def not_a_poll(request: HttpRequest) -> HttpResponse:
@@ -65,7 +71,7 @@ def not_a_poll(request: HttpRequest) -> HttpResponse:
 
 
 def fragments(*html: str, status: int = 200) -> HttpResponse:
-    return HttpResponse("".join(html), status=status, headers={HEADER: "fragments"})
+    return HttpResponse("".join(html), status=status)
 
 
 def done(request: HttpRequest, query: str | None = None) -> HttpResponse:
@@ -76,6 +82,12 @@ def done(request: HttpRequest, query: str | None = None) -> HttpResponse:
     if query is not None and back.partition("?")[0] in (chat, request.build_absolute_uri(chat)):
         back = f"{chat}?{query}"
     return HttpResponseRedirect(back, status=303)
+
+
+def login_redirect(request: HttpRequest) -> HttpResponse:
+    response, htmx = redirect_to_login(request.get_full_path()), HtmxDetails(request)
+    # htmx would follow a plain redirect, and swap in a part of the login page.
+    return HttpResponseClientRedirect(response.url) if htmx and not htmx.history_restore_request else response
 
 
 def came_from(request: HttpRequest) -> str:

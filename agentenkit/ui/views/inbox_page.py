@@ -7,7 +7,6 @@ from contextlib import aclosing, suppress
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from django.contrib.auth.views import redirect_to_login
 from django.db import Error
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -32,7 +31,7 @@ ENDED = fragments.event("ACCESS_LOST", fragments.region("inbox", ""))
 def page(request: HttpRequest) -> HttpResponse:
     viewer = Viewer.of(request)
     if not viewer.user.is_authenticated:
-        return redirect_to_login(request.get_full_path())
+        return http.login_redirect(request)
     query = {name: request.GET[name] for name in ("start", "call") if name in request.GET}
     listing = Listing.read(viewer.user, query)
     context = {

@@ -1,6 +1,7 @@
 // The tools and context that the host's elements declare with data-agent-* attributes.
 
-const { Fields, errorsIn } = await import(document.querySelector("[data-ak-module=fields]").href);
+const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
+const [{ Fields, errorsIn }, { finished }] = await Promise.all(["fields", "forms"].map(load));
 
 const OWN = ["tool", "description", "for", "chat", "submit", "confirm", "timeout", "webmcp", "context", "value", "ignore"];
 /** Those whose change may change an offer. */
@@ -132,11 +133,7 @@ function askToCheck({ respond, chat }) {
 /** Acts, and waits for the requests that htmx begins at once, so that the agent's next step sees what they swap in. */
 async function throughHtmx(act = () => {}) {
   const requests = [];
-  const note = ({ target, detail: { xhr, ctx } }) => {
-    if (!isHosts(target)) return;
-    if (xhr) requests.push(new Promise((resolve) => xhr.addEventListener("loadend", () => resolve(xhr.status))));
-    else if (ctx) requests.push(endOfFetch(ctx));
-  };
+  const note = ({ target, detail }) => isHosts(target) && (detail.xhr || detail.ctx) && requests.push(finished(detail));
   const listening = new AbortController();
   // As htmx 2 and htmx 4 name it.
   for (const name of ["htmx:beforeSend", "htmx:before:request"]) {
@@ -156,14 +153,4 @@ async function throughHtmx(act = () => {}) {
     if (!status) throw new Error("The page's request got no answer. It may have taken effect.");
     if (status >= 400) throw new Error(`The page's request failed with HTTP status ${status}.`);
   }
-}
-
-function endOfFetch(ctx) {
-  return new Promise((resolve) => {
-    document.addEventListener("htmx:finally:request", function ended({ detail }) {
-      if (detail.ctx !== ctx) return;
-      document.removeEventListener("htmx:finally:request", ended);
-      resolve(ctx.response?.status);
-    });
-  });
 }
