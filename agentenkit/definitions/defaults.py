@@ -1,7 +1,7 @@
 """The defaults that a tool's schema gives to the arguments which a call leaves out, at any depth."""
 
+import json
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any
 
 from jsonpointer import JsonPointer, JsonPointerException, escape
@@ -51,7 +51,8 @@ def left_out(arguments: dict[str, Any], defaults: Mapping[str, Any]) -> dict[str
 
 
 def with_defaults(arguments: dict[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    filled = deepcopy(arguments)
+    # Not deepcopy, under which equal items of a list may stay one object.
+    filled: dict[str, Any] = json.loads(json.dumps(arguments))
     for pointer, value in defaults.items():
         if place := _free_place(filled, pointer):
             place[0][place[1]] = value

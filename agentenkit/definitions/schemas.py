@@ -61,19 +61,19 @@ class Schema:
         return Schema.of(self.keywords.get("items") or self.keywords.get("additionalProperties"), self.root)
 
     @cached_property
-    def _options(self) -> list["Schema"]:
+    def options(self) -> list["Schema"]:
         return [Schema.of(option, self.root) for option in _list(self.keywords.get("anyOf"))]
 
     def option_for(self, value: Any) -> "Schema | None":
         """Of a union, the member that a list or an object fits best: the first with most of its keys."""
         kind = "array" if isinstance(value, list) else "object" if isinstance(value, dict) else ""
-        options = [each for each in self._options if each.keywords.get("type") == kind and not each._options]
+        members = [each for each in self.options if each.keywords.get("type") == kind and not each.options]
         if kind != "object":
-            return next(iter(options), None)
-        fitting = [each for each in options if each._accepts(value)]
+            return next(iter(members), None)
+        fitting = [each for each in members if each.accepts(value)]
         return max(fitting, key=lambda each: len(each.properties.keys() & value.keys()), default=None)
 
-    def _accepts(self, value: dict[str, Any]) -> bool:
+    def accepts(self, value: dict[str, Any]) -> bool:
         """By its required keys and its constants, which tell the members of a union apart."""
         given = [(value[name], each.choices) for name, each in self.properties.items() if name in value]
         has_required = all(str(name) in value for name in self.required)

@@ -46,11 +46,11 @@ def reads_primary(view: View) -> View:
 @routers.on_primary()
 def _user_on_primary(request: HttpRequest, user: User) -> User:
     """The host's middleware or view may already have read the session and the user, from a replica."""
-    session = request.session
-    read_before = session.accessed
+    session = getattr(request, "session", None)
+    read_before = session is not None and session.accessed
     if not user.is_authenticated or not (read_before or user._state.db != DEFAULT_DB_ALIAS):
         return user
-    if auth.SESSION_KEY in session and not session.modified:
+    if session is not None and auth.SESSION_KEY in session and not session.modified:
         user = session_reader(session.session_key)()
     else:
         user = auth.get_user_model()._base_manager.filter(pk=user.pk).first()

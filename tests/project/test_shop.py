@@ -92,7 +92,7 @@ def test_a_rejected_refund_is_not_paid():
 def test_small_refunds_that_add_up_go_to_the_manager():
     first, second = ask("Refund $60 of order 1002"), ask("Refund $60 of order 1002")
     approve(first, named("customer"))
-    assert "needs a manager" in approve(second, named("customer")).text
+    assert pending(approve(second, named("customer"))).permission == "shop.approve_refund"
     assert pending(ask("Refund $60 of order 1002")).permission == "shop.approve_refund"
     assert refunds() == [(1002, 60, "customer")]
 
