@@ -113,6 +113,8 @@ class Config(Section):
 
     lease_seconds: PositiveFloat = 10
     stall_seconds: PositiveFloat = 90
+    # Whether streams are read by `llm/fast/`, or by the SDKs alone.
+    fast_streaming: bool = True
     retry_seconds: PositiveFloat = 0.5
     worker_threads: PositiveInt = 256
     background_threads: PositiveInt = 32
@@ -157,6 +159,6 @@ def is_embedded() -> bool:
 
 
 @receiver(setting_changed)
-def _forget(*, setting: str, **kwargs: object) -> None:
+def _clear_cache(*, setting: str, **kwargs: object) -> None:
     if setting == "AGENTENKIT":
         config.cache_clear()

@@ -6,24 +6,24 @@ from contextlib import contextmanager, suppress
 from agentenkit.conf import ModelConfig
 from agentenkit.llm import local, prices
 from agentenkit.llm.meter import Meter
-from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Spoken
+from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, TextKind
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.utils.values import clean_json, clean_text
 
-# One list for each open `real_models_blocked`. Not a context variable, since calls come from other threads.
+# The models asked for in each open `real_models_blocked`. Global, since calls come from other threads.
 _blocks: list[list[str]] = []
 
 
-async def complete(request: Request, listener: Callable[[Spoken, str], None], meter: Meter | None = None) -> Reply:
+async def complete(request: Request, listener: Callable[[TextKind, str], None], meter: Meter | None = None) -> Reply:
     """Make one attempt, on the background event loop. Whatever goes wrong at a provider is a `ModelFailure`."""
     meter, reply = meter or Meter(), None
-    async with meter.listening(listener) as hear:
-        reply = await _ask(request, hear, meter)
+    async with meter.listening(listener) as on_piece:
+        reply = await _call_model(request, on_piece, meter)
     reply = meter.bounded(reply)
     return Reply([_cleaned(part) for part in reply.parts], reply.usage, reply.truncated, clean_json(reply.provider))
 
 
-async def _ask(request: Request, listener: Listener, meter: Meter) -> Reply:
+async def _call_model(request: Request, listener: Listener, meter: Meter) -> Reply:
     if local.is_local(request.model):
         return await local.complete(request, listener)
     if _blocks:
@@ -37,7 +37,7 @@ async def _ask(request: Request, listener: Listener, meter: Meter) -> Reply:
 def warm(models: Iterable[ModelConfig]) -> None:
     """Do the slow imports on this thread, so that the event loop never waits for them."""
     for model in models:
-        # `complete` meets the same problem, and reports it.
+        # `complete` will hit the same error, and reports it.
         with suppress(Exception):
             if local.is_local(model):
                 local.load(model)

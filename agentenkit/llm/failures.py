@@ -1,4 +1,4 @@
-"""Names what went wrong at a provider."""
+"""Turns an error of pydantic_ai, an SDK or the network into a `ModelFailure`."""
 
 import math
 import re
@@ -9,7 +9,7 @@ import httpx2
 from pydantic_ai import exceptions as ai
 
 from agentenkit.conf import ModelConfig
-from agentenkit.llm.fast.transport import Exchange
+from agentenkit.llm.transport import HttpCall
 from agentenkit.llm.types import FailureCode, ModelFailure
 from agentenkit.utils.values import clean_text
 
@@ -39,20 +39,20 @@ BY_STATUS: dict[int, FailureCode] = {
 CONTENT_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
 
 
-def failure_of(error: Exception, model: ModelConfig, exchange: Exchange) -> ModelFailure:
+def failure_of(error: Exception, model: ModelConfig, call: HttpCall) -> ModelFailure:
     detail = error.detail if isinstance(error, ModelFailure) else _describe(error)
-    for secret in sorted(_secrets(model, exchange), key=len, reverse=True):
+    for secret in sorted(_secrets(model, call), key=len, reverse=True):
         if len(secret) >= MIN_SECRET_CHARS:
             detail = detail.replace(secret, "[key]")
     wait = getattr(error, "retry_after", None)
     return ModelFailure(
-        _code(error, exchange),
+        _code(error, call),
         clean_text(detail[:MAX_DETAIL_CHARS]),
         retry_after=wait if wait is not None and 0 <= wait < math.inf else None,
     )
 
 
-def _code(error: Exception, exchange: Exchange) -> FailureCode:
+def _code(error: Exception, call: HttpCall) -> FailureCode:
     if isinstance(error, ModelFailure):
         return error.code
     if getattr(error, "provider_error_code", None) in CONTENT_CODES:
@@ -60,16 +60,16 @@ def _code(error: Exception, exchange: Exchange) -> FailureCode:
     for kind, code in BY_KIND:
         if isinstance(error, kind):
             return code
-    status = error.status_code if isinstance(error, ai.ModelHTTPError) else exchange.status
+    status = error.status_code if isinstance(error, ai.ModelHTTPError) else call.status
     if status and status >= 300:
         return BY_STATUS.get(status, "unavailable" if status >= 500 else "rejected")
     if isinstance(error, ai.ModelRequestRejectedError | ai.UserError):
         return "rejected"
     broken = isinstance(error, ai.ModelConnectionError | httpx2.TransportError | ai.UnexpectedModelBehavior)
     if broken or isinstance(_first_cause(error), JSONDecodeError):
-        return "cut" if exchange.status else "unavailable"
+        return "cut" if call.status else "unavailable"
     # What fails before anything is sent, such as an option of the wrong type, would fail again.
-    return "unavailable" if exchange.status or isinstance(error, ai.ModelAPIError) else "rejected"
+    return "unavailable" if call.status or isinstance(error, ai.ModelAPIError) else "rejected"
 
 
 def _first_cause(error: BaseException) -> BaseException:
@@ -83,9 +83,9 @@ def _describe(error: BaseException) -> str:
     return f"{described} ({cause})" if isinstance(error, ai.ModelConnectionError) and cause is not error else described
 
 
-def _secrets(model: ModelConfig, exchange: Exchange) -> Iterator[str]:
+def _secrets(model: ModelConfig, call: HttpCall) -> Iterator[str]:
     if model.api_key:
         yield model.api_key.get_secret_value().strip()
-    for name, value in (exchange.sent_headers or {}).items():
+    for name, value in (call.sent_headers or {}).items():
         if SECRET_HEADER.search(name):
             yield value.strip().rpartition(" ")[2]

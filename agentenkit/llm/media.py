@@ -1,4 +1,4 @@
-"""Images and PDFs, as far as a model can take them."""
+"""Turns images and PDFs into content for a model, or into a note if it cannot read them."""
 
 from typing import Any, cast
 
@@ -11,7 +11,7 @@ from agentenkit.conf import ModelConfig
 from agentenkit.llm.types import Media
 
 PDF = "application/pdf"
-# Any other server may stand inside the site's own network, where a user's URL must not be fetched either.
+# Any other server may be inside the site's network, so it must not fetch a user's URL.
 HOSTED = ("openai.com", "anthropic.com", "openrouter.ai", "deepseek.com", "openai.azure.com", "pydantic.dev")
 # 10 MB in base64.
 ANTHROPIC_IMAGE_BYTES = 7_500_000
@@ -24,7 +24,7 @@ def fetches_urls(config: ModelConfig, model: Model) -> bool:
 
 
 def content_of(media: Media, model: Model, config: ModelConfig) -> ai.UserContent:
-    """A note stands in for what the model cannot take, since a refusal would repeat on every later turn."""
+    """A file that the model cannot read becomes a note, since a refusal would repeat on every later turn."""
     if not _reads(model, media.media_type):
         return f"[The attachment {media.name} ({media.media_type}) is of a kind that you cannot read. {media.url}]"
     if len(media.data) > ANTHROPIC_IMAGE_BYTES and media.media_type != PDF and is_a(model, "AnthropicModel"):

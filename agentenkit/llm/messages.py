@@ -1,6 +1,6 @@
 """Our turns as pydantic_ai's messages.
 
-Whoever made a turn, the provider must accept it: what it refuses once, it refuses on every later turn of the thread.
+A turn may come from another provider. If this one refused it, every later request of the thread would fail too.
 """
 
 import re
@@ -31,15 +31,15 @@ def messages_of(turns: list[Turn], model: Model, config: ModelConfig) -> list[ai
             continue
         if turn.role == "assistant":
             own = turn.provider.get("provider_name") == system
-            sent = _without_item_ids(turn) if own and looks_up_ids and not _stands_alone(turn) else turn
-            # Another's ids may be too long, or come twice. Nine letters and digits suit even Mistral.
+            sent = _without_item_ids(turn) if own and looks_up_ids and not _is_self_contained(turn) else turn
+            # Another provider's ids may be too long, or repeat. Nine letters and digits suit even Mistral.
             new_ids = {} if own else {p.id: f"call{next(numbers):05}" for p in turn.parts if isinstance(p, Call)}
-            messages.append(ai.ModelResponse(_said(sent, new_ids, own=own), **_known(turn.provider)))
+            messages.append(ai.ModelResponse(_ai_parts(sent, new_ids, own=own), **_ai_fields(turn.provider)))
         elif messages and isinstance(last := messages[-1], ai.ModelRequest):
             # Some providers insist that the roles alternate.
-            last.parts = [*last.parts, *_asked(turn, new_ids, model, config)]
+            last.parts = [*last.parts, *_user_parts(turn, new_ids, model, config)]
         else:
-            messages.append(ai.ModelRequest(_asked(turn, new_ids, model, config)))
+            messages.append(ai.ModelRequest(_user_parts(turn, new_ids, model, config)))
     return messages
 
 
@@ -52,7 +52,7 @@ def json_object(text: str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def _stands_alone(turn: Turn) -> bool:
+def _is_self_contained(turn: Turn) -> bool:
     """Whether the Responses API can take the turn's items without having stored them.
 
     It looks up a reasoning item that lacks its content, and refuses one that no other item follows.
@@ -66,7 +66,7 @@ def _stands_alone(turn: Turn) -> bool:
 
 
 def _without_item_ids(turn: Turn) -> Turn:
-    """All go, since an item with an id is refused without the reasoning that came before it."""
+    """Drop every id, since the API refuses an item with an id unless the reasoning before it has one too."""
     parts = [
         replace(part, provider={name: value for name, value in part.provider.items() if name != "id"})
         for part in turn.parts
@@ -75,45 +75,45 @@ def _without_item_ids(turn: Turn) -> Turn:
     return replace(turn, parts=[*parts])
 
 
-def _said(turn: Turn, new_ids: dict[str, str], *, own: bool) -> list[ai.ModelResponsePart]:
-    said: list[ai.ModelResponsePart] = []
+def _ai_parts(turn: Turn, new_ids: dict[str, str], *, own: bool) -> list[ai.ModelResponsePart]:
+    parts: list[ai.ModelResponsePart] = []
     for part in turn.parts:
         if isinstance(part, Call):
             arguments = json_object(part.arguments or "{}")
             if arguments is None:
                 arguments = {"INVALID_JSON": part.arguments}
             call_id = new_ids.get(part.id, part.id)
-            said.append(ai.ToolCallPart(_valid(part.name), arguments, call_id, **_known(part.provider)))
+            parts.append(ai.ToolCallPart(_tool_name(part.name), arguments, call_id, **_ai_fields(part.provider)))
         # Anthropic refuses blank text. Gemini may have put a signature on it.
         elif isinstance(part, Text) and (part.text.strip() or (own and part.provider)):
-            said.append(ai.TextPart(part.text, **_known(part.provider)))
+            parts.append(ai.TextPart(part.text, **_ai_fields(part.provider)))
         elif isinstance(part, Reasoning):
-            said.append(ai.ThinkingPart(part.text, **_known(part.provider)))
-    return said
+            parts.append(ai.ThinkingPart(part.text, **_ai_fields(part.provider)))
+    return parts
 
 
-def _asked(turn: Turn, new_ids: dict[str, str], model: Model, config: ModelConfig) -> list[ai.ModelRequestPart]:
-    asked: list[ai.ModelRequestPart] = []
+def _user_parts(turn: Turn, new_ids: dict[str, str], model: Model, config: ModelConfig) -> list[ai.ModelRequestPart]:
+    parts: list[ai.ModelRequestPart] = []
     content: list[ai.UserContent] = []
     for part in turn.parts:
         if isinstance(part, Result):
             outcome: Any = "failed" if part.failed else "success"
             text = part.text if part.text.strip() else "[Empty.]"
-            asked.append(ai.ToolReturnPart(_valid(part.name), text, new_ids.get(part.id, part.id), outcome=outcome))
+            parts.append(ai.ToolReturnPart(_tool_name(part.name), text, new_ids.get(part.id, part.id), outcome=outcome))
         elif isinstance(part, Media):
             content.append(content_of(part, model, config))
         elif isinstance(part, Text) and part.text:
             content.append(part.text)
     if content:
-        asked.append(ai.UserPromptPart(content[0] if len(content) == 1 and isinstance(content[0], str) else content))
-    return asked
+        parts.append(ai.UserPromptPart(content[0] if len(content) == 1 and isinstance(content[0], str) else content))
+    return parts
 
 
-def _known(provider: dict[str, Any]) -> dict[str, Any]:
-    """What pydantic_ai gave us names its provider. A remote agent or a local model keeps other things here."""
+def _ai_fields(provider: dict[str, Any]) -> dict[str, Any]:
+    """Data from pydantic_ai has a `provider_name`. Other data is a remote agent's or a local model's."""
     return provider if "provider_name" in provider else {}
 
 
-def _valid(name: str) -> str:
-    """A model may call a tool by a name that none can have."""
+def _tool_name(name: str) -> str:
+    """A model may have called a tool by a name that providers refuse."""
     return NOT_IN_A_NAME.sub("_", name[:64]) or "_"

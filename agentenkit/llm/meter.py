@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from agentenkit.conf import config
-from agentenkit.llm.types import Heard, Listener, Reply, Spoken, Usage
+from agentenkit.llm.types import Listener, PieceKind, Reply, TextKind, Usage
 from agentenkit.parts import Call, Reasoning, Text, reasoning_of, text_of
 
 
@@ -14,7 +14,7 @@ class ReplyTooLong(Exception):
 
 
 class Meter:
-    """The caller keeps it, to know what a call used that gave no reply. The event loop writes it, and others read."""
+    """Tells the caller what a failed or stopped call used. Only the event loop writes to it."""
 
     def __init__(self) -> None:
         # Whether the provider took the request, and so may charge for it.
@@ -22,21 +22,21 @@ class Meter:
         # What the provider has reported so far.
         self.usage: Usage | None = None
         self.cut_off = False
-        self._limit = self._room = config().max_reply_chars
-        self._heard: dict[Heard, list[str]] = {"text": [], "reasoning": [], "arguments": []}
+        self._limit = self._chars_left = config().max_reply_chars
+        self._pieces: dict[PieceKind, list[str]] = {"text": [], "reasoning": [], "arguments": []}
 
     @property
     def output(self) -> str:
-        return "".join(map("".join, self._heard.values()))
+        return "".join(map("".join, self._pieces.values()))
 
     @asynccontextmanager
-    async def listening(self, listener: Callable[[Spoken, str], None]) -> AsyncIterator[Listener]:
-        """Gives the listener for the model. At the limit the block is cancelled, and ends without an error."""
+    async def listening(self, listener: Callable[[TextKind, str], None]) -> AsyncIterator[Listener]:
+        """Yields the listener for the model. At the limit the block is cancelled, and ends without an error."""
 
-        def hear(kind: Heard, piece: str) -> None:
-            kept = piece[: self._room]
-            self._room -= len(kept)
-            self._heard[kind].append(kept)
+        def on_piece(kind: PieceKind, piece: str) -> None:
+            kept = piece[: self._chars_left]
+            self._chars_left -= len(kept)
+            self._pieces[kind].append(kept)
             if kind != "arguments":
                 listener(kind, kept)
             if len(kept) < len(piece):
@@ -47,16 +47,16 @@ class Meter:
 
         try:
             async with asyncio.timeout(None) as stop:
-                yield hear
+                yield on_piece
         except Exception:
             # The model or its SDK may have wrapped our error in one of its own.
             if not self.cut_off:
                 raise
 
     def bounded(self, reply: Reply | None) -> Reply:
-        """A reply that is cut keeps no tool call, since the model had not finished deciding on them."""
+        """A reply that is cut off keeps no tool calls, since the model had not finished them."""
         if reply is None or self.cut_off:
-            parts = self._cut("".join(self._heard["reasoning"]), "".join(self._heard["text"]))
+            parts = self._cut("".join(self._pieces["reasoning"]), "".join(self._pieces["text"]))
             return Reply(parts, reply.usage if reply else None, truncated=True)
         if sum(len(part.arguments if isinstance(part, Call) else part.text) for part in reply.parts) > self._limit:
             return Reply(self._cut(reasoning_of(reply.parts), text_of(reply.parts)), reply.usage, truncated=True)

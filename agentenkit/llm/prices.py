@@ -3,8 +3,10 @@
 import math
 import re
 from dataclasses import replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
+from operator import mul
 from typing import TYPE_CHECKING
 
 from agentenkit.conf import ModelConfig, Prices, config
@@ -12,16 +14,18 @@ from agentenkit.llm import local, tiers
 from agentenkit.llm.types import Request, Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo, ModelPrice, Provider
 
 MILLION = 1_000_000
 # As multiples of the price of input: for five minutes, and for an hour.
 ANTHROPIC_CACHE_WRITES = (Decimal("1.25"), Decimal(2))
 
+_known_rates: dict[tuple[str, int], list[Decimal]] = {}
+
 
 def cost_micros(model: ModelConfig, usage: Usage) -> int | None:
     """In millionths of `CURRENCY`, rounded up. None where the price is unknown."""
-    usage = replace(usage, tier=usage.tier or tiers.of_model(model))
+    usage = usage if usage.tier else replace(usage, tier=tiers.of_model(model))
     cost = _own_cost(model, model.prices, usage) if model.prices else None
     if cost is None and config().currency == "USD":
         if usage.cost_usd is not None:
@@ -37,15 +41,15 @@ def request_micros(request: Request, usage: Usage) -> int | None:
 
 
 def most_micros(request: Request, input_tokens: int, output_tokens: int) -> int | None:
-    """The dearest case: all of the input is written to the cache, and a cheaper tier is not granted."""
+    """The highest possible cost: all of the input is written to the cache, and a cheaper tier is not granted."""
     options = request.model.options | request.options
     for_hours = any("cache" in name and re.search(r"\dh", str(value)) for name, value in options.items())
-    plain = Usage(input_tokens, output_tokens)
-    dearest = replace(plain, cache_write_tokens=input_tokens, cache_write_1h_tokens=input_tokens if for_hours else 0)
-    if (cost := request_micros(request, dearest)) is None:
-        cost = request_micros(request, plain)
-    if cost is not None and tiers.of_request(request) != tiers.STANDARD:
-        return max(cost, request_micros(request, replace(dearest, tier=tiers.STANDARD)) or 0)
+    plain = Usage(input_tokens, output_tokens, tier=tiers.of_request(request))
+    costliest = replace(plain, cache_write_tokens=input_tokens, cache_write_1h_tokens=input_tokens if for_hours else 0)
+    if (cost := cost_micros(request.model, costliest)) is None:
+        cost = cost_micros(request.model, plain)
+    if cost is not None and plain.tier != tiers.STANDARD:
+        return max(cost, cost_micros(request.model, replace(costliest, tier=tiers.STANDARD)) or 0)
     return cost
 
 
@@ -79,8 +83,8 @@ def _own_cost(model: ModelConfig, prices: Prices, usage: Usage) -> Decimal | Non
         (usage.web_searches * 1000, prices.web_searches),
     ]
     if written:
-        brief, hour = _cache_write_prices(model.name, prices)
-        charged += [(written - for_an_hour, brief), (for_an_hour, hour)]
+        minutes, hour = _cache_write_prices(model.name, prices)
+        charged += [(written - for_an_hour, minutes), (for_an_hour, hour)]
     if any(count and price is None for count, price in charged):
         return None
     return sum((count * price for count, price in charged if price), Decimal())
@@ -106,33 +110,51 @@ def _listed_cost(name: str, usage: Usage) -> Decimal | None:
     """In millionths of a US dollar."""
     if usage.other_charges or not (found := listed(name)):
         return None
-    import genai_prices
-
     provider, model = found
-    cached, written, for_an_hour = _cache_tokens(usage)
-    counted = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=cached,
-        cache_write_tokens=written,
-        cache_write_1h_tokens=for_an_hour or None,
-        web_searches=usage.web_searches or None,
-    )
-    price = model.calc_price(counted, provider)
+    price = standard = model.get_prices(now := datetime.now(UTC))
     if usage.tier and usage.tier != tiers.STANDARD:
-        standard = price.model_price
-        price = model.calc_price(counted, provider, price_context={"service_tier": usage.tier, "speed": usage.tier})
-        # For a tier that it does not have, the list gives the standard prices.
-        if price.model_price == standard:
+        price = model.get_prices(now, {"service_tier": usage.tier, "speed": usage.tier})
+        # For a tier that it lacks, the list gives the standard prices. A reseller does not have the maker's tiers.
+        if price == standard or not any(model is own for own in provider.models):
             return None
-    # It also takes whatever it has no price for as free.
-    if price.model_price.input_mtok is None or (usage.web_searches and price.model_price.web_searches_kcount is None):
+    # The list takes whatever it has no price for as free.
+    if price.input_mtok is None or (usage.web_searches and price.web_searches_kcount is None):
         return None
-    return price.total_price * MILLION
+    counts = (1, usage.input_tokens, usage.output_tokens, *_cache_tokens(usage), usage.web_searches)
+    return sum(map(mul, counts, _rates(price, usage.input_tokens)), Decimal())
+
+
+def _rates(price: "ModelPrice", input_tokens: int) -> list[Decimal]:
+    """What the request itself costs, and what one more of each count in `_listed_cost` adds.
+
+    genai-prices takes 0.1 ms for a price, and a step needs four. The cost is linear between the input sizes at which
+    the prices change, so its answers for a few usages give the exact cost of any other.
+    """
+    starts = [tier.start for each in vars(price).values() for tier in getattr(each, "tiers", ())]
+    size = max((start for start in starts if start < input_tokens), default=0) + 1
+    if (key := (repr(price), size)) not in _known_rates:
+        import genai_prices
+
+        def cost(**counts: int) -> Decimal:
+            usage = {"input_tokens": size, "output_tokens": 0, "cache_read_tokens": 0, "cache_write_tokens": 0} | counts
+            return price.calc_price(genai_prices.Usage(**usage))["total_price"] * MILLION
+
+        base, written = cost(), cost(cache_write_tokens=1)
+        per_input = cost(input_tokens=size + 1) - base
+        _known_rates[key] = [
+            base - size * per_input,
+            per_input,
+            cost(output_tokens=1) - base,
+            cost(cache_read_tokens=1) - base,
+            written - base,
+            cost(cache_write_tokens=1, cache_write_1h_tokens=1) - written,
+            cost(web_searches=1) - base,
+        ]
+    return _known_rates[key]
 
 
 def _cache_tokens(usage: Usage) -> tuple[int, int, int]:
-    """Those read, those written, and of them those written for an hour."""
+    """Tokens read from the cache, tokens written to it, and how many of the latter are kept for an hour."""
     cached = min(usage.cached_tokens, usage.input_tokens)
     written = min(usage.cache_write_tokens, usage.input_tokens - cached)
     return cached, written, min(usage.cache_write_1h_tokens, written)

@@ -1,4 +1,4 @@
-"""Builds and keeps pydantic_ai's model objects."""
+"""Builds and caches pydantic_ai's model objects."""
 
 import inspect
 import re
@@ -15,11 +15,11 @@ from pydantic_ai.providers import Provider, infer_provider_class
 
 from agentenkit.compat.provider_sdks import configure_client
 from agentenkit.conf import ModelConfig
-from agentenkit.llm.fast.transport import http_client
+from agentenkit.llm.transport import http_client
 from agentenkit.llm.types import ModelFailure
 from agentenkit.utils import background
 
-KEPT_MODELS = 128
+CACHED_MODELS = 128
 WITHOUT_HTTPX2 = ("groq", "cohere", "huggingface", "gateway/groq", "gateway/bedrock")
 URL_PARAMETERS = ("base_url", "azure_endpoint", "api_base")
 
@@ -31,11 +31,11 @@ def model_for(model: ModelConfig) -> Model:
 
 @background.per_process
 def _models() -> Any:
-    return lru_cache(maxsize=KEPT_MODELS)(_build)
+    return lru_cache(maxsize=CACHED_MODELS)(_build)
 
 
 @receiver(setting_changed)
-def _forget(**kwargs: object) -> None:
+def _clear_cache(**kwargs: object) -> None:
     _models().cache_clear()
 
 
@@ -63,7 +63,7 @@ def _provider(name: str, *, base_url: str | None, api_key: SecretStr | None) -> 
     try:
         provider = make(**arguments)
     except UserError as error:
-        # Its own advice is about its own Agent class.
+        # pydantic_ai's message gives advice about its Agent class, which does not apply here.
         if key := re.search(r"\w+_API_KEY", str(error)):
             raise ModelFailure("credentials", f"Set {key[0]} in the environment, or the model's API_KEY.") from None
         raise ModelFailure("rejected", str(error)) from None

@@ -17,7 +17,7 @@ PART_FIELDS = ("id", "signature", "provider_name")
 MESSAGE_FIELDS = ("provider_name", "canonical_system", "model_name", "provider_response_id")
 MESSAGE_DETAILS = ("store", "input_transformations")
 BULKY_PART_DETAILS = ("logprobs", "annotations")
-# Finish reasons of servers that speak Chat Completions, such as vLLM and DeepSeek. pydantic_ai passes over them.
+# Finish reasons of servers that speak Chat Completions, such as vLLM and DeepSeek. pydantic_ai ignores them.
 GAVE_UP = ("error", "abort", "aborted", "insufficient_system_resource")
 
 

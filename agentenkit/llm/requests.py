@@ -26,7 +26,7 @@ def settings_of(request: Request, model: Model) -> ModelSettings:
     settings = {**DEFAULT_SETTINGS, **request.model.options, **request.options}
     if _stores_by_default(request, model) and not any(settings.get(name) for name in NEED_STORING):
         settings.setdefault("openai_store", False)
-    # Retries are the engine's.
+    # The engine retries.
     settings.pop("max_retries", None)
     return cast(ModelSettings, settings)
 

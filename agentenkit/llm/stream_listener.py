@@ -1,13 +1,16 @@
-"""Tells the listener each piece of a reply once, whether it comes from the SDK or from the shortcut past it."""
+"""Passes the pieces of a reply from pydantic_ai's events to the engine's listener."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
-from agentenkit.llm.types import Listener, Spoken
+from pydantic_ai import messages as ai
+
+from agentenkit.llm.types import Listener, TextKind
 from agentenkit.parts import Call, Reasoning, Text, reasoning_of, text_of
-from agentenkit.utils.values import clean_text
+from agentenkit.utils.values import clean_text, dumps
 
-KINDS: list[tuple[Spoken, type[Text | Reasoning], Callable[[Iterable[object]], str]]] = [
+KINDS: list[tuple[TextKind, type[Text | Reasoning], Callable[[Iterable[object]], str]]] = [
     ("text", Text, text_of),
     ("reasoning", Reasoning, reasoning_of),
 ]
@@ -16,63 +19,56 @@ KINDS: list[tuple[Spoken, type[Text | Reasoning], Callable[[Iterable[object]], s
 class StreamListener:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
-        self._kind: Spoken = "text"
-        self._told: dict[Spoken, list[str]] = {"text": [], "reasoning": []}
+        self._kind: TextKind = "text"
+        self._sent: dict[TextKind, list[str]] = {"text": [], "reasoning": []}
         self._reasoning_part: int | None = None
-        # How many characters the listener has heard that the SDK has yet to report.
-        self._ahead = 0
-        # The same for tool calls' arguments, and the parts that are calls.
-        self._arguments_ahead = 0
-        self._calls: set[int] = set()
-        # What the SDK has reported since the shortcut last emptied this.
-        self.echo: list[str] = []
+        self._call_parts: set[int] = set()
 
-    def report(self, part: int, kind: Spoken, text: str) -> None:
-        """The SDK has read `text`, which belongs to the part at that index."""
-        known = min(self._ahead, len(text))
-        self._ahead -= known
-        if not (text := text[known:]):
+    def on_event(self, event: ai.ModelResponseStreamEvent) -> None:
+        match event:
+            case ai.PartStartEvent(part=ai.TextPart(content=text)):
+                self.on_text(event.index, "text", text)
+            case ai.PartStartEvent(part=ai.ThinkingPart(content=text)):
+                self.on_text(event.index, "reasoning", text)
+            case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
+                self.on_text(event.index, "text", text)
+            case ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=str(text))):
+                self.on_text(event.index, "reasoning", text)
+            # The SDK may report the start of one call twice.
+            case ai.PartStartEvent(part=ai.ToolCallPart() as call) if event.index not in self._call_parts:
+                self._call_parts.add(event.index)
+                self._listener("arguments", call.tool_name)
+                self.on_arguments(_as_text(call.args))
+            case ai.PartDeltaEvent(delta=ai.ToolCallPartDelta(args_delta=arguments)):
+                self.on_arguments(_as_text(arguments))
+
+    def on_text(self, part: int, kind: TextKind, text: str) -> None:
+        if not text:
             return
         self._kind = kind
-        self.echo.append(text)
         if kind == "reasoning":
             if self._reasoning_part not in (None, part):
                 text = "\n\n" + text
             self._reasoning_part = part
-        self._tell(text)
+        self._send(text)
 
-    def run_ahead(self, text: str) -> None:
-        """`text` continues the part that the SDK reported last, and the SDK will report it later."""
-        self._ahead += len(text)
-        self._tell(text)
-
-    def report_call(self, part: int, name: str, arguments: str) -> None:
-        """The SDK has begun a call, or states again one that it had begun."""
-        if part not in self._calls:
-            self._calls.add(part)
-            self._listener("arguments", name)
-            self.report_arguments(arguments)
-
-    def report_arguments(self, text: str) -> None:
-        known = min(self._arguments_ahead, len(text))
-        self._arguments_ahead -= known
-        self._listener("arguments", text[known:])
-
-    def count_ahead(self, text: str) -> None:
-        """`text` is shown to nobody, and the SDK has yet to see it."""
-        self._arguments_ahead += len(text)
+    def on_arguments(self, text: str) -> None:
         self._listener("arguments", text)
 
-    def as_told(self, parts: list[Text | Reasoning | Call]) -> list[Text | Reasoning | Call]:
-        """Parts that streamed in turns do not add up to what was heard. Then the first takes the text of all."""
+    def as_streamed(self, parts: list[Text | Reasoning | Call]) -> list[Text | Reasoning | Call]:
+        """If parts streamed alternately, their texts are not in the order shown. The first then gets all the text."""
         parts = list(parts)
-        for kind, part_type, whole in KINDS:
-            if (told := "".join(self._told[kind])) != whole(parts):
+        for kind, part_type, joined in KINDS:
+            if (sent := "".join(self._sent[kind])) != joined(parts):
                 for index, part in enumerate(parts):
                     if isinstance(part, part_type) and part.text:
-                        parts[index], told = replace(part, text=told), ""
+                        parts[index], sent = replace(part, text=sent), ""
         return parts
 
-    def _tell(self, text: str) -> None:
-        self._told[self._kind].append(text)
+    def _send(self, text: str) -> None:
+        self._sent[self._kind].append(text)
         self._listener(self._kind, clean_text(text))
+
+
+def _as_text(arguments: str | dict[str, Any] | None) -> str:
+    return dumps(arguments) if isinstance(arguments, dict) else arguments or ""

@@ -47,4 +47,4 @@ def _asked_for(model_name: str, options: Mapping[str, Any]) -> str:
 def at_anthropic(speed: object, region: object, service_tier: object = None) -> str:
     if service_tier == "priority":
         return PREPAID
-    return " ".join(dearer for dearer in ("fast", "us") if dearer in (speed, region)) or STANDARD
+    return " ".join(name for name in ("fast", "us") if name in (speed, region)) or STANDARD

@@ -1,4 +1,4 @@
-"""What the engine says to a model and hears back, in no provider's terms."""
+"""Requests to a model and its replies, independent of the provider."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
@@ -8,11 +8,11 @@ from typing import Any, Literal, Protocol
 from agentenkit.conf import ModelConfig
 from agentenkit.parts import Call, Reasoning, Text
 
-Spoken = Literal["text", "reasoning"]
-Heard = Literal["text", "reasoning", "arguments"]
-# Hears a reply as it arrives, on the event loop. The pieces add up to `text_of` and `reasoning_of` the reply. Those of
-# tool calls' arguments are only counted. It raises once the reply has passed MAX_REPLY_CHARS.
-Listener = Callable[[Heard, str], None]
+TextKind = Literal["text", "reasoning"]
+PieceKind = Literal["text", "reasoning", "arguments"]
+# Called on the event loop with each piece of a reply. The pieces add up to the reply's `text_of` and `reasoning_of`.
+# Tool arguments are only counted. It raises once the reply has passed MAX_REPLY_CHARS.
+Listener = Callable[[PieceKind, str], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Request:
     instructions: str
     turns: list[Turn]
     tools: list[ToolSpec] = field(default_factory=list)
-    # Laid over the model's OPTIONS.
+    # These override the model's OPTIONS.
     options: dict[str, Any] = field(default_factory=dict)
     # The answer's text must be JSON of this schema.
     output_schema: dict[str, Any] | None = None
@@ -74,7 +74,7 @@ class Usage:
     # Of the tokens written to the cache, those kept for an hour, which cost more.
     cache_write_1h_tokens: int = 0
     _: KW_ONLY
-    # Those that the provider made and charges for.
+    # Searches that the provider ran and charges for.
     web_searches: int = 0
     # The service tier that served the call, as `llm.tiers` names it. None: the one that was asked for.
     tier: str | None = None

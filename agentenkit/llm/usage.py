@@ -5,20 +5,20 @@ from pydantic_ai.models import Model
 
 from agentenkit.compat.pydantic_ai import is_a
 from agentenkit.llm import tiers
-from agentenkit.llm.fast.stream_formats import Format
+from agentenkit.llm.stream_events import EventReader
 from agentenkit.llm.types import Request, Usage
 
 # The tools that a provider runs itself and charges for, with no count that we could price.
 UNCOUNTED_TOOLS = ("file_search", "code_execution", "image_generation", "x_search", "advisor")
 
 
-def usage_of(response: ai.ModelResponse, request: Request, model: Model, api: Format | None) -> Usage | None:
-    """The response need not be whole."""
+def usage_of(response: ai.ModelResponse, request: Request, model: Model, reader: EventReader | None) -> Usage | None:
+    """The response may be unfinished."""
     usage, details = response.usage, response.provider_details or {}
     if not (usage.input_tokens or usage.output_tokens):
         return None
     named = details.get("service_tier") or details.get("traffic_type") or details.get("speed")
-    served = (api and api.tier) or (tiers.named(named) if named else None)
+    served = (reader and reader.tier) or (tiers.named(named) if named else None)
     # OpenAI's APIs report only at the end. The others report as they go.
     reports_once = is_a(model, "OpenAIChatModel") or is_a(model, "OpenAIResponsesModel")
     return Usage(

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from agentenkit.conf import ModelConfig
 from agentenkit.llm import local
 
-# For the common providers, the module that each needs and our extra that brings it. This spares a slow import.
+# For common providers: the module that each needs, and our extra for it. Looking for that avoids a slow import.
 NEEDS = {
     **dict.fromkeys(
         ["openai", "openai-chat", "openai-responses", "azure", "ollama", "vllm", "deepseek", "openrouter"],

@@ -9,7 +9,7 @@ import requests
 
 from agentenkit import testing
 from agentenkit.agui import RemoteAgent
-from agentenkit.llm.fast import transport
+from agentenkit.llm import transport
 from agentenkit.models import Message, Step, ToolCall
 from tests.agents.api import Researcher, refund
 from tests.api.clients import LiveApi, answer_in, until

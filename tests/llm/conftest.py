@@ -2,8 +2,10 @@ import threading
 import warnings
 
 import pytest
+from django.conf import settings
+from django.test import override_settings
 
-from agentenkit.llm.fast import transport
+from agentenkit.llm.fast import aiohttp_transport
 from tests.llm.provider import Provider
 
 
@@ -20,7 +22,7 @@ def provider():
 @pytest.fixture
 def split(monkeypatch):
     """`split(3)` makes every response arrive three bytes at a time, which a socket would not promise."""
-    whole = transport.AiohttpBody.__aiter__
+    whole = aiohttp_transport.AiohttpBody.__aiter__
 
     def split(size):
         async def pieces(body):
@@ -28,19 +30,23 @@ def split(monkeypatch):
             for start in range(0, len(data), size):
                 yield data[start : start + size]
 
-        monkeypatch.setattr(transport.AiohttpBody, "__aiter__", pieces)
-        monkeypatch.setattr(transport, "BACKLOG_BYTES", 0)
+        monkeypatch.setattr(aiohttp_transport.AiohttpBody, "__aiter__", pieces)
+        monkeypatch.setattr(aiohttp_transport, "BACKLOG_BYTES", 0)
 
     return split
 
 
 @pytest.fixture
-def by_the_sdk(monkeypatch):
-    """`by_the_sdk(ask)` is what `ask()` gives with the shortcut off."""
+def by_the_sdk():
+    """`by_the_sdk(ask)` is what `ask()` gives with FAST_STREAMING off."""
 
     def by_the_sdk(ask):
-        with monkeypatch.context() as patch:
-            patch.setattr(transport, "format_at", lambda path: None)
+        with override_settings(AGENTENKIT={**settings.AGENTENKIT, "FAST_STREAMING": False}):
             return ask()
 
     return by_the_sdk
+
+
+@pytest.fixture(params=["fast", "plain"])
+def _both_ways(request, configure):
+    configure(FAST_STREAMING=request.param == "fast")

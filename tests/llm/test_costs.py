@@ -11,7 +11,7 @@ from agentenkit.models import Counter, Run, Step
 from tests.llm import streams
 from tests.llm.provider import KEY, Answer
 from tests.llm.streams import ANTHROPIC, APIS, CHAT, RESPONSES
-from tests.llm.test_shortcut import recording
+from tests.llm.test_fast import recording
 from tests.support.engine import agent_with, in_thread
 from tests.support.waiting import eventually
 
@@ -35,7 +35,7 @@ def use(configure, provider):
 
 
 @pytest.fixture
-def step_of(use):
+def step_of(use, _both_ways):
     """The first step of a run that gets this answer."""
 
     def step_of(name, body, **keys):

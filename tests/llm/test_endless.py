@@ -41,6 +41,7 @@ def request_to(function):
 
 @pytest.mark.parametrize("name", APIS)
 @pytest.mark.parametrize(("kind", "read"), [("text", text_of), ("reasoning", reasoning_of)])
+@pytest.mark.usefixtures("_both_ways")
 def test_an_endless_answer_is_cut_off_and_its_connection_closed(small, provider, name, kind, read):
     reply = provider.ask(name, endless(name, **{kind: WORDS}))
     assert (read(reply.parts), reply.truncated) == ("".join(WORDS)[:1002], True)
@@ -48,12 +49,9 @@ def test_an_endless_answer_is_cut_off_and_its_connection_closed(small, provider,
 
 
 @pytest.mark.parametrize("name", [CHAT, RESPONSES, ANTHROPIC])
-@pytest.mark.parametrize("shortcut", [True, False])
-def test_endless_arguments_are_cut_off_and_make_no_call(small, provider, by_the_sdk, name, shortcut):
-    def ask():
-        return provider.ask(name, endless(name, text=["Hi"], arguments=WORDS))
-
-    reply = ask() if shortcut else by_the_sdk(ask)
+@pytest.mark.usefixtures("_both_ways")
+def test_endless_arguments_are_cut_off_and_make_no_call(small, provider, name):
+    reply = provider.ask(name, endless(name, text=["Hi"], arguments=WORDS))
     assert (reply.parts, reply.truncated) == ([Text("Hi")], True)
     assert provider.received[0].closed.wait(20)
 

@@ -3,13 +3,14 @@ import traceback
 
 import pytest
 
-from agentenkit.llm import provider_calls
-from agentenkit.llm.fast import transport
+from agentenkit.llm import provider_calls, transport
 from agentenkit.llm.types import ModelFailure
 from tests.llm import streams
 from tests.llm.provider import KEY, Answer, complete
 from tests.llm.streams import ANTHROPIC, APIS, ARGUMENTS, CHAT, EVERY, GOOGLE, REASONING, RESPONSES, TEXT
 from tests.support.processes import free_port
+
+pytestmark = pytest.mark.usefixtures("_both_ways")
 
 
 def failure(provider, name, answer, **fields):

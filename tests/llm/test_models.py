@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 
 from agentenkit import llm
 from agentenkit.conf import ModelConfig
+from agentenkit.llm import prices as price_list
 from agentenkit.llm import validation
 from agentenkit.llm.types import Request, Usage
 from agentenkit.parts import Call, Text
@@ -97,3 +99,29 @@ def test_a_mistake_in_a_models_name_is_explained(name, message):
 def test_a_missing_package_names_its_extra(monkeypatch):
     monkeypatch.setattr(validation, "find_spec", lambda module: None)
     assert llm.problem_with(model("ollama:qwen3"))[1] == 'Run: pip install "agentenkit[openai]"'
+
+
+@pytest.mark.parametrize("tier", ["default", "flex", "priority", "fast"])
+def test_cached_rates_give_exactly_what_the_price_list_gives_for_every_model(tier):
+    from genai_prices import Usage as Counts
+    from genai_prices.data_snapshot import get_snapshot
+
+    chance, compared = random.Random(tier), 0
+    context = None if tier == "default" else {"service_tier": tier, "speed": tier}
+    for name in [f"{provider.id}:{each.id}" for provider in get_snapshot().providers for each in provider.models]:
+        found = price_list.listed(name)
+        for size in (0, chance.randint(9, 9000), 200_000, 200_001, chance.randint(9, 2_000_000)) if found else ():
+            cached, written, hourly, output, searches = size // 3, size // 4, size // 9, size % 977, size % 2
+            usage = Usage(size, output, cached, written, 0, hourly, web_searches=searches, tier=tier)
+            if (cost := price_list._listed_cost(name, usage)) is not None:
+                counts = Counts(
+                    input_tokens=size,
+                    output_tokens=output,
+                    cache_read_tokens=cached,
+                    cache_write_tokens=written,
+                    cache_write_1h_tokens=hourly or None,
+                    web_searches=searches or None,
+                )
+                assert cost == found[1].calc_price(counts, found[0], price_context=context).total_price * 10**6, name
+                compared += 1
+    assert compared

@@ -8,6 +8,8 @@ from agentenkit.parts import Call, Reasoning, Text, reasoning_of, text_of
 from tests.llm import streams
 from tests.llm.streams import ANTHROPIC, APIS, ARGUMENTS, CHAT, EVERY, GOOGLE, REASONING, RESPONSES, TEXT
 
+pytestmark = pytest.mark.usefixtures("_both_ways")
+
 
 @pytest.mark.parametrize("name", EVERY)
 def test_a_reply_holds_the_reasoning_text_calls_and_usage(provider, name):

@@ -44,7 +44,7 @@ def test_tuning_changes_nothing_in_a_request(provider, monkeypatch, name, files)
     fields = {"tools": TOOLS, "options": {} if name == GOOGLE else {"extra_body": {"novel": 1}}}
     provider.ask(name, EVERY[name](), turns, **fields)
     monkeypatch.setattr(provider_sdks, "_wrap_create", lambda *arguments: None)
-    providers._forget()
+    providers._clear_cache()
     provider.ask(name, EVERY[name](), turns, **fields)
     assert provider.received[-2].body == provider.received[-1].body
 

@@ -6,9 +6,7 @@ import pytest
 
 from agentenkit import llm
 from agentenkit.conf import config
-from agentenkit.llm import providers
-from agentenkit.llm.fast import transport
-from agentenkit.llm.fast.sdk_bypass import SDKBypass
+from agentenkit.llm import providers, transport
 from agentenkit.llm.types import ModelFailure, Request, Turn
 from agentenkit.parts import Text, text_of
 from agentenkit.utils import background
@@ -18,14 +16,19 @@ from tests.support.models import script
 from tests.support.processes import free_port
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.usefixtures("_both_ways")
+
 
 @pytest.fixture
 def new_transport(monkeypatch):
     """Each model gets a transport of its own, which reads the environment anew."""
-    monkeypatch.setattr(transport, "_transport", transport.Transport)
-    providers._forget()
-    yield providers._forget
-    providers._forget()
+    made = []
+    monkeypatch.setattr(transport, "_transport", lambda: made.append(transport.Transport()) or made[-1])
+    providers._clear_cache()
+    yield providers._clear_cache
+    providers._clear_cache()
+    for pool in (pool for each in made for pool in each._by_proxy.values()):
+        background.submit(pool.aclose()).result(30)
 
 
 @pytest.mark.parametrize("name", APIS)
@@ -77,14 +80,6 @@ def test_a_slow_stream_that_keeps_coming_arrives_whole(configure):
     text = " ".join(map(str, range(70)))
     prompt = Turn("user", [Text(script({"text": text, "rate": 50}))])
     assert text_of(complete(Request(config().models["default"], "", [prompt])).parts) == text
-
-
-def test_a_long_stream_is_read_once_a_tick_and_not_once_a_word(provider, monkeypatch):
-    chunks, feed = [], SDKBypass.feed
-    monkeypatch.setattr(SDKBypass, "feed", lambda shortcut, chunk: (chunks.append(chunk), feed(shortcut, chunk))[1])
-    monkeypatch.setattr(transport, "EAGER_SECONDS", 0)
-    assert text_of(provider.ask(CHAT, Answer(chat(["a "] * 200), gap=0.001)).parts) == "a " * 200
-    assert len(chunks) < 100
 
 
 def test_a_stream_that_is_compressed_unasked_is_read(provider):

@@ -10,7 +10,7 @@ from agentenkit.agui.client.connection import Broken
 from agentenkit.agui.client.validation import Violation
 from agentenkit.conf import MIB
 from agentenkit.errors import Refused
-from agentenkit.llm.fast import transport
+from agentenkit.llm import transport
 from agentenkit.llm.types import FailureCode, ModelFailure
 from agentenkit.telemetry import url_filter
 from agentenkit.utils import values
@@ -20,7 +20,7 @@ MAX_EVENT_BYTES = 16 * MIB
 
 async def post(url: str, headers: Mapping[str, str], given: core.RunAgentInput) -> AsyncGenerator[Any]:
     """The events of a run over HTTP. A `ModelFailure` means that it did not begin."""
-    transport.current_exchange.set(transport.Exchange())
+    transport.current_call.set(transport.HttpCall())
     url_filter.server_name.set("a remote agent")
     body = given.model_dump_json(by_alias=True)
     sent = httpx2.Headers({"Content-Type": "application/json", "Accept": "text/event-stream", **headers}, "utf-8")

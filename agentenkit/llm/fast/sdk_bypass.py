@@ -1,144 +1,134 @@
-"""Spares the SDK most events of a stream, since its parsing costs many times more than reading them.
+"""Keeps most events of a stream from the SDK, whose parsing costs many times more than reading them.
 
-A run of deltas to one part reaches the listener directly, and the SDK as one merged event. pydantic_ai rewrites some
-text (thinking tags, leading whitespace, invisible characters), so the shortcut never guesses what a delta means: it
-takes over only after the SDK has repeated one word for word, and hands back at any character that could matter.
+Consecutive deltas to one part go straight to the listener, and to the SDK later as one merged event. pydantic_ai
+rewrites some text (thinking tags, leading whitespace, invisible characters). So merging starts only after the SDK has
+reported one delta unchanged, and ends at any character that it might rewrite.
 """
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from pydantic_core import from_json, to_json
-
 from agentenkit.compat.pydantic_ai import INVISIBLE_CHARACTERS
-from agentenkit.llm.fast.stream_formats import EMPTY, Delta, Format, Json
+from agentenkit.llm.fast.deltas import EMPTY, FIND_DELTA, Delta
+from agentenkit.llm.stream_events import UNKNOWN_SHAPE, Api, EventReader, Json, encode
 from agentenkit.llm.stream_listener import StreamListener
+from agentenkit.llm.types import Listener, TextKind
+
+
+class BypassListener(StreamListener):
+    """Takes text before the SDK has read it, and skips that text when the SDK reports it."""
+
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        # How many characters the listener has had that the SDK has not reported yet.
+        self._text_ahead = self._arguments_ahead = 0
+        # What the SDK has reported since `SDKBypass` last emptied this.
+        self.reported: list[str] = []
+
+    def on_text(self, part: int, kind: TextKind, text: str) -> None:
+        known = min(self._text_ahead, len(text))
+        self._text_ahead -= known
+        if text := text[known:]:
+            self.reported.append(text)
+            super().on_text(part, kind, text)
+
+    def on_arguments(self, text: str) -> None:
+        known = min(self._arguments_ahead, len(text))
+        self._arguments_ahead -= known
+        super().on_arguments(text[known:])
+
+    def on_early_text(self, text: str) -> None:
+        """`text` continues the part that the SDK reported last."""
+        self._text_ahead += len(text)
+        self._send(text)
+
+    def on_early_arguments(self, text: str) -> None:
+        self._arguments_ahead += len(text)
+        super().on_arguments(text)
 
 
 @dataclass(slots=True)
-class Run:
+class Merged:
     """Deltas that the SDK has not seen, and the event that will carry them."""
 
-    lane: Hashable
+    part_key: Hashable
     head: bytes
     event: Json
     delta: Delta
     texts: list[str]
 
 
-class SDKBypass:
+class SDKBypass(EventReader):
     """The caller must let the SDK finish with each event that `feed` yields before it takes the next."""
 
-    def __init__(self, api: Format, stream_listener: StreamListener, thinking_tags: Iterable[str]) -> None:
-        self._api = api
-        self._narrator = stream_listener
-        self._is_delicate = re.compile(
-            f"[{re.escape(INVISIBLE_CHARACTERS + ''.join(tag[:1] for tag in thinking_tags))}]"
-        ).search
-        self._unfinished = bytearray()
-        self._after_return = False
-        self._run: Run | None = None
-        self._untold: list[str] = []
-
-    @property
-    def is_mid_run(self) -> bool:
-        return self._run is not None
+    def __init__(self, api: Api, listener: BypassListener, thinking_tags: Iterable[str]) -> None:
+        super().__init__(api)
+        self._listener = listener
+        special = INVISIBLE_CHARACTERS + "".join(tag[:1] for tag in thinking_tags)
+        self._may_be_rewritten = re.compile(f"[{re.escape(special)}]").search
+        self._service_tier = None
+        self._merged: Merged | None = None
+        self._unsent: list[str] = []
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         for raw in self._split(chunk):
-            head, event, delta = self._parse(raw)
-            if delta is EMPTY:
+            head, event = self._parse(raw)
+            delta = self._delta_in(event) if event else None
+            if delta is EMPTY or (delta and self._merge(head, delta)):
                 continue
-            if delta and self._joins_run(head, delta):
-                continue
-            yield from self._end_run()
-            if event is None:
-                yield raw + b"\n\n"
-            elif delta is None:
-                if _has_usage_with_error(event):
-                    # The SDK raises at the error without reading the rest.
-                    yield _encode(
-                        head, {key: value for key, value in event.items() if key != "error"} | {"choices": []}
-                    )
-                yield _encode(head, event)
-            else:
-                yield from self._start_run(head, event, delta)
-        self._tell()
+            yield from self._end_merging()
+            yield from self._start_merging(head, event, delta) if event and delta else self._for_sdk(raw, head, event)
+        self._flush()
+        self.can_wait = self._merged is not None
 
     def finish(self) -> Iterator[bytes]:
-        yield from self._end_run()
-        yield bytes(self._unfinished)
+        yield from self._end_merging()
+        yield from super().finish()
 
-    def _split(self, chunk: bytes) -> list[bytes]:
-        """The events that this chunk completes. Lines may end in LF, CR or both."""
-        if self._after_return:
-            chunk = chunk.removeprefix(b"\n")
-        self._after_return = chunk.endswith(b"\r")
-        chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        self._unfinished += chunk
-        if self._unfinished.find(b"\n\n", -len(chunk) - 1) < 0:
-            return []
-        events = bytes(self._unfinished).split(b"\n\n")
-        self._unfinished = bytearray(events.pop())
-        return events
-
-    def _parse(self, raw: bytes) -> tuple[bytes, Json | None, Delta | None]:
-        head, _, data = raw.partition(b"data:")
-        if head and not head.endswith(b"\n"):
-            return head, None, None
+    def _delta_in(self, event: Json) -> Delta | None:
         try:
-            event = from_json(data)
-        except ValueError:
-            return head, None, None
-        try:
-            delta = self._api.delta(event)
-            if delta and delta is not EMPTY and not isinstance(delta.holder[delta.field], str):
-                delta = None
-        except (LookupError, TypeError, ValueError, AttributeError):
-            delta = None
-        return head, event, delta
+            if (tier := event.get("service_tier")) and tier != self._service_tier:
+                # The SDK must see the event that names a new tier.
+                self._service_tier = tier
+                return None
+            delta = FIND_DELTA[self.api](event)
+            return delta if delta is EMPTY or (delta and isinstance(delta.holder[delta.field], str)) else None
+        except UNKNOWN_SHAPE:
+            return None
 
-    def _joins_run(self, head: bytes, delta: Delta) -> bool:
-        run = self._run
-        if run is None or run.lane != (head, delta.lane) or delta.opens:
+    def _merge(self, head: bytes, delta: Delta) -> bool:
+        merged = self._merged
+        if merged is None or merged.part_key != (head, delta.part_key) or delta.starts_part:
             return False
-        if (text := delta.holder[delta.field]) and delta.spoken:
-            if self._is_delicate(text):
+        if (text := delta.holder[delta.field]) and delta.shown:
+            if self._may_be_rewritten(text):
                 return False
-            self._untold.append(text)
+            self._unsent.append(text)
         elif text:
-            self._narrator.count_ahead(text)
-        run.texts.append(text)
+            self._listener.on_early_arguments(text)
+        merged.texts.append(text)
         return True
 
-    def _start_run(self, head: bytes, event: Json, delta: Delta) -> Iterator[bytes]:
-        text, lane = delta.holder[delta.field], (head, delta.lane)
-        if not delta.spoken:
-            self._narrator.count_ahead(text)
-            self._run = Run(lane, head, event, delta, [text])
+    def _start_merging(self, head: bytes, event: Json, delta: Delta) -> Iterator[bytes]:
+        text, part_key = delta.holder[delta.field], (head, delta.part_key)
+        if not delta.shown:
+            self._listener.on_early_arguments(text)
+            self._merged = Merged(part_key, head, event, delta, [text])
             return
-        self._narrator.echo.clear()
-        yield _encode(head, event)
-        if self._narrator.echo == [text] and not self._is_delicate(text):
-            self._run = Run(lane, head, event, delta, [])
+        self._listener.reported.clear()
+        yield encode(head, event)
+        if self._listener.reported == [text] and not self._may_be_rewritten(text):
+            self._merged = Merged(part_key, head, event, delta, [])
 
-    def _tell(self) -> None:
-        if self._untold:
-            self._narrator.run_ahead("".join(self._untold))
-            self._untold.clear()
+    def _flush(self) -> None:
+        if self._unsent:
+            self._listener.on_early_text("".join(self._unsent))
+            self._unsent.clear()
 
-    def _end_run(self) -> Iterator[bytes]:
-        self._tell()
-        run, self._run = self._run, None
-        if run and run.texts:
-            run.delta.holder[run.delta.field] = "".join(run.texts)
-            yield _encode(run.head, run.event)
-
-
-def _has_usage_with_error(event: object) -> bool:
-    return isinstance(event, dict) and bool(event.get("error") and event.get("usage"))
-
-
-def _encode(head: bytes, event: Json) -> bytes:
-    return b"%bdata: %b\n\n" % (head, to_json(event))
+    def _end_merging(self) -> Iterator[bytes]:
+        self._flush()
+        merged, self._merged = self._merged, None
+        if merged and merged.texts:
+            merged.delta.holder[merged.delta.field] = "".join(merged.texts)
+            yield encode(merged.head, merged.event)

@@ -1,3 +1,5 @@
+"""`llm/fast/` gives what the SDKs give alone. `_both_ways` holds failures, limits and costs to that in other files."""
+
 import os
 import random
 import re
@@ -6,7 +8,10 @@ from pathlib import Path
 import pytest
 
 from agentenkit import llm
-from agentenkit.llm import provider_calls
+from agentenkit.llm.fast import aiohttp_transport
+from agentenkit.llm.fast.read_batching import ReadBatcher
+from agentenkit.llm.fast.sdk_bypass import BypassListener, SDKBypass
+from agentenkit.llm.stream_listener import StreamListener
 from agentenkit.llm.types import ModelFailure, Result, Turn
 from agentenkit.parts import Call, Text, reasoning_of, text_of
 from agentenkit.utils import background
@@ -15,10 +20,10 @@ from tests.llm.provider import Answer, stored
 from tests.llm.streams import ANTHROPIC, APIS, ARGUMENTS, CHAT, REASONING, RESPONSES, TEXT
 from tests.support.waiting import eventually
 
-SHORTENED = [CHAT, RESPONSES, ANTHROPIC]
+BYPASSED = [CHAT, RESPONSES, ANTHROPIC]
 
 
-@pytest.mark.parametrize("name", SHORTENED)
+@pytest.mark.parametrize("name", BYPASSED)
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
 def test_the_reply_is_the_sdks_own_at_any_split(provider, split, by_the_sdk, name, line_end):
     body = APIS[name](TEXT, REASONING, ARGUMENTS).replace(b"\\u2603", "☃".encode()).replace(b"\n", line_end)
@@ -42,7 +47,7 @@ def test_text_that_pydantic_ai_rewrites_is_read_as_it_would(provider, by_the_sdk
         assert provider.ask(name, body) == by_the_sdk(lambda body=body: provider.ask(name, body)), deltas
 
 
-@pytest.mark.parametrize("name", SHORTENED)
+@pytest.mark.parametrize("name", BYPASSED)
 def test_any_words_at_any_split_are_read_as_the_sdk_would(provider, split, by_the_sdk, name):
     words = ["", " ", "\n", "\n\n", "<", "<think>", "</think>", "\u200d", "|end|>", "\x00", "\ud83d", "☃", "a", "b "]
     chance = random.Random(name)
@@ -82,12 +87,10 @@ def test_interleaved_calls_and_unknown_events_are_read_as_the_sdk_would(provider
     assert reply.parts[-2:] == [Call("x", "f", "{}"), Call("y", "f", "{}")]
 
 
-@pytest.mark.parametrize("name", SHORTENED)
+@pytest.mark.parametrize("name", BYPASSED)
 def test_the_sdks_work_does_not_grow_with_the_words(provider, monkeypatch, name):
-    events, narrate = [], provider_calls._narrate
-    monkeypatch.setattr(
-        provider_calls, "_narrate", lambda event, narrator: (events.append(event), narrate(event, narrator))
-    )
+    events, on_event = [], StreamListener.on_event
+    monkeypatch.setattr(StreamListener, "on_event", lambda self, event: (events.append(event), on_event(self, event)))
     provider.ask(name, APIS[name](["word "] * 300, ["thought "] * 300, ["{", *" " * 300, "}"]))
     assert len(events) < 20
 
@@ -99,6 +102,23 @@ def test_words_are_heard_before_the_stream_ends(provider, name):
     call = background.submit(llm.complete(provider.request(name), lambda kind, text: heard.append(text)))
     eventually(lambda: "".join(heard) == "one two three ")
     call.cancel()
+
+
+def test_a_long_stream_is_read_once_a_tick_and_not_once_a_word(provider, monkeypatch):
+    chunks, feed = [], SDKBypass.feed
+    monkeypatch.setattr(SDKBypass, "feed", lambda bypass, chunk: (chunks.append(chunk), feed(bypass, chunk))[1])
+    monkeypatch.setattr(aiohttp_transport, "UNBATCHED_SECONDS", 0)
+    assert text_of(provider.ask(CHAT, Answer(streams.chat(["a "] * 200), gap=0.001)).parts) == "a " * 200
+    assert len(chunks) < 100
+
+
+@pytest.mark.parametrize("name", APIS)
+def test_with_the_setting_off_nothing_of_it_runs(provider, monkeypatch, by_the_sdk, name):
+    for part in (aiohttp_transport.AiohttpBody, ReadBatcher, BypassListener, SDKBypass):
+        monkeypatch.setattr(part, "__init__", None)
+    assert text_of(by_the_sdk(lambda: provider.ask(name, APIS[name]())).parts) == "".join(TEXT)
+    with pytest.raises(ModelFailure):
+        provider.ask(name, APIS[name]())
 
 
 def recording(name):
@@ -149,6 +169,7 @@ def test_a_recorded_stream_is_read_as_the_sdk_would_and_its_signatures_go_back(p
     assert signatures or not re.search("thinking|signature.1|responses-reasoning", file)
 
 
+@pytest.mark.usefixtures("_both_ways")
 def test_a_recorded_error_in_the_middle_of_a_stream_is_a_failure(provider):
     with pytest.raises(ModelFailure, match="Token limit reached") as caught:
         provider.ask("openrouter:minimax/minimax-m2:free", recording("openrouter-error-mid-stream.1"))
