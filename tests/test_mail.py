@@ -4,6 +4,7 @@ import pytest
 
 from agentenkit import mail, signals, testing
 from agentenkit.testing import ScriptedModel, call
+from agentenkit.utils.background import per_process
 from tests.agents.cards import APPROVE, Clerk
 from tests.support.cards import waiting
 from tests.support.users import make_user
@@ -77,6 +78,7 @@ def test_a_mail_server_that_hangs_and_fails_holds_up_neither_the_run_nor_other_m
         raise ConnectionError
 
     monkeypatch.setattr(mail, "send_mail", send_mail)
+    monkeypatch.setattr(mail, "RETRY_SECONDS", [])
     with ScriptedModel(call("repay", key="k", amount=500), "Done"):
         run = Clerk.run("Please", user=user)
         eventually(lambda: tried)
@@ -85,6 +87,30 @@ def test_a_mail_server_that_hangs_and_fails_holds_up_neither_the_run_nor_other_m
     settled()
     assert sorted(tried) == sorted(manager.email for manager in managers)
     assert "was not sent" in caplog.text
+
+
+@pytest.mark.parametrize("answered", [False, True])
+def test_a_mail_that_fails_is_sent_again_while_the_call_waits(user, monkeypatch, mailoutbox, answered):
+    reached, missed = make_user(APPROVE), make_user(APPROVE)
+    tried, send_mail, retry = [], mail.send_mail, threading.Event()
+
+    def fail_once(subject, body, sender, to):
+        tried.extend(to)
+        if to == [missed.email] and tried.count(missed.email) == 1:
+            retry.wait(60)
+            raise ConnectionError
+        send_mail(subject, body, sender, to)
+
+    monkeypatch.setattr(mail, "send_mail", fail_once)
+    monkeypatch.setattr(mail, "RETRY_SECONDS", [0])
+    monkeypatch.setattr(mail, "slots", per_process(threading.BoundedSemaphore))
+    pending = waiting(user)
+    eventually(lambda: missed.email in tried)
+    if answered:
+        pending.respond(reached)
+    retry.set()
+    assert mail.slots().acquire(timeout=30)
+    assert recipients(mailoutbox) == sorted([[reached.email], [missed.email]][: 1 if answered else 2])
 
 
 def test_without_a_site_url_the_mail_has_no_link_and_the_log_says_why(user, configure, mailoutbox, caplog):

@@ -2,11 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from django.db.models import Q, QuerySet
-from django.db.models.signals import pre_delete
-from django.dispatch import receiver
 
 from agentenkit.actions import ledger, operator_access
 from agentenkit.actions.operator_access import DELETE, Row
@@ -14,10 +11,10 @@ from agentenkit.actions.threads import remove_thread
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE
 from agentenkit.errors import Refused
-from agentenkit.models import AuditRecord, LedgerEntry, Memory, Message, Run, SentEvent, Thread
-from agentenkit.models.audit import DeletedThread
+from agentenkit.models import AuditRecord, LedgerEntry, Memory, Message, Run, SentEvent, Thread, ToolCall
+from agentenkit.models.audit import TYPED, DeletedThread
 from agentenkit.models.thread import owner_key
-from agentenkit.transitions import redactions, sent_events
+from agentenkit.transitions import redactions
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import lock_thread
 
@@ -30,22 +27,27 @@ class UserData:
     messages: QuerySet[Message]
     runs: QuerySet[Run]
     memories: QuerySet[Memory]
-    # Of their requests and their threads.
+    # The audit records of their requests and their threads.
     records: QuerySet[AuditRecord]
+    # The calls that they answered or rejected, and the audit records of that.
+    answered_calls: QuerySet[ToolCall]
+    answers: QuerySet[AuditRecord]
 
 
 def data_of(user: User, operator: User = None) -> UserData:
-    """With an `operator`, only what is theirs to see."""
+    """With an `operator`, only what that operator may see."""
     threads = _within(operator, Thread.objects.filter(user=user), "pk")
     deleted, memories = DeletedThread.objects.filter(user=str(user.pk)), Memory.objects.filter(user=user)
-    requests = AuditRecord.objects.filter(requester=str(user.pk))
+    records = AuditRecord.objects.all()
     if operator and not operator_access.sees_all(operator):
-        # What outlives its thread belongs to a scope.
+        # These rows may have no thread, so access goes by their scope.
         scopes = operator_access.whole_scopes(operator, {row.scope for rows in (deleted, memories) for row in rows})
         deleted = deleted.filter(scope__in=scopes)
         memories = memories.filter(scope__in={*scopes, *threads.values_list("scope", flat=True)})
-        requests = _within(operator, requests, "thread_id") | requests.filter(thread_id__in=deleted.values("thread_id"))
+        records = _within(operator, records, "thread_id") | records.filter(thread_id__in=deleted.values("thread_id"))
     owned = Q(thread_id__in=threads.values("pk")) | Q(thread_id__in=deleted.filter(is_owner=True).values("thread_id"))
+    status = ToolCall.Status
+    typed = Q(status__in=[status.DENIED, status.UNKNOWN]) | Q(status=status.DONE, reason=ToolCall.Reason.QUESTION)
     return UserData(
         threads=threads,
         deleted_threads=deleted,
@@ -54,7 +56,9 @@ def data_of(user: User, operator: User = None) -> UserData:
         ),
         runs=_within(operator, Run.objects.filter(user=user).exclude(thread__user=user)),
         memories=memories,
-        records=requests | AuditRecord.objects.filter(owned),
+        records=records.filter(requester=str(user.pk)) | AuditRecord.objects.filter(owned),
+        answered_calls=_within(operator, ToolCall.objects.filter(typed, decided_by=user)),
+        answers=records.filter(actor=str(user.pk), action__in=TYPED),
     )
 
 
@@ -69,13 +73,16 @@ def has_data(user: User, operator: User = None) -> bool:
 
 
 def erase_user(user: User, *, operator: User = None) -> int:
-    """Everything of theirs but the audit record's facts. The account stays. Gives the number of threads deleted."""
+    """Erase their content, but not the account or who did what and when. Returns the number of threads deleted."""
     if operator:
         operator_access.require(operator, MODERATE, DELETE)
     data, deleted = data_of(user, operator), []
     # Rows that are found through others go first, so that an erasure that was cut short can be run again.
     data.memories.delete()
     data.records.update(content={})
+    for record in data.answers.exclude(content={}):
+        record.content.pop(TYPED[record.action], None)
+        data.answers.filter(pk=record.pk).exclude(content={}).update(content=record.content)
     _erase_deleted(data.deleted_threads)
     for thread in data.threads.only("pk"):
         with suppress(Refused), lock_thread(thread.pk):
@@ -85,6 +92,9 @@ def erase_user(user: User, *, operator: User = None) -> int:
     for thread_id in {*data.messages.values_list("thread", flat=True), *data.runs.values_list("thread", flat=True)}:
         with suppress(Refused), lock_thread(thread_id) as change:
             redactions.erase_turns(change, user)
+    for thread_id in set(data.answered_calls.values_list("thread", flat=True)):
+        with suppress(Refused), lock_thread(thread_id) as change:
+            redactions.erase_answers(change, data.answered_calls)
     # A run may have made more in the meantime.
     data.memories.delete()
     data.records.update(content={})
@@ -99,17 +109,3 @@ def _erase_deleted(threads: QuerySet[DeletedThread]) -> None:
         if thread.is_owner:
             AuditRecord.objects.filter(thread_id=thread.thread_id).update(content={})
         thread.delete()
-
-
-@receiver(pre_delete, sender=Thread)
-def _record_deletion(instance: Thread, **kwargs: Any) -> None:
-    """Without this, nothing would lead from a user to the thread's events, or tell the scope of its audit records."""
-    runs = Run.objects.filter(thread=instance.pk)
-    audited = AuditRecord.objects.filter(thread_id=instance.pk).exclude(content={}).exists()
-    for user_id in {instance.user_id, *runs.values_list("user", flat=True).distinct()} - {None}:
-        is_owner = user_id == instance.user_id
-        events = sent_events.keys_of(runs if is_owner else runs.filter(user=user_id))
-        if audited or events:
-            DeletedThread.objects.create(
-                thread_id=instance.pk, user=str(user_id), is_owner=is_owner, scope=instance.scope, event_keys=events
-            )

@@ -1,6 +1,7 @@
-"""The host's code speaks to runs and pages."""
+"""Events that the host's code sends to waiting runs and to pages."""
 
-from functools import partial
+import uuid
+from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
@@ -8,38 +9,51 @@ from django.utils.translation import gettext as _
 
 from agentenkit import bus
 from agentenkit.context.run_context import event_of
-from agentenkit.models import Run, SentEvent, Thread
+from agentenkit.errors import Refused
+from agentenkit.models import LedgerEntry, Run, SentEvent, Thread
 from agentenkit.models.event import event_key
 from agentenkit.telemetry import logs
-from agentenkit.transitions import calls, sent_events, threads
+from agentenkit.transitions import calls, redactions, sent_events, threads
 from agentenkit.transitions.change import lock_thread, post_on_commit
 from agentenkit.utils import values
 
 
 def send_event(name: str, *, key: object, data: Any, scope: str | None = None) -> bool:
-    sender = _sending_run()
-    scope = str(scope) if scope is not None else sender.thread.scope if sender else ""
-    fields = {
-        "name": values.clean_text(name)[:200],
-        "scope": values.clean_text(scope),
-        "data": values.bounded_json(data, _("The event's data")),
-        "thread_id": sender and sender.thread_id,
-        "run_id": sender and sender.pk,
-    }
+    run_id = logs.current_run_id() or None
+    thread_id, thread_scope = _thread_of(run_id) if run_id else (None, "")
+    scope = thread_scope if scope is None else str(scope)
+    content = {"name": values.clean_text(name)[:200], "data": values.bounded_json(data, _("The event's data"))}
+    # A removal cancels the run but cannot stop its tool, which may still hold the removed text.
+    if run_id and redactions.removed_since_end(run_id):
+        content = redactions.BLANK_EVENT
     if scope:
         sent_events.move_older_waits(name, key, scope)
+    fields = content | {"scope": values.clean_text(scope), "thread_id": thread_id, "run_id": run_id}
     event, first = SentEvent.objects.get_or_create(key=event_key(name, key, scope), defaults=fields)
     if first:
-        # Not before the commit: the caller's transaction must not hold threads' locks. A sweeper stands by.
-        transaction.on_commit(partial(calls.deliver, event.key), robust=True)
-        transaction.on_commit(lambda: sent_events.warn_of_missed_waits(event), robust=True)
+        # After the commit, because the caller's transaction must not hold thread locks. The sweeper is the fallback.
+        transaction.on_commit(lambda: _deliver(event), robust=True)
     return first
 
 
-def _sending_run() -> Run | None:
-    """The run whose tool or hook is calling."""
-    run_id = logs.current_run_id()
-    return Run.objects.filter(pk=run_id).select_related("thread").only("thread__scope").first() if run_id else None
+def _thread_of(run_id: str) -> tuple[uuid.UUID | None, str]:
+    """The id and scope of the run's thread. The ledger has them if the thread was deleted while a tool ran."""
+    return (
+        Run.objects.filter(pk=run_id).values_list("thread_id", "thread__scope").first()
+        or LedgerEntry.objects.filter(pk=logs.current_root_id()).values_list("thread_id", "scope").first()
+        or (None, "")
+    )
+
+
+def _deliver(event: SentEvent) -> None:
+    if event.thread_id and event.run_id:
+        # Wait for a removal that is in progress: it may have searched before this event was committed.
+        with suppress(Refused), lock_thread(event.thread_id):
+            pass
+        if redactions.removed_since_end(event.run_id):
+            redactions.blank_events(SentEvent.objects.filter(pk=event.pk))
+    calls.deliver(event.key)
+    sent_events.warn_of_missed_waits(event)
 
 
 def emit(thread: Thread, name: str, value: Any, *, durable: bool) -> None:

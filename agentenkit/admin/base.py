@@ -103,7 +103,8 @@ class ConsoleAdmin(ModelAdmin):
         }
 
     def page(self, request: HttpRequest, template: str, title: object, **context: Any) -> TemplateResponse:
-        frame = {"title": title, "opts": self.opts, "media": self.media, "has_view_permission": True}
+        # The breadcrumbs end in `original`.
+        frame = {"title": title, "original": title, "opts": self.opts, "media": self.media, "has_view_permission": True}
         context = self.admin_site.each_context(request) | self.shared_context(request) | frame | context
         return TemplateResponse(request, f"admin/agentenkit/{template}.html", context)
 

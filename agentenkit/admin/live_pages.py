@@ -82,11 +82,11 @@ class Rows(ConsoleAdmin):
 
     def said(self, request: HttpRequest, rows: QuerySet[Any], term: str, field: str) -> Q:
         """The rows with a message or tool call that has these words. `field` leads from those to their row."""
-        found = admin_search.said(term, field, rows if rows.query.where else None)
-        if found.partial:
+        found = admin_search.in_conversations(term, field, rows if rows.query.where else None)
+        if len(found) > admin_search.MAX_MESSAGES:
             warning = _("More than %s messages match, so only some are listed. Add a word or a filter.")
             self.message_user(request, warning % admin_search.MAX_MESSAGES, messages.WARNING)
-        return Q(pk__in=found.ids)
+        return Q(pk__in=set(found) - {None})
 
     def prepare(self, rows: list[Any]) -> None:
         """Load what the columns of a page of rows need, for all of them at once."""

@@ -96,6 +96,7 @@ class ModerationViews(Rows):
             raise Http404
         calls = ", ".join(message.calls.order_by("position").values_list("name", flat=True))
         contents = formatting.contents((_("Text"), message.text), (_("Tool calls"), calls))
+        copied = text_removal.copied_from(message)
         return self.page(
             request,
             "redact",
@@ -103,6 +104,7 @@ class ModerationViews(Rows):
             original=thread,
             back=self.url("thread_change", pk),
             contents=contents,
-            copied={text: places(self, found) for text, found in text_removal.copied_from(message).items()}.items(),
+            copied={text: places(self, found) for text, found in copied.items()}.items(),
+            partial=len(copied) >= text_removal.MAX_TEXTS,
             state=formatting.contents(*state_redaction.changed_since(message), whole=True),
         )

@@ -46,7 +46,7 @@ def _unknown_agent(name: str) -> Failure:
 @contextmanager
 def running(run: Run) -> Iterator[None]:
     """On each thread that works for a run: its requester's language, its id for the logs, and no replica."""
-    with translation.override(run.language or settings.LANGUAGE_CODE), logs.about(run.pk), on_primary():
+    with translation.override(run.language or settings.LANGUAGE_CODE), logs.about(run.pk, run.root_id), on_primary():
         yield
 
 

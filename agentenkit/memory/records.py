@@ -10,6 +10,7 @@ from agentenkit.definitions.context import RunContext, User
 from agentenkit.errors import Refused
 from agentenkit.models import Memory, Run
 from agentenkit.transitions.change import lock_thread
+from agentenkit.transitions.redactions import removed_since_end
 from agentenkit.utils import values
 
 MAX_CHARS = 1000
@@ -47,7 +48,7 @@ def keep(ctx: RunContext, text: str, *, store: str = "") -> Memory:
     memory = Memory(key, user=ctx.user, scope=ctx.thread.scope, text=text, thread=ctx.thread, run=ctx.run, store=store)
     with lock_thread(ctx.thread.pk):
         # A redaction or an erasure cancels the run, but cannot stop a call that has begun.
-        if Run.objects.filter(pk=ctx.run.pk, status=Run.Status.CANCELLED).exists():
+        if Run.objects.filter(pk=ctx.run.pk, status=Run.Status.CANCELLED).exists() or removed_since_end(ctx.run.pk):
             raise Refused(_("The run was cancelled."), reason="conflict")
         # Calls take turns, so that the count holds: by the user's row, or on SQLite by the lock above.
         if connection.features.has_select_for_no_key_update:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from django.db import connection
-from django.db.models import BooleanField, F, FloatField, Func, QuerySet, Value
+from django.db.models import FloatField, Func, QuerySet, Value
 
 from agentenkit.definitions.context import User
 from agentenkit.models import Memory
-from agentenkit.models.search import WORDS
+from agentenkit.models.search import matches, words_of
 
 # PostgreSQL splits the query as it split the text. A word never holds a space, so only operators are replaced.
 ANY_WORD = "replace(plainto_tsquery('simple'::regconfig, %(expressions)s)::text, ' & ', ' | ')::tsquery"
@@ -34,10 +34,10 @@ class Store:
 
 
 def _search_postgresql(memories: QuerySet[Memory], query: str, limit: int) -> list[uuid.UUID]:
-    held, wanted = Func(F("text"), template=WORDS), Func(Value(query), template=ANY_WORD)
-    matches = Func(held, wanted, template="%(expressions)s", arg_joiner=" @@ ", output_field=BooleanField())
-    rank = Func(held, wanted, function="ts_rank", output_field=FloatField())
-    return list(memories.filter(matches).order_by(rank.desc(), "-created_at").values_list("pk", flat=True)[:limit])
+    wanted = Func(Value(query), template=ANY_WORD)
+    rank = Func(words_of("text"), wanted, function="ts_rank", output_field=FloatField())
+    found = memories.filter(matches("text", wanted)).order_by(rank.desc(), "-created_at")
+    return list(found.values_list("pk", flat=True)[:limit])
 
 
 def _search_fts5(memories: QuerySet[Memory], query: str, limit: int) -> list[uuid.UUID]:

@@ -4,6 +4,9 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+# The actions in which the actor can type something, each with its key in the record's content.
+TYPED = {"answered": "answer", "rejected": "reason"}
+
 
 class AuditRecord(models.Model):
     """Who did what. It has no foreign keys, so that its facts outlive the rows that they name."""
@@ -42,7 +45,7 @@ class DeletedThread(models.Model):
 
     id = models.BigAutoField(primary_key=True)
     thread_id = models.UUIDField()
-    # A user's primary key. There is a row for the thread's owner, and one for each other requester in it.
+    # A user's primary key. There is a row for the thread's owner, and one for each other user who asked or answered.
     user = models.CharField(max_length=255, db_index=True)
     is_owner = models.BooleanField()
     scope = models.CharField(max_length=200, blank=True)

@@ -40,7 +40,6 @@ FIXED_KEYS: dict[str, Collection[str]] = {
     "Message.provider": {"connection"},
     "Step.request": {"turns", "tools"},
     "Thread.page": {"tab"},
-    "ToolCall.defaults": (),
     "ToolCall.sources": (),
     "ToolCall.wait": {"run", "form", "scope", "tab", "offered_by"},
 }

@@ -5,14 +5,16 @@ from typing import Any
 from django.db import connection
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.backends.ddl_references import Statement, Table
-from django.db.models import BooleanField, F, Func, Index, Model, Q, Value
+from django.db.models import BooleanField, F, Func, Index, IntegerField, Model, Q, Value
+from django.db.models.lookups import GreaterThan
 
 # "simple" favours no language. PostgreSQL refuses a vector past 1 MB, which would fail the row's insert.
-WORDS = "to_tsvector('simple'::regconfig, left(%(expressions)s, 50000))"
+INDEXED_CHARS = 50_000
+WORDS = f"to_tsvector('simple'::regconfig, left(%(expressions)s, {INDEXED_CHARS}))"
 
 
 class WordIndex(Index):
-    """Serves `has_words` on one text field."""
+    """A full-text index on one text field."""
 
     def create_sql(
         self, model: type[Model], schema_editor: BaseDatabaseSchemaEditor, using: str = "", **kwargs: Any
@@ -27,10 +29,21 @@ class WordIndex(Index):
         return Statement("CREATE INDEX %(name)s ON %(table)s %(body)s", name=quote(self.name), table=table, body=body)
 
 
-def has_words(field: str, words: str) -> Q:
-    """Rows whose field has all of these words. Only PostgreSQL insists on whole ones."""
+def words_of(field: str) -> Func:
+    """The PostgreSQL expression that `WordIndex` indexes."""
+    return Func(F(field), template=WORDS)
+
+
+def matches(field: str, query: Func) -> Q:
+    return Q(Func(words_of(field), query, template="%(expressions)s", arg_joiner=" @@ ", output_field=BooleanField()))
+
+
+def word_filters(field: str, words: str) -> list[Q]:
+    """Together they find the rows whose field has all of these words. Joined by OR, they could not use the index."""
+    scan = Q(*[(f"{field}__icontains", word) for word in words.split()])
     if connection.vendor != "postgresql":
-        return Q(*[(f"{field}__icontains", word) for word in words.split()])
-    wanted = Func(Value(words), template="plainto_tsquery('simple'::regconfig, %(expressions)s)")
-    held = Func(F(field), template=WORDS)
-    return Q(Func(held, wanted, template="%(expressions)s", arg_joiner=" @@ ", output_field=BooleanField()))
+        return [scan]
+    # The size in bytes is known without reading the text.
+    is_long = GreaterThan(Func(F(field), function="octet_length", output_field=IntegerField()), INDEXED_CHARS)
+    query = Func(Value(words), template="plainto_tsquery('simple'::regconfig, %(expressions)s)")
+    return [matches(field, query), Q(is_long) & scan]

@@ -1,4 +1,4 @@
-"""Puts the id of the run at work on every log record, the host's own included."""
+"""Puts the id of the current run on every log record, the host's own included."""
 
 import logging
 from collections.abc import Iterator
@@ -6,30 +6,35 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-_run_id: ContextVar[str] = ContextVar("agentenkit_run_id", default="")
+# The ids of the current run and of its root run.
+_run_ids: ContextVar[tuple[str, str]] = ContextVar("agentenkit_run_ids", default=("", ""))
 
 
 @contextmanager
-def about(run_id: object) -> Iterator[None]:
-    token = _run_id.set(str(run_id))
+def about(run_id: object, root_id: object = None) -> Iterator[None]:
+    token = _run_ids.set((str(run_id), str(root_id or run_id)))
     try:
         yield
     finally:
-        _run_id.reset(token)
+        _run_ids.reset(token)
 
 
 def current_run_id() -> str:
     """Empty outside a run's tools and hooks."""
-    return _run_id.get()
+    return _run_ids.get()[0]
+
+
+def current_root_id() -> str:
+    return _run_ids.get()[1]
 
 
 def install() -> None:
-    """Records get `agent_run_id`, for a format to use. Ours also say it in their text."""
+    """Add `agent_run_id` to every record, for log formats. agentenkit's own messages also get it as a prefix."""
     make = logging.getLogRecordFactory()
 
     def make_with_run(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make(*args, **kwargs)
-        record.agent_run_id = run_id = _run_id.get()
+        record.agent_run_id = run_id = current_run_id()
         if run_id and (record.name or "").startswith("agentenkit."):
             record.msg = f"[run {run_id}] {record.msg}"
         return record

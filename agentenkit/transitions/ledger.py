@@ -1,10 +1,11 @@
-"""Copies a thread's figures to the ledger as it is deleted, so that a chat pays nothing for keeping them."""
+"""Writes the rows that outlive a thread. It happens at the deletion, so that a chat makes no extra queries."""
 
 from django.db.models import F
 from django.db.models.functions import Coalesce
 
-from agentenkit.models import LedgerEntry, Run, Step
-from agentenkit.transitions import steps
+from agentenkit.models import AuditRecord, LedgerEntry, Run, Step, Thread
+from agentenkit.models.audit import TYPED, DeletedThread
+from agentenkit.transitions import sent_events, steps
 from agentenkit.transitions.change import Change
 
 BATCH = 500
@@ -20,28 +21,46 @@ def record(change: Change) -> None:
     # The deletion may already have listed the events that it will remove.
     change.events.clear()
 
-    about = {"thread_id": thread.pk, "scope": thread.scope, "thread_agent": thread.agent}
-    about["thread_user_id"] = thread.user_id
-    roots = runs.filter(root=None).values("id", "agent", "user_id", "ended_at", "status", "created_at")
-    entries = [
-        LedgerEntry(
-            kind=LedgerEntry.Kind.RUN,
-            id=root["id"],
-            run_id=root["id"],
-            user_id=root["user_id"],
-            agent=root["agent"],
-            failed=root["status"] == Run.Status.FAILED,
-            started_at=root["created_at"],
-            ended_at=root["ended_at"],
-            **about,
+    about = {
+        "thread_id": thread.pk,
+        "scope": thread.scope,
+        "thread_agent": thread.agent,
+        "thread_user_id": thread.user_id,
+    }
+    roots = runs.filter(root=None).values(
+        "id", "agent", "user_id", "ended_at", "status", root_run=F("id"), began=F("created_at")
+    )
+    calls = (
+        Step.objects.filter(run__thread=thread)
+        .exclude(model="")
+        .values(
+            *("id", "agent", "model", "ended_at", "status", *FIGURES),
+            user_id=F("run__user"),
+            root_run=Coalesce("run__root", "run"),
+            began=F("started_at"),
         )
-        for root in roots
-    ]
-    calls = Step.objects.filter(run__thread=thread).exclude(model="")
-    copied = ("id", "agent", "model", "started_at", "ended_at", *FIGURES)
-    for row in calls.values(*copied, "status", user_id=F("run__user"), root=Coalesce("run__root", "run")):
-        call = dict(row)
-        failed, root = call.pop("status") == Step.Status.FAILED, call.pop("root")
-        entries.append(LedgerEntry(kind=LedgerEntry.Kind.MODEL_CALL, run_id=root, failed=failed, **call, **about))
+    )
+    entries = []
+    for kind, rows in [(LedgerEntry.Kind.RUN, roots), (LedgerEntry.Kind.MODEL_CALL, calls)]:
+        for row in map(dict, rows):
+            row["failed"] = row.pop("status") in (Run.Status.FAILED, Step.Status.FAILED)
+            entries.append(
+                LedgerEntry(kind=kind, run_id=row.pop("root_run"), started_at=row.pop("began"), **row, **about)
+            )
     # A cascade can reach one thread twice before its rows are gone.
     LedgerEntry.objects.bulk_create(entries, BATCH, ignore_conflicts=True)
+    _record_users(thread)
+
+
+def _record_users(thread: Thread) -> None:
+    """Erasure needs these rows to find the thread's events, and the scope of its audit records."""
+    runs = Run.objects.filter(thread=thread)
+    audited = AuditRecord.objects.filter(thread_id=thread.pk).exclude(content={})
+    requesters = {str(pk) for pk in [thread.user_id, *runs.values_list("user", flat=True).distinct()] if pk is not None}
+    for user in requesters | set(audited.filter(action__in=TYPED).values_list("actor", flat=True)) - {""}:
+        is_owner = user == str(thread.user_id)
+        events = sent_events.keys_of(runs if is_owner else runs.filter(user=user))
+        if events or audited.exists():
+            DeletedThread.objects.create(
+                thread_id=thread.pk, user=user, is_owner=is_owner, scope=thread.scope, event_keys=events
+            )

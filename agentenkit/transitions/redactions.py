@@ -1,4 +1,4 @@
-"""Takes a message's content out of every row that holds it, or that was made from it."""
+"""Removes a message's content from every row that holds it or was derived from it."""
 
 import uuid
 from collections.abc import Collection
@@ -15,32 +15,35 @@ from agentenkit.models.tool_call import OPEN
 from agentenkit.transitions import endings, sent_events, state_redaction
 from agentenkit.transitions.change import Change
 
-# For the model, so it is not translated.
+# The model reads these, so they are not translated.
 RESULT = {"status": "removed", "message": "A moderator removed this call's arguments and result."}
+ANSWER = {"status": "removed", "message": "A person answered, but the answer was removed."}
 EVENT_DATA = {"status": "removed", "message": "This event happened, but its data was removed."}
+BLANK_EVENT = without_content(SentEvent) | {"data": EVENT_DATA}
 
 
 def redact(change: Change, message: Message) -> None:
     # A subagent's task is the argument of the call that started it.
     if message.parent_call and message.role == Message.Role.USER:
         message = message.parent_call.message
-    if _has_work_in_hand(message):
+    # An open call cannot run without its arguments, and a running one would store its result afterwards.
+    if message.calls.filter(status__in=OPEN).exists():
         endings.cancel_all(change, scheduled=False)
 
     messages, calls = _with_subagents(message)
     answers = _blank_answers(change, messages)
-    _blank_calls(change, {*calls, *answers})
+    ToolCall.objects.filter(pk__in={*calls, *answers}).update(
+        result=RESULT, private=False, display=None, sources=[], progress="", error_detail=""
+    )
     _delete_files(change, messages)
     runs = {each.run_id for each in messages if each.run_id}
-    _blank_traces(change, message, runs)
-    if calls:
-        awaited = ToolCall.objects.filter(pk__in=calls).values("event_key")
-        blank_events(SentEvent.objects.filter(Q(key__in=awaited) | Q(thread_id=message.thread_id, run_id__in=runs)))
+    _blank_derived(change, message, runs)
+    awaited = ToolCall.objects.filter(pk__in=calls).values("event_key")
+    blank_events(SentEvent.objects.filter(Q(key__in=awaited) | Q(thread_id=message.thread_id, run_id__in=runs)))
     _blank_thread(change, message)
     for each in messages:
         _blank_message(each)
-    change.inbox = True
-    change.record(Event.Type.HISTORY_CHANGED)
+    record_removal(change)
 
 
 def erase_turns(change: Change, user: User) -> None:
@@ -50,7 +53,7 @@ def erase_turns(change: Change, user: User) -> None:
     while run := requested.filter(status__in=ACTIVE).order_by("depth").first():
         endings.cancel(change, run)
     said = Message.objects.filter(thread=thread, role=Message.Role.USER, sender=user)
-    # Someone else may have had an answer to them retried or regenerated.
+    # Include the turns in which someone else retried or regenerated an answer to this user.
     seqs = set(requested.values_list("turn_seq", flat=True))
     asked = Message.objects.filter(thread=thread, role=Message.Role.USER, parent_call=None)
     senders = dict(asked.values_list("seq", "sender"))
@@ -75,21 +78,42 @@ def erase_turns(change: Change, user: User) -> None:
     runs.update(**without_content(Run, keep={"state", "scheduled"}))
     requested.update(user=None, account="")
     said.update(sender=None, client_key="")
-    change.record(Event.Type.HISTORY_CHANGED)
+    record_removal(change)
+
+
+def erase_answers(change: Change, calls: QuerySet[ToolCall]) -> None:
+    """Remove the answers and rejection reasons that were typed on these calls' cards."""
+    for call in calls.filter(thread=change.thread):
+        if call.reason == ToolCall.Reason.QUESTION and call.status == ToolCall.Status.DONE:
+            change.update(call, result=ANSWER)
+        else:
+            change.update(call, result={name: value for name, value in call.result.items() if name != "reason"})
+        _blank_summary(change, call.message)
+    record_removal(change)
+
+
+def record_removal(change: Change) -> None:
+    change.inbox = True
+    change.record(Event.Type.HISTORY_CHANGED, removed=True)
+
+
+def removed_since_end(run_id: uuid.UUID | str) -> bool:
+    """Whether the run has ended and content was then removed from its thread, or the thread was deleted."""
+    run = Run.objects.only("thread", "seq", "status").filter(pk=run_id).first()
+    if run is None or run.active:
+        return run is None
+    events = Event.objects.filter(thread=run.thread_id, seq__gte=run.seq)
+    ended = events.filter(type=Event.Type.STATE_CHANGE, run_id=run.pk).order_by("-seq").values("seq")[:1]
+    return events.filter(type=Event.Type.HISTORY_CHANGED, data__has_key="removed", seq__gt=ended).exists()
 
 
 def blank_events(events: QuerySet[SentEvent]) -> None:
     """The rows stay, so that each still counts as sent."""
-    events.update(**without_content(SentEvent) | {"data": EVENT_DATA})
-
-
-def _has_work_in_hand(message: Message) -> bool:
-    """An open call cannot run without its arguments, and one that runs would store its result later."""
-    return ToolCall.objects.filter(message=message, status__in=OPEN).exists()
+    events.update(**BLANK_EVENT)
 
 
 def _with_subagents(message: Message) -> tuple[list[Message], list[uuid.UUID]]:
-    """The message and all under its calls, and the ids of their calls."""
+    """The message and those of the subagents that it started, and the ids of all their calls."""
     messages: list[Message] = []
     calls: list[uuid.UUID] = []
     level = [message]
@@ -101,7 +125,7 @@ def _with_subagents(message: Message) -> tuple[list[Message], list[uuid.UUID]]:
 
 
 def _blank_answers(change: Change, messages: list[Message]) -> list[uuid.UUID]:
-    """Gives the calls that had one of these answers as their subagent's result."""
+    """Empty `Run.text` where it holds one of the messages. Returns the calls whose result was that text."""
     calls: list[uuid.UUID] = []
     for message in messages:
         if message.role == Message.Role.ASSISTANT and message.run:
@@ -113,11 +137,6 @@ def _blank_answers(change: Change, messages: list[Message]) -> list[uuid.UUID]:
                     change.update(run, text="")
                     calls += filter(None, [run.parent_call_id])
     return calls
-
-
-def _blank_calls(change: Change, calls: Collection[uuid.UUID]) -> None:
-    found = ToolCall.objects.filter(pk__in=calls)
-    found.update(result=RESULT, private=False, display=None, sources=[], progress="", error_detail="")
 
 
 def _blank_message(message: Message) -> None:
@@ -158,10 +177,10 @@ def _delete_files(change: Change, messages: list[Message]) -> None:
             Message.objects.filter(pk=other.pk).update(parts=parts.dump(kept))
 
 
-def _blank_traces(change: Change, message: Message, runs: Collection[uuid.UUID]) -> None:
-    """What later work kept, and nobody can tell to be free of the message."""
-    sent_it = Step.objects.filter(run__thread=change.thread, seq__gt=message.seq).values("run")
-    later = Run.objects.filter(Q(pk__in=runs) | Q(pk__in=sent_it), thread=change.thread)
+def _blank_derived(change: Change, message: Message, runs: Collection[uuid.UUID]) -> None:
+    """Remove what the message's runs and later ones stored that may quote it."""
+    later_steps = Step.objects.filter(run__thread=change.thread, seq__gt=message.seq).values("run")
+    later = Run.objects.filter(Q(pk__in=runs) | Q(pk__in=later_steps), thread=change.thread)
     Memory.objects.filter(Q(run__in=later) | Q(run=None), thread=change.thread).delete()
     later.update(error_detail="")
     steps = Step.objects.filter(run__in=later)
@@ -175,15 +194,19 @@ def _blank_traces(change: Change, message: Message, runs: Collection[uuid.UUID])
         emitted.filter(seq=seq).update(data=data | {"value": None})
 
 
+def _blank_summary(change: Change, message: Message) -> None:
+    while message.parent_call:
+        message = message.parent_call.message
+    if change.thread.summary_seq >= message.seq:
+        change.update(change.thread, summary="", summary_seq=0)
+
+
 def _blank_thread(change: Change, message: Message) -> None:
-    thread, top = change.thread, message
-    while top.parent_call:
-        top = top.parent_call.message
-    if thread.summary_seq >= top.seq:
-        change.update(thread, summary="", summary_seq=0)
+    thread = change.thread
+    _blank_summary(change, message)
     if message.role == Message.Role.USER:
         change.update(thread, page={})
-    # A title comes from the first message. An edit of that one can be titled too, and a user may copy any.
+    # The title is made from the first message or an edit of it, but a user may also paste any message into it.
     earlier = Message.objects.filter(thread=thread, role=Message.Role.USER, superseded=False, seq__lt=message.seq)
     first = message.role == Message.Role.USER and not earlier.exists()
     if first or thread.title.removesuffix("…") in " ".join(message.text.split()):

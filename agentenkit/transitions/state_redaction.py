@@ -1,4 +1,4 @@
-"""Takes content out of an agent's state, and out of the copies that runs keep for edits to restore."""
+"""Removes content from an agent's state, and from the copies that runs keep for edits to restore."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,26 +15,35 @@ from agentenkit.utils.values import differing, dumps, same
 State = dict[str, Any]
 
 
-def made_valid(agent: str, state: State, *changed: State) -> State:
-    """Each changed field gets the first of its new values that the agent accepts, or else its default.
+def made_valid(agent: str, state: State, *candidates: State) -> State:
+    """Set each field that the first candidate changes from the first candidate that the agent's model accepts.
 
-    An invalid state would fail every later run.
+    A candidate that lacks the field stands for its default. An invalid state would fail every later run.
     """
-    model = registry[agent].state_model if agent in registry else None
-    if model is None:
-        return changed[0]
-    for name in sorted(differing(state, changed[0])):
+    changed = differing(state, candidates[0])
+    if whole := _with_defaults(agent, candidates[0], changed):
+        return whole
+    for name in sorted(changed):
         rest = {key: value for key, value in state.items() if key != name}
-        choices = [rest | {name: each[name]} for each in changed if name in each] + [rest]
-        state = choices[0]
-        for choice in choices:
-            try:
-                valid = model.model_validate_json(dumps(choice), by_name=True)
-            except ValidationError:
-                continue
-            state = valid.model_dump(mode="json", round_trip=True, by_alias=False, include={name}) | choice
-            break
+        choices = [rest | {name: each[name]} if name in each else rest for each in candidates]
+        valid = (_with_defaults(agent, choice, {name}) for choice in choices)
+        state = next((each for each in valid if each is not None), choices[0])
     return state
+
+
+def is_valid(agent: str, state: State) -> bool:
+    return _with_defaults(agent, state, set()) is not None
+
+
+def _with_defaults(agent: str, state: State, names: set[str]) -> State | None:
+    """The state, with the defaults of those of `names` that it lacks. None if it is invalid."""
+    if (model := registry[agent].state_model if agent in registry else None) is None:
+        return state
+    try:
+        valid = model.model_validate_json(dumps(state), by_name=True)
+    except ValidationError:
+        return None
+    return valid.model_dump(mode="json", round_trip=True, by_alias=False, include=names) | state
 
 
 def turn_of(message: Message) -> Run | None:
@@ -45,7 +54,7 @@ def turn_of(message: Message) -> Run | None:
 
 
 def changed_since(message: Message) -> list[tuple[str, Any]]:
-    """Each field and value that `restore` would take back: in the state, and in the runs' copies."""
+    """Each field and value that `restore` would undo: in the state, and in the runs' copies."""
     if not (turn := turn_of(message)):
         return []
     copies = _later_runs(turn, message).filter(root=None).order_by("-seq").values_list("state", flat=True)
@@ -59,7 +68,7 @@ def restore(change: Change, message: Message) -> None:
     if not (turn := turn_of(message)):
         return
     if not message.superseded:
-        # A run under way holds the state, and would write it again.
+        # An active run has the state in memory, and would write it back.
         endings.cancel_all(change, scheduled=False)
         threads.set_state(change, turn.state)
     later = _later_runs(turn, message)
@@ -68,20 +77,20 @@ def restore(change: Change, message: Message) -> None:
 
 
 def _later_runs(turn: Run, message: Message) -> QuerySet[Run]:
-    """Those whose state may have been made from the message."""
+    """The runs whose state may have been derived from the message."""
     later = Run.objects.filter(thread=turn.thread_id, turn_seq__gt=turn.turn_seq)
     if message.superseded:
-        standing = Message.objects.filter(thread=turn.thread_id, superseded=False, seq__gt=message.seq)
-        if resumed := standing.order_by("seq").values_list("seq", flat=True).first():
+        current = Message.objects.filter(thread=turn.thread_id, superseded=False, seq__gt=message.seq)
+        if resumed := current.order_by("seq").values_list("seq", flat=True).first():
             return later.filter(turn_seq__lt=resumed)
     return later
 
 
 def undo_turns(change: Change, turn_seqs: Iterable[int]) -> None:
-    """Take back what these turns did to the state, and keep what the turns after them did."""
+    """Undo these turns' changes to the state, and keep those of later turns."""
     thread = change.thread
     runs = Run.objects.filter(thread=thread, root=None, turn_seq__gt=0).order_by("seq").only("state", "turn_seq")
-    # The latest first, so that each finds the fields as it left them.
+    # In reverse order, so that each turn is undone on the state that it left.
     for turn_seq in sorted(turn_seqs, reverse=True):
         messages = Message.objects.filter(thread=thread, run__turn_seq=turn_seq, parent_call=None)
         if (first := messages.order_by("superseded", "seq").first()) is None or first.run is None:
@@ -95,8 +104,10 @@ def undo_turns(change: Change, turn_seqs: Iterable[int]) -> None:
             continue
         endings.cancel_all(change, scheduled=False)
         for run in later:
-            change.update(run, state=made_valid(thread.agent, run.state, _undone(before, after, run.state)))
-        threads.set_state(change, made_valid(thread.agent, thread.state, _undone(before, after, thread.state)))
+            change.update(run, state=made_valid(thread.agent, run.state, _undone(before, after, run.state), before, {}))
+        threads.set_state(
+            change, made_valid(thread.agent, thread.state, _undone(before, after, thread.state), before, {})
+        )
 
 
 def _undone(before: Any, after: Any, now: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Every copy of a piece of text in a thread's rows and files, and their removal."""
+"""Finds and removes every copy of a piece of text in a thread's rows and files."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,20 +9,24 @@ from django.apps import apps
 from django.core.files.base import ContentFile
 from django.db import transaction
 from django.db.models import Field, Model, Q, QuerySet
+from django.utils.translation import gettext as _
+from jsonpointer import JsonPointer
 from pydantic import ValidationError
 
 from agentenkit import parts
-from agentenkit.models import Attachment, Event, Memory, Message, Run, SentEvent, Thread
+from agentenkit.errors import Refused
+from agentenkit.models import Attachment, Memory, Message, Run, SentEvent, Thread
 from agentenkit.models.content import FIXED_KEYS, content_fields
-from agentenkit.transitions import endings, sent_events, state_redaction, threads
+from agentenkit.transitions import endings, redactions, sent_events, threads
 from agentenkit.transitions.change import Change
+from agentenkit.transitions.state_redaction import State, is_valid, made_valid
 from agentenkit.transitions.text_matching import Excerpt, Scrubber
 
 CHUNK_ROWS = 100
 TEXT_FILE = "text/plain"
-PART_FACTS = {"type", "id", "media_type", "attachment", "call", "provider"}
-# Of a part's provider data, what tells an AG-UI remote's calls apart.
-REMOTE_FACTS = {"kind", "id", "of", "parent", "interrupt", "result_id"}
+# Keys of a message part, and of its provider data from an AG-UI remote, whose values are not content.
+PART_KEYS = {"type", "id", "media_type", "attachment", "call", "provider"}
+REMOTE_KEYS = {"kind", "id", "of", "parent", "interrupt", "result_id"}
 
 
 @dataclass(frozen=True)
@@ -34,34 +38,41 @@ class Copy:
     cleaned: Any
 
 
-def find(thread: Thread, scrubber: Scrubber) -> Iterator[Copy]:
+def contents(thread: Thread) -> Iterator[tuple[Model, "Field[Any, Any]", Any]]:
+    """Each row, field and value in the thread that can hold content. A text file's value is its text."""
     for model in apps.get_app_config("agentenkit").get_models():
         fields = [] if model._meta.proxy else content_fields(model)
         for row in _rows_of(thread, model).iterator(CHUNK_ROWS) if fields else ():
-            for field in fields:
-                cleaned = _cleaned(row, field, scrubber)
-                if excerpts := scrubber.take_excerpts():
-                    yield Copy(row, field.name, excerpts, cleaned)
+            yield from ((row, field, getattr(row, field.name)) for field in fields)
     for attachment in thread.attachments.filter(media_type=TEXT_FILE):
-        cleaned = scrubber.text(_read(attachment))
+        yield attachment, attachment.file.field, text_of(attachment)
+
+
+def find(thread: Thread, scrubber: Scrubber) -> Iterator[Copy]:
+    for row, field, value in contents(thread):
+        cleaned = _cleaned(row, field, value, scrubber)
         if excerpts := scrubber.take_excerpts():
-            yield Copy(attachment, "file", excerpts, cleaned)
+            yield Copy(row, field.name, excerpts, cleaned)
 
 
 def remove(change: Change, scrubber: Scrubber) -> int:
-    """Gives the number of copies."""
+    """Returns the number of copies."""
     thread = change.thread
     if not any(find(thread, scrubber)):
         return 0
     # A worker has the text in memory, and an open call must not run with other arguments than were approved.
     endings.cancel_all(change, scheduled=False)
     copies = list(find(thread, scrubber))
+    if any(map(_breaks_state, copies)):
+        message = _(
+            "The agent's state is not valid without this text, so nothing was removed. You can delete the thread."
+        )
+        raise Refused(message, reason="invalid")
     for copy in copies:
         _store(copy)
     _retitle(change, copies)
     _drop_sealed_data(thread)
-    change.inbox = True
-    change.record(Event.Type.HISTORY_CHANGED)
+    redactions.record_removal(change)
     return sum(len(copy.excerpts) for copy in copies)
 
 
@@ -79,14 +90,18 @@ def _rows_of(thread: Thread, model: type[Model]) -> QuerySet[Any]:
     return rows.filter(run__thread=thread)
 
 
-def _cleaned(row: Model, field: "Field[Any, Any]", scrubber: Scrubber) -> Any:
-    value, column = getattr(row, field.name), f"{type(row).__name__}.{field.name}"
+def _cleaned(row: Model, field: "Field[Any, Any]", value: Any, scrubber: Scrubber) -> Any:
+    column = f"{type(row).__name__}.{field.name}"
+    if column == "Attachment.file":
+        return scrubber.text(value)
+    if column == "ToolCall.defaults" and value:
+        return {_pointer(pointer, scrubber): scrubber.json(default) for pointer, default in value.items()}
     if isinstance(row, Thread | Run) and field.name == "state":
         return _state(row.agent, {}, value, scrubber)
     if isinstance(row, Run) and field.name == "scheduled" and value:
         state = _state(row.agent, row.thread.state, value["state"], scrubber)
         return scrubber.fields(value, {"state"}) | {"state": state}
-    if isinstance(row, Message) and field.name == "parts":
+    if column == "Message.parts":
         return _parts(value, scrubber)
     if column in FIXED_KEYS:
         return scrubber.fields(value, FIXED_KEYS[column])
@@ -94,24 +109,41 @@ def _cleaned(row: Model, field: "Field[Any, Any]", scrubber: Scrubber) -> Any:
     return cleaned[: field.max_length] if field.max_length and cleaned else cleaned
 
 
-def _state(
-    agent: str, below: state_redaction.State, state: state_redaction.State, scrubber: Scrubber
-) -> state_redaction.State:
-    """`state` is laid over `below`. Where a number cannot become the placeholder, it becomes 0."""
+def _pointer(pointer: str, scrubber: Scrubber) -> str:
+    return str(JsonPointer.from_parts(map(scrubber.text, JsonPointer(pointer).get_parts())).path)
+
+
+def _state(agent: str, base: State, state: State, scrubber: Scrubber) -> State:
+    """`state` overrides `base`. A field that cannot hold the placeholder gets 0, its default, or a masked value."""
     if (cleaned := scrubber.fields(state)) == state:
         return state
-    again = Scrubber(scrubber.texts)
-    zeroed = {name: again.json(value, number=0) for name, value in state.items()}
-    valid = state_redaction.made_valid(agent, below | state, below | cleaned, below | zeroed)
+
+    def replaced(mask: str, number: int) -> State:
+        other = Scrubber(scrubber.texts, mask=mask)
+        return base | {name: other.json(value, number=number) for name, value in state.items()}
+
+    candidates = [base | cleaned, replaced("", 0), {}, replaced("0", 0), replaced("1", 1)]
+    valid = made_valid(agent, base | state, *candidates)
     return {name: valid[name] for name in state if name in valid}
+
+
+def _breaks_state(copy: Copy) -> bool:
+    row = copy.row
+    if isinstance(row, Run) and copy.field == "scheduled":
+        before, after = (row.thread.state | each["state"] for each in (getattr(row, copy.field), copy.cleaned))
+    elif isinstance(row, Thread | Run) and copy.field == "state":
+        before, after = row.state, copy.cleaned
+    else:
+        return False
+    return is_valid(row.agent, before) and not is_valid(row.agent, after)
 
 
 def _parts(stored: list[dict[str, Any]], scrubber: Scrubber) -> list[dict[str, Any]]:
     cleaned = []
     for part in stored:
-        new = scrubber.fields(part, PART_FACTS if part["type"] == "file" else {*PART_FACTS, "name"})
+        new = scrubber.fields(part, PART_KEYS if part["type"] == "file" else {*PART_KEYS, "name"})
         if "provider" in part:
-            new["provider"] = scrubber.fields(part["provider"], REMOTE_FACTS)
+            new["provider"] = scrubber.fields(part["provider"], REMOTE_KEYS)
         # A provider would refuse every later request for a file whose address no longer exists.
         if new.get("url") == part.get("url"):
             cleaned.append(new)
@@ -150,7 +182,7 @@ def _is_output(run: Run, text: str) -> bool:
     return True
 
 
-def _read(attachment: Attachment) -> str:
+def text_of(attachment: Attachment) -> str:
     try:
         with attachment.file.open("rb") as file:
             return str(file.read().decode(errors="replace"))
@@ -159,7 +191,7 @@ def _read(attachment: Attachment) -> str:
 
 
 def _rewrite(attachment: Attachment, data: bytes) -> None:
-    """Under a new name, so that the old file is whole if the transaction is rolled back."""
+    """Write a new file, so that the old one is intact if the transaction is rolled back."""
     file = attachment.file
     transaction.on_commit(partial(file.storage.delete, file.name))
     file.save("upload", ContentFile(data), save=False)
@@ -186,5 +218,5 @@ def _drop_sealed_data(thread: Thread) -> None:
 
 
 def _unsealed(provider: dict[str, Any]) -> dict[str, Any]:
-    """A model's data goes whole, as if another provider had answered. An AG-UI remote needs its state and ids."""
+    """Drop all of a model provider's data. Of an AG-UI remote's, keep the state and ids, which it needs."""
     return {} if "provider_name" in provider else {name: item for name, item in provider.items() if name != "sealed"}

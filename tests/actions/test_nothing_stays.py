@@ -63,7 +63,7 @@ def found(marker, settings):
 @pytest.fixture
 def thread(user, marker):
     @tool(approval=True)
-    def charge(ctx: RunContext, card: int, note: str = marker) -> ToolResult:
+    def charge(ctx: RunContext, card: int, note: str = marker, reference: str = marker) -> ToolResult:
         ctx.state.cards.append(str(card))
         ctx.emit("charged", {str(card): True}, durable=True)
         send_event(f"charged {card}", data={"card": card})

@@ -1,15 +1,20 @@
 import json
 import re
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from agentenkit import RunContext, Wait, actions, send_event, testing, tool
 from agentenkit.actions import Upload, data, moderation, text_removal
+from agentenkit.definitions.defaults import with_defaults
+from agentenkit.errors import Refused
 from agentenkit.memory import Memories, records
 from agentenkit.models import AuditRecord, Memory, Message, Run, SentEvent, Thread
 from agentenkit.testing import ScriptedModel, call
+from agentenkit.transitions import endings
+from agentenkit.transitions.change import lock_thread
 from agentenkit.transitions.text_matching import Scrubber
 from tests.agents.console import Clerk
 from tests.support.console import TENANTS, make_operator, places_of, url
@@ -41,6 +46,10 @@ def remove(run, text):
         (NAME, json.dumps({"a": json.dumps([NAME])}), json.dumps({"a": '["[removed]"]'}, separators=(",", ":"))),
         (NAME, "Cut: " + json.dumps(json.dumps(NAME)), 'Cut: "\\"[removed]\\""'),
         (NAME, ["?q=" + quote(NAME), NAME.upper(), NAME.replace("ë", "e\u0308")], ["?q=[removed]", *["[removed]"] * 2]),
+        ("555-123-4567", ["555\u2013123\u20114567", "555%E2%80%93123%204567", "555\u200b1234567"], ["[removed]"] * 3),
+        ("Ann-Marie O'Brien", ["Ann\u2011Marie\u202fO\u2019Brien", r"Ann-Marie\u202fO\u2019Brien"], ["[removed]"] * 2),
+        ("\u201cO\u2019Brien\u201d\xa0\u2014 x", '"O\'Brien" - x', "[removed]"),
+        ("a/b~c", "/a~1b~0c/d", "/[removed]/d"),
         ("two words", "two\n  words", "[removed]"),
         ("move", "[removed] move", "[removed] [removed]"),
         ("a.*b", ["axb", "a.*b", True, None], ["axb", "[removed]", True, None]),
@@ -53,16 +62,73 @@ def test_a_text_is_found_however_it_was_copied(text, value, cleaned):
     assert Scrubber([text]).json(value) == cleaned
 
 
-def test_redacting_a_message_offers_to_remove_the_number_that_the_model_copied(user):
-    run = say(Clerk, user, f"My card is {SPACED} 12/28", call("pay", note=CARD))
-    console = client_for(make_operator())
-    address = url("thread_redact", run.thread_id, run.messages.get(role="user").pk)
-    (offered,) = re.findall(r'name="text" value="([^"]*)" checked', console.get(address).text)
-
+def redact_as_offered(message):
+    console, address = client_for(make_operator()), url("thread_redact", message.thread_id, message.pk)
+    offered = re.findall(r'name="text" value="([^"]*)" checked', console.get(address).text)
     console.post(address, {"text": offered})
+    return offered
+
+
+STATEMENT = "".join(f"2026-03-{day:02} 10 {1000 + day} {2000 + day} {3000 + day}\n" for day in range(1, 29))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "uploads"),
+    [
+        (f"My card is {SPACED} 12/28", []),
+        ("My card is in the file", [Upload("card.txt", SPACED.encode())]),
+        (SPACED.replace(" ", "\xa0"), []),
+        (SPACED.replace(" ", "\u2011"), []),
+        (f"1 2 3 4 5 6 {SPACED}", []),
+        (f"{STATEMENT}My card is {SPACED}", []),
+    ],
+    ids=["in its text", "in its file", "no-break spaces", "no-break hyphens", "in a row of figures", "after many"],
+)
+def test_redacting_a_message_offers_to_remove_the_number_that_the_model_copied(user, prompt, uploads):
+    run = say(Clerk, user, prompt, call("pay", note=CARD), uploads=uploads)
+    assert len(redact_as_offered(run.messages.get(role="user"))) == 1
     assert places_of(CARD) | places_of(SPACED) == set()
     assert run.messages.get(role="user").redacted
     assert AuditRecord.objects.get(action="removed").content.keys() == {"copies"}
+
+
+def test_a_number_is_offered_after_many_that_were_copied_too(user):
+    run = say(Clerk, user, f"{STATEMENT}My card is {SPACED}", STATEMENT + CARD)
+    assert len(redact_as_offered(run.messages.get(role="user"))) == 29
+    assert places_of(CARD) == set()
+
+
+def test_the_confirmation_says_when_it_lists_only_some_of_the_copies(user, monkeypatch):
+    monkeypatch.setattr(text_removal, "MAX_TEXTS", 3)
+    run = say(Clerk, user, STATEMENT, STATEMENT)
+    address = url("thread_redact", run.thread_id, run.messages.get(role="user").pk)
+    assert "There may be more" in client_for(make_operator()).get(address).text
+
+
+def test_a_number_that_was_typed_on_a_card_is_offered(user):
+    run = say(Clerk, user, "Pay", call("inquire", question="Which card?"))
+    with ScriptedModel(f"Noted {CARD}"):
+        testing.answer(run, user, SPACED)
+    redact_as_offered(run.calls.get().message)
+    assert places_of(CARD) == set()
+
+
+@pytest.mark.parametrize("term", [CARD, SPACED])
+@pytest.mark.parametrize("copy", [CARD, SPACED, SPACED.replace(" ", "-"), SPACED.replace(" ", "\xa0")])
+def test_search_finds_a_number_however_it_is_grouped(user, term, copy):
+    say(Clerk, user, "Pay", call("pay", note=copy))
+    say(Clerk, user, f"{'word ' * 20}{copy}", "Ok")
+    say(Clerk, user, "Pay", call("pay", note="4111"))
+    console = client_for(make_operator())
+    for model, count in [("thread", 2), ("toolcall", 1), ("auditrecord", 1)]:
+        assert console.get(url(f"{model}_changelist"), {"q": term}).context["cl"].result_count == count, model
+
+
+def test_search_finds_words_at_the_end_of_a_long_answer(user):
+    run = say(Clerk, user, "Hi", "Ok")
+    run.messages.filter(role="assistant").update(text=f"First {'word ' * 20_000}swordfish")
+    found = client_for(make_operator()).get(url("run_changelist"), {"q": "first swordfish"})
+    assert list(found.context["cl"].result_list) == [run]
 
 
 @pytest.mark.parametrize("model", ["thread", "run", "toolcall", "auditrecord"])
@@ -102,6 +168,71 @@ def test_a_tool_that_is_running_does_not_write_the_text_back(user):
     assert (run.status, places_of(CARD)) == ("CANCELLED", set())
 
 
+def pay_while(user, meanwhile):
+    """Run a tool that is still at work when `meanwhile` happens, and then sends an event."""
+
+    @tool
+    def pay(ctx: RunContext, card: str):
+        meanwhile(ctx)
+        send_event(f"paid {card}", data=card)
+
+    run = agent_with(pay).enqueue("Pay", user=user, scope="north")
+    with ScriptedModel(call("pay", card=CARD)), suppress(Run.DoesNotExist, Refused):
+        testing.finish(run)
+    return SentEvent.objects.get()
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        lambda ctx: remove(ctx.run, CARD),
+        lambda ctx: (ctx.run.stop(), remove(ctx.run, CARD)),
+        lambda ctx: moderation.redact(make_operator(), ctx.thread.pk, ctx.run.calls.get().message_id),
+        lambda ctx: data.delete_thread(make_operator(), ctx.thread.pk),
+        lambda ctx: data.erase_user(ctx.user),
+        lambda ctx: (Thread.objects.update(user=make_user()), data.erase_user(ctx.user)),
+    ],
+    ids=["removed", "stopped and removed", "redacted", "deleted", "erased", "erased in another's thread"],
+)
+def test_a_running_tool_s_event_keeps_its_tenant_and_does_not_write_the_text_back(user, meanwhile):
+    assert (pay_while(user, meanwhile).scope, places_of(CARD)) == ("north", set())
+
+
+def test_a_removal_just_before_an_event_is_stored_reaches_it(user, monkeypatch, django_capture_on_commit_callbacks):
+    monkeypatch.setattr(
+        "agentenkit.transitions.sent_events.move_older_waits", lambda *_: remove(Run.objects.get(), CARD)
+    )
+    with django_capture_on_commit_callbacks(execute=True):
+        pay_while(user, lambda ctx: None)
+    assert places_of(CARD) == set()
+
+
+def test_the_event_of_a_run_that_was_only_stopped_keeps_its_data(user):
+    def cancel(ctx):
+        with lock_thread(ctx.thread.pk) as change:
+            endings.cancel_all(change, scheduled=False)
+
+    assert pay_while(user, cancel).data == CARD
+
+
+class Charge(BaseModel):
+    amount: int
+    express: bool = False
+
+
+@pytest.mark.parametrize("key", [CARD, "ann/lee"])
+def test_a_key_of_the_arguments_goes_from_the_pointers_to_their_defaults(user, key):
+    @tool(approval=True)
+    def charge(cards: dict[str, Charge]): ...
+
+    run = say(agent_with(charge), user, "Pay", call("charge", cards={key: {"amount": 5}}))
+    testing.pending(run).respond(user)
+    remove(run, key)
+    assert places_of(key[:3] + "~") | places_of(key) == set()
+    made = run.calls.get()
+    assert with_defaults(made.arguments, made.defaults) == {"cards": {"[removed]": {"amount": 5, "express": False}}}
+
+
 class Wallet(BaseModel):
     notes: list[str] = []
     number: int = 0
@@ -131,6 +262,40 @@ def test_the_state_stays_valid(user, cashier):
     assert say(cashier, user, "More", "Ok", thread_id=run.thread_id).status == "COMPLETED"
 
 
+class Account(BaseModel):
+    card: str = Field(pattern=r"^\d{16}$")
+    number: int = Field(gt=0)
+    holder: str = "Ann"
+
+    @field_validator("holder")
+    @classmethod
+    def is_known(cls, holder):
+        assert holder in ("Ann", "Bea")
+        return holder
+
+
+def test_a_required_field_that_cannot_hold_the_placeholder_is_masked(user):
+    agent = agent_with(state_model=Account)
+    with ScriptedModel("Ok"):
+        run = agent.run("Hi", user=user, state={"card": CARD, "number": int(CARD)})
+    remove(run, CARD)
+    assert Thread.objects.get().state == {"card": "0" * 16, "number": 1, "holder": "Ann"}
+    assert say(agent, user, "More", "Ok", thread_id=run.thread_id).status == "COMPLETED"
+
+
+def test_a_removal_that_would_leave_the_state_invalid_is_refused(user):
+    class Strict(Account):
+        holder: str
+
+    agent = agent_with(state_model=Strict)
+    with ScriptedModel("Ok"):
+        run = agent.run("I am Bea", user=user, state={"card": CARD, "number": 1, "holder": "Bea"})
+    before = places_of("Bea")
+    response = client_for(make_operator()).post(url("thread_remove_text", run.thread_id), {"text": "Bea", "remove": ""})
+    assert ("You can delete the thread" in response.text, places_of("Bea")) == (True, before)
+    assert say(agent, user, "More", "Ok", thread_id=run.thread_id).status == "COMPLETED"
+
+
 @pytest.mark.parametrize("superseded", [False, True])
 def test_a_number_that_left_the_state_goes_from_the_runs_copies(user, cashier, superseded):
     first = say(cashier, user, "Keep", call("store", card=CARD), "Ok")
@@ -150,6 +315,24 @@ def test_a_number_that_left_the_state_goes_from_the_runs_copies(user, cashier, s
         say(cashier, user, "Again", "Ok", thread_id=first.thread_id, edit_message_id=edited)
     assert not places_of(CARD) & {"Thread.state", "Run.state"}
     assert Thread.objects.get().state["number"] == (7 if superseded else 0)
+
+
+def test_restoring_the_state_empties_the_states_of_later_subagents(user, cashier):
+    agent = agent_with(cashier, state_model=Wallet)
+    first = say(agent, user, "Hi", "Ok")
+    say(
+        agent,
+        user,
+        "Go",
+        call(cashier.name, task="Keep"),
+        call("store", card=CARD),
+        "Ok",
+        "Ok",
+        thread_id=first.thread_id,
+    )
+    assert "Run.state" in places_of(CARD)
+    moderation.redact(make_operator(), first.thread_id, first.messages.get(role="user").pk, restore_state=True)
+    assert "Run.state" not in places_of(CARD)
 
 
 def test_erasure_takes_a_user_s_part_out_of_another_s_state_and_keeps_the_rest(user, cashier):
@@ -224,6 +407,14 @@ def test_redaction_reaches_an_event_s_data_and_it_still_counts_as_sent(user):
     assert (places_of(CARD), send_event("paid", data=CARD)) == (set(), False)
     assert SentEvent.objects.get(name="other").data == "kept"
     assert say(agent, user, "Hi", call("settle"), "Ok").calls.get().result["status"] == "removed"
+
+
+def test_redacting_an_answer_reaches_the_event_that_a_hook_sent_with_it(user):
+    agent = agent_with(after_model=lambda self, ctx, reply: send_event("answered", data=reply.parts[0].text) and None)
+    run = say(agent, user, "Hi", CARD)
+    assert "SentEvent.data" in places_of(CARD)
+    moderation.redact(make_operator(), run.thread_id, run.messages.get(role="assistant").pk)
+    assert places_of(CARD) == set()
 
 
 def test_only_a_moderator_who_may_read_the_thread_finds_or_removes(user, configure):

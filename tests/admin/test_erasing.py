@@ -5,13 +5,15 @@ from io import StringIO
 import pytest
 from django.contrib.auth.models import Permission
 from django.core.management import call_command
+from django.test.utils import isolate_apps
 
-from agentenkit import actions, testing
-from agentenkit.actions import data
+from agentenkit import Wait, actions, send_event, testing, tool
+from agentenkit.actions import data, erasure
 from agentenkit.models import AuditRecord, Memory, Thread
 from agentenkit.testing import ScriptedModel, call
 from tests.agents.console import Clerk
 from tests.support.console import DELETE, READ, TENANTS, make_operator, places_of, url
+from tests.support.engine import agent_with
 from tests.support.users import client_for, make_user
 
 SECRET = "swordfish"
@@ -34,7 +36,9 @@ def test_a_user_with_no_thread_is_exported_and_erased(console, user):
     assert client_for(make_operator(without=[READ])).get(export).status_code == 403
     assert client_for(make_operator(without=[DELETE])).post(erase).status_code == 403
     assert client_for(make_operator(without=[READ, DELETE])).get(url("thread_user")).status_code == 403
-    assert (console.get(erase).status_code, bool(places_of(SECRET))) == (200, True)
+    question = console.get(erase).text
+    assert (question.count(f"Erase the data of {user.username}?"), "0 threads" in question) == (3, False)
+    assert places_of(SECRET)
     console.post(erase)
     assert places_of(SECRET) == set()
 
@@ -78,6 +82,66 @@ def test_an_operator_removes_a_deleted_thread_s_arguments_from_the_audit_log(con
     assert [row.content.get("arguments") for row in requests] == [None, {"note": "rent"}, {"note": SECRET}]
     assert AuditRecord.objects.get(action="cleared").thread_id == requests[0].thread_id
     assert testing.pending(still_open)
+
+
+def test_erasure_reaches_the_events_of_a_thread_deleted_through_a_proxy(user):
+    with isolate_apps("tests.testapp"):
+
+        class Chat(Thread):
+            class Meta:
+                proxy, app_label = True, "testapp"
+
+    send_event("paid", data=SECRET)
+    with ScriptedModel(call("settle"), "Ok"):
+        agent_with(tool(lambda: Wait("paid"), name="settle")).run("Hi", user=user)
+    Chat.objects.all().delete()
+    data.erase_user(user)
+    assert places_of(SECRET) == set()
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+@pytest.mark.parametrize("by", ["code", "a tenant's operator", "deleting the user"])
+def test_erasure_reaches_what_a_user_typed_on_another_s_card(user, configure, by, deleted):
+    configure(POLICY=TENANTS)
+    Clerk.enqueue("Someone else's", scope="north")
+    moderator = make_operator(last_name="north")
+    with ScriptedModel([call("pay", note="rent"), call("inquire", question="Which?")], "Ok"):
+        run = Clerk.run("Pay", user=user, scope="north")
+        actions.respond(moderator, testing.pending(run, "pay").pk, approved=False, reason=SECRET, operator=True)
+        actions.respond(moderator, testing.pending(run).pk, approved=True, payload=SECRET, operator=True)
+        testing.finish(run)
+    Thread.objects.filter(pk=run.thread_id).update(summary=SECRET, summary_seq=run.messages.latest("seq").seq)
+    if deleted:
+        actions.delete_thread(user, run.thread_id)
+
+    if by == "deleting the user":
+        moderator.delete()
+    else:
+        data.erase_user(moderator, operator=None if by == "code" else make_operator(last_name="north"))
+    assert places_of(SECRET) == set()
+    assert AuditRecord.objects.get(action="rejected").content == {"before": {"note": "rent"}}
+    assert deleted or run.calls.get(name="pay").result["status"] == "rejected"
+
+
+def test_erasing_a_requester_leaves_the_audit_content_of_the_thread_s_owner(user):
+    run, guest = asked(user, "rent"), make_user()
+    run.stop()
+    with ScriptedModel(call("pay", note=SECRET)):
+        Clerk.run("Pay", user=guest, thread=run.thread)
+    actions.delete_thread(user, run.thread_id)
+    data.erase_user(guest)
+    assert (places_of(SECRET), places_of("'rent'")) == (set(), {"AuditRecord.content"})
+
+
+def test_erasure_reaches_what_is_audited_in_a_user_s_thread_just_before_it_is_deleted(user, monkeypatch):
+    def remove_thread(thread, remove=erasure.remove_thread):
+        AuditRecord.objects.create(action="requested", thread_id=thread.pk, content={"arguments": SECRET})
+        remove(thread)
+
+    asked(user)
+    monkeypatch.setattr(erasure, "remove_thread", remove_thread)
+    data.erase_user(user)
+    assert places_of(SECRET) == set()
 
 
 def test_an_export_has_no_summary_and_no_request_of_someone_else(user):

@@ -1,14 +1,18 @@
 """Text files as people's programs save them reach the model intact, or are refused with the cause."""
 
 import base64
+import re
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.views.static import serve
 
 from agentenkit import Agent, testing
-from agentenkit.models import Run
+from agentenkit.actions import data as user_data
+from agentenkit.models import Attachment, Run
 from agentenkit.parts import text_of
 from agentenkit.testing import ScriptedModel
+from tests.support.console import places_of
 from tests.support.users import client_for
 
 pytestmark = pytest.mark.once
@@ -63,3 +67,19 @@ def test_another_encoding_is_refused_with_the_remedy(attach_file, encoding):
     assert "“prices.txt”" in message
     assert "save it as UTF-8" in message
     assert not Run.objects.exists()
+
+
+def test_a_site_that_serves_its_media_folder_gives_no_file_away(attach_file, user, rf, settings):
+    attach_file("page.html", b"<svg onload=alert(1)>", "text/html")
+    attachment = Attachment.objects.get()
+    name, thread = attachment.file.name.rpartition("/")[2], attachment.thread_id
+    assert re.fullmatch("[0-9a-f]{32}", name)
+    assert name not in (attachment.pk.hex, thread.hex)
+
+    shown = [client_for(user).get(f"/chat/?thread={thread}").text, *user_data.export_user(user, "json")]
+    assert all(str(attachment.pk) in text for text in (shown[0], "".join(shown[1:])))
+    assert name not in "".join(shown)
+    assert places_of(name) == {"Attachment.file"}
+    served = serve(rf.get("/"), attachment.file.name, settings.MEDIA_ROOT)
+    served.file_to_stream.close()
+    assert served["Content-Type"] == "application/octet-stream"
