@@ -147,7 +147,7 @@ def _record_of(execution: Execution, request: Request) -> dict[str, Any]:
 
 
 def _stream(execution: Execution, request: Request, stream: Stream, meter: llm.Meter) -> Reply:
-    future = background.submit(llm.complete(request, stream.hear, meter))
+    future = background.submit(llm.complete(request, stream.append, meter))
     future.add_done_callback(lambda _future: execution.lease.attention.set())
     if stream.shown and not execution.single_threaded:
         lease_renewer().streams.add(stream)

@@ -1,4 +1,5 @@
 import threading
+from collections.abc import Iterator
 from typing import Literal
 
 from agentenkit import bus
@@ -7,16 +8,18 @@ from agentenkit.transitions.steps import DraftUpdate
 
 
 class Stream:
-    """What one model call has said so far. The event loop writes it, and other threads read."""
+    """The text of one model call so far. The event loop writes it, and other threads read."""
 
     def __init__(self, step: Step, *, shown: bool) -> None:
         self.step, self.shown = step, shown
-        self._about = str(step.run.thread_id), str(step.pk), step.seq
-        self._said: dict[str, list[str]] = {"reasoning": [], "text": []}
-        # How much of the reasoning and of the text.
-        self._published = self._saved = (0, 0)
+        self._thread_id, self._step_id = str(step.run.thread_id), str(step.pk)
+        self._chunks: dict[str, list[str]] = {"reasoning": [], "text": []}
+        # The offset that each topic has been sent up to.
+        self._sent = {self._thread_id: 0}
+        # The lengths of the reasoning and of the text in the saved draft.
+        self._saved = (0, 0)
         self._lock = threading.Lock()
-        self._closed = self._announced = False
+        self._closed = self._scheduled = False
 
     @property
     def reasoning(self) -> str:
@@ -28,47 +31,51 @@ class Stream:
 
     def _joined(self, kind: str) -> str:
         with self._lock:
-            pieces = self._said[kind]
-            pieces[:] = ["".join(pieces)] if pieces else []
-            return pieces[0] if pieces else ""
+            chunks = self._chunks[kind]
+            chunks[:] = ["".join(chunks)] if chunks else []
+            return chunks[0] if chunks else ""
 
-    def hear(self, kind: Literal["text", "reasoning"], piece: str) -> None:
+    def append(self, kind: Literal["text", "reasoning"], chunk: str) -> None:
         with self._lock:
             # Reasoning that comes after the answer has begun is shown only with the finished message.
-            if self._closed or not piece or (kind == "reasoning" and self._said["text"]):
+            if self._closed or not chunk or (kind == "reasoning" and self._chunks["text"]):
                 return
-            first = not self._said[kind]
-            self._said[kind].append(piece)
-        if self.shown and (first or not self._announced):
-            self._announced = True
-            bus.publisher().add_source(self._unpublished, now=first and not self.step.run.root_id)
+            first = not self._chunks[kind]
+            self._chunks[kind].append(chunk)
+        if self.shown and self._sent and (first or not self._scheduled):
+            self._scheduled = True
+            bus.publisher().add_source(self, now=first and not self.step.run.root_id)
 
     def close(self) -> None:
-        """Nothing more is shown, so what is stored next is all that anyone saw."""
+        """Ignore any further text, so that the stored message has all that was shown."""
         with self._lock:
             self._closed = True
 
-    def _unpublished(self) -> list[bus.Piece]:
-        new = self._since(self._published)
-        self._published, self._announced = _ends(new), False
-        pieces = [
-            bus.Piece(*self._about, "reasoning", new.reasoning_at, new.reasoning),
-            bus.Piece(*self._about, "text", self._published[0] + new.text_at, new.text),
-        ]
-        return [piece for piece in pieces if piece.text]
+    def add_receiver(self, request: bus.TextRequest) -> None:
+        if self.shown and request.step == self._step_id:
+            self._sent[request.address] = min(request.offset, self._sent.get(request.address, request.offset))
+            # At once for a client that still waits for the first word.
+            bus.publisher().add_source(self, now=request.offset == 0)
+
+    def take_unsent(self) -> Iterator[tuple[str, bus.Piece]]:
+        self._scheduled = False
+        reasoning, text = self.reasoning, self.text
+        about, end = (self._thread_id, self._step_id, self.step.seq), len(reasoning) + len(text)
+        for topic, sent in self._sent.items():
+            if sent < len(reasoning):
+                yield topic, bus.Piece(*about, "reasoning", sent, reasoning[sent:])
+            if (start := max(sent, len(reasoning))) < end:
+                yield topic, bus.Piece(*about, "text", start, text[start - len(reasoning) :])
+        if end:
+            # The thread's topic gets only the first piece.
+            self._sent = {topic: end for topic in self._sent if topic != self._thread_id}
 
     def unsaved(self) -> DraftUpdate | None:
-        new = self._since(self._saved)
-        return new if new.reasoning or new.text else None
+        reasoning_at, text_at = self._saved
+        # Read the text first: once there is any, the reasoning is complete.
+        text = self.text[text_at:]
+        reasoning = self.reasoning[reasoning_at:]
+        return DraftUpdate(self.step.pk, reasoning_at, reasoning, text_at, text) if reasoning or text else None
 
-    def saved(self, addition: DraftUpdate) -> None:
-        self._saved = _ends(addition)
-
-    def _since(self, at: tuple[int, int]) -> DraftUpdate:
-        # The text first: once there is any, the reasoning is whole.
-        text = self.text[at[1] :]
-        return DraftUpdate(self.step.pk, at[0], self.reasoning[at[0] :], at[1], text)
-
-
-def _ends(addition: DraftUpdate) -> tuple[int, int]:
-    return addition.reasoning_at + len(addition.reasoning), addition.text_at + len(addition.text)
+    def saved(self, update: DraftUpdate) -> None:
+        self._saved = update.reasoning_at + len(update.reasoning), update.text_at + len(update.text)

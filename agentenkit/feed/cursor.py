@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 from agentenkit.models import Thread
 
-FORM = re.compile(r"([0-9]{1,18})(?: (?:-|(t[0-9a-f]{1,16})|(\S{1,64})) ([0-9]{1,18}))?")
+PATTERN = re.compile(r"([0-9]{1,18})(?: (?:-|(t[0-9a-f]{1,16})|(\S{1,64})) ([0-9]{1,18}))?")
 
 
 class Cursor(NamedTuple):
@@ -24,7 +24,7 @@ class Cursor(NamedTuple):
     @classmethod
     def parse(cls, text: str | None) -> "Cursor | None":
         """None for a cursor that is missing or malformed, which a snapshot then replaces."""
-        if match := FORM.fullmatch(text or ""):
+        if match := PATTERN.fullmatch(text or ""):
             return cls(int(match[1]), match[3] or "", int(match[4] or 0), match[2] or "")
         return None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from agentenkit.bus import Piece
 from agentenkit.feed.entries import Entry, reasoning_id
 
-MAX_EARLY = 200
+MAX_AFTER_GAP = 200
 
 
 @dataclass(slots=True)
@@ -15,43 +15,45 @@ class Draft:
     run_id: str
     agent: str
     parent_id: str
-    # How much the client has. After a reconnection that may be more than is known here.
+    # How much the client has. After a reconnection that may be more than `length`.
     sent: int = 0
     reasoning: str = ""
     text: str = ""
-    # Pieces beyond a gap, kept until a saved draft closes it.
-    early: list[Piece] = field(default_factory=list)
+    # Pieces that came after a lost one, kept until the missing text arrives.
+    after_gap: list[Piece] = field(default_factory=list)
 
     @property
-    def known(self) -> int:
+    def length(self) -> int:
         return len(self.reasoning) + len(self.text)
 
-    def hear(self, piece: Piece) -> None:
-        skip = self.known - piece.offset
+    def add(self, piece: Piece) -> None:
+        skip = self.length - piece.offset
         if skip < 0:
-            self.early = [*self.early[-MAX_EARLY:], piece]
-        elif piece.kind == "text":
+            self.after_gap = [*self.after_gap[-MAX_AFTER_GAP:], piece]
+            return
+        if piece.kind == "text":
             self.text += piece.text[skip:]
         else:
             self.reasoning += piece.text[skip:]
+        self.after_gap = [each for each in self.after_gap if each.offset + len(each.text) > self.length]
 
     def restore(self, reasoning: str, text: str) -> None:
-        if len(reasoning) + len(text) > self.known:
+        if len(reasoning) + len(text) > self.length:
             self.reasoning, self.text = reasoning, text
-        early, self.early = self.early, []
-        for piece in early:
-            self.hear(piece)
+        pieces, self.after_gap = self.after_gap, []
+        for piece in pieces:
+            self.add(piece)
 
     def entries(self) -> list[Entry]:
-        about, entries = (self.agent, self.run_id, self.parent_id), []
+        source, entries = (self.agent, self.run_id, self.parent_id), []
         if self.reasoning:
-            entries.append(Entry(reasoning_id(self.id), "reasoning", "assistant", self.reasoning, *about))
+            entries.append(Entry(reasoning_id(self.id), "reasoning", "assistant", self.reasoning, *source))
         if self.text:
-            entries.append(Entry(self.id, "text", "assistant", self.text, *about))
+            entries.append(Entry(self.id, "text", "assistant", self.text, *source))
         return entries
 
     def unsent(self) -> Iterator[tuple[Entry, str]]:
-        """Each entry that grew, with its new text. `sent` moves along."""
+        """Each entry that grew, with its new text. It advances `sent`."""
         end = 0
         for entry in self.entries():
             end += len(entry.text)

@@ -1,4 +1,4 @@
-"""The one projection of messages and tool calls into what people see."""
+"""Turns messages and tool calls into the entries that people see."""
 
 import uuid
 from collections import defaultdict
@@ -51,7 +51,7 @@ class Page:
     """Oldest first. A subagent's entries come after the entry of its call."""
 
     entries: list[Entry]
-    # Asks `page_of` for older entries. None where there are none.
+    # Pass it to `page_of` for older entries. None if there are none.
     before: int | None
 
 
@@ -61,13 +61,13 @@ def reasoning_id(message_id: object) -> str:
 
 def entries_of(message: Message) -> list[Entry]:
     """Its reasoning and its text, where it has them."""
-    about = (message.agent, _id(message.run_id), _id(message.parent_call_id), message)
+    source = (message.agent, _id(message.run_id), _id(message.parent_call_id), message)
     entries = []
     if reasoning := reasoning_of(message.content):
-        entries.append(Entry(reasoning_id(message.pk), "reasoning", message.role, reasoning, *about))
+        entries.append(Entry(reasoning_id(message.pk), "reasoning", message.role, reasoning, *source))
     text = _shown_text(message)
     if text or message.role == Message.Role.USER or message.ending:
-        entries.append(Entry(str(message.pk), "text", message.role, text, *about))
+        entries.append(Entry(str(message.pk), "text", message.role, text, *source))
     return entries
 
 

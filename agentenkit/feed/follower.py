@@ -28,16 +28,21 @@ WORKING = ("queued", "no_worker", "thinking", "tool", "stopping")
 
 SPAN = {"thread": uuid_slot("thread"), "seq__gt": number_slot("after"), "seq__lte": number_slot("until")}
 _events = Prepared(lambda: Event.objects.filter(**SPAN).order_by("seq"))
-_customs = Prepared(lambda: Event.objects.filter(**SPAN, type=Event.Type.CUSTOM).order_by("seq"))
 _messages = Prepared(lambda: Message.objects.filter(**SPAN))
-_calls = Prepared(lambda: ToolCall.objects.filter(pk__in=Event.objects.filter(**SPAN).values("call_id")))
+_calls = Prepared(
+    lambda: (
+        ToolCall.objects.filter(pk__in=Event.objects.filter(**SPAN).values("call_id"))
+        .select_related("message")
+        .defer("message__parts", "message__provider")
+    )
+)
 _draft = Prepared(lambda: Step.objects.filter(pk=uuid_slot("pk")).values_list("draft_reasoning", "draft_text"))
 
 
 class Follower:
     """Without a `cursor` it begins with a snapshot.
 
-    `reread` gives the user anew, for a connection that may outlive a logout. An `operator` is let in by the
+    `reread` loads the user again, for a connection that may outlive a logout. An `operator` needs the
     permission to read transcripts, and sees superseded messages too. An `expected` thread may not exist yet.
     """
 
@@ -54,7 +59,7 @@ class Follower:
         self.user, self.reread, self.operator, self.expected = user, reread, operator, expected
         self.owner = owner_key(user)
         self.thread_id = str(access.as_uuid(thread_id))
-        self._identified_at = time.monotonic()
+        self._authorized_at = time.monotonic()
         self._find: Callable[[], Thread | None] | None = None
         self.gone = False
         self.seq = self.resumed_at = cursor.seq if cursor else -1
@@ -73,37 +78,37 @@ class Follower:
 
     @property
     def active(self) -> bool:
-        """Whether more is to come with nobody doing anything."""
+        """Whether a run is in progress that does not wait for a person or an event."""
         return bool(self.drafts) or (self.status is not None and self.status.phase in WORKING)
 
     @property
     def needs_reauth(self) -> bool:
-        """Whether the next reading asks again who the user is."""
+        """Whether the next read checks the session again."""
         trusted = ACTIVE_TRUST_SECONDS if self.active else IDLE_TRUST_SECONDS
-        return time.monotonic() - self._identified_at > trusted
+        return time.monotonic() - self._authorized_at > trusted
 
     @property
-    def admitted(self) -> bool:
-        """Whether a reading has let the user in, and nothing since has put that in question."""
-        return self.status is not None and not self.gone and self._identified_at > -math.inf
+    def authorized(self) -> bool:
+        """Whether access was checked and granted, with no `require_reauth` since."""
+        return self.status is not None and not self.gone and self._authorized_at > -math.inf
 
     def require_reauth(self) -> None:
-        self._identified_at = -math.inf
+        self._authorized_at = -math.inf
 
     @property
     def has_gap(self) -> bool:
-        return any(draft.early for draft in self.drafts.values())
+        return any(draft.after_gap for draft in self.drafts.values())
 
-    def hear(self, piece: Piece) -> list[Update]:
+    def add_piece(self, piece: Piece) -> list[Update]:
         """Needs no query. A piece of a step that has ended, or that a frozen worker still streams, is dropped."""
         if draft := self.drafts.get(piece.step):
-            draft.hear(piece)
+            draft.add(piece)
             return list(self._deltas(draft))
         return []
 
     @on_primary()
     def catch_up(self, *, repair: bool = True) -> list[Update]:
-        """Read what was missed. To `repair` is also to read the saved drafts, and take a thorough status."""
+        """Read the new events. With `repair`, also read the saved drafts, and check for a pause and a live worker."""
         if needs_reauth := self.needs_reauth:
             self.user, self._find = self.reread() if self.reread else self.user, None
         same_user = owner_key(self.user) == self.owner
@@ -123,17 +128,17 @@ class Follower:
             self.seq = -1
         self.stamp, self.expected = stamp, False
         if needs_reauth:
-            self._identified_at = time.monotonic()
+            self._authorized_at = time.monotonic()
         if self.status and not repair and thread.seq == self.seq:
             return []
-        earlier = self.status
-        status = status_of(thread, self.user, thorough=repair or (earlier is not None and earlier.phase == "paused"))
+        previous = self.status
+        status = status_of(thread, self.user, thorough=repair or (previous is not None and previous.phase == "paused"))
         if not 0 <= self.seq <= thread.seq <= self.seq + MAX_MISSED:
             return self._skip_to_end(status)
-        events, messages, calls = self._missed(thread)
-        if earlier is None and self._has_foreign_draft(thread, events):
+        events, messages, calls = self._read_events(thread)
+        if previous is None and self._has_foreign_draft(thread, events):
             return self._skip_to_end(status)
-        saved = self._saved(thread) if repair else {}
+        saved = self._read_drafts(thread) if repair else {}
         # A query that fails must leave the follower as it was.
         before = self.seq, {key: replace(draft) for key, draft in self.drafts.items()}
         try:
@@ -143,9 +148,9 @@ class Follower:
         except BaseException:
             self.seq, self.drafts = before
             raise
-        self._adopt(thread, saved)
+        self._sync_drafts(thread, saved)
         updates += [delta for draft in self.drafts.values() for delta in self._deltas(draft)]
-        if events or earlier is None or earlier.phase != status.phase:
+        if events or previous is None or previous.phase != status.phase:
             updates.append(status)
         self.status = status
         return updates
@@ -153,10 +158,11 @@ class Follower:
     def _skip_to_end(self, status: Status) -> list[Update]:
         """A snapshot in place of the events that were missed, and the durable custom events, which it does not hold."""
         thread = status.thread
-        customs = _customs(thread=thread.pk, after=self.seq, until=thread.seq) if 0 <= self.seq < thread.seq else []
-        whole = self._snapshot(status, thread.seq)
+        missed = thread.events.filter(seq__gt=self.seq, seq__lte=thread.seq, type=Event.Type.CUSTOM).order_by("seq")
+        customs = list(missed) if 0 <= self.seq < thread.seq else []
+        latest = self._snapshot(status, thread.seq)
         self.status = status
-        return [whole, *(Happened(event, [], status, whole.cursor) for event in customs)]
+        return [latest, *(Happened(event, [], status, latest.cursor) for event in customs)]
 
     def _has_foreign_draft(self, thread: Thread, missed: list[Event]) -> bool:
         """Whether the cursor names an answer that does not stream in this thread, and has not just ended in it."""
@@ -171,15 +177,13 @@ class Follower:
         allowed = access.reads_transcript(self.user, access.as_uuid(self.thread_id))
         return Thread.objects.select_related("run").filter(pk=self.thread_id).first() if allowed else None
 
-    def _missed(self, thread: Thread) -> tuple[list[Event], dict[Any, Message], dict[Any, ToolCall]]:
+    def _read_events(self, thread: Thread) -> tuple[list[Event], dict[Any, Message], dict[Any, ToolCall]]:
         if thread.seq == self.seq:
             return [], {}, {}
         span = {"thread": thread.pk, "after": self.seq, "until": thread.seq}
         events = _events(**span)
         messages = {each.pk: each for each in _messages(**span)} if any(each.message_id for each in events) else {}
         calls = {each.pk: each for each in _calls(**span)} if any(each.call_id for each in events) else {}
-        if earlier := {call.message_id for call in calls.values()} - messages.keys():
-            messages |= Message.objects.in_bulk(earlier)
         return events, messages, calls
 
     def _replay(
@@ -187,24 +191,24 @@ class Follower:
     ) -> Iterator[Update]:
         for event in events:
             call = calls.get(event.call_id)
-            message = messages.get(call.message_id if call else event.message_id)
+            message = call.message if call else messages.get(event.message_id)
             shown = message is not None and (self.operator or not message.superseded)
             draft = self.drafts.get(event.data.get("step") or str(event.message_id))
-            broken = event.type == Event.Type.HISTORY_CHANGED
+            needs_snapshot = event.type == Event.Type.HISTORY_CHANGED
             entries: list[Entry] = []
             if event.type == Event.Type.STEP_FINISHED:
-                broken = bool(draft and self.drafts.pop(draft.id).sent) or self._shown_before_cursor(event)
+                needs_snapshot = bool(draft and self.drafts.pop(draft.id).sent) or self._shown_before_cursor(event)
             elif call and message and shown:
                 entries = [entry_of(call, message)]
             elif message and not call:
-                broken = bool(draft and draft.sent and (event.data.get("rewritten") or message.redacted))
-                if shown and event.data.get("streamed") and not (broken or message.redacted):
-                    yield from self._rest_of(message)
+                needs_snapshot = bool(draft and draft.sent and (event.data.get("rewritten") or message.redacted))
+                if shown and event.data.get("streamed") and not (needs_snapshot or message.redacted):
+                    yield from self._remaining_deltas(message)
                 self.drafts.pop(str(message.pk), None)
                 entries = entries_of(message) if shown else []
-            if broken:
-                moves_on = any(each.type == Event.Type.STATE_CHANGE and each.seq > event.seq for each in events)
-                yield self._snapshot(still_running(status) if moves_on else status, event.seq)
+            if needs_snapshot:
+                state_follows = any(each.type == Event.Type.STATE_CHANGE and each.seq > event.seq for each in events)
+                yield self._snapshot(still_running(status) if state_follows else status, event.seq)
             else:
                 self.seq = event.seq
                 if shown or not (event.call_id or event.message_id):
@@ -215,21 +219,21 @@ class Follower:
         begun = Step.objects.filter(pk=event.data["step"], seq__lte=self.resumed_at, run__root__isnull=False)
         return self.resumed_at > 0 and event.data["kind"] == Step.Kind.ANSWER and begun.exists()
 
-    def _rest_of(self, message: Message) -> Iterator[Delta]:
+    def _remaining_deltas(self, message: Message) -> Iterator[Delta]:
         key = str(message.pk)
         sent = self.drafts[key].sent if key in self.drafts else 0
-        about = (str(message.run_id), message.agent, str(message.parent_call_id or ""))
-        self.drafts[key] = Draft(key, *about, sent, streamed_reasoning_of(message.content), message.text)
+        source = (str(message.run_id), message.agent, str(message.parent_call_id or ""))
+        self.drafts[key] = Draft(key, *source, sent, streamed_reasoning_of(message.content), message.text)
         return self._deltas(self.drafts[key])
 
     def _deltas(self, draft: Draft) -> Iterator[Delta]:
         return (Delta(entry, text, self.cursor) for entry, text in draft.unsent())
 
-    def _saved(self, thread: Thread) -> dict[str, tuple[str, str]]:
+    def _read_drafts(self, thread: Thread) -> dict[str, tuple[str, str]]:
         steps = {key: _draft(pk=key) for key in thread.live}
         return {key: found[0] for key, found in steps.items() if found}
 
-    def _adopt(self, thread: Thread, saved: dict[str, tuple[str, str]]) -> None:
+    def _sync_drafts(self, thread: Thread, saved: dict[str, tuple[str, str]]) -> None:
         known, self.drafts = self.drafts, {}
         for key, live in thread.live.items():
             draft = self.drafts[key] = known.get(key) or Draft(key, "", "", "")
@@ -241,9 +245,9 @@ class Follower:
         thread = status.thread
         page = page_of(thread, seq + 1, superseded=self.operator)
         if seq == thread.seq:
-            self._adopt(thread, self._saved(thread))
+            self._sync_drafts(thread, self._read_drafts(thread))
         for draft in self.drafts.values():
-            draft.sent = draft.known if seq == thread.seq else 0
+            draft.sent = draft.length if seq == thread.seq else 0
             page.entries += draft.entries() if draft.sent else []
         self.seq = seq
         return Snapshot(page, status, self.cursor)

@@ -1,11 +1,11 @@
-"""A web process's one subscription, handed out by topic, and one query now and then for all of its followers."""
+"""Hands what a web process receives from the bus to its sockets and streams."""
 
 import asyncio
 import math
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from functools import partial
 from itertools import islice
@@ -32,7 +32,7 @@ readers = per_process(lambda: ThreadPoolExecutor(READERS, thread_name_prefix="ag
 
 
 async def in_reader_thread(work: Callable[[], T]) -> T:
-    """Query on a few shared threads: not Django's single one, and holding no connection afterwards."""
+    """Run queries on a small pool of threads, and release the connection afterwards."""
 
     def run() -> T:
         try:
@@ -55,9 +55,9 @@ class Mailbox:
         self.filled.set()
 
     async def take(self, seconds: float = math.inf) -> list[bus.Item]:
-        """All that waits, or nothing after `seconds` at most."""
+        """Wait up to `seconds` for items. It may return none before that."""
         if not self.items:
-            # An earlier alarm stays, since waking for nothing now and then is cheaper than a new timer each tick.
+            # An earlier timer is kept: waking early now and then is cheaper than a new timer each tick.
             self.filled.set_within(seconds)
             await self.filled.wait()
         self.filled.clear()
@@ -67,41 +67,45 @@ class Mailbox:
 
 
 class Hub:
-    """Mailboxes by topic: a thread's id, "list <owner>", "access <owner>" or "inbox"."""
+    """Mailboxes by topic. Besides the topics of the bus there is "access <owner>", for `Recheck`s."""
 
     def __init__(self) -> None:
         self.topics: defaultdict[str, set[Mailbox]] = defaultdict(set)
         self.followers: dict[Mailbox, Follower] = {}
-        self.joined = asyncio.Event()
-        work = [bus.listen(self.hear, self.joined.set), self.check()]
-        self.tasks = [asyncio.create_task(each, context=Context()) for each in work]
+        self.subscription = bus.Subscription(self.deliver)
+        self.task = asyncio.create_task(self.poll_for_changes(), context=Context())
 
-    @contextmanager
-    def mailbox(self, topics: list[str]) -> Iterator[Mailbox]:
-        box = Mailbox()
-        for topic in topics:
-            self.topics[topic].add(box)
+    @asynccontextmanager
+    async def mailbox(self, topic: str, *owners: str) -> AsyncIterator[Mailbox]:
+        """It receives what is sent to `topic`, and the `Recheck`s of `owners`."""
+        box, topics = Mailbox(), {topic, *(f"access {owner}" for owner in owners)}
+        for each in topics:
+            self.topics[each].add(box)
         try:
+            await self.subscription.add(bus.ALL_WEB, topic)
             yield box
         finally:
             box.filled.cancel()
             self.followers.pop(box, None)
-            for topic in topics:
-                self.topics[topic].discard(box)
-                if not self.topics[topic]:
-                    del self.topics[topic]
+            for each in topics:
+                self.topics[each].discard(box)
+                if not self.topics[each]:
+                    del self.topics[each]
+                    self.subscription.topics.discard(each)
 
-    def hear(self, items: list[bus.Item]) -> None:
+    def deliver(self, topic: str, items: list[bus.Item]) -> None:
         for item in items:
-            topics = [f"access {item.owner}" if isinstance(item, bus.Recheck) else item.thread]
-            if isinstance(item, bus.Notice):
-                topics += [f"list {item.owner}"] * item.listed + ["inbox"] * item.inbox
-            for topic in topics:
-                for box in self.topics.get(topic, ()):
-                    box.put(item)
+            key = item.thread if isinstance(item, bus.Piece) else topic
+            for box in self.topics.get(f"access {item.owner}" if isinstance(item, bus.Recheck) else key, ()):
+                box.put(item)
+            if isinstance(item, bus.Piece) and topic == item.thread and topic in self.topics:
+                self.request_text(item.step, item.offset + len(item.text))
 
-    async def check(self) -> None:
-        """The last hint about a thread may have been lost."""
+    def request_text(self, step: str, offset: int) -> None:
+        bus.post(bus.TextRequest(step, offset, self.subscription.address))
+
+    async def poll_for_changes(self) -> None:
+        """One query for all followers, since the last hint about a thread may have been lost."""
         while True:
             await asyncio.sleep(CHECK_SECONDS)
             if followers := self.followers.copy():
@@ -124,20 +128,17 @@ def _seqs(thread_ids: Iterable[str]) -> dict[str, int]:
 _hubs: WeakKeyDictionary[asyncio.AbstractEventLoop, Hub] = WeakKeyDictionary()
 
 
-async def joined_hub() -> Hub:
+def get_hub() -> Hub:
     loop = asyncio.get_running_loop()
-    hub = _hubs.get(loop) or _hubs.setdefault(loop, Hub())
-    await hub.joined.wait()
-    return hub
+    return _hubs.get(loop) or _hubs.setdefault(loop, Hub())
 
 
 async def watch(owner: str, *, inbox: bool = False) -> AsyncGenerator[list[bus.Item]]:
     """Batches of `Notice`s about an owner's thread list or, with `inbox`, anybody's waiting calls; and `Recheck`s.
 
-    These are hints, with no repair. The first batch is empty, and says that listening has begun.
+    Lost ones are not made up for. The first batch is empty, and means that the subscription is ready.
     """
-    hub = await joined_hub()
-    with hub.mailbox(["inbox" if inbox else f"list {owner}", f"access {owner}"]) as box:
+    async with get_hub().mailbox(bus.INBOX if inbox else bus.list_topic(owner), owner) as box:
         yield []
         while True:
             yield await box.take()

@@ -29,7 +29,7 @@ class Pending:
 
     call: ToolCall
     can_respond: bool
-    # Says for whom or what.
+    # For whom or what it waits.
     label: str
 
 
@@ -44,18 +44,18 @@ class Status:
 
 
 def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
-    """Only a `thorough` one looks beyond the thread: for a live worker, and for a pause."""
+    """With `thorough`, it also checks that a worker is alive and that the agent is not paused."""
     run = thread.run
     if thorough and not (run and run.active) and (Pause.Kind.AGENT, thread.agent) in Pause.in_force():
         return Status(thread, "paused", _("This assistant is paused"), _("Please try again later."), [])
-    calls = _open_calls(thread) if run and run.active and run.started_at and not _streams_alone(thread) else []
+    calls = _open_calls(thread) if run and run.active and run.started_at and not _root_run_streams(thread) else []
     waits = [call for call in calls if call.status == ToolCall.Status.WAITING]
     pending = [pending_of(call, user) for call in waits if call.reason != ToolCall.Reason.SUBAGENT]
     return Status(thread, *_activity(run, calls, pending, thorough), pending)
 
 
 def still_running(status: Status) -> Status:
-    """For a snapshot that the run's end has yet to follow. A client may stop reading when it hears of the end."""
+    """For a snapshot that comes before the run's last event, since a client may stop reading at a finished status."""
     thread = copy(status.thread)
     if run := copy(thread.run):
         run.status, run.ended_at, run.error, run.error_code = Run.Status.RUNNING, None, "", ""
@@ -63,7 +63,7 @@ def still_running(status: Status) -> Status:
     return Status(thread, "thinking", _("Thinking"), "", [])
 
 
-def _streams_alone(thread: Thread) -> bool:
+def _root_run_streams(thread: Thread) -> bool:
     # A root run calls the model only when all of its calls have results.
     return any(not draft["parent"] for draft in thread.live.values())
 
@@ -105,15 +105,15 @@ def pending_of(call: ToolCall, user: User) -> Pending:
     if access.can_respond(user, call):
         approval = call.reason == ToolCall.Reason.APPROVAL
         return Pending(call, True, _("Waiting for your approval") if approval else _("Waiting for your answer"))
-    return Pending(call, False, _("Waiting for %s") % _whom(call, user))
+    return Pending(call, False, _("Waiting for %s") % _describe_approvers(call, user))
 
 
-def _whom(call: ToolCall, user: User) -> str:
+def _describe_approvers(call: ToolCall, user: User) -> str:
     if call.for_owner:
         return _("the conversation's owner")
     if not call.permission:
         return _("an operator")
-    # Full names only, and not to visitors: a user name is half of a login.
+    # Full names only, and not to visitors: a user name would help to guess a login.
     people = list(access.approvers(call).order_by("pk")[: NAMED_APPROVERS + 1]) if user.is_authenticated else []
     names = [person.get_full_name() if hasattr(person, "get_full_name") else "" for person in people]
     if 0 < len(names) <= NAMED_APPROVERS and all(names):

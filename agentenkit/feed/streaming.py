@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 from functools import partial
 from typing import Protocol
 
@@ -12,16 +12,17 @@ from django.db import Error
 from agentenkit import bus, db
 from agentenkit.db.routers import on_primary
 from agentenkit.feed.follower import Follower
-from agentenkit.feed.hub import in_reader_thread, joined_hub
+from agentenkit.feed.hub import get_hub, in_reader_thread
 from agentenkit.feed.updates import Custom, Update
 from agentenkit.utils import values
 
 logger = logging.getLogger(__name__)
 
+# How soon missing text is looked for.
 GAP_SECONDS = 0.3
 # Steps that follow each other closer than this are read and rendered together.
 BURST_SECONDS = 0.25
-# A working run may be silent, or its words may be getting lost. Each look that finds nothing doubles the wait.
+# How long an active run may be silent before lost hints are suspected. It doubles each time that nothing was lost.
 SILENCE_SECONDS, LONGEST_SILENCE_SECONDS = 1.5, 6
 POLL_SECONDS = 0.3
 
@@ -35,99 +36,98 @@ class Renderer(Protocol):
 
 async def follow(follower: Follower, renderer: Renderer, *, heartbeat: float) -> AsyncGenerator[str]:
     """Each batch of updates until `Gone`, and an empty one after `heartbeat` seconds of nothing. Close it when done."""
-    hub = await joined_hub()
-    with hub.mailbox([follower.thread_id, f"access {follower.owner}", "access "]) as box:
+    hub = get_hub()
+    async with hub.mailbox(follower.thread_id, follower.owner, "") as box:
         hub.followers[box] = follower
         items: list[bus.Item] = []
-        pace = Pace(follower)
-        said_at = time.monotonic()
+        schedule = ReadSchedule(follower, hub.request_text)
+        sent_at = time.monotonic()
         while True:
-            if pace.is_due():
-                said = await in_reader_thread(partial(_read_and_render, pace, items, renderer))
-            elif not (updates := _heard(follower, items)):
-                said = renderer.render([]) if time.monotonic() - said_at >= heartbeat else None
+            if schedule.is_due():
+                output = await in_reader_thread(partial(_read_and_render, schedule, items, renderer))
+            elif not (updates := _updates_from(follower, items)):
+                output = renderer.render([]) if time.monotonic() - sent_at >= heartbeat else None
             elif any(map(renderer.queries, updates)):
-                said = await in_reader_thread(partial(renderer.render, updates))
+                output = await in_reader_thread(partial(renderer.render, updates))
             else:
-                said = renderer.render(updates)
-            if said is not None:
-                yield said
-                said_at = time.monotonic()
+                output = renderer.render(updates)
+            if output is not None:
+                yield output
+                sent_at = time.monotonic()
             if follower.gone:
                 return
-            items = await box.take(pace.pause(said_at + heartbeat))
-            pace.note(items)
+            items = await box.take(schedule.seconds_to_wait(sent_at + heartbeat))
+            schedule.update(items)
 
 
 def poll(follower: Follower, renderer: Renderer) -> Generator[str]:
-    """As `follow`, for WSGI: a batch, perhaps empty, after each reading of the database."""
+    """As `follow`, for WSGI: a batch, perhaps empty, after each read of the database."""
     while True:
         try:
             with on_primary():
-                said = renderer.render(follower.catch_up())
+                output = renderer.render(follower.catch_up())
         finally:
             db.close_connections()
-        yield said
+        yield output
         if follower.gone:
             return
         time.sleep(POLL_SECONDS)
 
 
-def _read_and_render(pace: "Pace", items: list[bus.Item], renderer: Renderer) -> str | None:
-    updates = pace.read() + _heard(pace.follower, items)
+def _read_and_render(schedule: "ReadSchedule", items: list[bus.Item], renderer: Renderer) -> str | None:
+    updates = schedule.read() + _updates_from(schedule.follower, items)
     return renderer.render(updates) if updates else None
 
 
-def _heard(follower: Follower, items: list[bus.Item]) -> list[Update]:
+def _updates_from(follower: Follower, items: list[bus.Item]) -> list[Update]:
     updates: list[Update] = []
-    for item in items if follower.admitted else ():
+    for item in items if follower.authorized else ():
         if isinstance(item, bus.Piece):
-            updates += follower.hear(item)
+            updates += follower.add_piece(item)
         elif isinstance(item, bus.Live):
             updates.append(Custom(item.name, values.loads(item.value)))
     return updates
 
 
-class Pace:
-    """When a follower next reads the database."""
+class ReadSchedule:
+    """Decides when a follower next reads the database: for an announced change, or to repair after lost hints."""
 
-    def __init__(self, follower: Follower) -> None:
-        self.follower = follower
-        self.read_at = self.heard_at = time.monotonic()
-        # For what it has been told of, and to look for what it may have missed.
-        self.news_at, self.repair_at = math.inf, 0.0
+    def __init__(self, follower: Follower, request_text: Callable[[str, int], None]) -> None:
+        self.follower, self.request_text = follower, request_text
+        self.last_read = self.last_hint = time.monotonic()
+        self.read_at, self.repair_at = math.inf, 0.0
         self.silence = SILENCE_SECONDS
 
-    def note(self, items: list[bus.Item]) -> None:
+    def update(self, items: list[bus.Item]) -> None:
         now, follower = time.monotonic(), self.follower
         for item in items:
-            self.heard_at = now
+            self.last_hint = now
             if isinstance(item, bus.Recheck):
                 follower.require_reauth()
-                self.news_at, self.repair_at = now, self.repair_at if item.owner else now
-            elif not isinstance(item, bus.Live) and item.seq > max(follower.seq, 0):
-                # Only a thread that exists is spoken of.
+                self.read_at, self.repair_at = now, self.repair_at if item.owner else now
+            elif isinstance(item, bus.Notice | bus.Piece) and item.seq > max(follower.seq, 0):
+                # A hint proves that the thread exists.
                 follower.expected = False
                 can_wait = isinstance(item, bus.Notice) and not (item.listed or item.inbox)
-                self.news_at = min(self.news_at, self.read_at + BURST_SECONDS if can_wait else now)
-        # While the database is away, the repair that is set asks again.
-        if items and (follower.needs_reauth or not follower.admitted) and self.repair_at == math.inf:
-            self.news_at = now
+                self.read_at = min(self.read_at, self.last_read + BURST_SECONDS if can_wait else now)
+        # Not while a repair is scheduled: the database is away then, and the repair will check access.
+        if items and (follower.needs_reauth or not follower.authorized) and self.repair_at == math.inf:
+            self.read_at = now
 
     def _repair_due_at(self) -> float:
-        after_gap = self.read_at + GAP_SECONDS if self.follower.has_gap else math.inf
-        after_silence = self.heard_at + self.silence if self.follower.active else math.inf
+        after_gap = self.last_read + GAP_SECONDS if self.follower.has_gap else math.inf
+        after_silence = self.last_hint + self.silence if self.follower.active else math.inf
         return min(self.repair_at, after_gap, after_silence)
 
-    def pause(self, until: float) -> float:
-        return max(min(self.news_at, self._repair_due_at(), until) - time.monotonic(), 0)
+    def seconds_to_wait(self, until: float) -> float:
+        return max(min(self.read_at, self._repair_due_at(), until) - time.monotonic(), 0)
 
     def is_due(self) -> bool:
-        return min(self.news_at, self._repair_due_at()) <= time.monotonic()
+        return min(self.read_at, self._repair_due_at()) <= time.monotonic()
 
     def read(self) -> list[Update]:
         repair = self._repair_due_at() <= time.monotonic()
-        self.news_at = self.repair_at = math.inf
+        self.read_at = self.repair_at = math.inf
         try:
             updates = self.follower.catch_up(repair=repair)
         except Error as error:
@@ -136,5 +136,8 @@ class Pace:
             updates = []
         else:
             self.silence = min(self.silence * 2, LONGEST_SILENCE_SECONDS) if repair and not updates else SILENCE_SECONDS
-        self.read_at = self.heard_at = time.monotonic()
+            # The answer may have begun before this process subscribed, or an earlier request may have been lost.
+            for draft in self.follower.drafts.values() if repair and self.follower.authorized else ():
+                self.request_text(draft.id, draft.length)
+        self.last_read = self.last_hint = time.monotonic()
         return updates

@@ -1,4 +1,4 @@
-"""What a follower gives. Applied in order, they keep a client's copy equal to the thread."""
+"""What a follower returns. Applied in order, they keep a client's copy equal to the thread."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,7 @@ class Snapshot:
 class Delta:
     """More of an entry: `entry.text` is all of it so far, and ends with `text`.
 
-    A subagent's may repeat after a reconnection, since a cursor follows only the root run's answer: mind `offset`.
+    A subagent's may repeat after a reconnection, since a cursor covers only the root run's answer, so check `offset`.
     """
 
     entry: Entry

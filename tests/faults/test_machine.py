@@ -190,7 +190,7 @@ class Conversation(RuleBasedStateMachine):
             self.pieces += [item] * isinstance(item, bus.Piece)
 
         run, earlier = self.queued, len(self.trace.starts)
-        with patch.object(fault_points, "hooks", [hook]), patch.object(bus.Publisher, "add", overhear):
+        with patch.object(fault_points, "hooks", [hook]), patch.object(bus.publishing.Publisher, "add", overhear):
             advance(run.thread_id, run.pk)
         if self.rule == MANAGER:
             ran = ToolCall.objects.filter(pk__in=[start["key"] for start in self.trace.starts[earlier:]])

@@ -91,7 +91,7 @@ class Tab(View):
     def lines(self, pieces=()):
         updates = self.follower.catch_up()
         for piece in pieces:
-            updates += self.follower.hear(piece)
+            updates += self.follower.add_piece(piece)
         return self.events.render(updates).splitlines()
 
     def catch_up(self, pieces=()):

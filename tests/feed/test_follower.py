@@ -45,7 +45,7 @@ def test_pieces_need_no_query_and_a_repeat_adds_nothing(user, step):
     follower, _ = following(user, step)
     pieces = [piece(step, 0, "Hm. ", "reasoning"), piece(step, 4, "one "), piece(step, 4, "one two")]
     with CaptureQueriesContext(connection) as queries:
-        heard = [update for each in pieces for update in follower.hear(each)]
+        heard = [update for each in pieces for update in follower.add_piece(each)]
     assert [(each.entry.kind, each.text) for each in heard] == [
         ("reasoning", "Hm. "),
         ("text", "one "),
@@ -56,7 +56,7 @@ def test_pieces_need_no_query_and_a_repeat_adds_nothing(user, step):
 
 def test_a_gap_is_closed_from_the_saved_draft(user, step):
     follower, _ = following(user, step)
-    assert (follower.hear(piece(step, 8, "three")), follower.has_gap) == ([], True)
+    assert (follower.add_piece(piece(step, 8, "three")), follower.has_gap) == ([], True)
     save(step, "one two ")
     assert (text(follower.catch_up()), follower.has_gap) == ("one two three", False)
 
@@ -71,10 +71,10 @@ def test_a_client_that_is_ahead_of_the_saved_draft_gets_no_word_twice(user, step
 
 def test_an_unfinished_answer_is_replaced_and_its_worker_is_no_longer_heard(user, step):
     follower, _ = following(user, step)
-    follower.hear(piece(step, 0, "half "))
+    follower.add_piece(piece(step, 0, "half "))
     with ScriptedModel("Whole answer"):
         testing.resume(step.run)
-    updates = follower.catch_up() + follower.hear(piece(step, 5, "more"))
+    updates = follower.catch_up() + follower.add_piece(piece(step, 5, "more"))
     assert [entry.text for entry in updates[0].page.entries] == ["Go"]
     assert text(updates) == "Whole answer"
     save(step, "late")

@@ -91,7 +91,7 @@ def overheard(follower, *, before=lambda: None):
         async with asyncio.timeout(30), aclosing(batches):
             await anext(batches)
             told = await feed.in_reader_thread(before) or []
-            (await hub.joined_hub()).hear([*told, secret])
+            hub.get_hub().deliver(follower.thread_id, [*told, secret])
             return await anext(batches)
 
     return async_to_sync(follow)()
@@ -132,10 +132,10 @@ def test_whoever_expects_a_thread_hears_of_it_only_if_it_turns_out_theirs(user, 
 def test_alarms_need_no_more_of_a_timer_than_uvloop_gives(monkeypatch):
     # For less than half a millisecond, it gives a plain handle.
     monkeypatch.delattr(asyncio.TimerHandle, "when")
-    monkeypatch.setattr(bus, "shared_layer", lambda: None)
+    monkeypatch.setattr(bus.transport, "shared_layer", lambda: None)
 
     async def wait_twice():
-        box, publisher = hub.Mailbox(), bus.Publisher()
+        box, publisher = hub.Mailbox(), bus.publishing.Publisher()
         for item in (bus.Recheck("one"), bus.Recheck("two")):
             asyncio.get_running_loop().call_soon(box.put, item)
             assert await box.take(30) == [item]
@@ -146,10 +146,10 @@ def test_alarms_need_no_more_of_a_timer_than_uvloop_gives(monkeypatch):
 
 
 def test_a_silent_run_is_looked_at_less_and_less_often(user):
-    pace = streaming.Pace(feed.Follower(user, agent_with().enqueue("Go", user=user).thread_id))
+    schedule = streaming.ReadSchedule(feed.Follower(user, agent_with().enqueue("Go", user=user).thread_id), print)
     waits = []
     for _ in range(5):
-        pace.repair_at = 0
-        pace.read()
-        waits.append(pace.silence)
+        schedule.repair_at = 0
+        schedule.read()
+        waits.append(schedule.silence)
     assert waits == [1.5, 3, 6, 6, 6]

@@ -1,0 +1,122 @@
+"""Sends to topics and subscribes to them: over the channel layer or, if there is none, within the process."""
+
+import asyncio
+import hashlib
+import logging
+import uuid
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any, get_args
+
+from channels import DEFAULT_CHANNEL_LAYER
+from channels.layers import InMemoryChannelLayer, channel_layers, get_channel_layer
+
+from agentenkit.bus.items import Item
+from agentenkit.db.site_id import site_id
+from agentenkit.telemetry.outages import OutageLog
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 2
+PING_SECONDS = 2
+OUTAGE = "The channel layer is away, so pages follow from the database"
+KINDS = get_args(Item)
+
+_local_subscriptions: set["Subscription"] = set()
+
+
+def shared_layer() -> Any:
+    """The channel layer, if it reaches other processes."""
+    layer = get_channel_layer()
+    return None if isinstance(layer, InMemoryChannelLayer) else layer
+
+
+async def _group(topic: str) -> str:
+    if not site_id.cache_info().currsize:
+        await asyncio.to_thread(site_id)
+    # Hashed, since a user's key may have characters that a group's name may not.
+    return f"agentenkit.{site_id()}.{hashlib.sha256(topic.encode()).hexdigest()[:32]}"
+
+
+async def send(batches: dict[str, list[Item]]) -> None:
+    """One message for each topic."""
+    if layer := shared_layer():
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            for topic, items in batches.items():
+                packed = [[KINDS.index(type(item)), *item] for item in items]
+                await layer.group_send(await _group(topic), {"type": "agentenkit", "topic": topic, "items": packed})
+        return
+    for each in list(_local_subscriptions):
+        for topic, items in batches.items():
+            if topic in each.topics and not each.loop.is_closed():
+                each.loop.call_soon_threadsafe(each.receive, topic, items)
+
+
+class Subscription:
+    """Calls `receive(topic, items)` on the loop that created it, for as long as that runs."""
+
+    def __init__(self, receive: Callable[[str, list[Item]], None]) -> None:
+        self.receive, self.loop = receive, asyncio.get_running_loop()
+        # A topic that reaches only this subscription.
+        self.address = uuid.uuid4().hex
+        # To unsubscribe, remove a topic from this set.
+        self.topics = {self.address}
+        self._joined: set[str] = set()
+        # An instance of its own: RedisChannelLayer lets only one event loop receive, which may be the host's.
+        self._layer = shared_layer() and channel_layers.make_backend(DEFAULT_CHANNEL_LAYER)
+        self._channel, self._ping_returned = "", True
+        self._lock, self._outage = asyncio.Lock(), OutageLog(logger, OUTAGE)
+        self._tasks = [asyncio.create_task(self._maintain(), context=Context())]
+        if not self._layer:
+            _local_subscriptions.add(self)
+            self._tasks[0].add_done_callback(lambda _task: _local_subscriptions.discard(self))
+
+    async def add(self, *topics: str) -> None:
+        """Returns once subscribed, or at once during an outage, after which `_maintain` subscribes."""
+        self.topics.update(topics)
+        if self._layer and not self._outage.failing and not self._joined.issuperset(topics):
+            with self._outage:
+                await self._update_groups()
+
+    async def _update_groups(self) -> None:
+        async with asyncio.timeout(TIMEOUT_SECONDS), self._lock:
+            if not self._channel:
+                self._channel = await self._layer.new_channel()
+                self._tasks.append(asyncio.create_task(self._listen(), context=Context()))
+            for topic in self.topics - self._joined:
+                await self._layer.group_add(await _group(topic), self._channel)
+                self._joined.add(topic)
+
+    async def _maintain(self) -> None:
+        while True:
+            await asyncio.sleep(PING_SECONDS)
+            if self._layer:
+                with self._outage:
+                    await self._leave_unused_groups()
+                    await self._ping()
+
+    async def _leave_unused_groups(self) -> None:
+        async with asyncio.timeout(TIMEOUT_SECONDS), self._lock:
+            for topic in self._joined - self.topics:
+                if topic not in self.topics:
+                    self._joined.remove(topic)
+                    await self._layer.group_discard(await _group(topic), self._channel)
+
+    async def _ping(self) -> None:
+        """A Redis that was flushed or restarted has forgotten the groups, which a lost ping reveals."""
+        if not self._ping_returned:
+            self._joined.clear()
+        self._ping_returned = True
+        await self._update_groups()
+        self._ping_returned = False
+        await send({self.address: []})
+
+    async def _listen(self) -> None:
+        outage = OutageLog(logger, OUTAGE)
+        while True:
+            with outage:
+                message = await self._layer.receive(self._channel)
+                self._ping_returned |= not message["items"]
+                self.receive(message["topic"], [KINDS[kind](*fields) for kind, *fields in message["items"]])
+            if outage.failing:
+                await asyncio.sleep(1)
