@@ -140,14 +140,13 @@ def check_unlocked(thread: Thread) -> None:
 def count_send(change: Change, run: Run) -> None:
     """Within the transition: the counter's row makes one person's sends take turns, and a refusal counts nothing."""
     check_unlocked(change.thread)
-    counters.add(change, [(f"s{digest(run.account)}", 1, int(time.time()) + 60)], _check_rate)
+    counters.add(change, f"s{digest(run.account)}", 1, int(time.time()) + 60, _check_rate)
     if _active(account=run.account)[0][0] >= config().max_active_runs:
         message = _("You have too many conversations running. Wait for one to finish, or stop it.")
         raise Refused(message, reason="too_many_runs", retry_after=RETRY_AFTER)
 
 
-def _check_rate(totals: dict[str, counters.Total]) -> None:
-    (sends,) = totals.values()
+def _check_rate(sends: counters.Total) -> None:
     if sends.used > config().max_sends_per_minute:
         message = _("You are sending too fast. Please wait a moment.")
         raise Refused(message, reason="rate_limited", retry_after=max(sends.seconds, 1))

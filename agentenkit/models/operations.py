@@ -18,7 +18,7 @@ class Worker(models.Model):
     name = models.CharField(_("name"), primary_key=True, max_length=200)
     threads = models.PositiveIntegerField(pgettext_lazy("of a process", "threads"))
     busy = models.PositiveIntegerField(_("busy"))
-    # Those that it takes runs from, as agents name them.
+    # The queues that it takes runs from, without the site id.
     queues = models.JSONField(default=list)
     started_at = models.DateTimeField(_("started"), default=timezone.now)
     # In database time.
@@ -41,7 +41,7 @@ class Worker(models.Model):
 
 @cache
 def _one_alive(lease_seconds: float) -> Prepared[tuple[str]]:
-    """One for each value of the setting, which is compiled into it."""
+    """Cached by `lease_seconds`, which is compiled into the query."""
     return Prepared(lambda: Worker.alive().values_list("name")[:1])
 
 
@@ -66,7 +66,7 @@ class Pause(models.Model):
 
     @staticmethod
     def in_force() -> set[tuple[str, str]]:
-        """Each kind and name."""
+        """The kind and name of everything that is paused."""
         return set(_pauses())
 
 
@@ -74,7 +74,7 @@ _pauses = Prepared(lambda: Pause.objects.values_list("kind", "name"))
 
 
 class Counter(models.Model):
-    """What has been used of one rate limit or budget. It outlives the threads that used it."""
+    """What has been used of a rate limit or budget, or one slot of that. It outlives the threads that used it."""
 
     key = models.CharField(primary_key=True, max_length=80)
     used = models.BigIntegerField()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -15,9 +16,9 @@ from agentenkit.models.event import digest
 from agentenkit.transitions import counters
 from agentenkit.transitions.change import Change
 
-FOR_ANYONE = [{"PER": "user", "TOKENS": 500_000}, {"PER": "agent", "TOKENS": 5_000_000}]
-# A run may wait for a long time, and its count must last.
-RUN_LIFE = timedelta(days=366)
+PUBLIC_AGENT_BUDGETS = [{"PER": "user", "TOKENS": 500_000}, {"PER": "agent", "TOKENS": 5_000_000}]
+# Long, since a run may wait for months.
+RUN_COUNTER_LIFETIME = timedelta(days=366)
 
 
 @dataclass(frozen=True, order=True)
@@ -26,45 +27,51 @@ class Limit:
     key: str
     amount: int
     expires: float
+    # Whether many people's runs count against it.
+    shared: bool
+
+    def check(self, total: counters.Total) -> None:
+        if total.used > self.amount:
+            raise _used_up()
 
 
 def budgets_of(agent: type[Agent]) -> list[Budget]:
-    default = FOR_ANYONE if agent.access == "anyone" else []
+    default = PUBLIC_AGENT_BUDGETS if agent.access == "anyone" else []
     return [Budget.model_validate(budget) for budget in (default if agent.budgets is None else agent.budgets)]
 
 
 def limits(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> list[Limit]:
-    """The site's budgets, and those of the agents at work, in the order in which their rows are locked."""
+    """The site's budgets, and those of `agents`, in the order in which their rows are locked."""
     found = [limit for budget in config().budgets for limit in _limits(budget, "", thread, run)]
     for agent in set(agents):
         found += [limit for budget in budgets_of(agent) for limit in _limits(budget, agent.name, thread, run)]
-    # Of two on one counter, the lower holds.
+    # Where two limits have the same counter, keep the lower.
     return sorted({limit.key: limit for limit in sorted(found, reverse=True)}.values())
 
 
 def _limits(budget: Budget, declared_by: str, thread: Thread, run: Run) -> Iterator[Limit]:
-    whose = {
+    owner = {
         "run": str(run.root_id or run.pk),
         "user": run.account and f"{thread.scope} {run.account}",
         "scope": f"scope {thread.scope}",
         "agent": declared_by or thread.agent,
         "site": "site",
     }[budget.per]
-    if not whose:
+    if not owner:
         return
     now = datetime.now(timezone.get_default_timezone())
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     if budget.per == "run":
-        period, end = "", now + RUN_LIFE
+        period, end = "", now + RUN_COUNTER_LIFETIME
     elif budget.period == "day":
         period, end = f"{now:%Y-%m-%d}", today + timedelta(days=1)
     else:
         period, end = f"{now:%Y-%m}", (today.replace(day=1) + timedelta(days=32)).replace(day=1)
-    key = digest(declared_by, budget.per, whose, period)
+    key, shared = digest(declared_by, budget.per, owner, period), budget.per not in ("run", "user")
     if budget.tokens is not None:
-        yield Limit(f"t{key}", budget.tokens, end.timestamp())
+        yield Limit(f"t{key}", budget.tokens, end.timestamp(), shared)
     if budget.cost is not None:
-        yield Limit(f"m{key}", int(budget.cost * 1_000_000), end.timestamp())
+        yield Limit(f"m{key}", int(budget.cost * 1_000_000), end.timestamp(), shared)
 
 
 def require_price(limits: list[Limit], micros: int | None) -> None:
@@ -73,24 +80,19 @@ def require_price(limits: list[Limit], micros: int | None) -> None:
 
 
 def reserve(change: Change, limits: list[Limit], tokens: int, micros: int | None) -> dict[str, int]:
-    """Hold this much of each, or the transition is rolled back with `Refused`."""
+    """Reserve this much under each limit. If one has no room, the transition is rolled back with `Refused`."""
     require_price(limits, micros)
     held = {limit.key: _amount(limit.key, tokens, micros) for limit in limits}
-
-    def within_limits(totals: dict[str, counters.Total]) -> None:
-        if any(totals[limit.key].used > limit.amount for limit in limits):
-            raise _used_up()
-
-    if limits:
-        counters.add(change, [(limit.key, held[limit.key], int(limit.expires)) for limit in limits], within_limits)
+    for limit in limits:
+        add = partial(counters.add_shared, limit=limit.amount) if limit.shared else counters.add
+        add(change, limit.key, held[limit.key], int(limit.expires), limit.check)
     return held
 
 
 def check(limits: list[Limit], tokens: int, micros: int | None) -> None:
-    """Refuse a send whose first call could not be reserved. `reserve` has the last word."""
-    if limits:
-        used = counters.used([limit.key for limit in limits])
-        if any(used.get(limit.key, 0) + max(_amount(limit.key, tokens, micros), 1) > limit.amount for limit in limits):
+    """Refuse a send early if its first call could not be reserved. It takes no lock, so `reserve` checks again."""
+    for limit, used in zip(limits, counters.totals([limit.key for limit in limits]) if limits else (), strict=True):
+        if used + max(_amount(limit.key, tokens, micros), 1) > limit.amount:
             raise _used_up()
 
 

@@ -7,12 +7,12 @@ import pytest
 from agentenkit import Refused, actions, bus, llm, testing
 from agentenkit.conf import ModelConfig
 from agentenkit.llm.types import Usage
-from agentenkit.models import Counter, Run, Step
+from agentenkit.models import Run, Step
 from tests.llm import streams
 from tests.llm.provider import KEY, Answer
 from tests.llm.streams import ANTHROPIC, APIS, CHAT, RESPONSES
 from tests.llm.test_fast import recording
-from tests.support.engine import agent_with, in_thread
+from tests.support.engine import agent_with, counted, in_thread
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -184,7 +184,7 @@ def test_writing_to_the_cache_costs_more_with_own_prices_too(name, more, micros)
 def test_a_refusal_costs_what_it_reported(step_of, name, text):
     step = step_of(name, APIS[name](text, ending="refused"), PRICES=PRICES, site={"BUDGETS": BUDGET})
     assert (step.status, step.cost_micros, *figures(step)) == ("failed", OWN, 30, 10, 20, False)
-    assert (Counter.objects.get().used, step.run.thread.cost_micros) == (OWN, OWN)
+    assert (counted(), step.run.thread.cost_micros) == (OWN, OWN)
 
 
 def test_usage_that_comes_with_an_error_counts(step_of):
@@ -260,4 +260,4 @@ def test_a_budget_refuses_a_tier_with_no_known_price(use, user):
 
 def test_a_call_that_turns_out_unpriced_keeps_what_it_reserved(step_of):
     step = step_of(RESPONSES, served_at("scale"), site={"BUDGETS": BUDGET})
-    assert (step.cost_micros, Counter.objects.get().used) == (None, reserved(step))
+    assert (step.cost_micros, counted()) == (None, reserved(step))

@@ -7,7 +7,7 @@ from django.db import connections
 
 from agentenkit import Agent
 from agentenkit.llm.types import Result
-from agentenkit.models import Message
+from agentenkit.models import Counter, Message
 from agentenkit.parts import Text
 
 
@@ -28,6 +28,11 @@ def said(request):
 def transcript(thread):
     shown = Message.objects.filter(thread=thread, superseded=False, parent_call=None).order_by("seq")
     return [(message.role, message.text) for message in shown if message.text]
+
+
+def counted():
+    """The sum of all counters. On PostgreSQL a site's budget has several."""
+    return sum(Counter.objects.values_list("used", flat=True))
 
 
 def in_thread(function, *args, **kwargs):
