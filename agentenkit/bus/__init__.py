@@ -5,6 +5,6 @@ That would be too costly for streamed text. Only an answer's first piece goes to
 wants the rest sends a `TextRequest`, and then gets one message a tick from that worker, for all of its streams.
 """
 
-from agentenkit.bus.items import ALL_WEB, INBOX, Item, Live, Notice, Piece, Recheck, TextRequest, list_topic
+from agentenkit.bus.items import INBOX, Item, Live, Notice, Piece, Recheck, TextRequest, list_topic
 from agentenkit.bus.publishing import post, publisher, until_tick
 from agentenkit.bus.transport import Subscription, shared_layer

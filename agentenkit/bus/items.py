@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-ALL_WEB, ALL_WORKERS, INBOX = "web", "workers", "inbox"
+EVERYONE, ALL_WORKERS, INBOX = "everyone", "workers", "inbox"
 
 
 class Notice(NamedTuple):
@@ -65,5 +65,5 @@ def topics_of(item: Item) -> list[str]:
         case TextRequest():
             return [ALL_WORKERS]
         case Recheck():
-            return [ALL_WEB]
+            return [EVERYONE]
     return [item.thread]

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import time
 import uuid
 from collections.abc import Callable
 from contextvars import Context
@@ -11,7 +12,7 @@ from typing import Any, get_args
 from channels import DEFAULT_CHANNEL_LAYER
 from channels.layers import InMemoryChannelLayer, channel_layers, get_channel_layer
 
-from agentenkit.bus.items import Item
+from agentenkit.bus.items import EVERYONE, Item
 from agentenkit.db.site_id import site_id
 from agentenkit.telemetry.outages import OutageLog
 
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 2
 PING_SECONDS = 2
+BROADCAST_AFTER_SECONDS = 0.05
 OUTAGE = "The channel layer is away, so pages follow from the database"
 KINDS = get_args(Item)
 
@@ -39,12 +41,15 @@ async def _group(topic: str) -> str:
 
 
 async def send(batches: dict[str, list[Item]]) -> None:
-    """One message for each topic."""
+    """One message for each topic. A process that is too busy for that sends the rest to everyone, in one message."""
     if layer := shared_layer():
+        packed = [(topic, [[KINDS.index(type(item)), *item] for item in items]) for topic, items in batches.items()]
+        deadline = time.monotonic() + BROADCAST_AFTER_SECONDS
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            for topic, items in batches.items():
-                packed = [[KINDS.index(type(item)), *item] for item in items]
-                await layer.group_send(await _group(topic), {"type": "agentenkit", "topic": topic, "items": packed})
+            while packed:
+                topic, count = (packed[0][0], 1) if time.monotonic() < deadline else (EVERYONE, len(packed))
+                await layer.group_send(await _group(topic), {"type": "agentenkit", "batches": packed[:count]})
+                del packed[:count]
         return
     for each in list(_local_subscriptions):
         for topic, items in batches.items():
@@ -53,14 +58,14 @@ async def send(batches: dict[str, list[Item]]) -> None:
 
 
 class Subscription:
-    """Calls `receive(topic, items)` on the loop that created it, for as long as that runs."""
+    """Calls `receive(topic, items)` on the loop that created it. After a broadcast, the topic may be another's."""
 
     def __init__(self, receive: Callable[[str, list[Item]], None]) -> None:
         self.receive, self.loop = receive, asyncio.get_running_loop()
         # A topic that reaches only this subscription.
         self.address = uuid.uuid4().hex
         # To unsubscribe, remove a topic from this set.
-        self.topics = {self.address}
+        self.topics = {self.address, EVERYONE}
         self._joined: set[str] = set()
         # An instance of its own: RedisChannelLayer lets only one event loop receive, which may be the host's.
         self._layer = shared_layer() and channel_layers.make_backend(DEFAULT_CHANNEL_LAYER)
@@ -71,10 +76,10 @@ class Subscription:
             _local_subscriptions.add(self)
             self._tasks[0].add_done_callback(lambda _task: _local_subscriptions.discard(self))
 
-    async def add(self, *topics: str) -> None:
+    async def add(self, topic: str) -> None:
         """Returns once subscribed, or at once during an outage, after which `_maintain` subscribes."""
-        self.topics.update(topics)
-        if self._layer and not self._outage.failing and not self._joined.issuperset(topics):
+        self.topics.add(topic)
+        if self._layer and not self._outage.failing and topic not in self._joined:
             with self._outage:
                 await self._update_groups()
 
@@ -116,7 +121,8 @@ class Subscription:
         while True:
             with outage:
                 message = await self._layer.receive(self._channel)
-                self._ping_returned |= not message["items"]
-                self.receive(message["topic"], [KINDS[kind](*fields) for kind, *fields in message["items"]])
+                for topic, items in message["batches"]:
+                    self._ping_returned |= topic == self.address and not items
+                    self.receive(topic, [KINDS[kind](*fields) for kind, *fields in items])
             if outage.failing:
                 await asyncio.sleep(1)

@@ -44,6 +44,7 @@ class Follower:
 
     `reread` loads the user again, for a connection that may outlive a logout. An `operator` needs the
     permission to read transcripts, and sees superseded messages too. An `expected` thread may not exist yet.
+    With `just_sent`, a run was queued a moment ago, so `follow` saves a read by waiting for its first hint.
     """
 
     def __init__(
@@ -55,9 +56,10 @@ class Follower:
         reread: Callable[[], User] | None = None,
         operator: bool = False,
         expected: bool = False,
+        just_sent: bool = False,
     ) -> None:
         self.user, self.reread, self.operator, self.expected = user, reread, operator, expected
-        self.owner = owner_key(user)
+        self.owner, self.just_sent = owner_key(user), just_sent
         self.thread_id = str(access.as_uuid(thread_id))
         self._authorized_at = time.monotonic()
         self._find: Callable[[], Thread | None] | None = None

@@ -82,7 +82,7 @@ class Hub:
         for each in topics:
             self.topics[each].add(box)
         try:
-            await self.subscription.add(bus.ALL_WEB, topic)
+            await self.subscription.add(topic)
             yield box
         finally:
             box.filled.cancel()

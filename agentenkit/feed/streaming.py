@@ -75,7 +75,7 @@ def poll(follower: Follower, renderer: Renderer) -> Generator[str]:
 
 
 def _read_and_render(schedule: "ReadSchedule", items: list[bus.Item], renderer: Renderer) -> str | None:
-    updates = schedule.read() + _updates_from(schedule.follower, items)
+    updates = schedule.read(items)
     return renderer.render(updates) if updates else None
 
 
@@ -95,7 +95,7 @@ class ReadSchedule:
     def __init__(self, follower: Follower, request_text: Callable[[str, int], None]) -> None:
         self.follower, self.request_text = follower, request_text
         self.last_read = self.last_hint = time.monotonic()
-        self.read_at, self.repair_at = math.inf, 0.0
+        self.read_at, self.repair_at = self.last_read + BURST_SECONDS, math.inf if follower.just_sent else 0.0
         self.silence = SILENCE_SECONDS
 
     def update(self, items: list[bus.Item]) -> None:
@@ -125,19 +125,22 @@ class ReadSchedule:
     def is_due(self) -> bool:
         return min(self.read_at, self._repair_due_at()) <= time.monotonic()
 
-    def read(self) -> list[Update]:
-        repair = self._repair_due_at() <= time.monotonic()
+    def read(self, items: list[bus.Item]) -> list[Update]:
+        follower, repair = self.follower, self._repair_due_at() <= time.monotonic()
+        first = follower.status is None
         self.read_at = self.repair_at = math.inf
         try:
-            updates = self.follower.catch_up(repair=repair)
+            updates = follower.catch_up(repair=repair)
         except Error as error:
             logger.warning("A follower waits for the database: %s", error)
             self.repair_at = time.monotonic() + SILENCE_SECONDS
             updates = []
         else:
             self.silence = min(self.silence * 2, LONGEST_SILENCE_SECONDS) if repair and not updates else SILENCE_SECONDS
-            # The answer may have begun before this process subscribed, or an earlier request may have been lost.
-            for draft in self.follower.drafts.values() if repair and self.follower.authorized else ():
+        updates += _updates_from(follower, items)
+        for draft in follower.drafts.values() if follower.authorized else ():
+            # An earlier request may have been lost, or the first piece sent before this process subscribed.
+            if repair or (first and not draft.length):
                 self.request_text(draft.id, draft.length)
         self.last_read = self.last_hint = time.monotonic()
         return updates

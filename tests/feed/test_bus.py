@@ -1,9 +1,11 @@
 """One process plays the worker and several web processes, each with a hub of its own."""
 
 import asyncio
+import math
 import uuid
 from contextlib import aclosing
 from functools import cache
+from unittest import mock
 
 import pytest
 from asgiref.sync import async_to_sync
@@ -25,6 +27,7 @@ def run(request, settings, monkeypatch):
     """Runs a coroutine function, with a new publisher on its loop."""
     config = {"hosts": [request.getfixturevalue("redis").url]} if "redis" in request.param else {}
     settings.CHANNEL_LAYERS = {"default": {"BACKEND": request.param, "CONFIG": config}}
+    monkeypatch.setattr(transport, "BROADCAST_AFTER_SECONDS", math.inf)
 
     async def within_time(scenario):
         loop, publisher = asyncio.get_running_loop(), cache(publishing.Publisher)
@@ -92,7 +95,23 @@ def test_a_process_receives_only_its_own_threads_and_their_text_in_one_message(r
     run(scenario)
 
 
-def test_a_follower_that_joins_late_gets_the_text_that_was_not_yet_saved(run, user, monkeypatch):
+@pytest.mark.parametrize("run", [PUBSUB, CORE], indirect=True)
+def test_a_process_that_falls_behind_sends_one_message_and_loses_nothing(run, monkeypatch):
+    monkeypatch.setattr(transport, "BROADCAST_AFTER_SECONDS", 0)
+    events = [bus.Live(str(number), "name", "null") for number in range(500)]
+
+    async def scenario():
+        web, layer = Web(), bus.shared_layer()
+        async with web.mailbox("7") as box:
+            with mock.patch.object(layer, "group_send", mock.AsyncMock(wraps=layer.group_send)) as sends:
+                await transport.send({event.thread: [event] for event in events})
+            assert (await box.take(), sends.call_count) == ([events[7]], 1)
+
+    run(scenario)
+
+
+@pytest.mark.parametrize("just_sent", [False, True])
+def test_a_follower_that_joins_late_gets_the_text_that_was_not_yet_saved(run, user, monkeypatch, just_sent):
     monkeypatch.setattr(streaming, "SILENCE_SECONDS", 600)
     monkeypatch.setattr(streaming, "GAP_SECONDS", 600)
     with monkeypatch.context() as patch:
@@ -105,7 +124,8 @@ def test_a_follower_that_joins_late_gets_the_text_that_was_not_yet_saved(run, us
         stream.append("reasoning", "Hm. ")
         stream.append("text", "one ")
         await bus.publisher().task
-        async with aclosing(feed.follow(feed.Follower(user, step.run.thread_id), All(), heartbeat=600)) as batches:
+        follower = feed.Follower(user, step.run.thread_id, just_sent=just_sent)
+        async with aclosing(feed.follow(follower, All(), heartbeat=600)) as batches:
             assert isinstance((await anext(batches))[0], feed.Snapshot)
             assert [delta.text for delta in await anext(batches)] == ["Hm. ", "one "]
             stream.append("text", "two")
@@ -117,7 +137,7 @@ def test_a_follower_that_joins_late_gets_the_text_that_was_not_yet_saved(run, us
 def test_text_that_awaits_a_guard_is_not_sent_on_request(run):
     async def scenario():
         web, hidden, shown = Web(), stream_of(shown=False), stream_of()
-        async with web.mailbox("other") as _box:
+        async with web.mailbox("other"):
             hidden.append("text", "hidden")
             shown.append("text", "shown")
             await bus.publisher().task

@@ -150,6 +150,6 @@ def test_a_silent_run_is_looked_at_less_and_less_often(user):
     waits = []
     for _ in range(5):
         schedule.repair_at = 0
-        schedule.read()
+        schedule.read([])
         waits.append(schedule.silence)
     assert waits == [1.5, 3, 6, 6, 6]
