@@ -9,18 +9,16 @@ from django.contrib.auth.models import AnonymousUser
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from agentenkit.db.prepared import Among, Prepared, uuid_slot
+from agentenkit.compat.django import is_combined, is_sliced
+from agentenkit.db.prepared import among
 from agentenkit.db.querysets import filterable
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.errors import Refused
-from agentenkit.models import Thread
-from agentenkit.models.thread import BULKY, load_subject
-
-_thread = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).select_related("run").defer(*BULKY))
-_thread_key = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).values_list("pk"))
+from agentenkit.models import Thread, queries
+from agentenkit.models.thread import load_subject
 
 
 class Visitor(AnonymousUser):
@@ -51,13 +49,13 @@ def as_uuid(value: object) -> uuid.UUID:
 def threads(user: User) -> QuerySet[Thread]:
     known = user.is_active if user.is_authenticated else getattr(user, "key", "")
     found = policy().threads(user) if known else Thread.objects.none()
-    return filterable(found) if found.query.combinator or found.query.is_sliced else found
+    return filterable(found) if is_combined(found) or is_sliced(found) else found
 
 
 def thread_finder(user: User, thread_id: object) -> Callable[[], Thread | None]:
     """Asks the policy once. Each call runs its query again."""
     pk = as_uuid(thread_id)
-    return partial(_thread.first, Among(threads(user).filter(pk=pk)), pk=pk)
+    return partial(queries.thread_with_run.first, among(threads(user).filter(pk=pk)), pk=pk)
 
 
 def find_thread(user: User, thread_id: object) -> Thread | None:
@@ -66,7 +64,7 @@ def find_thread(user: User, thread_id: object) -> Thread | None:
 
 def thread_exists(thread_id: object) -> bool:
     """Whoever may see it."""
-    return bool(_thread_key(pk=as_uuid(thread_id)))
+    return bool(queries.thread(pk=as_uuid(thread_id)))
 
 
 def readable_thread(user: User, thread_id: object) -> Thread:

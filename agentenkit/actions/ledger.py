@@ -13,6 +13,7 @@ from django.db.models.expressions import RawSQL
 
 from agentenkit import bus
 from agentenkit.actions import operator_access
+from agentenkit.compat.django import is_sliced, sql_of
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.errors import Refused
@@ -50,7 +51,7 @@ def entries(operator: User) -> QuerySet[LedgerEntry]:
     if operator_access.sees_all(operator):
         return LedgerEntry.objects.all()
     moderated = policy().moderated(operator)
-    if moderated.query.is_sliced:
+    if is_sliced(moderated):
         # Which threads a slice has depends on all the others.
         return LedgerEntry.objects.none()
     moderated = moderated.order_by()
@@ -78,7 +79,7 @@ def forget_user(user: User, *, operator: User = None, thread_ids: Collection[uui
 
 
 def _over_ledger(threads: QuerySet[Thread, Any], columns: str, rows: str) -> tuple[str, tuple[Any, ...]]:
-    query, params = threads.query.sql_with_params()
+    query, params = sql_of(threads)
     return AS_THREADS.format(columns=columns, rows=rows, query=query), params
 
 

@@ -6,7 +6,8 @@ from typing import TypeVar
 from django.db.models import Model, QuerySet
 
 from agentenkit import access
-from agentenkit.db.querysets import filterable, is_whole_table
+from agentenkit.compat.django import is_whole_table
+from agentenkit.db.querysets import filterable
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy

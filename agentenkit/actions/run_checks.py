@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from django.db.models import Func, IntegerField
 from django.utils import translation
 from django.utils.translation import gettext as _
 from opentelemetry.trace import SpanKind
@@ -12,13 +11,12 @@ from opentelemetry.trace import SpanKind
 from agentenkit import access, llm
 from agentenkit.conf import config
 from agentenkit.context.run_context import state_for
-from agentenkit.db.prepared import Prepared, text_slot
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Usage
-from agentenkit.models import Pause, Run, Thread
+from agentenkit.models import Pause, Run, Thread, queries
 from agentenkit.models.event import digest
 from agentenkit.models.thread import load_subject, owner_key, subject_key
 from agentenkit.telemetry import tracing
@@ -27,12 +25,6 @@ from agentenkit.transitions.change import Change
 from agentenkit.utils.values import clean_text
 
 RETRY_AFTER = 5
-
-# The limits themselves keep these counts small.
-COUNT = Func("pk", function="COUNT", output_field=IntegerField())
-WORKING = {"status__in": [Run.Status.QUEUED, Run.Status.RUNNING], "root": None, "background": False}
-_queued = Prepared(lambda: Run.objects.filter(status=Run.Status.QUEUED, background=False).values_list(COUNT))
-_active = Prepared(lambda: Run.objects.filter(account=text_slot("account"), **WORKING).values_list(COUNT))
 
 
 def checked_text(text: str, *, required: bool = True) -> str:
@@ -111,7 +103,7 @@ def check_choices(agent: type[Agent], model: str, options: Mapping[str, Any]) ->
 
 def check_site(agent: type[Agent], run: Run, user: User) -> None:
     """The operators' pause, the host's own reasons, and the budgets."""
-    if (Pause.Kind.AGENT, agent.name) in Pause.in_force():
+    if (Pause.Kind.AGENT, agent.name) in queries.pauses():
         raise Refused(_("This assistant is paused. Please try again later."), reason="paused")
     policy().admit(user, agent, run.thread.scope)
     if limits := budgets.limits(run.thread, run, [agent]):
@@ -127,7 +119,7 @@ def check_site(agent: type[Agent], run: Run, user: User) -> None:
 
 def check_queue() -> None:
     """Background runs have their own turn, so they neither count nor are refused."""
-    if _queued()[0][0] >= config().max_queued_runs:
+    if queries.queued_count()[0][0] >= config().max_queued_runs:
         message = _("The assistant is very busy. Please try again in a moment.")
         raise Refused(message, reason="queue_full", retry_after=RETRY_AFTER)
 
@@ -141,7 +133,11 @@ def count_send(change: Change, run: Run) -> None:
     """Within the transition: the counter's row makes one person's sends take turns, and a refusal counts nothing."""
     check_unlocked(change.thread)
     counters.add(change, f"s{digest(run.account)}", 1, int(time.time()) + 60, _check_rate)
-    if _active(account=run.account)[0][0] >= config().max_active_runs:
+    change.writes.select(queries.active_count, _check_active_runs, name=run.account)
+
+
+def _check_active_runs(rows: list[tuple[int]]) -> None:
+    if rows[0][0] >= config().max_active_runs:
         message = _("You have too many conversations running. Wait for one to finish, or stop it.")
         raise Refused(message, reason="too_many_runs", retry_after=RETRY_AFTER)
 

@@ -99,7 +99,7 @@ class ConsoleAdmin(ModelAdmin):
             "can_read": can_read(request),
             "can_moderate": self.has_moderate_permission(request),
             "can_erase": self.has_erase_permission(request),
-            "no_worker": not Worker.any_alive(),
+            "no_worker": not Worker.alive().exists(),
         }
 
     def page(self, request: HttpRequest, template: str, title: object, **context: Any) -> TemplateResponse:

@@ -22,6 +22,7 @@ from agentenkit import access
 from agentenkit.actions import admin_search, operator_access
 from agentenkit.admin.base import ConsoleAdmin
 from agentenkit.admin.formatting import badge
+from agentenkit.compat.django import is_whole_table
 from agentenkit.models import Thread
 from agentenkit.utils.values import clean_text
 
@@ -82,7 +83,7 @@ class Rows(ConsoleAdmin):
 
     def said(self, request: HttpRequest, rows: QuerySet[Any], term: str, field: str) -> Q:
         """The rows with a message or tool call that has these words. `field` leads from those to their row."""
-        found = admin_search.in_conversations(term, field, rows if rows.query.where else None)
+        found = admin_search.in_conversations(term, field, None if is_whole_table(rows) else rows)
         if len(found) > admin_search.MAX_MESSAGES:
             warning = _("More than %s messages match, so only some are listed. Add a word or a filter.")
             self.message_user(request, warning % admin_search.MAX_MESSAGES, messages.WARNING)

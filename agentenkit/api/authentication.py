@@ -45,12 +45,13 @@ def identify(request: HttpRequest) -> Caller:
 def _without_cookies(request: HttpRequest) -> HttpRequest:
     """A browser adds cookies to a forged request too, so the function that waives the CSRF check never sees them."""
     bare = copy(request)
+    # What was worked out from the cookies, under whatever name a middleware has cached it.
+    for name in [name for name in vars(bare) if name == "headers" or name.endswith("user")]:
+        delattr(bare, name)
     bare.META = {name: value for name, value in request.META.items() if name != "HTTP_COOKIE"}
     bare.COOKIES = {}
     bare.session = import_module(settings.SESSION_ENGINE).SessionStore()
     bare.user = AnonymousUser()
-    for cached in ("headers", "auser", "_cached_user"):
-        vars(bare).pop(cached, None)
     return bare
 
 

@@ -7,16 +7,17 @@ from agentenkit.api import serializers
 from agentenkit.api.serializers import Json
 from agentenkit.api.sse import EventSource
 from agentenkit.feed import Cursor, Custom, Delta, Happened, Snapshot, Status, Update
-from agentenkit.models import Event, Message
+from agentenkit.models import Event, Message, Run
 
 # An event's stored facts that the API names otherwise.
 RENAMED = {"agent": "agentId", "step": "stepId"}
 TIMES = ("startedAt", "endedAt")
+WORKING = (Run.Status.QUEUED, Run.Status.RUNNING)
 # Daphne buffers whatever a client does not read, so a response ends here. A client that reads just reconnects.
 MAX_BYTES = 4 * 1024 * 1024
 
 
-class Events(EventSource):
+class ThreadRenderer(EventSource):
     def __init__(self, cursor: Cursor, files_url: str) -> None:
         self.cursor = cursor
         self.files_url = files_url
@@ -35,11 +36,13 @@ class Events(EventSource):
             return ""
         if isinstance(update, Delta | Happened | Snapshot):
             self.cursor = update.cursor
-        if event := self._event(update):
-            data = json.dumps({"type": event[0], "payload": event[1]}, separators=(",", ":"))
-            self.sent += len(data)
-            return f"id: {self.cursor}\ndata: {data}\n\n"
-        return ""
+        event = self._event(update)
+        return self.encode(*event) if event else ""
+
+    def encode(self, type: str, payload: Json) -> str:
+        data = json.dumps({"type": type, "payload": payload}, separators=(",", ":"))
+        self.sent += len(data)
+        return f"id: {self.cursor}\ndata: {data}\n\n"
 
     def _event(self, update: Update) -> tuple[str, Json] | None:
         match update:
@@ -99,6 +102,23 @@ class Events(EventSource):
         if message.role == Message.Role.ASSISTANT and text and not update.event.data.get("streamed"):
             return "TEXT_RESULT", payload
         return "MESSAGE_APPENDED", payload | {"clientMessageId": message.client_message_id or None}
+
+
+class RunRenderer(ThreadRenderer):
+    """The response to a send. It ends when the run ends or waits."""
+
+    def __init__(self, run: Run, cursor: Cursor, files_url: str) -> None:
+        super().__init__(cursor, files_url)
+        self.run = run
+
+    def render(self, updates: list[Update]) -> str:
+        ids = {"threadId": str(self.run.thread_id), "runId": str(self.run.pk)}
+        events = ("" if self.sent else self.encode("ACCEPTED", ids)) + super().render(updates)
+        for update in updates:
+            if isinstance(status := update.status if isinstance(update, Snapshot) else update, Status):
+                latest = status.thread.run
+                self.finished |= latest is None or latest != self.run or latest.status not in WORKING
+        return events
 
 
 def _delta(delta: Delta) -> tuple[str, Json]:

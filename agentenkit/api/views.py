@@ -8,14 +8,14 @@ from agentenkit.api import cursors, schemas, serializers
 from agentenkit.api.authentication import Caller
 from agentenkit.api.decorators import endpoint
 from agentenkit.api.parsers import parse, read_json, subject_for, uploads_from
-from agentenkit.api.renderer import Events
+from agentenkit.api.renderer import RunRenderer, ThreadRenderer
 from agentenkit.api.sse import event_stream
 
 OPENAPI = Path(__file__).with_name("openapi.json")
 
 
 @endpoint("POST", flag="accepted")
-def run(request: HttpRequest, caller: Caller) -> JsonResponse:
+def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     given = parse(schemas.Send, read_json(request, uploader=caller.user))
     agent, subject = given.agent, None
     # A thread keeps its subject, so it goes on after the token has expired.
@@ -38,6 +38,11 @@ def run(request: HttpRequest, caller: Caller) -> JsonResponse:
             provider_options=given.provider_options,
             extra=given.model_extra,
         )
+    if request.headers.get("Accept") == "text/event-stream":
+        # An edit takes messages away, so its stream begins with a snapshot.
+        cursor = None if given.edit_message_id else feed.Cursor(queued.turn_seq - 1)
+        follower = feed.Follower(user, queued.thread_id, cursor, reread=caller.reread)
+        return event_stream(request, follower, RunRenderer(queued, follower.cursor, _files_url(request)))
     return JsonResponse({"accepted": True, "threadId": queued.thread_id, "runId": queued.pk}, status=202)
 
 
@@ -89,7 +94,7 @@ def history(request: HttpRequest, caller: Caller) -> JsonResponse:
 def stream(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     thread = access.readable_thread(caller.user, _thread_id(request))
     follower = feed.Follower(caller.user, thread.pk, cursors.resume_from(request, thread), reread=caller.reread)
-    return event_stream(request, follower, Events(follower.cursor, _files_url(request)))
+    return event_stream(request, follower, ThreadRenderer(follower.cursor, _files_url(request)))
 
 
 @endpoint("GET")

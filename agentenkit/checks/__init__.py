@@ -7,9 +7,11 @@ from agentenkit.checks.agents import check_agents
 from agentenkit.checks.browser_tools import check_browser_tools
 from agentenkit.checks.routers import check_routers
 from agentenkit.checks.settings import check_deployment, check_settings
+from agentenkit.compat import django
 
 TAG = "agentenkit"
 
+checks.register(django.check, TAG)
 checks.register(check_settings, TAG)
 checks.register(check_routers, TAG)
 checks.register(check_agents, TAG)

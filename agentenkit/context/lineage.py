@@ -4,22 +4,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from agentenkit.context.run_context import Context
-from agentenkit.db.prepared import Prepared, uuid_slot
 from agentenkit.db.querysets import copy_row
 from agentenkit.definitions.agents import Agent, Network, registry
 from agentenkit.models import Run, Thread, ToolCall
 
 Lineage = list[tuple[Agent, Context]]
 
-_call_with_run = Prepared(lambda: ToolCall.objects.filter(pk=uuid_slot("pk")).select_related("run"))
-
 
 def above(run: Run, thread: Thread) -> Lineage:
     """Those of the runs that a subagent's run is within."""
     if run.parent_call_id is None:
         return []
-    (call,) = _call_with_run(pk=run.parent_call_id)
-    return of_call(call, thread)
+    return of_call(ToolCall.objects.select_related("run").get(pk=run.parent_call_id), thread)
 
 
 def of_call(call: ToolCall, thread: Thread) -> Lineage:

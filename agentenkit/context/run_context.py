@@ -10,18 +10,15 @@ from pydantic import BaseModel, ValidationError
 
 from agentenkit import bus
 from agentenkit.conf import describe
-from agentenkit.db.prepared import Prepared, Slot
 from agentenkit.db.querysets import copy_row
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import TurnResult, User
 from agentenkit.errors import Refused
-from agentenkit.models import Run, Thread
+from agentenkit.models import Run, Thread, queries
 from agentenkit.models.thread import load_subject
 from agentenkit.utils import values
 
 PROGRESS_CHARS = 500
-
-_user = Prepared(lambda: get_user_model()._base_manager.filter(pk=Slot("pk", Run._meta.get_field("user").target_field)))
 
 
 @dataclass(eq=False)
@@ -108,7 +105,7 @@ class Context:
 def requester_of(run: Run) -> User:
     """Read anew, with no cached permissions."""
     if run.user_id is not None:
-        return _user.first(pk=run.user_id)
+        return queries.user.first(pk=run.user_id)
     return AnonymousUser() if run.account.startswith("address:") else None
 
 

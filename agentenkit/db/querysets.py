@@ -4,8 +4,10 @@ from copy import copy
 from typing import TypeVar
 
 from django.core.exceptions import EmptyResultSet
-from django.db.models import ForeignKey, Model, QuerySet
+from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
+
+from agentenkit.compat.django import clear_cached_relations, is_combined, is_sliced, is_whole_table, sql_of
 
 Row = TypeVar("Row", bound=Model)
 
@@ -13,17 +15,8 @@ Row = TypeVar("Row", bound=Model)
 def copy_row(row: Row) -> Row:
     """Without the related rows that it has cached, which the two would share."""
     other = copy(row)
-    for field in other._meta.fields:
-        if isinstance(field, ForeignKey) and field.is_cached(other):
-            field.delete_cached_value(other)
+    clear_cached_relations(other)
     return other
-
-
-def is_whole_table(rows: QuerySet[Row]) -> bool:
-    """Whether it has every row by its form, whatever the table holds."""
-    query = rows.query
-    joins = len(query.alias_map) > 1 or query.extra_tables
-    return not (query.where or query.combinator or query.is_sliced or query.distinct_fields or joins)
 
 
 def filterable(rows: QuerySet[Row]) -> QuerySet[Row]:
@@ -31,14 +24,14 @@ def filterable(rows: QuerySet[Row]) -> QuerySet[Row]:
     everything: QuerySet[Row] = rows.model._base_manager.all()
     if is_whole_table(rows):
         return everything
-    if rows.query.combinator:
-        if rows.query.is_sliced:
+    if is_combined(rows):
+        if is_sliced(rows):
             # It must select the columns that it is ordered by, and a subquery has only one.
             return everything.filter(pk__in=[row.pk for row in rows])
         rows = rows.order_by()
     try:
         # Compiled by itself: as a subquery its table would get an alias, which SQL given to `extra` does not know.
-        sql, params = rows.values("pk").query.sql_with_params()
+        sql, params = sql_of(rows.values("pk"))
     except EmptyResultSet:
         return everything.none()
     return everything.filter(pk__in=RawSQL(sql, params))  # noqa: S611

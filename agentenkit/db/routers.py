@@ -10,8 +10,9 @@ from django.contrib.auth import get_user_model
 from django.core.signals import setting_changed
 from django.db import DEFAULT_DB_ALIAS, router
 from django.db.models import Model
-from django.db.utils import ConnectionRouter
 from django.dispatch import receiver
+
+from agentenkit.compat.django import reload_routers
 
 _on_primary: ContextVar[bool] = ContextVar("agentenkit_on_primary", default=False)
 
@@ -57,7 +58,7 @@ def install() -> None:
     """Put our router before the host's, if it has any."""
     if routers := hosts_routers():
         settings.DATABASE_ROUTERS = [PrimaryRouter(), *routers]
-        router.routers = ConnectionRouter().routers
+        reload_routers()
 
 
 @receiver(setting_changed)

@@ -9,12 +9,14 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 from psycopg.pq import TransactionStatus
 
+from agentenkit.compat.django import atomic_blocks
+
 
 class TransactionGuard:
     """Put it around the host's code. Whatever followed would be written into a transaction that it left open."""
 
     def __init__(self) -> None:
-        self._depths = {each.alias: len(each.atomic_blocks) for each in connections.all(initialized_only=True)}
+        self._depths = {each.alias: len(atomic_blocks(each)) for each in connections.all(initialized_only=True)}
 
     def __enter__(self) -> None:
         pass
@@ -33,7 +35,7 @@ class TransactionGuard:
 
 def _roll_back(database: BaseDatabaseWrapper, depth: int) -> bool:
     """Leave the `atomic` blocks past `depth`, or a transaction that was begun by hand. False if there was none."""
-    if blocks := database.atomic_blocks[depth:]:
+    if blocks := atomic_blocks(database)[depth:]:
         for block in reversed(blocks):
             block.__exit__(TransactionManagementError, None, None)
         return True

@@ -14,6 +14,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Field, Model
 
 from agentenkit.db.clock import DatabaseTime
+from agentenkit.db.prepared import Prepared
 
 # Is given a statement's rows, and may raise to roll the transition back.
 Check = Callable[[list[Any]], None]
@@ -34,6 +35,7 @@ PLAIN: dict[type, type] = {
     models.PositiveIntegerField: int,
     models.PositiveBigIntegerField: int,
 }
+EMPTY: dict[type, str] = {str: "''", int: "0", bool: "FALSE"}
 NATIVE: dict[type, type] = {models.UUIDField: UUID, models.DateTimeField: datetime}
 
 
@@ -65,6 +67,10 @@ class BatchedWrites:
     def execute(self, sql: str, params: list[Any], check: Check | None = None) -> None:
         self._waiting.append(Statement(sql, params, check))
 
+    def select(self, query: Prepared[Any], check: Check, **values: Any) -> None:
+        """A read that only decides whether the transition may go on, and so needs no round trip of its own."""
+        self.execute(*query.statement(self.connection, **values), check)
+
     def _values(self, row: Model, fields: Iterable["Field[Any, Any]"]) -> tuple[list[str], list[Any]]:
         marks, held = [], vars(row)
         plain = _plain_types(type(row), self.connection.vendor)
@@ -73,6 +79,9 @@ class BatchedWrites:
             value = held[field.attname]
             if value is None:
                 marks.append("NULL")
+            elif not value and type(value) is plain[field.name]:
+                # psycopg caches the parsing of a query only if it has few parameters.
+                marks.append(EMPTY[type(value)])
             elif type(value) is plain[field.name]:
                 marks.append("%s")
                 params.append(value)

@@ -20,7 +20,7 @@ from agentenkit.engine import observers
 from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
 from agentenkit.engine.history import History
 from agentenkit.engine.lease_renewer import draining
-from agentenkit.models import Pause, Run
+from agentenkit.models import Pause, Run, queries
 from agentenkit.telemetry import logs
 from agentenkit.transitions import leases, threads
 from agentenkit.transitions.change import Change
@@ -117,7 +117,7 @@ class Execution:
 
     def is_paused(self, kind: Pause.Kind, name: str) -> bool:
         if time.monotonic() - self._pauses_read > PAUSES_SECONDS:
-            self._pauses, self._pauses_read = Pause.in_force(), time.monotonic()
+            self._pauses, self._pauses_read = set(queries.pauses()), time.monotonic()
         return (kind, name) in self._pauses
 
     @property

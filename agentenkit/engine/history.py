@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from agentenkit.conf import config
-from agentenkit.db.prepared import Prepared, number_slot, uuid_slot
 from agentenkit.llm.types import Media, Result, Turn
-from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
+from agentenkit.models import Attachment, Message, Run, Thread, ToolCall, queries
 from agentenkit.models.run import CUT_OFF
 from agentenkit.parts import Call, Effect, File, Reasoning, Text
 from agentenkit.utils import values
@@ -24,15 +23,13 @@ REMOVED = "[Removed by a moderator.]"
 EDITED = "[A person changed this call's arguments to "
 
 
-OWN = {"thread": uuid_slot("thread"), "parent_call": None, "seq__gt": number_slot("after")}
-_of_thread = Prepared(lambda: Message.objects.filter(superseded=False, **OWN).order_by("seq"))
-_of_child = Prepared(lambda: Message.objects.filter(superseded=False, run=uuid_slot("run")).order_by("seq"))
-
-
 class History:
     def __init__(self, run: Run, thread: Thread) -> None:
         self.summary = thread.summary if thread.summary_seq and not run.root_id else ""
-        self.messages = _of_child(run=run.pk) if run.root_id else _of_thread(thread=thread.pk, after=thread.summary_seq)
+        if run.root_id:
+            self.messages = list(Message.objects.filter(run=run, superseded=False).order_by("seq"))
+        else:
+            self.messages = queries.history(thread=thread.pk, after=thread.summary_seq)
         self.calls: defaultdict[uuid.UUID, list[ToolCall]] = defaultdict(list)
         self._turns: dict[uuid.UUID, list[Turn]] = {}
         calling = {each.pk: each for each in self.messages if any(part["type"] == "call" for part in each.parts)}

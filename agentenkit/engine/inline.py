@@ -12,6 +12,7 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from agentenkit import actions, db
+from agentenkit.compat.django import test_case_blocks
 from agentenkit.definitions.agents import Agent, RunOptions
 from agentenkit.engine.runner import advance
 from agentenkit.errors import RunFailed
@@ -37,7 +38,7 @@ def _driving() -> Iterator[None]:
 def run(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
     if options.get("run_at"):
         raise TypeError("run() runs now. For a later time, use enqueue().")
-    if not all(getattr(block, "_from_testcase", False) for block in connection.atomic_blocks):
+    if not all(test_case_blocks()):
         raise transaction.TransactionManagementError(
             "run() commits each step, so it cannot be called in a transaction. Use enqueue(), or call it outside."
         )

@@ -14,6 +14,7 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from agentenkit import db
+from agentenkit.compat.django import test_case_blocks
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
@@ -24,11 +25,15 @@ from agentenkit.errors import Refused, ToolError
 from agentenkit.models import ToolCall
 from agentenkit.telemetry import tracing
 from agentenkit.transitions import runs
-from agentenkit.transitions.change import in_test_case, lock_thread
+from agentenkit.transitions.change import lock_sqlite, lock_thread
 from agentenkit.transitions.leases import LeaseLost
 from agentenkit.utils.background import start_thread
 
 Status = ToolCall.Status
+
+SET_TIMEOUTS = """
+SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true), set_config('lock_timeout', %(limit)s, true)
+"""
 
 
 class Abandoned(BaseException):
@@ -190,17 +195,11 @@ class Attempt:
         return nullcontext() if alias == DEFAULT_DB_ALIAS else connections[alias].execute_wrapper(db.refuse_writes)
 
     def _open_transaction(self) -> None:
-        with connection.cursor() as cursor:
-            if connection.vendor == "sqlite":
-                # Take the write lock now: a tool that reads first could not get it later.
-                cursor.execute("UPDATE agentenkit_pause SET name = name WHERE 0")
-            elif not in_test_case():
-                # Neither a frozen worker nor a tool past its timeout keeps the host's rows locked.
-                cursor.execute(
-                    "SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true),"
-                    " set_config('lock_timeout', %(limit)s, true)",
-                    {"limit": f"{int(self.tool.timeout * 1000) + 1000}ms"},
-                )
+        lock_sqlite()
+        if connection.vendor == "postgresql" and not any(test_case_blocks()):
+            # Neither a frozen worker nor a tool past its timeout keeps the host's rows locked.
+            with connection.cursor() as cursor:
+                cursor.execute(SET_TIMEOUTS, {"limit": f"{int(self.tool.timeout * 1000) + 1000}ms"})
 
     def settle_late(self) -> None:
         """A plain tool did finish. That settles its own attempt, even for a worker that has lost the run."""

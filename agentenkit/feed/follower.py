@@ -8,7 +8,6 @@ from typing import Any
 
 from agentenkit import access
 from agentenkit.bus import Piece
-from agentenkit.db.prepared import Prepared, number_slot, uuid_slot
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.feed.cursor import Cursor, stamp_of
@@ -16,7 +15,7 @@ from agentenkit.feed.drafts import Draft
 from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of
 from agentenkit.feed.status import Status, status_of, still_running
 from agentenkit.feed.updates import Delta, Gone, Happened, Snapshot, Update
-from agentenkit.models import Event, Message, Step, Thread, ToolCall
+from agentenkit.models import Event, Message, Step, Thread, ToolCall, queries
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import streamed_reasoning_of
 
@@ -25,18 +24,6 @@ MAX_MISSED = 1000
 # How long the session and the policy's answer are trusted: while a run works, and otherwise.
 ACTIVE_TRUST_SECONDS, IDLE_TRUST_SECONDS = 5, 1
 WORKING = ("queued", "no_worker", "thinking", "tool", "stopping")
-
-SPAN = {"thread": uuid_slot("thread"), "seq__gt": number_slot("after"), "seq__lte": number_slot("until")}
-_events = Prepared(lambda: Event.objects.filter(**SPAN).order_by("seq"))
-_messages = Prepared(lambda: Message.objects.filter(**SPAN))
-_calls = Prepared(
-    lambda: (
-        ToolCall.objects.filter(pk__in=Event.objects.filter(**SPAN).values("call_id"))
-        .select_related("message")
-        .defer("message__parts", "message__provider")
-    )
-)
-_draft = Prepared(lambda: Step.objects.filter(pk=uuid_slot("pk")).values_list("draft_reasoning", "draft_text"))
 
 
 class Follower:
@@ -183,9 +170,10 @@ class Follower:
         if thread.seq == self.seq:
             return [], {}, {}
         span = {"thread": thread.pk, "after": self.seq, "until": thread.seq}
-        events = _events(**span)
-        messages = {each.pk: each for each in _messages(**span)} if any(each.message_id for each in events) else {}
-        calls = {each.pk: each for each in _calls(**span)} if any(each.call_id for each in events) else {}
+        events = queries.events_between(**span)
+        new_messages = queries.messages_between(**span) if any(each.message_id for each in events) else []
+        changed_calls = queries.calls_between(**span) if any(each.call_id for each in events) else []
+        messages, calls = {each.pk: each for each in new_messages}, {each.pk: each for each in changed_calls}
         return events, messages, calls
 
     def _replay(
@@ -232,8 +220,8 @@ class Follower:
         return (Delta(entry, text, self.cursor) for entry, text in draft.unsent())
 
     def _read_drafts(self, thread: Thread) -> dict[str, tuple[str, str]]:
-        steps = {key: _draft(pk=key) for key in thread.live}
-        return {key: found[0] for key, found in steps.items() if found}
+        drafts = Step.objects.filter(pk__in=thread.live).values_list("pk", "draft_reasoning", "draft_text")
+        return {str(pk): (reasoning, text) for pk, reasoning, text in drafts} if thread.live else {}
 
     def _sync_drafts(self, thread: Thread, saved: dict[str, tuple[str, str]]) -> None:
         known, self.drafts = self.drafts, {}

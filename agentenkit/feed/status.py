@@ -8,19 +8,12 @@ from django.contrib.auth.models import Permission
 from django.utils.translation import gettext as _
 
 from agentenkit import access
-from agentenkit.db.prepared import Prepared, uuid_slot
 from agentenkit.definitions.context import User
-from agentenkit.models import Pause, Run, Thread, ToolCall, Worker
-from agentenkit.models.tool_call import OPEN
+from agentenkit.models import Pause, Run, Thread, ToolCall, Worker, queries
 
 NAMED_APPROVERS = 3
 
 Phase = Literal["idle", "queued", "no_worker", "thinking", "tool", "waiting", "stopping", "stopped", "failed", "paused"]
-
-
-_open = Prepared(
-    lambda: ToolCall.objects.filter(thread=uuid_slot("thread"), status__in=OPEN).order_by("created_at", "position")
-)
 
 
 @dataclass(slots=True)
@@ -46,7 +39,7 @@ class Status:
 def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
     """With `thorough`, it also checks that a worker is alive and that the agent is not paused."""
     run = thread.run
-    if thorough and not (run and run.active) and (Pause.Kind.AGENT, thread.agent) in Pause.in_force():
+    if thorough and not (run and run.active) and (Pause.Kind.AGENT, thread.agent) in queries.pauses():
         return Status(thread, "paused", _("This assistant is paused"), _("Please try again later."), [])
     calls = _open_calls(thread) if run and run.active and run.started_at and not _root_run_streams(thread) else []
     waits = [call for call in calls if call.status == ToolCall.Status.WAITING]
@@ -69,7 +62,7 @@ def _root_run_streams(thread: Thread) -> bool:
 
 
 def _open_calls(thread: Thread) -> list[ToolCall]:
-    calls = _open(thread=thread.pk)
+    calls = queries.open_calls(thread=thread.pk)
     for call in calls:
         call.thread = thread
         if thread.run and call.run_id == thread.run.pk:
@@ -84,7 +77,7 @@ def _activity(run: Run | None, calls: list[ToolCall], pending: list[Pending], th
         return "failed", _("Failed"), run.error
     if run.status == Run.Status.CANCELLED:
         return "stopped", _("Stopped"), ""
-    if thorough and not (pending and run.status == Run.Status.WAITING) and not Worker.any_alive():
+    if thorough and not (pending and run.status == Run.Status.WAITING) and not Worker.alive().exists():
         return "no_worker", _("No worker is running"), _("Your message is saved, and will be answered when one starts.")
     if run.stop_requested:
         return "stopping", _("Stopping"), ""

@@ -1,7 +1,5 @@
 """Rows about the site as a whole."""
 
-from functools import cache
-
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -9,7 +7,6 @@ from django.utils.translation import pgettext_lazy
 
 from agentenkit.conf import config
 from agentenkit.db.clock import database_time
-from agentenkit.db.prepared import Prepared
 
 
 class Worker(models.Model):
@@ -34,16 +31,6 @@ class Worker(models.Model):
     def alive(cls) -> models.QuerySet["Worker"]:
         return cls.objects.filter(seen_at__gt=database_time(-config().lease_seconds))
 
-    @staticmethod
-    def any_alive() -> bool:
-        return bool(_one_alive(config().lease_seconds)())
-
-
-@cache
-def _one_alive(lease_seconds: float) -> Prepared[tuple[str]]:
-    """Cached by `lease_seconds`, which is compiled into the query."""
-    return Prepared(lambda: Worker.alive().values_list("name")[:1])
-
 
 class Pause(models.Model):
     """An agent or a tool that operators have switched off for the whole site."""
@@ -63,14 +50,6 @@ class Pause(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
-
-    @staticmethod
-    def in_force() -> set[tuple[str, str]]:
-        """The kind and name of everything that is paused."""
-        return set(_pauses())
-
-
-_pauses = Prepared(lambda: Pause.objects.values_list("kind", "name"))
 
 
 class Counter(models.Model):

@@ -13,27 +13,26 @@ from django.utils import timezone
 
 from agentenkit import bus
 from agentenkit.access import not_found
-from agentenkit.db.prepared import Prepared
+from agentenkit.compat.django import test_case_blocks
+from agentenkit.db.prepared import Suffix
 from agentenkit.db.querysets import copy_row
 from agentenkit.db.writes import BatchedWrites, takes_batches
-from agentenkit.models import Event, Message, Run, Thread, ToolCall
-from agentenkit.models.thread import BULKY
+from agentenkit.models import Event, Message, Run, Thread, ToolCall, queries
 
 # These go out with the next tick, so that a burst of quick steps costs its followers one read.
 UNHURRIED = {Event.Type.STEP_STARTED, Event.Type.TOOL_CALL, Event.Type.TOOL_PROGRESS, Event.Type.TOOL_CALL_RESULT}
 LISTED = {Event.Type.STATE_CHANGE, Event.Type.THREAD_UPDATED, Event.Type.HISTORY_CHANGED}
 
-# A write, where a SELECT … FOR UPDATE would do on PostgreSQL: SQLite cannot turn a reader into a writer.
-LOCK = "UPDATE agentenkit_thread SET seq = seq WHERE id = %s"
 # A process that freezes inside a transition loses its lock after the first; others wait for it up to the second.
-POSTGRESQL_TIMEOUTS = (
+TIMEOUTS = (
     " AND set_config('idle_in_transaction_session_timeout', '3s', true) IS NOT NULL"
     " AND set_config('lock_timeout', '10s', true) IS NOT NULL"
 )
+# NO KEY, so that it does not wait for rows that merely refer to the thread.
+LOCK = " FOR NO KEY UPDATE"
+READ_VERSION = "SELECT seq, run_id FROM agentenkit_thread WHERE id = %s"
 # Well under SQLite's limit on a statement's parameters.
 EVENTS_AT_ONCE = 100
-
-_thread = Prepared(lambda: Thread.objects.defer(*BULKY))
 
 
 class Change:
@@ -158,13 +157,23 @@ def lock_thread(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Chan
     PostgreSQL's timeouts last to the end of a transaction, so a caller's gets them only if it asks, with `bounded`.
     """
     connection = connections[DEFAULT_DB_ALIAS]
-    ours = not connection.in_atomic_block or (bounded and not in_test_case())
-    lock = LOCK + POSTGRESQL_TIMEOUTS if ours and connection.vendor == "postgresql" else LOCK
+    suffix = LOCK if connection.vendor == "postgresql" else ""
+    if suffix and (not connection.in_atomic_block or (bounded and not any(test_case_blocks()))):
+        suffix = TIMEOUTS + LOCK
     with transaction.atomic():
-        if not (found := _thread.returned_by(lock, [Thread._meta.pk.get_db_prep_value(thread_id, connection)])):
+        lock_sqlite()
+        if not (thread := queries.thread.first(Suffix(suffix), pk=thread_id)):
             raise not_found()
-        with _transition(found[0], connection) as change:
+        with _transition(thread, connection) as change:
             yield change
+
+
+def lock_sqlite() -> None:
+    """SQLite has one lock, taken by a transaction's first write. One that has read first may fail to get it."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("UPDATE agentenkit_thread SET seq = seq WHERE 0")
 
 
 @contextmanager
@@ -189,7 +198,10 @@ class NeedsLock(BaseException):
 
 @contextmanager
 def lock_optimistically(known: Thread) -> Iterator[Change]:
-    """As `lock_thread`, in half the round trips: the transition is made on a copy, and the lock goes with its writes.
+    """As `lock_thread`, in half the round trips, which saves about 1 ms a step.
+
+    The transition is made on a copy of the thread. Its writes are then sent in one batch, behind a statement that locks
+    the thread and reads its version. They are committed only if the copy had that version.
 
     Raises `NeedsLock`, having changed nothing, if the copy is old or the transition makes a query.
     """
@@ -204,7 +216,7 @@ def lock_optimistically(known: Thread) -> Iterator[Change]:
     change = Change(copy_row(known), BatchedWrites(connection, tentative=True))
     # psycopg would spend a round trip on BEGIN.
     change.writes.execute("BEGIN", [])
-    change.writes.execute(f"{LOCK}{POSTGRESQL_TIMEOUTS} RETURNING seq, run_id", [known.pk], unchanged)
+    change.writes.execute(READ_VERSION + TIMEOUTS + LOCK, [known.pk], unchanged)
     with connection.execute_wrapper(_needs_lock):
         yield change
     try:
@@ -220,11 +232,6 @@ def lock_optimistically(known: Thread) -> Iterator[Change]:
 
 def _needs_lock(*query: Any) -> None:
     raise NeedsLock
-
-
-def in_test_case() -> bool:
-    """Whether the open transaction is a test case's, which is never committed."""
-    return any(getattr(block, "_from_testcase", False) for block in connections[DEFAULT_DB_ALIAS].atomic_blocks)
 
 
 def post_on_commit(item: bus.Item) -> None:

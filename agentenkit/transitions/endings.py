@@ -6,7 +6,6 @@ from typing import Any
 from django.utils import timezone
 
 from agentenkit import signals
-from agentenkit.db.prepared import by_key
 from agentenkit.models import Event, Run, ToolCall
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.tool_call import OPEN
@@ -59,7 +58,7 @@ def _cancel_calls(change: Change, run: Run, statuses: list[str]) -> None:
     for call in ToolCall.objects.filter(run=run, status__in=statuses).order_by("position"):
         calls.cancel(change, call)
         if call.reason == ToolCall.Reason.SUBAGENT:
-            stop(change, by_key(Run, call.wait["run"]))
+            stop(change, Run.objects.get(pk=call.wait["run"]))
 
 
 def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
@@ -78,7 +77,7 @@ def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
 
 
 def _answer_parent(change: Change, child: Run, call_id: uuid.UUID) -> None:
-    call = by_key(ToolCall, call_id)
+    call = ToolCall.objects.get(pk=call_id)
     if call.status != ToolCall.Status.WAITING:
         return
     if child.status == Run.Status.COMPLETED:

@@ -14,32 +14,19 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit import signals
+from agentenkit.compat.django import sql_of
 from agentenkit.conf import config
 from agentenkit.db import RETRY_SECONDS, retry_on_db_error
 from agentenkit.db.clock import database_time
-from agentenkit.db.prepared import Prepared, number_slot, text_slot, uuid_slot
 from agentenkit.db.querysets import copy_row
 from agentenkit.errors import Refused
-from agentenkit.models import Event, Run, Thread, ToolCall
-from agentenkit.models.thread import BULKY
+from agentenkit.models import Event, Run, Thread, ToolCall, queries
 from agentenkit.transitions import calls, endings, runs, steps
 from agentenkit.transitions.change import Change, NeedsLock, lock_optimistically, lock_thread
 
 T = TypeVar("T")
 
 MAX_CRASHES = 3
-
-QUEUED = {"pk": uuid_slot("pk"), "status": Run.Status.QUEUED, "scheduled__isnull": True}
-_queued = Prepared(
-    lambda: Run.objects.filter(**QUEUED).select_related("thread", "user").defer(*(f"thread__{name}" for name in BULKY))
-)
-HELD = {"pk": uuid_slot("pk"), "epoch": number_slot("epoch"), "status": Run.Status.RUNNING}
-_held = Prepared(lambda: Run.objects.filter(**HELD).values_list("stop_requested"))
-_held_by = Prepared(
-    lambda: Run.objects.filter(status=Run.Status.RUNNING, worker=text_slot("worker"), stop_requested=False).values_list(
-        "pk", "epoch"
-    )
-)
 
 
 class LeaseLost(BaseException):
@@ -97,10 +84,10 @@ class Lease:
         self._contended = change.thread.version != self.thread.version
         if not self._contended:
             return
-        if (held := _held.first(pk=self.run.pk, epoch=self.run.epoch)) is None:
+        held = Run.objects.filter(pk=self.run.pk, epoch=self.run.epoch, status=Run.Status.RUNNING)
+        if (stop_requested := held.values_list("stop_requested", flat=True).first()) is None:
             raise LeaseLost
         self.stale = True
-        (stop_requested,) = held
         if stop_requested:
             self.run.stop_requested = True
             self.interrupt()
@@ -161,11 +148,11 @@ def _exactly_once(
 def acquire(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: bool = True) -> Lease | None:
     """Take a queued run. A wake-up for any other does nothing."""
     seconds = config().lease_seconds
-    if (seen := retry_on_db_error(partial(_queued.first, pk=run_id), seconds=seconds)) is None:
+    if (seen := retry_on_db_error(partial(queries.queued_run.first, pk=run_id), seconds=seconds)) is None:
         return None
 
     def take(change: Change) -> Run | None:
-        run = copy_row(seen) if change.thread.version == seen.thread.version else _queued.first(pk=run_id)
+        run = copy_row(seen) if change.thread.version == seen.thread.version else queries.queued_run.first(pk=run_id)
         if run is None:
             return None
         if is_suspect(run) and not suspects:
@@ -207,7 +194,7 @@ def reset_crashes(change: Change, run: Run) -> None:
 
 def held_by(worker: str) -> set[tuple[uuid.UUID, int]]:
     """The runs that a worker should still be working on, with their epochs."""
-    return set(_held_by(worker=worker))
+    return set(queries.runs_of_worker(name=worker))
 
 
 def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
@@ -217,7 +204,7 @@ def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
         ours.update(next_wake_at=until)
         return
     # Waiting for one locked row would let every other lease lapse, and could deadlock with a stop.
-    free, params = ours.values("pk").query.sql_with_params()
+    free, params = sql_of(ours.values("pk"))
     with connection.cursor() as cursor:
         cursor.execute(
             "UPDATE agentenkit_run SET next_wake_at = statement_timestamp() + make_interval(secs => %s)"  # noqa: S608
@@ -228,7 +215,7 @@ def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
 
 def park(change: Change, run: Run) -> bool:
     """Let go of a run that waits. False if the last answer came first, or a stop."""
-    calls.take_sent_events(change, runs.waiting_calls(run=run.pk))
+    calls.take_sent_events(change, ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
     return not run.stop_requested and runs.park(change, run)
 
 

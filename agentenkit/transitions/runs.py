@@ -8,7 +8,6 @@ from django.utils.translation import gettext as _
 
 from agentenkit import signals
 from agentenkit.db.clock import database_time
-from agentenkit.db.prepared import Prepared, by_key, uuid_slot
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, ToolCall
 from agentenkit.parts import Text
@@ -17,8 +16,6 @@ from agentenkit.transitions.change import Change
 
 # How long a queued run's wake-up may take before a sweeper thinks it lost.
 WAKE_SECONDS = 3
-
-waiting_calls = Prepared(lambda: ToolCall.objects.filter(run=uuid_slot("run"), status=ToolCall.Status.WAITING))
 
 
 def refuse_if_busy(change: Change) -> None:
@@ -89,7 +86,7 @@ def requeue(change: Change, run: Run, **fields: Any) -> None:
 
 def park(change: Change, run: Run) -> bool:
     """Let a run wait, holding nothing, until its first deadline. False if none of its calls waits."""
-    waits = waiting_calls(run=run.pk)
+    waits = list(ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
     if not waits:
         return False
     first = min((call.expires_at for call in waits if call.expires_at), default=None)
@@ -110,11 +107,11 @@ def park(change: Change, run: Run) -> bool:
 
 def resume_if_answered(change: Change, run_id: Any) -> None:
     """A parked run goes on once nothing waits. One that a worker has finds out when it tries to park."""
-    run = by_key(Run, run_id)
+    run = Run.objects.get(pk=run_id)
     if run.parked and not park(change, run):
         requeue(change, run)
 
 
 def _tell_parent(change: Change, run: Run) -> None:
     if run.parent_call_id:
-        resume_if_answered(change, by_key(ToolCall, run.parent_call_id).run_id)
+        resume_if_answered(change, ToolCall.objects.get(pk=run.parent_call_id).run_id)

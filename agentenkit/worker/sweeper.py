@@ -12,7 +12,6 @@ from django.db.models import QuerySet
 from agentenkit import db
 from agentenkit.conf import config
 from agentenkit.db.clock import database_time
-from agentenkit.db.prepared import Prepared
 from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.errors import Refused
 from agentenkit.models import Run, SentEvent, Worker
@@ -34,11 +33,6 @@ Batch = list[tuple[uuid.UUID, uuid.UUID]]
 
 def due() -> QuerySet[Run]:
     return Run.objects.filter(next_wake_at__lte=database_time()).order_by("next_wake_at")
-
-
-# Most sweeps find nothing, and so ask only these. The order is that of an index.
-_any_due = Prepared(lambda: due().filter(status__in=ACTIVE).order_by("status", "next_wake_at").values_list("pk")[:1])
-_undelivered = Prepared(lambda: SentEvent.objects.filter(delivered=False).values_list("key")[:BATCH])
 
 
 def _batch(found: QuerySet[Run]) -> Batch:
@@ -79,7 +73,7 @@ def meet_deadlines() -> None:
 
 
 def deliver_events() -> None:
-    for (key,) in _undelivered():
+    for key in SentEvent.objects.filter(delivered=False).values_list("key", flat=True)[:BATCH]:
         with suppress(Refused):
             calls.deliver(key)
 
@@ -131,7 +125,8 @@ class Sweeper:
         if time.monotonic() - self.beaten_at >= lease / 4:
             self._beat()
         # Before the clock is read: a pool can wait out an outage and raise nothing.
-        any_due = _any_due()
+        # Most sweeps find nothing, and ask no more. The order is that of an index.
+        any_due = due().filter(status__in=ACTIVE).order_by("status", "next_wake_at").values_list("pk").first()
         unheld = lapsed() if any_due else []
         now = time.monotonic()
         if now - self.reached_at > lease / 2:

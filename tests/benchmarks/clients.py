@@ -138,27 +138,32 @@ class Json(Client):
         async with self.http.post(f"/api/agent/{path}", json=body) as response:
             return await response.json()
 
-    async def submit(self, text):
-        where = {"threadId": str(self.thread)} if self.thread else {"agent": self.agent}
-        self.thread = (await self.post("run", prompt=text, **where))["threadId"]
+    def message(self, text):
+        return {"prompt": text} | ({"threadId": str(self.thread)} if self.thread else {"agent": self.agent})
 
-    async def follow(self):
+    async def submit(self, text):
+        self.thread = (await self.post("run", **self.message(text)))["threadId"]
+
+    async def follow(self, request=None):
         while True:
             place = {"since": "0"} if self.cursor == "0" else {"cursor": self.cursor}
-            async with self.http.get("/api/agent/stream", params={"threadId": self.thread, **place}) as response:
+            request = request or self.http.get("/api/agent/stream", params={"threadId": self.thread, **place})
+            async with request as response:
                 async for line in response.content:
                     yield (frame := line.decode())
                     if frame.startswith("id: "):
                         self.cursor = frame[4:-1]
+                    elif frame.startswith('data: {"type":"ACCEPTED"'):
+                        self.thread = json.loads(frame[6:])["payload"]["threadId"]
                     elif frame.startswith('data: {"type":"INPUT_REQUIRED"'):
                         self.call = json.loads(frame[6:])["payload"]["toolCallId"]
                     elif frame.startswith('data: {"type":"STATE_CHANGE"') and rests(json.loads(frame[6:])["payload"]):
                         return
+            request = None
 
-    async def send(self, text):
-        await self.submit(text)
-        async for frame in self.follow():
-            yield frame
+    def send(self, text):
+        headers = {"Accept": "text/event-stream"}
+        return self.follow(self.http.post("/api/agent/run", json=self.message(text), headers=headers))
 
     async def approve(self):
         await self.post("respond", threadId=self.thread, toolCallId=self.call, approved=True)

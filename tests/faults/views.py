@@ -8,7 +8,7 @@ import requests
 
 from agentenkit import feed
 from agentenkit.api import serializers
-from agentenkit.api.renderer import Events
+from agentenkit.api.renderer import ThreadRenderer
 from agentenkit.models.run import ACTIVE
 
 
@@ -86,7 +86,7 @@ class Tab(View):
 
     def connect(self):
         self.follower = feed.Follower(self.user, self.thread_id, feed.Cursor.parse(self.cursor))
-        self.events = Events(self.follower.cursor, "")
+        self.events = ThreadRenderer(self.follower.cursor, "")
 
     def lines(self, pieces=()):
         updates = self.follower.catch_up()

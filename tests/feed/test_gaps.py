@@ -145,7 +145,7 @@ def test_a_client_that_is_far_behind_still_gets_each_durable_event(
     updates = Follower(user, thread.pk, cursor).catch_up()
     assert [type(update) for update in updates] == [Snapshot] + [Happened] * 5
 
-    stream = renderer.Events(cursor, "")
+    stream = renderer.ThreadRenderer(cursor, "")
     sent = [json.loads(data) for data in re.findall(r"data: (.*)", stream.render(updates))]
     assert [event["payload"]["value"] for event in sent[1:]] == [1, 2, 3, 4, 5]
     assert stream.finished

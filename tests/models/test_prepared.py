@@ -1,10 +1,14 @@
 """A prepared read leans on Django's compiler, so it is held to the ORM's own answer."""
 
 import pytest
+from django.db import transaction
+from django.db.models.sql import Query
 
 from agentenkit import tool
-from agentenkit.db.prepared import Among, Prepared, uuid_slot
+from agentenkit.compat import django
+from agentenkit.db.prepared import Prepared, among
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
+from agentenkit.models.queries import PK, THREAD
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with
 
@@ -23,16 +27,28 @@ def thread(user):
 
 @pytest.mark.parametrize("model", [Run, Message, ToolCall, Event])
 def test_rows_are_those_of_the_orm(thread, model):
-    prepared = Prepared(lambda: model.objects.filter(thread=uuid_slot("thread")).order_by("seq"))
+    prepared = Prepared(lambda: model.objects.filter(thread=THREAD).order_by("seq"))
     expected = [fields(row) for row in model.objects.order_by("seq")]
     assert expected == [fields(row) for row in prepared(thread=thread.pk)] != []
 
 
 def test_related_rows_deferred_fields_and_another_querysets_rows(thread):
     idle = agent_with().import_history([])
-    read = Prepared(lambda: Thread.objects.filter(pk=uuid_slot("pk")).select_related("run").defer("summary"))
-    own = Among(Thread.objects.filter(user=thread.user))
+    read = Prepared(lambda: Thread.objects.filter(pk=PK).select_related("run").defer("summary"))
+    own = among(Thread.objects.filter(user=thread.user))
     (found,) = read(own, pk=thread.pk)
     assert (fields(found.run), found.get_deferred_fields()) == (fields(Run.objects.get()), {"summary"})
     assert read(pk=idle.pk)[0].run is None
-    assert read(own, pk=idle.pk) == read(Among(Thread.objects.none()), pk=idle.pk) == []
+    assert read(own, pk=idle.pk) == read(among(Thread.objects.none()), pk=idle.pk) == []
+
+
+@pytest.mark.parametrize("name", ["combinator", "is_sliced", "default_cols"])
+def test_the_site_does_not_start_if_django_s_internals_change(monkeypatch, name):
+    assert django.check() == []
+    monkeypatch.delattr(Query, name)
+    assert [error.id for error in django.check()] == ["agentenkit.E008"]
+
+
+def test_a_test_case_s_transaction_is_told_from_the_host_s():
+    with transaction.atomic():
+        assert django.test_case_blocks() == [True, False]

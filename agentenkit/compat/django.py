@@ -1,0 +1,104 @@
+"""What we rely on in Django's ORM beyond its documentation. `check` is a system check that all of it still works."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.checks import CheckMessage, Error
+from django.db import DEFAULT_DB_ALIAS, connections, router
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import ForeignKey, Model, QuerySet
+from django.db.transaction import Atomic
+from django.db.utils import ConnectionRouter
+
+
+class CompiledQuery:
+    """A queryset of instances, with forward `select_related`, or of `values_list` tuples."""
+
+    def __init__(self, queryset: QuerySet[Any, Any], connection: BaseDatabaseWrapper) -> None:
+        self._compiler: Any = queryset.query.get_compiler(connection=connection)
+        self.sql, self.params = self._compiler.as_sql()
+        select = self._compiler.select
+        self._converters = self._compiler.get_converters([column[0] for column in select])
+        self._make = Columns(self._compiler.klass_info, select).instance if queryset.query.default_cols else tuple
+
+    def results(self, rows: list[Any]) -> list[Any]:
+        return list(map(self._make, self._compiler.apply_converters(rows, self._converters)))
+
+
+class Columns:
+    """Where a model's columns, and those of the rows selected with it, are in a result."""
+
+    def __init__(self, info: dict[str, Any], select: list[Any]) -> None:
+        self.model = info["model"]
+        self.span = slice(info["select_fields"][0], info["select_fields"][-1] + 1)
+        self.names = [column[0].target.attname for column in select[self.span]]
+        self.key = self.names.index(self.model._meta.pk_fields[0].attname)
+        self.related = [(each["field"], Columns(each, select)) for each in info.get("related_klass_infos", ())]
+
+    def instance(self, row: Sequence[Any]) -> Any:
+        """None for a related row that is missing."""
+        own = row[self.span]
+        if own[self.key] is None:
+            return None
+        instance = self.model.from_db(DEFAULT_DB_ALIAS, self.names, own)
+        for field, columns in self.related:
+            field.set_cached_value(instance, columns.instance(row))
+        return instance
+
+
+def sql_of(queryset: QuerySet[Any, Any]) -> tuple[str, tuple[Any, ...]]:
+    """Raises `EmptyResultSet` for a queryset that can have no rows."""
+    return queryset.query.sql_with_params()
+
+
+def is_sliced(queryset: QuerySet[Any]) -> bool:
+    return queryset.query.is_sliced
+
+
+def is_combined(queryset: QuerySet[Any]) -> bool:
+    """Whether it is a union, an intersection or a difference."""
+    return bool(queryset.query.combinator)
+
+
+def is_whole_table(queryset: QuerySet[Any]) -> bool:
+    """Whether it has every row by its form, whatever the table holds."""
+    query = queryset.query
+    joins = len(query.alias_map) > 1 or query.extra_tables
+    return not (query.where or query.combinator or query.is_sliced or query.distinct_fields or joins)
+
+
+def clear_cached_relations(row: Model) -> None:
+    for field in row._meta.fields:
+        if isinstance(field, ForeignKey) and field.is_cached(row):
+            field.delete_cached_value(row)
+
+
+def atomic_blocks(connection: BaseDatabaseWrapper) -> list[Atomic]:
+    """The open ones, outermost first."""
+    return connection.atomic_blocks
+
+
+def test_case_blocks() -> list[bool]:
+    """For each open atomic block of the default database, whether it is a `TestCase`'s, which is never committed."""
+    return [getattr(block, "_from_testcase", False) for block in atomic_blocks(connections[DEFAULT_DB_ALIAS])]
+
+
+def reload_routers() -> None:
+    router.routers = ConnectionRouter().routers
+
+
+def check(**kwargs: Any) -> list[CheckMessage]:
+    users, connection = get_user_model()._base_manager.using(DEFAULT_DB_ALIAS), connections[DEFAULT_DB_ALIAS]
+    try:
+        assert is_whole_table(users)
+        assert is_sliced(users[:1])
+        assert is_combined(users.union(users))
+        assert not any(map(is_whole_table, [users.filter(pk__isnull=True), users[:1], users.difference(users)]))
+        assert CompiledQuery(users, connection).results([]) == []
+        assert "routers" in dir(router)
+        _ = sql_of(users), atomic_blocks(connection), ForeignKey.is_cached, ForeignKey.delete_cached_value
+    except (AssertionError, AttributeError, LookupError, TypeError) as error:
+        message = f"agentenkit does not work with this version of Django: {error!r}"
+        return [Error(message, hint="Upgrade agentenkit, or use an earlier Django.", id="agentenkit.E008")]
+    return []

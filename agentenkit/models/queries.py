@@ -1,0 +1,64 @@
+"""The reads that every chat makes, compiled once: that gains about 4 ms to the first word. All others use the ORM."""
+
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import BigIntegerField, CharField, Func, IntegerField, UUIDField
+
+from agentenkit.db.prepared import Parameter, Prepared
+from agentenkit.models import Event, Message, Pause, Run, Thread, ToolCall
+from agentenkit.models.thread import BULKY
+from agentenkit.models.tool_call import OPEN
+
+# Typed as Any, since the ORM's stubs expect values.
+PK: Any = Parameter("pk", UUIDField())
+THREAD: Any = Parameter("thread", UUIDField())
+NAME: Any = Parameter("name", CharField())
+AFTER: Any = Parameter("after", BigIntegerField())
+BETWEEN = {"thread": THREAD, "seq__gt": AFTER, "seq__lte": Parameter("until", BigIntegerField())}
+COUNT = Func("pk", function="COUNT", output_field=IntegerField())
+QUEUED, RUNNING = Run.Status.QUEUED, Run.Status.RUNNING
+
+thread = Prepared(lambda: Thread.objects.filter(pk=PK).defer(*BULKY))
+thread_with_run = Prepared(lambda: Thread.objects.filter(pk=PK).select_related("run").defer(*BULKY))
+user = Prepared(
+    lambda: get_user_model()._base_manager.filter(pk=Parameter("pk", Run._meta.get_field("user").target_field))
+)
+pauses = Prepared(lambda: Pause.objects.values_list("kind", "name"))
+
+# For a send. The limits themselves keep these counts small.
+queued_count = Prepared(lambda: Run.objects.filter(status=QUEUED, background=False).values_list(COUNT))
+active_count = Prepared(
+    lambda: Run.objects.filter(account=NAME, status__in=[QUEUED, RUNNING], root=None, background=False).values_list(
+        COUNT
+    )
+)
+
+# For a worker.
+queued_run = Prepared(
+    lambda: (
+        Run.objects.filter(pk=PK, status=QUEUED, scheduled__isnull=True)
+        .select_related("thread", "user")
+        .defer(*(f"thread__{name}" for name in BULKY))
+    )
+)
+history = Prepared(
+    lambda: Message.objects.filter(thread=THREAD, superseded=False, parent_call=None, seq__gt=AFTER).order_by("seq")
+)
+runs_of_worker = Prepared(
+    lambda: Run.objects.filter(status=RUNNING, worker=NAME, stop_requested=False).values_list("pk", "epoch")
+)
+
+# For a follower.
+events_between = Prepared(lambda: Event.objects.filter(**BETWEEN).order_by("seq"))
+messages_between = Prepared(lambda: Message.objects.filter(**BETWEEN))
+calls_between = Prepared(
+    lambda: (
+        ToolCall.objects.filter(pk__in=Event.objects.filter(**BETWEEN).values("call_id"))
+        .select_related("message")
+        .defer("message__parts", "message__provider")
+    )
+)
+open_calls = Prepared(
+    lambda: ToolCall.objects.filter(thread=THREAD, status__in=OPEN).order_by("created_at", "position")
+)
