@@ -1,4 +1,4 @@
-"""Files that people attach. What a file is follows from its bytes, never from its name or its sender's word."""
+"""Files that people attach. The type is detected from the bytes, never from the name or the declared type."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from agentenkit.models import Attachment, Thread
 from agentenkit.parts import File
 from agentenkit.utils.values import clean_text
 
-# What every provider takes.
+# The types that every provider accepts.
 SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -47,7 +47,7 @@ def check_size(name: str, size: int) -> None:
 
 @contextmanager
 def stored(thread: Thread, uploads: Sequence[Upload]) -> Iterator[tuple[list[File], list[Attachment]]]:
-    """Put files in storage, for the block to save their rows. If it fails they are taken out again."""
+    """Store the files, and yield their parts and unsaved rows. If the block raises, the files are deleted."""
     if len(uploads) > config().max_uploads:
         raise Refused(_("A message may have %s files at most.") % config().max_uploads, reason="too_large")
     checked = [(upload, name := _name(upload), _media_type(upload, name)) for upload in uploads]
@@ -69,7 +69,7 @@ def stored(thread: Thread, uploads: Sequence[Upload]) -> Iterator[tuple[list[Fil
 
 
 def _name(upload: Upload) -> str:
-    """One line, fit for a header."""
+    """One line, so that it is safe in a header."""
     return clean_text(CONTROL.sub(" ", upload.name[-255:]).strip())
 
 
@@ -94,7 +94,7 @@ def _media_type(upload: Upload, name: str) -> str:
 
 
 def is_usable(upload: Upload) -> bool:
-    """Whether it is of a kind that models take, whatever its size."""
+    """Whether it is of a type that models accept, whatever its size."""
     if upload.url:
         return upload.media_type in SIGNATURES
     return bool(_by_signature(upload.data)) or _text(upload.data) is not None

@@ -34,7 +34,7 @@ class OfferedTool(BaseModel):
 
     @field_validator("parameters")
     @classmethod
-    def _of_an_object(cls, schema: dict[str, Any]) -> dict[str, Any]:
+    def _object_schema(cls, schema: dict[str, Any]) -> dict[str, Any]:
         # A provider refuses the whole request for a schema of anything else.
         schema = {"type": "object", "properties": {}} | schema
         if schema["type"] != "object" or not isinstance(schema["properties"], dict):
@@ -62,8 +62,7 @@ def checked_offer(page: Any) -> dict[str, Any]:
 
 
 def offer(user: User, thread_id: object, page: Any) -> None:
-    """Update what a tab offers. A thread keeps one offer: its last sender's, until that tab closes or another
-    runs a call in its place."""
+    """Update a tab's tools. The thread keeps the last sender's, until that tab closes or another tab claims a call."""
     thread, new = access.writable_thread(user, thread_id), checked_offer(page)
     if thread.definition and thread.definition.browser_tools:
         with lock_thread(thread.pk) as change:
@@ -82,10 +81,10 @@ def withdraw(user: User, thread_id: object, tab: str) -> None:
 
 
 def claim(user: User, thread_id: object, call_id: object, tab: str) -> ToolCall:
-    """Take a call to run it. The first to ask gets it, and `wait["offered_by"]` names the tab that should."""
+    """Claim a call for a tab. The first claim wins; `wait["offered_by"]` names the preferred tab."""
     with lock_thread(access.writable_thread(user, thread_id).pk) as change:
         call = _own_call(change, user, call_id, tab)
-        # A tab asks again if the answer was lost.
+        # A tab repeats its claim if the response was lost.
         if "tab" not in call.wait:
             change.update(call, wait=call.wait | {"tab": tab}, seq=change.next_seq)
             change.record(Event.Type.TOOL_PROGRESS, call=call)
@@ -111,7 +110,7 @@ def _may_offer(thread: Thread, tab: str) -> bool:
 
 def _set_offer(change: Change, page: dict[str, Any]) -> None:
     change.update(change.thread, page=page)
-    # Once it is vacant, the other tabs offer again.
+    # `vacant` tells the other tabs to offer their tools again.
     change.record(Event.Type.PAGE_CHANGED, vacant=not page)
 
 

@@ -1,4 +1,4 @@
-"""Export and erase. With an `operator`, each checks their permissions and keeps to their threads."""
+"""Export and erase. With an `operator`, each checks their permissions and is limited to their threads."""
 
 from collections.abc import Iterator
 
@@ -24,17 +24,15 @@ def export_thread(thread_id: object, form: str, *, operator: User = None) -> Ite
         if operator
         else Thread.objects.get(pk=str(thread_id))
     )
-    pieces = exports.writer(form)(exports.thread_record(thread))
     audit("exported", operator, thread=thread)
-    return pieces
+    return exports.WRITERS[form](exports.thread_record(thread))
 
 
 def export_user(user: User, form: str, *, operator: User = None) -> Iterator[str]:
     if operator:
         operator_access.require(operator, READ_TRANSCRIPT)
-    pieces = exports.writer(form)(exports.user_record(user, data_of(user, operator)))
     audit("exported", operator, target=owner_key(user))
-    return pieces
+    return exports.WRITERS[form](exports.user_record(user, data_of(user, operator)))
 
 
 def delete_thread(operator: User, thread_id: object) -> None:

@@ -41,19 +41,18 @@ def data_of(user: User, operator: User = None) -> UserData:
     records = AuditRecord.objects.all()
     if operator and not operator_access.sees_all(operator):
         # These rows may have no thread, so access goes by their scope.
-        scopes = operator_access.whole_scopes(operator, {row.scope for rows in (deleted, memories) for row in rows})
+        scopes = operator_access.moderated_scopes(operator, {row.scope for rows in (deleted, memories) for row in rows})
         deleted = deleted.filter(scope__in=scopes)
         memories = memories.filter(scope__in={*scopes, *threads.values_list("scope", flat=True)})
         records = _within(operator, records, "thread_id") | records.filter(thread_id__in=deleted.values("thread_id"))
     owned = Q(thread_id__in=threads.values("pk")) | Q(thread_id__in=deleted.filter(is_owner=True).values("thread_id"))
     status = ToolCall.Status
     typed = Q(status__in=[status.DENIED, status.UNKNOWN]) | Q(status=status.DONE, reason=ToolCall.Reason.QUESTION)
+    messages = Message.objects.filter(sender=user, role=Message.Role.USER).exclude(thread__user=user)
     return UserData(
         threads=threads,
         deleted_threads=deleted,
-        messages=_within(
-            operator, Message.objects.filter(sender=user, role=Message.Role.USER).exclude(thread__user=user)
-        ),
+        messages=_within(operator, messages),
         runs=_within(operator, Run.objects.filter(user=user).exclude(thread__user=user)),
         memories=memories,
         records=records.filter(requester=str(user.pk)) | AuditRecord.objects.filter(owned),

@@ -1,12 +1,12 @@
-"""Records of a thread or a user, written as JSON or Markdown piece by piece, so that size costs no memory.
+"""Exports a thread or a user's data as JSON or Markdown, in pieces, so that a large export needs little memory.
 
-A record is fit to hand to the user: it leaves out private results, private state and error details, and the
+An export is safe to give to the user: it leaves out private results, private state and error details, and the
 summary, which is written from those results.
 """
 
 import base64
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from django.db.models import Prefetch, QuerySet
@@ -15,7 +15,6 @@ from django.utils.translation import gettext as _
 from agentenkit import parts
 from agentenkit.actions.erasure import UserData
 from agentenkit.definitions.context import User
-from agentenkit.errors import Refused
 from agentenkit.models import Attachment, Message, Thread, ToolCall
 from agentenkit.utils import values
 
@@ -68,9 +67,8 @@ def thread_record(thread: Thread) -> Record:
 
 
 def _messages(messages: QuerySet[Message]) -> Iterator[Record]:
-    for message in messages.prefetch_related(Prefetch("calls", ToolCall.objects.order_by("position"))).iterator(
-        CHUNK_ROWS
-    ):
+    calls = Prefetch("calls", ToolCall.objects.order_by("position"))
+    for message in messages.prefetch_related(calls).iterator(CHUNK_ROWS):
         yield {
             "id": str(message.pk),
             "role": message.role,
@@ -100,18 +98,8 @@ def _call(call: ToolCall) -> Record:
 
 
 def _attachment(attachment: Attachment) -> Record:
-    try:
-        with attachment.file.open("rb") as file:
-            data = base64.b64encode(file.read()).decode()
-    except FileNotFoundError:
-        data = None
+    data = None if (content := attachment.read()) is None else base64.b64encode(content).decode()
     return {"id": str(attachment.pk), "name": attachment.name, "mediaType": attachment.media_type, "base64": data}
-
-
-def writer(form: str) -> Callable[[Record], Iterator[str]]:
-    if form not in WRITERS:
-        raise Refused(_("Choose one of these formats: %s.") % ", ".join(WRITERS), reason="invalid")
-    return WRITERS[form]
 
 
 def as_json(record: Record) -> Iterator[str]:
@@ -129,7 +117,7 @@ def as_json(record: Record) -> Iterator[str]:
 
 
 def as_markdown(record: Record) -> Iterator[str]:
-    """For reading: files are named, and only JSON holds their bytes. All that was said is in code blocks."""
+    """Files are only named. All content is in code blocks, so that a viewer shows it as text."""
     if "user" not in record:
         yield from _thread_markdown(record, "#")
         return

@@ -1,4 +1,4 @@
-"""The figures of deleted threads: writing them, who may see them, and taking a user's key out."""
+"""The ledger of deleted threads: writing it, filtering it for an operator, and removing a user from it."""
 
 import re
 import uuid
@@ -21,12 +21,12 @@ from agentenkit.models import LedgerEntry, Thread
 from agentenkit.transitions import ledger
 from agentenkit.transitions.change import lock_thread, post_on_commit
 
-# Past any thread's number, so that every follower looks.
-BEYOND = 2**62
+# Higher than any thread's `seq`, so that every follower reads the database again.
+MAX_SEQ = 2**62
 # Within this statement the ledger takes the place of the table of threads, with only the columns that are listed.
 AS_THREADS = "WITH agentenkit_thread AS (SELECT {columns} FROM agentenkit_ledgerentry WHERE {rows}) {query}"
-# The columns of a thread that the ledger keeps, each with the entries that have them all.
-KEPT = [
+# The thread columns that the ledger keeps, each set with the condition for an entry to have them all.
+COLUMN_SETS = [
     ("scope, thread_agent AS agent", "1 = 1"),
     # An entry with no user may be an erased user's, whose tenant is then unknown.
     ("scope, thread_agent AS agent, thread_user_id AS user_id", "thread_user_id IS NOT NULL"),
@@ -39,14 +39,14 @@ def close_thread(thread_id: uuid.UUID) -> None:
     """Called in the transaction that deletes the thread. If the thread is gone, whoever deleted it has done this."""
     with suppress(Refused), lock_thread(thread_id) as change:
         ledger.record(change)
-        post_on_commit(bus.Notice(str(thread_id), BEYOND, change.thread.owner, listed=True, inbox=True))
+        post_on_commit(bus.Notice(str(thread_id), MAX_SEQ, change.thread.owner, listed=True, inbox=True))
 
 
 def entries(operator: User) -> QuerySet[LedgerEntry]:
-    """Those of the threads that the operator would moderate if they still existed.
+    """The entries of the threads that the operator would moderate if they still existed.
 
-    The policy's own query is run over the ledger. If it asks about anything that the ledger does not keep, there is
-    no answer, and the operator sees no entry.
+    The policy's own query is run over the ledger. If it uses a column that the ledger does not keep, the operator
+    sees no entry.
     """
     if operator_access.sees_all(operator):
         return LedgerEntry.objects.all()
@@ -56,7 +56,7 @@ def entries(operator: User) -> QuerySet[LedgerEntry]:
         return LedgerEntry.objects.none()
     moderated = moderated.order_by()
     with suppress(EmptyResultSet):
-        for columns, rows in KEPT:
+        for columns, rows in COLUMN_SETS:
             # Tried without the id: a join to a deleted thread's rows finds none, so exclude() would let all through.
             if _is_valid(*_over_ledger(moderated.values("scope"), columns, "1 = 0")):
                 found = _over_ledger(moderated.values("pk"), f"id, {columns}", rows)
@@ -65,16 +65,16 @@ def entries(operator: User) -> QuerySet[LedgerEntry]:
 
 
 def forget_user(user: User, *, operator: User = None, thread_ids: Collection[uuid.UUID] = ()) -> None:
-    """Take the user's key out, and leave the sums. Call it after their threads are deleted.
+    """Remove the user's key and keep the sums. Call it after their threads are deleted.
 
-    With an `operator`, only out of the entries that they see and those of `thread_ids`, which they have just deleted.
+    With an `operator`, only from the entries that they see and those of `thread_ids`, which they have just deleted.
     """
     found = LedgerEntry.objects.all()
     if operator and not operator_access.sees_all(operator):
         found = found.filter(Q(pk__in=entries(operator)) | Q(thread_id__in=thread_ids))
     with transaction.atomic():
         found.filter(user=user).update(user=None)
-        # Last, since it may be what the operator's policy goes by.
+        # Last, since the operator's policy may filter on it.
         found.filter(thread_user=user).update(thread_user=None)
 
 

@@ -1,4 +1,4 @@
-"""What only an operator may do. Each is audited. To cancel, retry and answer are the chat's own actions."""
+"""Actions that only an operator may take. Each is audited. Cancel, retry and answer are shared with the chat."""
 
 from collections.abc import Collection
 from contextlib import nullcontext
@@ -24,7 +24,7 @@ from agentenkit.transitions.change import lock_thread
 
 
 def set_locked(operator: User, thread_id: object, locked: bool) -> None:
-    """A locked thread takes no messages, answers or changes from its user. A run that is going goes on."""
+    """A locked thread takes no messages, answers or changes from its user. An active run continues."""
     thread = operator_access.thread_for(operator, thread_id, MODERATE)
     with lock_thread(thread.pk) as change:
         if change.thread.locked != locked:
@@ -33,7 +33,7 @@ def set_locked(operator: User, thread_id: object, locked: bool) -> None:
 
 
 def reply(operator: User, thread_id: object, text: str) -> Message:
-    """Answer in the agent's place. It starts no run, and the model is sent it from then on."""
+    """Reply instead of the agent. It starts no run, and the model is sent it from then on."""
     thread = operator_access.thread_for(operator, thread_id, MODERATE)
     message = Message.of([Text(run_checks.checked_text(text))], role=Message.Role.OPERATOR, sender=operator)
     with lock_thread(thread.pk) as change:
@@ -47,10 +47,7 @@ def reply(operator: User, thread_id: object, text: str) -> Message:
 def redact(
     operator: User, thread_id: object, message_id: object, *, restore_state: bool = False, texts: Collection[str] = ()
 ) -> None:
-    """Only a person can tell whether the agent's state was made from the message, or may be given up.
-
-    `texts` are pieces of it to remove from the rest of the thread too.
-    """
+    """`restore_state` also undoes the state's changes since then, and `texts` are removed from the whole thread."""
     thread = operator_access.thread_for(operator, thread_id, MODERATE, READ_TRANSCRIPT)
     with transaction.atomic() if texts else nullcontext():
         if texts:
@@ -68,12 +65,12 @@ def redact(
 
 
 def with_removable_content(records: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
-    """An open call's records stay whole: they tell what its approvers have been shown."""
+    """An open call's records keep their content, which tells what its approvers were shown."""
     return records.exclude(content={}).exclude(call_id__in=ToolCall.objects.filter(status__in=OPEN).values("pk"))
 
 
 def clear_audit_content(operator: User, records: QuerySet[AuditRecord]) -> int:
-    """The facts stay. Gives the number of records that lost their content."""
+    """Returns the number of records whose content was removed."""
     operator_access.require(operator, MODERATE, operator_access.DELETE)
     records = with_removable_content(operator_access.within(operator, records, "thread_id"))
     count = 0
@@ -85,21 +82,21 @@ def clear_audit_content(operator: User, records: QuerySet[AuditRecord]) -> int:
 
 
 def can_pause(operator: User) -> bool:
-    """A pause holds for the whole site, so it is not for the operator of one tenant."""
+    """A pause applies to the whole site, so the operator of one tenant may not set it."""
     return access.is_operator(operator) and operator_access.sees_all(operator)
 
 
 def set_paused(operator: User, kind: str, name: str, paused: bool) -> None:
-    """A tool is named freely, since some are known only at run time."""
+    """Any valid tool name is accepted, since some tools are known only at run time."""
     if not can_pause(operator):
         raise access.forbidden()
     known = name in registry if kind == Pause.Kind.AGENT else kind == Pause.Kind.TOOL and NAME.fullmatch(name)
-    # An agent that has left the code can still be resumed.
+    # An agent that was removed from the code can still be resumed.
     if not known and (kind, name) not in Pause.objects.values_list("kind", "name"):
         raise Refused(_("There is no agent or tool of that name."), reason="invalid")
     with transaction.atomic():
         if paused:
-            # Writes first, as SQLite needs. The constraint settles two operators who click at once.
+            # SQLite needs the transaction to begin with a write. The unique constraint handles concurrent clicks.
             Pause.objects.filter(kind=kind, name=name).update(name=name)
             changed = Pause.objects.get_or_create(kind=kind, name=name)[1]
         else:

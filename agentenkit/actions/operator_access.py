@@ -1,4 +1,4 @@
-"""What an operator may see and touch: Django's permissions, within the threads of `Policy.moderated`."""
+"""What an operator may see and change: Django's permissions, within the threads of `Policy.moderated`."""
 
 from collections.abc import Collection
 from typing import TypeVar
@@ -30,14 +30,13 @@ def sees_all(operator: User) -> bool:
 
 def within(operator: User, rows: QuerySet[Row], thread: str = "thread") -> QuerySet[Row]:
     """The rows of the operator's threads. `thread` is the lookup from a row to its thread's id."""
-    moderated = policy().moderated(operator)
-    if is_whole_table(moderated):
+    if is_whole_table(moderated := policy().moderated(operator)):
         return rows
     return rows.filter(**{f"{thread}__in": filterable(moderated).values("pk")})
 
 
-def whole_scopes(operator: User, scopes: Collection[str]) -> set[str]:
-    """Those tenants that have threads, all of which are the operator's."""
+def moderated_scopes(operator: User, scopes: Collection[str]) -> set[str]:
+    """Those of the scopes that have threads, and whose threads the operator all moderates."""
     threads = Thread.objects.filter(scope__in=scopes).exclude(scope="")
     theirs = within(operator, threads, "pk")
     others = threads.exclude(pk__in=theirs.values("pk"))

@@ -1,4 +1,4 @@
-"""How the site is doing, as far as an operator's threads go."""
+"""The figures of the overview page, limited to an operator's threads."""
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
@@ -29,27 +29,28 @@ class Day:
     unpriced: int = 0
 
     @property
-    def latency(self) -> timedelta | None:
-        return self.duration / self.calls if self.calls else None
+    def latency(self) -> float:
+        """The mean duration of a model call, in seconds."""
+        return self.duration.total_seconds() / self.calls if self.calls else 0
 
 
 @dataclass(frozen=True)
-class Load:
+class RunCounts:
     queued: int
-    later: int
+    scheduled: int
     running: int
     waiting: int
 
 
-def first_moment(days: int) -> datetime:
-    """The midnight that begins the last so many days, today among them, in the current time zone."""
+def period_start(days: int) -> datetime:
+    """The first midnight of the last `days` days, today included, in the current time zone."""
     now = timezone.localtime() if settings.USE_TZ else timezone.now()
     return datetime.combine(now.date() - timedelta(days=days - 1), time.min, now.tzinfo)
 
 
 def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[LedgerEntry]]:
     """Those of existing threads, and those of deleted ones."""
-    since = first_moment(days)
+    since = period_start(days)
     return (
         operator_access.within(operator, usage.model_calls().filter(started_at__gte=since), "run__thread"),
         ledger.entries(operator).filter(kind=LedgerEntry.Kind.MODEL_CALL, started_at__gte=since),
@@ -58,14 +59,17 @@ def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[Led
 
 def by_day(operator: User, days: int) -> list[Day]:
     """Root runs count on the day they were created, and model calls on the day they began."""
-    since = first_moment(days)
+    since = period_start(days)
     runs = operator_access.within(operator, Run.objects.filter(root=None, created_at__gte=since))
     deleted_runs = ledger.entries(operator).filter(kind=LedgerEntry.Kind.RUN, started_at__gte=since)
-    rows: list[Any] = [
-        *_runs_by_day(runs, "created_at", failed=Q(status=Run.Status.FAILED)),
-        *_runs_by_day(deleted_runs, "started_at", failed=Q(failed=True)),
-        *(row for calls in model_calls(operator, days) for row in _calls_by_day(calls)),
-    ]
+    duration = Sum(F("ended_at") - F("started_at"), output_field=DurationField(), default=timedelta())
+    sums = {name: usage.SUMS[name] for name in ("calls", "micros", "unpriced")}
+    sources = [(runs, "created_at", Q(status=Run.Status.FAILED)), (deleted_runs, "started_at", Q(failed=True))]
+    rows: list[Any] = []
+    for each, created, failed in sources:
+        rows += each.values(day=TruncDate(created)).annotate(runs=Count("*"), failures=Count(created, filter=failed))
+    for calls in model_calls(operator, days):
+        rows += calls.values(day=TruncDate("started_at")).annotate(duration=duration, **sums)
     found = {day: Day(day) for day in (since.date() + timedelta(days=offset) for offset in range(days))}
     for row in rows:
         if day := found.get(row.pop("day")):
@@ -73,27 +77,16 @@ def by_day(operator: User, days: int) -> list[Day]:
     return list(found.values())
 
 
-def _runs_by_day(runs: QuerySet[Any], created: str, *, failed: Q) -> Any:
-    return runs.values(day=TruncDate(created)).annotate(runs=Count("*"), failures=Count(created, filter=failed))
-
-
-def _calls_by_day(calls: QuerySet[Any]) -> Any:
-    return calls.values(day=TruncDate("started_at")).annotate(
-        duration=Sum(F("ended_at") - F("started_at"), output_field=DurationField(), default=timedelta()),
-        **{name: usage.SUMS[name] for name in ("calls", "micros", "unpriced")},
-    )
-
-
-def load(operator: User) -> Load:
+def run_counts(operator: User) -> RunCounts:
     active = operator_access.within(operator, Run.objects.filter(status__in=ACTIVE))
-    return Load(
-        **active.aggregate(
-            queued=Count("pk", filter=Q(status=Run.Status.QUEUED, scheduled__isnull=True)),
-            later=Count("pk", filter=Q(scheduled__isnull=False)),
-            running=Count("pk", filter=Q(status=Run.Status.RUNNING)),
-            waiting=Count("pk", filter=Q(status=Run.Status.WAITING)),
-        )
+    # An alias may not have the name of a field.
+    counts = active.aggregate(
+        queued=Count("pk", filter=Q(status=Run.Status.QUEUED, scheduled__isnull=True)),
+        running=Count("pk", filter=Q(status=Run.Status.RUNNING)),
+        waiting=Count("pk", filter=Q(status=Run.Status.WAITING)),
+        later=Count("pk", filter=Q(scheduled__isnull=False)),
     )
+    return RunCounts(scheduled=counts.pop("later"), **counts)
 
 
 def longest_waits(operator: User) -> QuerySet[ToolCall]:

@@ -37,12 +37,14 @@ def prunable(before: datetime) -> dict[str, QuerySet[Any]]:
 
 
 def prune(rows: QuerySet[Any], batch: int = BATCH) -> Iterator[int]:
-    """Delete one of the sets that `prunable` gives. Yields how many each batch deleted."""
+    """Delete the rows, or empty the content of audit records. Yields the number of rows in each batch."""
     remaining = rows.order_by("pk").values_list("pk", flat=True)
     keys = list(remaining[:batch])
     while keys:
         if rows.model is Thread:
             yield sum(_prune_thread(rows, key) for key in keys)
+        elif rows.model is AuditRecord:
+            yield rows.filter(pk__in=keys).update(content={})
         else:
             yield rows.filter(pk__in=keys).delete()[0]
         keys = list(remaining.filter(pk__gt=keys[-1])[:batch])
@@ -50,7 +52,7 @@ def prune(rows: QuerySet[Any], batch: int = BATCH) -> Iterator[int]:
 
 def _prune_thread(old: QuerySet[Thread], thread_id: Any) -> bool:
     with suppress(Refused), lock_thread(thread_id) as change:
-        # Asked again under the lock: its user may just have sent a message.
+        # Checked again under the lock: its user may just have sent a message.
         if old.filter(pk=thread_id).exists():
             change.delete_thread()
             return True
@@ -61,16 +63,8 @@ def old_audit_content(before: datetime) -> QuerySet[AuditRecord]:
     return with_removable_content(AuditRecord.objects.filter(created_at__lt=before))
 
 
-def clear_audit_content(records: QuerySet[AuditRecord], batch: int = BATCH) -> Iterator[int]:
-    """Yields how many records each batch emptied. Their facts stay."""
-    last = 0
-    while keys := list(records.filter(pk__gt=last).order_by("pk").values_list("pk", flat=True)[:batch]):
-        yield AuditRecord.objects.filter(pk__in=keys).update(content={})
-        last = keys[-1]
-
-
 def forget_deleted_threads(before: datetime) -> None:
-    """Delete the rows that lead erasure to a deleted thread's records and events, once those hold nothing."""
+    """Delete each `DeletedThread` that has no audit content or sent event left."""
     audited = AuditRecord.objects.filter(thread_id=OuterRef("thread_id")).exclude(content={})
     for thread in DeletedThread.objects.filter(~Exists(audited), deleted_at__lt=before).iterator():
         if not SentEvent.objects.filter(key__in=thread.event_keys).exists():
@@ -78,20 +72,20 @@ def forget_deleted_threads(before: datetime) -> None:
 
 
 def orphans() -> Iterator[Thread]:
-    """Threads that should have gone with their subject, but it was deleted by SQL or by the thread's own tool."""
+    """Threads whose subject was deleted by SQL or by the thread's own tool, so that they were not deleted with it."""
     subjects = Thread.objects.exclude(subject="").order_by("subject").values_list("subject", flat=True).distinct()
     last = ""
     while keys := list(subjects.filter(subject__gt=last)[:BATCH]):
         for label in {key.partition(":")[0] for key in keys} & cascades.followed:
             pks = [key.partition(":")[2] for key in keys if key.startswith(f"{label}:")]
             found = Thread.objects.filter(subject__in=[f"{label}:{pk}" for pk in _missing(label, pks)])
-            # A run whose own tool deleted the subject still has to say so.
+            # A run whose own tool deleted the subject has yet to tell the user.
             yield from found.exclude(run__status=Run.Status.RUNNING).only("updated_at")
         last = keys[-1]
 
 
 def _missing(label: str, pks: list[str]) -> list[str]:
-    """Gives none where it cannot tell: the model may have another kind of key by now."""
+    """The keys that have no row. One that cannot be parsed is skipped: the model's key type may have changed."""
     model = apps.get_model(label)
     if not model._meta.pk.concrete:
         # A composite key cannot be read back from its text.

@@ -1,4 +1,4 @@
-"""The form that answers a question, and what the model gets of it."""
+"""The form that answers a question, and the validated answer that the model gets."""
 
 import logging
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ def question_form(call: ToolCall, data: Mapping[str, Any] | None = None, **optio
 
 def checked_answer(call: ToolCall, payload: Any) -> Any:
     has_form = bool(call.wait.get("form"))
-    # A QueryDict is kept as it is, for its fields of many values.
+    # A QueryDict is kept as it is, for its fields with several values.
     bounded = values.bounded_json(dict(payload) if isinstance(payload, Mapping) else payload, _("The answer"))
     data = payload if hasattr(payload, "getlist") else bounded
     if not isinstance(data, Mapping):

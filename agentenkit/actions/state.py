@@ -18,7 +18,7 @@ from agentenkit.utils.json_patch import patched
 
 
 def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = None) -> dict[str, Any]:
-    """Replace the fields in `value`, or apply an RFC 6902 `patch` to the shared state. Gives the shared state."""
+    """Replace the fields in `value`, or apply an RFC 6902 `patch` to the shared state. Returns the shared state."""
     thread = access.writable_thread(user, thread_id)
     if not ((isinstance(value, dict) and patch is None) or (isinstance(patch, list) and value is None)):
         raise Refused(_("Give either a value, which is an object, or a patch, which is a list."), reason="invalid")

@@ -49,8 +49,8 @@ def remove_text(operator: User, thread_id: object, *texts: str) -> int:
 
 
 @sensitive_variables()
-def copied_from(message: Message) -> dict[str, list[Copy]]:
-    """The message's long numbers, addresses and keys that are also elsewhere in its thread, with those copies."""
+def copied_from(message: Message) -> tuple[dict[str, list[Copy]], bool]:
+    """The message's long numbers, addresses and keys, each with its copies elsewhere; and whether there are more."""
     calls = list(message.calls.all())
     ids = [part.attachment for part in message.content if isinstance(part, File) and part.attachment]
     files = list(message.thread.attachments.filter(pk__in=ids))
@@ -75,7 +75,7 @@ def copied_from(message: Message) -> dict[str, list[Copy]]:
     for copy in text_copies.find(message.thread, Scrubber(texts)) if texts else ():
         for text in dict.fromkeys(excerpt.text for excerpt in copy.excerpts if elsewhere(copy.row, copy.field)):
             found.setdefault(text, []).append(copy)
-    return found
+    return found, len(copied) > MAX_TEXTS
 
 
 def _identifiers(value: Any) -> Iterator[Iterable[str]]:

@@ -1,4 +1,4 @@
-"""A person's list of threads."""
+"""Listing, renaming and deleting a user's threads."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -32,15 +32,15 @@ def list_threads(
     if subject is not None:
         found = found.filter(subject=subject_key(subject))
     if search := clean_text(search.strip()[:TITLE_CHARS]):
-        said = Message.objects.filter(thread=OuterRef("pk"), superseded=False, text__icontains=search)
-        found = found.filter(Q(title__icontains=search) | Exists(said))
+        messages = Message.objects.filter(thread=OuterRef("pk"), superseded=False, text__icontains=search)
+        found = found.filter(Q(title__icontains=search) | Exists(messages))
     if after:
         when, _bar, pk = after.replace(" ", "+").partition("_")
         try:
             updated_at, last = datetime.fromisoformat(when), access.as_uuid(pk)
             if timezone.is_aware(updated_at) != settings.USE_TZ or updated_at.timestamp() < 0:
                 raise ValueError(when)
-            # Here, where it may overflow. PostgreSQL also takes fewer offsets than Python does.
+            # Converted inside the try, since it may overflow. PostgreSQL also accepts fewer offsets than Python.
             updated_at = updated_at.astimezone(UTC) if settings.USE_TZ else updated_at
             found = found.filter(Q(updated_at__lt=updated_at) | Q(updated_at=updated_at, pk__lt=last))
         except (ValueError, OverflowError, Refused):
@@ -75,14 +75,14 @@ def delete_thread(user: User, thread_id: object) -> None:
 
 
 def remove_thread(thread: Thread) -> None:
-    """Stop what runs, so that budgets get back what it reserved, then delete everything. It checks no access."""
+    """Cancel its runs, which releases their reserved budget, and delete it. Does not check access."""
     with lock_thread(thread.pk) as change:
         endings.cancel_all(change, scheduled=True)
         change.delete_thread()
 
 
 def adopt_threads(visitor_key: str, user: User) -> None:
-    """A visitor who logs in keeps their threads, and is from now on the requester of what is open in them."""
+    """A visitor who logs in keeps their threads, and is from now on the requester of their runs."""
     for thread_id in Thread.objects.filter(visitor=visitor_key).exclude(visitor="").values_list("pk", flat=True):
         with lock_thread(thread_id) as change:
             threads.update(change, user=user, visitor="")

@@ -63,13 +63,13 @@ def total(calls: QuerySet[Step] | QuerySet[LedgerEntry]) -> Usage:
 
 
 def summed_by(group: str, calls: QuerySet[Step] | QuerySet[LedgerEntry], limit: int | None = None) -> list[Usage]:
-    """The dearest first."""
+    """The most expensive first."""
     key = (GROUPS if calls.model is Step else LEDGER_GROUPS)[group]
     rows = calls.values(key=key).annotate(**SUMS).order_by(F("micros").desc(), F("input").desc(), "key")
     return [Usage(**row) for row in rows[:limit]]
 
 
-def dearest(group: str, steps: QuerySet[Step], entries: QuerySet[LedgerEntry], limit: int) -> list[Usage]:
+def most_expensive(group: str, steps: QuerySet[Step], entries: QuerySet[LedgerEntry], limit: int) -> list[Usage]:
     """As `summed_by`, over existing and deleted threads together."""
     if group in ("thread", "run"):
         deleted = [replace(each, deleted=True) for each in summed_by(group, entries, limit)]
@@ -87,7 +87,7 @@ def of_runs(runs: Collection[Run]) -> dict[Any, Usage]:
     """By run id, in two queries at most. A root run's usage includes that of its subagents."""
     roots = [run for run in runs if not run.root_id]
     families = Run.objects.filter(Q(pk__in=[run.pk for run in roots]) | Q(root__in=roots))
-    # The threads are named because only they are indexed.
+    # Filtered by thread too, since `root` has no index.
     found = summed_by("run", model_calls().filter(run__in=families.filter(thread__in={run.thread_id for run in roots})))
     children = model_calls().filter(run__in=[run for run in runs if run.root_id])
     found += [Usage(**row) for row in children.values(key=F("run")).annotate(**SUMS)]

@@ -1,4 +1,4 @@
-"""The operators' console. It is on Django's default admin site, and `register(site)` puts it on another."""
+"""The operators' pages. They are on Django's default admin site, and `register(site)` adds them to another."""
 
 from django.contrib import admin
 

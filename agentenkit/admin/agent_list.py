@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit.actions import moderation
 from agentenkit.admin import formatting
-from agentenkit.admin.reports import Report
+from agentenkit.admin.reports import ReportAdmin
 from agentenkit.conf import Budget, config
 from agentenkit.definitions.agents import Agent, Network, hooks_of, registry
 from agentenkit.definitions.tools import Tool
@@ -17,12 +17,12 @@ from agentenkit.models import Pause
 from agentenkit.transitions.budgets import budgets_of
 
 
-class CatalogueAdmin(Report):
-    routes = Report.routes | {"pause/": "pause"}
+class CatalogueAdmin(ReportAdmin):
+    routes = ReportAdmin.routes | {"pause/": "pause"}
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         pauses = list(Pause.objects.order_by("kind", "name"))
-        return self.report(
+        return self.render_report(
             request,
             "catalogue",
             agents=[describe(agent) for _name, agent in sorted(registry.items())],
@@ -40,7 +40,7 @@ class CatalogueAdmin(Report):
             moderation.set_paused(request.user, kind, name, paused)
             return (_("“%s” is paused.") if paused else _("“%s” is no longer paused.")) % name
 
-        return self.act(request, switch, self.url("catalogue_changelist"))
+        return self.run_action(request, switch, self.url("catalogue_changelist"))
 
 
 def describe(agent: type[Agent]) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def describe_tool(tool: object) -> dict[str, Any]:
     if isinstance(tool, type) and issubclass(tool, Agent):
         return {"name": tool.name, "description": tool.description, "guarantee": _("Subagent"), "pausable": True}
     if not isinstance(tool, Tool):
-        # Only its class: it may hold a server's keys.
+        # Only the class name: the object may hold a server's credentials.
         return {"name": type(tool).__name__, "description": _("Its tools are known only at run time.")}
     guarantees = {"atomic": _("Atomic"), "idempotent": _("Idempotent"), "plain": _("Never repeated unasked")}
     return {
@@ -105,10 +105,8 @@ def describe_approval(tool: Tool) -> str:
         who = _("The thread's user") if tool.approval is True else tool.approval
     else:
         return ""
-    return _("%(who)s, within %(time)s") % {
-        "who": who,
-        "time": formatting.seconds(tool.approval_timeout.total_seconds()),
-    }
+    time = formatting.seconds(tool.approval_timeout.total_seconds())
+    return _("%(who)s, within %(time)s") % {"who": who, "time": time}
 
 
 def describe_budget(budget: Budget) -> str:

@@ -15,7 +15,7 @@ from agentenkit.actions import admin_search, moderation
 from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.admin.filters import ActionFilter
-from agentenkit.admin.live_pages import Rows
+from agentenkit.admin.live_pages import ThreadRowAdmin
 from agentenkit.models import AuditRecord
 
 SEARCHED_USERS = 100
@@ -23,10 +23,10 @@ SEARCHED_USERS = 100
 SELECTION = ["action", "select_across", ACTION_CHECKBOX_NAME]
 
 
-class AuditRecordAdmin(Rows):
+class AuditRecordAdmin(ThreadRowAdmin):
     thread_lookup = "thread_id"
     lookups = ["created_at", "thread_id"]
-    list_display = ["created_at", "what", "target", "by", "requested_by", "its_thread"]
+    list_display = ["created_at", "action_label", "target", "actor_name", "requester_name", "thread_link"]
     list_filter = [ActionFilter, "created_at"]
     ordering = ["-pk"]
     sortable_by = []
@@ -35,7 +35,7 @@ class AuditRecordAdmin(Rows):
     )
     actions = ["clear_content"]
 
-    def matches(self, request: HttpRequest, rows: QuerySet[AuditRecord], term: str) -> Q:
+    def search_filter(self, request: HttpRequest, rows: QuerySet[AuditRecord], term: str) -> Q:
         users = [str(pk) for pk in admin_search.users_named(term).values_list("pk", flat=True)[:SEARCHED_USERS]]
         ids = admin_search.by_id(term, "thread_id", "run_id", "call_id")
         found = ids | Q(target=term) | Q(actor__in=[term, *users]) | Q(requester__in=[term, *users])
@@ -47,42 +47,42 @@ class AuditRecordAdmin(Rows):
             chosen = [(name, value) for name in SELECTION for value in request.POST.getlist(name)]
             count = moderation.with_removable_content(records).count()
             title = _("Remove the content of these audit records?")
-            return self.page(request, "clear", title, count=count, chosen=chosen, back=request.get_full_path())
+            return self.render(request, "clear", title, count=count, chosen=chosen, back=request.get_full_path())
         count = moderation.clear_audit_content(request.user, records)
         done = ngettext("The content of %s record was removed.", "The content of %s records was removed.", count)
         self.message_user(request, done % count, messages.SUCCESS if count else messages.WARNING)
         return None
 
-    def prepare(self, rows: list[Any]) -> None:
+    def prefetch(self, rows: list[Any]) -> None:
         names = names_of({key for record in rows for key in (record.actor, record.requester) if key})
         for record in rows:
             record.names = names
 
     @admin.display(description=gettext_lazy("action"))
-    def what(self, record: AuditRecord) -> str:
+    def action_label(self, record: AuditRecord) -> str:
         return str(ActionFilter.labels.get(record.action, record.action))
 
     @admin.display(description=gettext_lazy("actor"))
-    def by(self, record: Any) -> str:
+    def actor_name(self, record: Any) -> str:
         return str(record.names.get(record.actor, ""))
 
     @admin.display(description=gettext_lazy("requester"))
-    def requested_by(self, record: Any) -> str:
+    def requester_name(self, record: Any) -> str:
         return str(record.names.get(record.requester, ""))
 
     @admin.display(description=gettext_lazy("thread"))
-    def its_thread(self, record: AuditRecord) -> str:
+    def thread_link(self, record: AuditRecord) -> str:
         return self.link("thread", record.thread_id)
 
-    def parts(self, request: HttpRequest, row: AuditRecord) -> dict[str, Any]:
-        self.prepare([row])
+    def object_context(self, request: HttpRequest, row: AuditRecord) -> dict[str, Any]:
+        self.prefetch([row])
         facts = [
-            (_("Action"), self.what(row)),
+            (_("Action"), self.action_label(row)),
             (_("Time"), row.created_at),
-            (_("Actor"), self.by(row)),
-            (_("Requester"), self.requested_by(row)),
+            (_("Actor"), self.actor_name(row)),
+            (_("Requester"), self.requester_name(row)),
             (_("Target"), row.target),
-            (_("Thread"), self.its_thread(row)),
+            (_("Thread"), self.thread_link(row)),
             (_("Run"), self.link("run", row.run_id)),
             (_("Tool call"), self.link("toolcall", row.call_id)),
         ]
@@ -100,7 +100,7 @@ class AuditRecordAdmin(Rows):
 
 
 def names_of(keys: Iterable[str]) -> dict[str, str]:
-    """A record outlives its users, and then only their keys are left."""
+    """User names by primary key. A record may name a user who was deleted."""
     model, pks = get_user_model(), []
     for key in keys:
         with suppress(ValidationError):

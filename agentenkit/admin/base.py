@@ -1,8 +1,8 @@
-"""What every page of the console shares: it edits no row, and it opts out of ATOMIC_REQUESTS."""
+"""The base of every admin page: read-only, on the primary database, and outside ATOMIC_REQUESTS."""
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
@@ -19,11 +19,6 @@ from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.errors import Refused
 from agentenkit.models import Worker
 
-if TYPE_CHECKING:
-    ModelAdmin = admin.ModelAdmin[Any]
-else:
-    ModelAdmin = admin.ModelAdmin
-
 View = Callable[..., HttpResponse]
 
 
@@ -31,8 +26,8 @@ def can_read(request: HttpRequest) -> bool:
     return request.user.has_perm(READ_TRANSCRIPT)
 
 
-class ConsoleAdmin(ModelAdmin):
-    # Further views, by route. Each is the method "<name>_view", and its URL is "agentenkit_<model>_<name>".
+class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    # Extra views, by route. Each is the method "<name>_view", and its URL is "agentenkit_<model>_<name>".
     routes: dict[str, str] = {}
 
     class Media:
@@ -46,7 +41,7 @@ class ConsoleAdmin(ModelAdmin):
         return False
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """The host's admin asks this of each row that goes with a user. Whoever may delete the user may."""
+        """Django asks this for each row in a cascade. Whoever may delete a user may also delete their rows."""
         match = request.resolver_match
         return obj is not None and match is not None and not (match.url_name or "").startswith("agentenkit_")
 
@@ -57,16 +52,20 @@ class ConsoleAdmin(ModelAdmin):
         return request.user.has_perms([MODERATE, DELETE])
 
     def get_urls(self) -> list[URLPattern]:
-        return self.own_urls() + as_our_views(super().get_urls())
+        """An action commits by itself, so that a thread is never locked for the rest of a request."""
+        patterns = [
+            path(route, self.wrap_view(getattr(self, f"{name}_view")), name=f"agentenkit_{self.opts.model_name}_{name}")
+            for route, name in self.routes.items()
+        ]
+        # A report has its own view at "", and no rows.
+        patterns += [] if "" in self.routes else super().get_urls()
+        for pattern in patterns:
+            pattern.callback = transaction.non_atomic_requests(web.reads_primary(pattern.callback))
+        return patterns
 
-    def own_urls(self) -> list[URLPattern]:
-        prefix = f"agentenkit_{self.opts.model_name}"
-        views = [(route, self.guarded(getattr(self, f"{name}_view")), name) for route, name in self.routes.items()]
-        return as_our_views([path(route, view, name=f"{prefix}_{name}") for route, view, name in views])
-
-    def guarded(self, view: View) -> View:
+    def wrap_view(self, view: View) -> View:
         @wraps(view)
-        def guard(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        def checked(request: HttpRequest, **kwargs: Any) -> HttpResponse:
             if not self.has_view_permission(request):
                 raise PermissionDenied
             try:
@@ -74,14 +73,14 @@ class ConsoleAdmin(ModelAdmin):
             except Refused as refusal:
                 raise Http404 if refusal.reason == "not_found" else PermissionDenied from None
 
-        admitted = self.admin_site.admin_view(guard)
+        admin_view = self.admin_site.admin_view(checked)
 
-        @wraps(admitted)
-        def route(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        @wraps(admin_view)
+        def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
             web.spare_session_cookie(request)
-            return admitted(request, **kwargs)
+            return admin_view(request, **kwargs)
 
-        return route
+        return wrapper
 
     def url(self, name: str, *args: object) -> str:
         """Such as `url("run_change", run.pk)`. Empty if the host took that page off its site."""
@@ -102,51 +101,36 @@ class ConsoleAdmin(ModelAdmin):
             "no_worker": not Worker.alive().exists(),
         }
 
-    def page(self, request: HttpRequest, template: str, title: object, **context: Any) -> TemplateResponse:
+    def render(self, request: HttpRequest, template: str, title: object, **context: Any) -> TemplateResponse:
         # The breadcrumbs end in `original`.
         frame = {"title": title, "original": title, "opts": self.opts, "media": self.media, "has_view_permission": True}
         context = self.admin_site.each_context(request) | self.shared_context(request) | frame | context
         return TemplateResponse(request, f"admin/agentenkit/{template}.html", context)
 
-    def act(self, request: HttpRequest, action: Callable[[], str], back: str) -> HttpResponse:
-        """A button: do `action`, and show what it says or why it was refused."""
+    def run_action(
+        self, request: HttpRequest, action: Callable[[], str], back: str, form: forms.BaseForm | None = None
+    ) -> HttpResponse:
+        """Run `action`, and redirect with its message or the reason for its refusal. A `form` gets that as an error."""
         if request.method != "POST":
             return HttpResponseNotAllowed(["POST"])
         try:
             self.message_user(request, action(), messages.SUCCESS)
         except Refused as refusal:
-            self.message_user(request, explain(refusal), messages.ERROR)
+            if refusal.reason in ("forbidden", "not_found"):
+                raise
+            # After a conflict the form is out of date.
+            if form is None or refusal.reason == "conflict":
+                self.message_user(request, refusal.message, messages.ERROR)
+            else:
+                form.add_error(None, refusal.message)
         return HttpResponseRedirect(back)
 
     def submit(
         self, request: HttpRequest, form: forms.BaseForm, action: Callable[[], str], back: str
     ) -> HttpResponse | None:
-        """A form: as `act`, but None if it is to be shown, with its errors and what was typed."""
-        if form.is_valid():
-            try:
-                self.message_user(request, action(), messages.SUCCESS)
-                return HttpResponseRedirect(back)
-            except Refused as refusal:
-                if refusal.reason == "conflict":
-                    # The form is about what no longer is, so it must be drawn anew.
-                    self.message_user(request, refusal.message, messages.ERROR)
-                    return HttpResponseRedirect(back)
-                form.add_error(None, explain(refusal))
-        return None
-
-
-def as_our_views(patterns: list[URLPattern]) -> list[URLPattern]:
-    """They read no replica. An action commits by itself, so that a thread is never locked for the rest of a request."""
-    for pattern in patterns:
-        pattern.callback = transaction.non_atomic_requests(web.reads_primary(pattern.callback))
-    return patterns
-
-
-def explain(refusal: Refused) -> str:
-    """A refusal's words, unless it is one of access, which `guarded` makes an error page."""
-    if refusal.reason in ("forbidden", "not_found"):
-        raise refusal
-    return refusal.message
+        """None if the form must be shown: it is unbound or has errors."""
+        response = self.run_action(request, action, back, form) if form.is_valid() else None
+        return None if form.errors else response
 
 
 def posted(request: HttpRequest) -> Any:

@@ -31,12 +31,12 @@ class Chart:
 def chart(
     name: str, title: str, points: Sequence[tuple[date, float, str]], axis: Callable[[float], str], least: float
 ) -> Chart:
-    """`points` are (day, value, label). `axis` words a value, and the axis goes up to `least` or more."""
+    """`points` are (day, value, label). `axis` formats a tick's value, and the axis goes up to `least` or more."""
     top = _round_up(max(least, *(value for _day, value, _label in points)))
     pitch = (WIDTH - LEFT) / len(points)
     bars = []
     for index, (day, value, label) in enumerate(points):
-        # Something is never drawn like nothing.
+        # A value above zero is always visible.
         height = max(HEIGHT * value / top, 1) if value > 0 else 0
         box = (LEFT + (index + 0.1) * pitch, TOP + HEIGHT - height, 0.8 * pitch, height)
         bars.append(Bar(day, label, *(f"{each:.1f}" for each in box)))
@@ -44,6 +44,6 @@ def chart(
 
 
 def _round_up(value: float) -> float:
-    """To a round number whose half is round too."""
+    """Round up to a round number whose half is round too."""
     magnitude = 10.0 ** math.floor(math.log10(value))
     return next(step * magnitude for step in (1, 2, 4, 6, 8, 10) if step * magnitude >= value)

@@ -9,12 +9,13 @@ from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header, urlencode
 from django.utils.translation import gettext as _
 
 from agentenkit.actions import admin_search, data, erasure, operator_access
 from agentenkit.admin.base import can_read
-from agentenkit.admin.live_pages import Rows
+from agentenkit.admin.live_pages import ThreadRowAdmin
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.errors import Refused
 from agentenkit.models import Thread
@@ -24,7 +25,7 @@ LISTED_USERS = 20
 FORMATS = {"json": ("json", "application/json"), "markdown": ("md", "text/markdown; charset=utf-8")}
 
 
-class DataViews(Rows):
+class DataViews(ThreadRowAdmin):
     routes = {
         "<uuid:pk>/export/<slug:form>/": "export",
         "<uuid:pk>/file/<uuid:file_id>/": "file",
@@ -48,10 +49,10 @@ class DataViews(Rows):
 
     def file_view(self, request: HttpRequest, pk: uuid.UUID, file_id: uuid.UUID) -> HttpResponse:
         thread = operator_access.thread_for(request.user, pk, READ_TRANSCRIPT)
-        if attachment := thread.attachments.filter(pk=file_id).first():
-            with suppress(FileNotFoundError), attachment.file.open("rb") as file:
-                return _download(file.read(), attachment.name, "application/octet-stream")
-        raise Http404
+        attachment = get_object_or_404(thread.attachments, pk=file_id)
+        if (content := attachment.read()) is None:
+            raise Http404
+        return _download(content, attachment.name, "application/octet-stream")
 
     def user_view(self, request: HttpRequest) -> HttpResponse:
         if not (can_read(request) or self.has_erase_permission(request)):
@@ -59,7 +60,7 @@ class DataViews(Rows):
         login = clean_text(request.GET.get("login", "").strip())
         named = admin_search.users_named(login, "iexact").order_by("pk")[:LISTED_USERS] if login else []
         users = [(user.get_username(), urlencode({"user": user.pk})) for user in named if _may_see(request, user)]
-        return self.page(request, "user", _("Export or erase a user's data"), login=login, users=users)
+        return self.render(request, "user", _("Export or erase a user's data"), login=login, users=users)
 
     def erase_user_view(self, request: HttpRequest, pk: uuid.UUID | None = None) -> HttpResponse:
         operator_access.require(request.user, MODERATE, operator_access.DELETE)
@@ -70,16 +71,16 @@ class DataViews(Rows):
             return _("The data of %s was erased.") % str(user.get_username())
 
         if request.method == "POST":
-            return self.act(request, erase, self.url("thread_changelist"))
+            return self.run_action(request, erase, self.url("thread_changelist"))
         count = self.get_queryset(request).filter(user=user).count()
         title = _("Erase the data of %s?") % user.get_username()
         back = self.url("thread_change", pk) if pk else self.url("thread_user")
-        return self.page(request, "erase", title, back=back, count=count)
+        return self.render(request, "erase", title, back=back, count=count)
 
     def user_of(self, request: HttpRequest, pk: uuid.UUID | None) -> Any:
         """The user of the thread `pk`, or else the one that the query string names."""
         if pk:
-            user = self.row(request, pk).user
+            user = self.get_object_or_404(request, pk).user
         else:
             try:
                 user = get_user_model()._base_manager.filter(pk=clean_text(request.GET.get("user", ""))).first()
@@ -95,12 +96,12 @@ class DataViews(Rows):
     def get_deleted_objects(
         self, objs: Any, request: HttpRequest
     ) -> tuple[list[Any], dict[str, int], set[str], list[str]]:
-        """The threads alone, where Django would load and list each of their messages and events."""
+        """List only the threads. Django would load and list each of their messages and events."""
         listed = [self.link("thread", thread.pk, thread.pk) for thread in objs]
         return listed, {str(self.opts.verbose_name_plural): len(listed)}, set(), []
 
     def delete_model(self, request: HttpRequest, obj: Thread) -> None:
-        # Refused only if it has just gone.
+        # Refused only if it was deleted in the meantime.
         with suppress(Refused):
             data.delete_thread(request.user, obj.pk)
 
@@ -110,7 +111,7 @@ class DataViews(Rows):
 
 
 def _may_see(request: HttpRequest, user: Any) -> bool:
-    """A tenant's operator does not learn who else has an account."""
+    """A tenant's operator must not learn who else has an account."""
     return operator_access.sees_all(request.user) or erasure.has_data(user, request.user)
 
 

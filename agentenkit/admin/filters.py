@@ -1,10 +1,10 @@
-"""Filters that cost no query to draw, however many rows there are."""
+"""List filters that, unlike Django's, need no query to list their choices."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
@@ -13,62 +13,62 @@ from agentenkit.definitions.agents import registry
 from agentenkit.utils.values import clean_text
 
 
-class AgentFilter(admin.SimpleListFilter):
-    title = _("agent")
-    parameter_name = "agent"
+class ExactFilter(admin.SimpleListFilter):
+    """Compares the field that `parameter_name` names."""
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(name, name) for name in sorted(registry)]
+    labels: dict[str, Any] = {}
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return list(self.labels.items())
 
     def has_output(self) -> bool:
         return True
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return queryset.filter(agent=clean_text(name)) if (name := self.value()) else queryset
+        value = clean_text((self.value() or "").strip())
+        return queryset.filter(self.condition(value)) if value else queryset
+
+    def condition(self, value: str) -> Q:
+        return Q((self.parameter_name, value))
 
 
-class TypedFilter(admin.SimpleListFilter):
-    """A box to type in, where there are too many values to list."""
+class AgentFilter(ExactFilter):
+    title = _("agent")
+    parameter_name = "agent"
 
-    template = "admin/agentenkit/typed_filter.html"
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [(name, name) for name in sorted(registry)]
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return []
 
-    def has_output(self) -> bool:
-        return True
+class InputFilter(ExactFilter):
+    """A text input, where there are too many values to list."""
+
+    template = "admin/agentenkit/input_filter.html"
 
     def choices(self, changelist: Any) -> Iterator[Any]:
         others = {name: values for name, values in changelist.filter_params.items() if name != self.parameter_name}
         yield {"kept": [(name, value) for name, values in others.items() for value in values]}
 
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        typed = clean_text((self.value() or "").strip())
-        return self.narrow(queryset, typed) if typed else queryset
 
-    def narrow(self, rows: QuerySet[Any], typed: str) -> QuerySet[Any]:
-        return rows.filter(**{str(self.parameter_name): typed})
-
-
-class UserFilter(TypedFilter):
+class UserFilter(InputFilter):
     title = _("user")
     parameter_name = "login"
 
-    def narrow(self, rows: QuerySet[Any], typed: str) -> QuerySet[Any]:
-        return rows.filter(user__in=users_named(typed, "iexact"))
+    def condition(self, value: str) -> Q:
+        return Q(user__in=users_named(value, "iexact"))
 
 
-class ScopeFilter(TypedFilter):
+class ScopeFilter(InputFilter):
     title = _("scope")
     parameter_name = "scope"
 
 
-class ToolFilter(TypedFilter):
+class ToolFilter(InputFilter):
     title = _("tool")
     parameter_name = "name"
 
 
-class ActionFilter(admin.SimpleListFilter):
+class ActionFilter(ExactFilter):
     title = _("action")
     parameter_name = "action"
     labels = {
@@ -93,9 +93,3 @@ class ActionFilter(admin.SimpleListFilter):
         "deleted": _("Deleted"),
         "erased": _("Erased"),
     }
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return list(self.labels.items())
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return queryset.filter(action=clean_text(action)) if (action := self.value()) else queryset

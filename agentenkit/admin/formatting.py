@@ -1,4 +1,4 @@
-"""Values as the console shows them."""
+"""Formats values for the admin's pages."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -23,18 +23,19 @@ def badge(status: str, label: object) -> str:
     return format_html('<span class="ak-state ak-{}">{}</span>', status.lower(), label)
 
 
-def number(value: int) -> str:
-    return number_format(value, force_grouping=True)
+def number(value: float) -> str:
+    return number_format(round(value), force_grouping=True)
 
 
-def money(micros: int) -> str:
+def money(micros: float) -> str:
+    micros = round(micros)
     places = 6 if 0 < micros < 10_000 else 4 if 0 < micros < 1_000_000 else 2
     amount = round(Decimal(micros) / 1_000_000, places)
     return f"{number_format(amount, places, force_grouping=True)} {config().currency}"
 
 
 def cost(micros: int | None, unpriced: object = False) -> str:
-    """An unknown price never reads as zero."""
+    """An unknown price is shown as such, never as zero."""
     if micros is None or (unpriced and not micros):
         return _("unpriced")
     return _("%s + unpriced") % money(micros) if unpriced else money(micros)
@@ -42,8 +43,8 @@ def cost(micros: int | None, unpriced: object = False) -> str:
 
 def tokens(input: int, cached: int, output: int, reasoning: int) -> str:
     counts = {"input": input, "cached": cached, "output": output, "reasoning": reasoning}
-    words = _("%(input)s in (%(cached)s cached), %(output)s out (%(reasoning)s reasoning)")
-    return words % {name: number(count) for name, count in counts.items()}
+    template = _("%(input)s in (%(cached)s cached), %(output)s out (%(reasoning)s reasoning)")
+    return template % {name: number(count) for name, count in counts.items()}
 
 
 def usage_facts(usage: Usage) -> Facts:
@@ -63,7 +64,7 @@ def seconds(count: float) -> str:
 
 
 def duration(start: datetime | None, end: datetime | None) -> str:
-    # Two machines' clocks may have given the two times.
+    # The two times may come from different machines' clocks.
     return seconds(max((end - start).total_seconds(), 0)) if start and end else ""
 
 
@@ -71,13 +72,9 @@ def age(start: datetime) -> str:
     return duration(start, timezone.now())
 
 
-def text(value: Any) -> str:
-    return display.value(value, 0)
-
-
 def contents(*pairs: tuple[str, Any], whole: bool = False) -> Facts:
     """Labelled texts and JSON values, without those that are empty."""
-    texts = [(label, text(value)) for label, value in pairs if value not in (None, "", [], {})]
+    texts = [(label, display.value(value, 0)) for label, value in pairs if value not in (None, "", [], {})]
     return [
         (label, each if whole or len(each) <= EXCERPT_CHARS else each[:EXCERPT_CHARS] + "…") for label, each in texts
     ]

@@ -13,7 +13,7 @@ from agentenkit.actions import admin_search, operator_access, usage
 from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.admin.filters import AgentFilter, UserFilter
-from agentenkit.admin.live_pages import LiveRows
+from agentenkit.admin.live_pages import LiveAdmin
 from agentenkit.admin.timelines import timeline
 from agentenkit.admin.transcripts import transcript
 from agentenkit.definitions.policy import MODERATE
@@ -22,13 +22,11 @@ from agentenkit.models import Message, Run
 from agentenkit.models.run import ACTIVE
 
 
-class RunAdmin(LiveRows):
-    routes = LiveRows.routes | {"<uuid:pk>/live/": "live", "<uuid:pk>/cancel/": "cancel", "<uuid:pk>/retry/": "retry"}
+class RunAdmin(LiveAdmin):
+    routes = LiveAdmin.routes | {"<uuid:pk>/live/": "live", "<uuid:pk>/cancel/": "cancel", "<uuid:pk>/retry/": "retry"}
     lookups = ["status", "created_at", "background", "thread", "user"]
-    list_display = ["short_id", "agent", "requester", "live_state", "created_at", "took", "tokens", "cost"]
+    list_display = ["short_id", "agent", "requester", "live_state", "created_at", "duration", "tokens", "cost"]
     list_filter = ["status", UserFilter, "created_at", "background", AgentFilter]
-    ordering = ["-created_at"]
-    sortable_by = ["created_at"]
     search_help_text = gettext_lazy(
         "An id, user, agent or error code. If you may read transcripts, messages and tool calls."
     )
@@ -37,33 +35,29 @@ class RunAdmin(LiveRows):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         return super().get_queryset(request).prefetch_related("user")
 
-    def matches(self, request: HttpRequest, rows: QuerySet[Run], term: str) -> Q:
+    def search_filter(self, request: HttpRequest, rows: QuerySet[Run], term: str) -> Q:
         found = admin_search.by_id(term, "pk", "thread") | Q(user__in=admin_search.users_named(term))
         found |= Q(agent=term) | Q(error_code=term)
-        return found | self.said(request, rows, term, "run") if can_read(request) else found
+        return found | self.conversation_filter(request, rows, term, "run") if can_read(request) else found
 
-    def prepare(self, rows: list[Any]) -> None:
-        used = usage.of_runs(rows)
+    def prefetch(self, rows: list[Any]) -> None:
+        by_run = usage.of_runs(rows)
         for run in rows:
-            run.used = used[run.pk]
+            run.usage = by_run[run.pk]
 
     @admin.display(description=gettext_lazy("user"))
     def requester(self, run: Run) -> str:
         return formatting.requester(run.user, run.account.startswith("address:"))
 
-    @admin.display(description=gettext_lazy("duration"))
-    def took(self, run: Run) -> str:
-        return formatting.duration(run.started_at, run.ended_at)
-
     @admin.display(description=gettext_lazy("tokens"))
     def tokens(self, run: Any) -> str:
-        return formatting.number(run.used.tokens)
+        return formatting.number(run.usage.tokens)
 
     @admin.display(description=gettext_lazy("cost"))
     def cost(self, run: Any) -> str:
-        return formatting.cost(run.used.micros, run.used.unpriced)
+        return formatting.cost(run.usage.micros, run.usage.unpriced)
 
-    def parts(self, request: HttpRequest, row: Run) -> dict[str, Any]:
+    def object_context(self, request: HttpRequest, row: Run) -> dict[str, Any]:
         # The thread is read first, so that what the page shows is no older than its version.
         thread, readable = row.thread, can_read(request)
         row.refresh_from_db(fields=[field.name for field in row._meta.concrete_fields if not field.is_relation])
@@ -79,22 +73,22 @@ class RunAdmin(LiveRows):
             (_("Due"), row.next_wake_at if row.scheduled else None),
             (_("Started"), row.started_at),
             (_("Ended"), row.ended_at),
-            (_("Duration"), self.took(row)),
+            (_("Duration"), self.duration(row)),
             (_("Worker"), row.worker),
             (_("Error code"), row.error_code),
             *formatting.usage_facts(usage.of_runs([row])[row.pk]),
         ]
         contents = [(_("Error"), row.error), (_("Error detail"), row.error_detail), (_("Scheduled"), row.scheduled)]
-        moments = timeline(row, readable=readable)
+        items = timeline(row, readable=readable)
         return self.transcript(request, row) | {
             "facts": facts,
             "contents": formatting.contents(*contents, whole=True) if readable else [],
-            "timeline": [(each, self.link(*each.page, each.name) if each.page else each.name) for each in moments],
+            "timeline": [(each, self.link(*each.page, each.name) if each.page else each.name) for each in items],
             "retriable": thread.run_id == row.pk and row.status in (Run.Status.FAILED, Run.Status.CANCELLED),
         }
 
     def transcript(self, request: HttpRequest, row: Run) -> dict[str, Any]:
-        """The conversation as far as this run took it."""
+        """The conversation up to this run's last message."""
         if row.active or row.thread.run_id == row.pk or not can_read(request):
             return transcript(request, row.thread)
         last = Message.objects.filter(run=row).aggregate(seq=Max("seq"))["seq"]
@@ -102,11 +96,11 @@ class RunAdmin(LiveRows):
 
     def cancel_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
         def cancel() -> str:
-            if not actions.stop_run(self.row(request, pk), operator=request.user):
+            if not actions.stop_run(self.get_object_or_404(request, pk), operator=request.user):
                 raise Refused(_("The run had already ended."), reason="conflict")
             return _("The run was cancelled.")
 
-        return self.act(request, cancel, self.url("run_change", pk))
+        return self.run_action(request, cancel, self.url("run_change", pk))
 
     @admin.action(description=gettext_lazy("Cancel selected runs"), permissions=["moderate"])
     def cancel_runs(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
@@ -120,7 +114,7 @@ class RunAdmin(LiveRows):
 
     def retry_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
         operator_access.require(request.user, MODERATE)
-        run = self.row(request, pk)
+        run = self.get_object_or_404(request, pk)
 
         def retry() -> str:
             if run.thread.run_id != run.pk:
@@ -128,4 +122,4 @@ class RunAdmin(LiveRows):
             actions.retry(request.user, run.thread_id, operator=True)
             return _("The run is being tried again.")
 
-        return self.act(request, retry, self.url("thread_change", run.thread_id))
+        return self.run_action(request, retry, self.url("thread_change", run.thread_id))

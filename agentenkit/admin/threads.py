@@ -11,14 +11,13 @@ from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.admin.data_views import DataViews
 from agentenkit.admin.filters import AgentFilter, ScopeFilter, UserFilter
-from agentenkit.admin.live_pages import LiveRows
+from agentenkit.admin.live_pages import LiveAdmin
 from agentenkit.admin.moderation_views import ModerationViews, ReplyForm
-from agentenkit.admin.transcripts import transcript
 from agentenkit.models import Thread
 
 
-class ThreadAdmin(ModerationViews, DataViews, LiveRows):
-    routes = LiveRows.routes | ModerationViews.routes | DataViews.routes | {"<uuid:pk>/live/": "live"}
+class ThreadAdmin(ModerationViews, DataViews, LiveAdmin):
+    routes = LiveAdmin.routes | ModerationViews.routes | DataViews.routes | {"<uuid:pk>/live/": "live"}
     thread_lookup = "pk"
     change_list_template = "admin/agentenkit/threads.html"
     lookups = ["updated_at", "locked", "user"]
@@ -36,16 +35,12 @@ class ThreadAdmin(ModerationViews, DataViews, LiveRows):
     def get_list_display(self, request: HttpRequest) -> Any:
         return [column for column in super().get_list_display(request) if column != "title" or can_read(request)]
 
-    def matches(self, request: HttpRequest, rows: QuerySet[Thread], term: str) -> Q:
-        found = (
-            admin_search.by_id(term, "pk")
-            | Q(user__in=admin_search.users_named(term))
-            | Q(agent=term)
-            | Q(subject=term)
-        )
-        return (
-            found | Q(title__icontains=term) | self.said(request, rows, term, "thread") if can_read(request) else found
-        )
+    def search_filter(self, request: HttpRequest, rows: QuerySet[Thread], term: str) -> Q:
+        found = admin_search.by_id(term, "pk") | Q(user__in=admin_search.users_named(term))
+        found |= Q(agent=term) | Q(subject=term)
+        if can_read(request):
+            found |= Q(title__icontains=term) | self.conversation_filter(request, rows, term, "thread")
+        return found
 
     def status(self, row: Thread) -> tuple[str, str]:
         return super().status(row.run) if row.run else ("idle", _("Idle"))
@@ -62,7 +57,7 @@ class ThreadAdmin(ModerationViews, DataViews, LiveRows):
     def cost(self, thread: Thread) -> str:
         return formatting.cost(thread.cost_micros, thread.unpriced)
 
-    def parts(self, request: HttpRequest, row: Thread) -> dict[str, Any]:
+    def object_context(self, request: HttpRequest, row: Thread) -> dict[str, Any]:
         readable = can_read(request)
         facts = [
             (_("Title"), row.title if readable else ""),
@@ -84,6 +79,3 @@ class ThreadAdmin(ModerationViews, DataViews, LiveRows):
             "can_delete": self.has_delete_permission(request, row),
             "reply": ReplyForm(),
         }
-
-    def transcript(self, request: HttpRequest, row: Thread) -> dict[str, Any]:
-        return transcript(request, row)

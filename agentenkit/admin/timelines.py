@@ -1,4 +1,4 @@
-"""Everything that a run and its subagents did, in the order of the thread's numbers."""
+"""Everything that a run and its subagents did, ordered by `seq`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,31 +18,31 @@ SHOWN = [Type.STATE_CHANGE, Type.TOOL_CALL, Type.INPUT_REQUIRED, Type.HITL_RESPO
 
 
 @dataclass(frozen=True, kw_only=True)
-class Moment:
+class TimelineItem:
     seq: int
     run: Run
     at: datetime
-    what: str
+    label: str
     name: str = ""
     # The model and id of its own page.
     page: tuple[str, Any] | None = None
     state: str = ""
     attempt: int = 1
-    took: str = ""
+    duration: str = ""
     tokens: str = ""
     cost: str = ""
     contents: formatting.Facts = field(default_factory=list)
 
 
-def timeline(run: Run, *, readable: bool) -> list[Moment]:
+def timeline(run: Run, *, readable: bool) -> list[TimelineItem]:
     """Without `readable` it holds no content."""
-    runs = family_of(run)
-    moments = [*_steps(runs, readable), *_events(run, runs, readable)]
-    return sorted(moments, key=lambda moment: moment.seq)
+    runs = _with_descendants(run)
+    items = [*_steps(runs, readable), *_events(run, runs, readable)]
+    return sorted(items, key=lambda item: item.seq)
 
 
-def family_of(run: Run) -> dict[Any, Run]:
-    """The run and all below it, by id."""
+def _with_descendants(run: Run) -> dict[Any, Run]:
+    """The run and its subagents' runs, by id."""
     family = {run.pk: run}
     relatives = Run.objects.filter(thread=run.thread_id, root=run.root_id or run.pk)
     for relative in relatives.annotate(parent=F("parent_call__run")).order_by("depth"):
@@ -51,7 +51,7 @@ def family_of(run: Run) -> dict[Any, Run]:
     return family
 
 
-def _steps(runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
+def _steps(runs: dict[Any, Run], readable: bool) -> Iterator[TimelineItem]:
     messages = Message.objects.filter(run__in=list(runs)).in_bulk() if readable else {}
     prompts = {message.run_id: message.text for message in messages.values() if message.role == Message.Role.USER}
     sent: dict[Any, dict[str, Any]] = {pk: {"prompt": prompts.get(pk)} for pk in runs}
@@ -60,19 +60,19 @@ def _steps(runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
         request = sent[step.run_id] | step.request
         answered = step.kind == Step.Kind.ANSWER and step.status == Step.Status.DONE
         sent[step.run_id] = request | ({"prompt": None} if answered else {})
-        paid = bool(step.model and step.ended_at)
+        billed = bool(step.model and step.ended_at)
         used = formatting.tokens(step.input_tokens, step.cached_tokens, step.output_tokens, step.reasoning_tokens)
-        yield Moment(
+        yield TimelineItem(
             seq=step.seq,
             run=runs[step.run_id],
             at=step.started_at,
-            what=step.get_kind_display(),
+            label=step.get_kind_display(),
             name=" → ".join(filter(None, [step.model, step.decision])),
             state=formatting.badge(step.status, step.get_status_display()),
             attempt=step.attempt,
-            took=formatting.duration(step.started_at, step.ended_at),
-            tokens=(_("%s, estimated") % used if step.estimated else used) if paid else "",
-            cost=formatting.cost(step.cost_micros) if paid else "",
+            duration=formatting.duration(step.started_at, step.ended_at),
+            tokens=(_("%s, estimated") % used if step.estimated else used) if billed else "",
+            cost=formatting.cost(step.cost_micros) if billed else "",
             contents=_exchange(step, request, messages.get(step.pk)) if readable and step.model else [],
         )
 
@@ -93,7 +93,7 @@ def _exchange(step: Step, request: dict[str, Any], reply: Message | None) -> for
     )
 
 
-def _events(run: Run, runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
+def _events(run: Run, runs: dict[Any, Run], readable: bool) -> Iterator[TimelineItem]:
     calls = ToolCall.objects.filter(run__in=list(runs)).in_bulk()
     found = Event.objects.filter(thread=run.thread_id, seq__gte=run.seq, run_id__in=list(runs), type__in=SHOWN)
     events = list(found.order_by("seq"))
@@ -101,31 +101,31 @@ def _events(run: Run, runs: dict[Any, Run], readable: bool) -> Iterator[Moment]:
     # Backwards, so that the event which ended a wait is known when its beginning comes.
     following: dict[Any, Event] = {}
     for event in reversed(events):
-        about: dict[str, Any] = {"seq": event.seq, "run": runs[event.run_id], "at": event.created_at}
-        call, then = calls.get(event.call_id), following.get(event.call_id)
+        common: dict[str, Any] = {"seq": event.seq, "run": runs[event.run_id], "at": event.created_at}
+        call, ending = calls.get(event.call_id), following.get(event.call_id)
         following[event.call_id] = event
         if event.type == Type.STATE_CHANGE:
             status, own = Run.Status(event.data["state"]), event.run_id == run.pk
-            # A state that has passed must not look like the present one.
-            look = status if status == runs[event.run_id].status else "over"
-            about |= {"what": _("Run")} if own else {"what": _("Subagent"), "page": ("run", event.run_id)}
-            yield Moment(name=runs[event.run_id].agent, state=formatting.badge(look, status.label), **about)
+            # Only the current state gets its colour.
+            style = status if status == runs[event.run_id].status else "over"
+            common |= {"label": _("Run")} if own else {"label": _("Subagent"), "page": ("run", event.run_id)}
+            yield TimelineItem(name=runs[event.run_id].agent, state=formatting.badge(style, status.label), **common)
         elif call:
-            about |= {"name": call.name, "page": ("toolcall", call.pk)}
+            common |= {"name": call.name, "page": ("toolcall", call.pk)}
             if event is first[call.pk]:
-                yield Moment(
-                    what=_("Tool call"),
+                yield TimelineItem(
+                    label=_("Tool call"),
                     state=formatting.badge(call.status, call.get_status_display()),
-                    took=formatting.duration(call.started_at, call.ended_at),
+                    duration=formatting.duration(call.started_at, call.ended_at),
                     contents=call_contents(call) if readable else [],
-                    **about,
+                    **common,
                 )
             elif event.type == Type.TOOL_CALL and event.data.get("attempt", 0) > 1:
-                yield Moment(what=_("Tool call"), attempt=event.data["attempt"], **about)
+                yield TimelineItem(label=_("Tool call"), attempt=event.data["attempt"], **common)
             elif event.type == Type.INPUT_REQUIRED:
-                what = _("Wait: %s") % ToolCall.Reason(event.data["reason"]).label
-                took = formatting.duration(event.created_at, then.created_at if then else None)
-                yield Moment(what=what, state=_outcome(then), took=took, **about)
+                label = _("Wait: %s") % ToolCall.Reason(event.data["reason"]).label
+                duration = formatting.duration(event.created_at, ending.created_at if ending else None)
+                yield TimelineItem(label=label, state=_outcome(ending), duration=duration, **common)
 
 
 def _outcome(ending: Event | None) -> str:
@@ -133,8 +133,6 @@ def _outcome(ending: Event | None) -> str:
         return formatting.badge("waiting", _("Waiting"))
     if ending.type != Type.HITL_RESPONSE:
         return formatting.badge("over", _("Over"))
-    return (
-        formatting.badge("done", _("Accepted"))
-        if ending.data["approved"]
-        else formatting.badge("denied", _("Rejected"))
-    )
+    if ending.data["approved"]:
+        return formatting.badge("done", _("Accepted"))
+    return formatting.badge("denied", _("Rejected"))

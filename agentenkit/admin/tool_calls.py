@@ -12,38 +12,32 @@ from agentenkit.admin import formatting
 from agentenkit.admin.answer_form import Answer
 from agentenkit.admin.base import can_read, posted
 from agentenkit.admin.filters import AgentFilter, ToolFilter
-from agentenkit.admin.live_pages import LiveRows
+from agentenkit.admin.live_pages import LiveAdmin
 from agentenkit.admin.transcripts import call_contents
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.models import ToolCall
 
 
-class ToolCallAdmin(LiveRows):
-    routes = LiveRows.routes | {"<uuid:pk>/answer/": "answer"}
+class ToolCallAdmin(LiveAdmin):
+    routes = LiveAdmin.routes | {"<uuid:pk>/answer/": "answer"}
     lookups = ["status", "reason", "created_at", "thread", "run"]
-    list_display = ["short_id", "name", "agent", "live_state", "reason", "created_at", "took", "its_run"]
+    list_display = ["short_id", "name", "agent", "live_state", "reason", "created_at", "duration", "run_link"]
     list_filter = ["status", ToolFilter, "reason", "created_at", AgentFilter]
-    ordering = ["-created_at"]
-    sortable_by = ["created_at"]
     search_help_text = gettext_lazy("A tool's name or an id. If you may read transcripts, arguments and results.")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ToolCall]:
         # A result may be a megabyte.
         return super().get_queryset(request).defer("result", "display", "sources", "error_detail")
 
-    def matches(self, request: HttpRequest, rows: QuerySet[ToolCall], term: str) -> Q:
+    def search_filter(self, request: HttpRequest, rows: QuerySet[ToolCall], term: str) -> Q:
         named = Q(name=term) | admin_search.in_content(ToolCall, term) if can_read(request) else Q(name=term)
         return admin_search.by_id(term, "pk", "run", "thread") or named
 
-    @admin.display(description=gettext_lazy("duration"))
-    def took(self, call: ToolCall) -> str:
-        return formatting.duration(call.started_at, call.ended_at)
-
     @admin.display(description=gettext_lazy("run"))
-    def its_run(self, call: ToolCall) -> str:
+    def run_link(self, call: ToolCall) -> str:
         return self.link("run", call.run_id)
 
-    def parts(self, request: HttpRequest, row: ToolCall) -> dict[str, Any]:
+    def object_context(self, request: HttpRequest, row: ToolCall) -> dict[str, Any]:
         waiting = row.status == ToolCall.Status.WAITING
         facts = [
             (_("Tool"), row.name),
@@ -53,7 +47,7 @@ class ToolCallAdmin(LiveRows):
             (_("Expires"), row.expires_at if waiting else None),
             (_("Decided by"), row.decided_by.get_username() if row.decided_by else ""),
             (_("Agent"), row.agent),
-            (_("Run"), self.its_run(row)),
+            (_("Run"), self.run_link(row)),
             (_("Thread"), self.link("thread", row.thread_id)),
             (_("Attempts"), row.attempt),
             (_("Created"), row.created_at),
@@ -70,7 +64,7 @@ class ToolCallAdmin(LiveRows):
 
     def answer_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
         operator_access.require(request.user, MODERATE, READ_TRANSCRIPT)
-        call = self.row(request, pk)
+        call = self.get_object_or_404(request, pk)
         answer = Answer(request.user, call, posted(request))
         done = self.submit(request, answer.form, answer.give, self.url("toolcall_change", pk))
-        return done or self.show(request, call, answer=answer if call.waits_for_person else None)
+        return done or self.render_object(request, call, answer=answer if call.waits_for_person else None)

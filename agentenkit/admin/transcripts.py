@@ -38,31 +38,30 @@ def call_contents(call: ToolCall, *, whole: bool = False) -> formatting.Facts:
 
 
 def transcript(request: HttpRequest, thread: Thread, end: int | None = None) -> dict[str, Any]:
-    """The entries before the URL's `before`, or else before `end`, or else the latest, with what streams."""
+    """The entries before the URL's `before`, or else before `end`, or else the latest and any streaming text."""
     if not can_read(request):
         return {}
-    asked = feed.Cursor.parse(request.GET.get("before"))
-    if before := asked.seq if asked else end:
+    cursor = feed.Cursor.parse(request.GET.get("before"))
+    if before := cursor.seq if cursor else end:
         page = feed.page_of(thread, before, superseded=True)
     else:
         try:
             page = feed.snapshot(request.user, thread.pk, operator=True).page
         except Refused:
             raise Http404 from None
-    calling = Message.objects.defer("parts", "text", "provider").in_bulk(
+    messages = Message.objects.defer("parts", "text", "provider").in_bulk(
         {entry.call.message_id for entry in page.entries if entry.call}
     )
     lines = [
-        _line(entry, calling.get(entry.call.message_id) if entry.call else entry.message) for entry in page.entries
+        _line(entry, messages.get(entry.call.message_id) if entry.call else entry.message) for entry in page.entries
     ]
-    return {"thread": thread, "lines": lines, "older": page.before, "paged": asked is not None}
+    return {"thread": thread, "lines": lines, "older": page.before, "paged": cursor is not None}
 
 
 def _line(entry: feed.Entry, message: Message | None) -> Line:
     if call := entry.call:
-        return Line(
-            entry, message, call.name, formatting.badge(call.status, call.get_status_display()), call_contents(call)
-        )
+        state = formatting.badge(call.status, call.get_status_display())
+        return Line(entry, message, call.name, state, call_contents(call))
     if entry.parent_id and entry.role == Message.Role.USER:
         return Line(entry, message, _("Task"), "", [])
     speaker = entry.agent if entry.role == Message.Role.ASSISTANT else str(Message.Role(entry.role).label)

@@ -1,4 +1,4 @@
-"""What agents remember of a user from thread to thread."""
+"""What agents remember about a user across threads."""
 
 from agentenkit.memory.records import forget, forget_all, of
 from agentenkit.memory.stores import Store

@@ -1,4 +1,4 @@
-"""The rows. They are the record whatever the store, so one page, export, erasure and redaction serve every store."""
+"""Memory rows. They are kept whatever the store, so the page, export, erasure and redaction work with any store."""
 
 import uuid
 
@@ -39,8 +39,8 @@ def in_scope(ctx: RunContext) -> QuerySet[Memory]:
     return of(ctx.user).filter(scope=ctx.thread.scope)
 
 
-def keep(ctx: RunContext, text: str, *, store: str = "") -> Memory:
-    """The id follows from the text, so neither a crash nor a model that repeats itself doubles a memory."""
+def create(ctx: RunContext, text: str, *, store: str = "") -> Memory:
+    """The id is derived from the text, so a retry or a repeated call makes no duplicate."""
     text = values.clean_text(" ".join(text.split()))
     if not 0 < len(text) <= MAX_CHARS:
         raise Refused(_("A memory must have 1 to %s characters.") % MAX_CHARS, reason="invalid")
@@ -50,7 +50,7 @@ def keep(ctx: RunContext, text: str, *, store: str = "") -> Memory:
         # A redaction or an erasure cancels the run, but cannot stop a call that has begun.
         if Run.objects.filter(pk=ctx.run.pk, status=Run.Status.CANCELLED).exists() or removed_since_end(ctx.run.pk):
             raise Refused(_("The run was cancelled."), reason="conflict")
-        # Calls take turns, so that the count holds: by the user's row, or on SQLite by the lock above.
+        # Lock the user's row, so that concurrent calls cannot exceed the limit. On SQLite the lock above does that.
         if connection.features.has_select_for_no_key_update:
             ctx.user._meta.model._base_manager.select_for_update(no_key=True).get(pk=ctx.user.pk)
         Memory.objects.bulk_create([memory], ignore_conflicts=True)

@@ -1,4 +1,4 @@
-"""Sees that a store removes its copy of a deleted memory, even if it fails at first or the process dies."""
+"""Makes a store remove its copy of a deleted memory, even if it fails at first or the process dies."""
 
 import logging
 from copy import copy
@@ -27,19 +27,19 @@ def name_of(store: Store) -> str:
 
 
 def retry(limit: int | None = None) -> int:
-    """Try the removals that are pending in this process's stores. Gives how many succeeded."""
+    """Try the removals that are pending in this process's stores. Returns how many succeeded."""
     pending = PendingRemoval.objects.filter(store__in=_store_names()).order_by("tried_at")[:limit]
     key = get_user_model()._meta.pk.to_python
     return sum(_remove(each, Memory(each.memory_id, user_id=key(each.user), scope=each.scope)) for each in pending)
 
 
 @receiver(post_delete, sender=Memory)
-def record(instance: Memory, **kwargs: Any) -> None:
+def schedule(instance: Memory, **kwargs: Any) -> None:
     for store in {instance.store, *_store_names()} - {""}:
         pending = PendingRemoval.objects.create(
             store=store, memory_id=instance.pk, user=str(instance.user_id), scope=instance.scope
         )
-        # A copy, since Django goes on to blank the id.
+        # A copy, since Django then sets the instance's id to None.
         transaction.on_commit(partial(_remove, pending, copy(instance)))
 
 
@@ -51,7 +51,7 @@ def _remove(pending: PendingRemoval, memory: Memory) -> bool:
     stores = {id(each.store): each.store for each in toolsets if name_of(each.store) == pending.store}.values()
     # The same text has the same id, so the user may have had it remembered again.
     done = Memory.objects.filter(pk=memory.pk).exists() or (
-        bool(stores) and all([_ask(store, memory) for store in stores])  # noqa: C419
+        bool(stores) and all([_remove_from(store, memory) for store in stores])  # noqa: C419
     )
     row = PendingRemoval.objects.filter(pk=pending.pk)
     if done:
@@ -61,7 +61,7 @@ def _remove(pending: PendingRemoval, memory: Memory) -> bool:
     return done
 
 
-def _ask(store: Store, memory: Memory) -> bool:
+def _remove_from(store: Store, memory: Memory) -> bool:
     try:
         store.remove(memory)
     except Exception:

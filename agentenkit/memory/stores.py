@@ -1,4 +1,4 @@
-"""How memories are found."""
+"""Searching memories."""
 
 import re
 import sqlite3

@@ -21,7 +21,7 @@ REMOVALS_PER_CALL = 3
 
 
 class Memories:
-    """Among an agent's `tools`, it gives `remember`, `recall` and `forget` in the runs of logged-in users."""
+    """Add it to an agent's `tools` for `remember`, `recall` and `forget` in the runs of logged-in users."""
 
     def __init__(self, store: Store | None = None) -> None:
         self.store = store or Store()
@@ -42,11 +42,11 @@ class Memories:
         Args:
             text: One fact, in a short sentence that makes sense by itself.
         """
-        memory = records.keep(ctx, text, store=self._store_name)
+        memory = records.create(ctx, text, store=self._store_name)
         self.store.add(memory)
         if self._store_name and not Memory.objects.filter(pk=memory.pk).exists():
             # It was deleted while the store added it.
-            removals.record(memory)
+            removals.schedule(memory)
         self._retry_removals()
         return {"id": str(memory.pk)}
 

@@ -1,4 +1,4 @@
-"""Proxies with no table and no permissions: they put the console's reports in the admin's menu."""
+"""Proxies with no table and no permissions: they put the reports in the admin's menu."""
 
 from django.utils.translation import gettext_lazy as _
 

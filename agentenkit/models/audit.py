@@ -9,7 +9,7 @@ TYPED = {"answered": "answer", "rejected": "reason"}
 
 
 class AuditRecord(models.Model):
-    """Who did what. It has no foreign keys, so that its facts outlive the rows that they name."""
+    """Who did what. It has no foreign keys, so that it outlives the rows that it names."""
 
     id = models.BigAutoField(primary_key=True)
     # "requested", "approved", "rejected", "edited", "answered", "expired", "withdrawn", or an operator's action.
@@ -41,7 +41,7 @@ class AuditRecord(models.Model):
 
 
 class DeletedThread(models.Model):
-    """Leads from a user to what outlives a thread of theirs: its audit records, and the data of its events."""
+    """Links a user to a deleted thread's audit records and sent events, so that erasure can find them."""
 
     id = models.BigAutoField(primary_key=True)
     thread_id = models.UUIDField()

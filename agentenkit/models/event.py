@@ -14,7 +14,7 @@ def digest(*names: object) -> str:
 
 
 def event_key(name: str, key: object, scope: str) -> str:
-    """Names a sent event. Those that differ only in scope share a prefix, by which `in_any_scope` finds them."""
+    """A sent event's primary key. Keys that differ only in scope share a prefix, which `in_any_scope` uses."""
     unscoped = digest(name, key)
     return unscoped[:SHARED_CHARS] + digest(name, key, scope)[SHARED_CHARS:] if scope else unscoped
 
@@ -26,7 +26,7 @@ def in_any_scope(key: str) -> tuple[str, str]:
 
 
 class Event(models.Model):
-    """A thread's numbered record. It holds small facts, and refers to content."""
+    """An entry in a thread's log of changes. It holds small values, and refers to the rows that have the content."""
 
     class Type(models.TextChoices):
         STATE_CHANGE = "STATE_CHANGE"  # state, startedAt, endedAt, errorCode
@@ -43,7 +43,7 @@ class Event(models.Model):
         CUSTOM = "CUSTOM"  # name, value
         THREAD_UPDATED = "THREAD_UPDATED"
         PAGE_CHANGED = "PAGE_CHANGED"
-        # Messages were superseded or redacted: followers start again from a snapshot.
+        # Messages were superseded, or content was `removed`: followers start again from a snapshot.
         HISTORY_CHANGED = "HISTORY_CHANGED"
 
     pk = models.CompositePrimaryKey("thread_id", "seq")
@@ -74,7 +74,7 @@ class SentEvent(models.Model):
     # None: it was sent before events had scopes.
     scope = models.TextField(null=True)  # noqa: DJ001
     data = models.JSONField(null=True)
-    # Where a tool or hook sent it, so that erasure and redaction find its data.
+    # Set if a tool or hook sent it, so that erasure and redaction find its data.
     thread_id = models.UUIDField(null=True, db_index=True)
     run_id = models.UUIDField(null=True)
     delivered = models.BooleanField(default=False)

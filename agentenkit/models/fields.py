@@ -1,17 +1,12 @@
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.db import models
 
 from agentenkit.utils.values import dumps
 
-if TYPE_CHECKING:
-    AnyField = models.Field[Any, Any]
-else:
-    AnyField = models.Field
 
-
-class OrderedJSONField(AnyField):
+class OrderedJSONField(models.Field):
     """JSON kept as text, since PostgreSQL's jsonb reorders keys and a card must read the same after a reload."""
 
     def get_internal_type(self) -> str:

@@ -10,18 +10,18 @@ from agentenkit.utils import lazy_imports
 
 
 class LedgerEntry(models.Model):
-    """A root run or a model call of a deleted thread. It holds nothing that was said."""
+    """A root run or a model call of a deleted thread. It holds no content."""
 
     class Kind(models.TextChoices):
         RUN = "run"
         MODEL_CALL = "model_call"
 
-    # That of the run or the step, so that neither is entered twice.
+    # The id of the run or step, so that neither is entered twice.
     id = models.UUIDField(primary_key=True, editable=False)
     kind = models.CharField(max_length=10, choices=Kind)
 
     thread_id = models.UUIDField(db_index=True)
-    # These three are the thread's, for `Policy.moderated` to be asked about.
+    # The thread's own values, so that `Policy.moderated` can filter entries.
     scope = models.CharField(max_length=200, blank=True)
     thread_agent = models.CharField(max_length=100)
     thread_user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
@@ -59,7 +59,7 @@ def _before_deletion(instance: Thread, **kwargs: object) -> None:
 
 
 @receiver(class_prepared)
-def _follow_proxy(sender: type[models.Model], **kwargs: object) -> None:
+def _connect_proxy(sender: type[models.Model], **kwargs: object) -> None:
     """A deletion through a host's proxy of Thread is signalled under the proxy's class."""
     if issubclass(sender, Thread):
         pre_delete.connect(_before_deletion, sender)

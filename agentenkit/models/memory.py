@@ -9,13 +9,13 @@ from agentenkit.models.search import WordIndex
 
 
 class Memory(models.Model):
-    """Something that an agent remembers of a user, across the threads of one scope."""
+    """A fact that an agent remembers about a user, across the threads of one scope."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="agent_memories")
     scope = models.CharField(_("scope"), max_length=200, blank=True)
     text = models.TextField(_("text"))
-    # Where it was learnt, so that a redaction can reach it.
+    # Where it was stored, so that a redaction can find it.
     thread = models.ForeignKey("agentenkit.Thread", models.SET_NULL, null=True, related_name="memories")
     run = models.ForeignKey("agentenkit.Run", models.SET_NULL, null=True, related_name="memories")
     # The class of the store that was given a copy, if not the default one.

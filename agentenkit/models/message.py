@@ -17,9 +17,9 @@ class Message(models.Model):
     class Role(models.TextChoices):
         USER = "user", _("User")
         ASSISTANT = "assistant", _("Assistant")
-        # A person who answers in the agent's place.
+        # A person who replies instead of the agent.
         OPERATOR = "operator", _("Operator")
-        # From the engine, to both the person and the model.
+        # A note from the engine, shown to the user and sent to the model.
         SYSTEM = "system", _("Note")
 
     class Ending(models.TextChoices):
@@ -50,7 +50,7 @@ class Message(models.Model):
     provider = models.JSONField(default=dict)
 
     ending = models.CharField(max_length=10, choices=Ending, blank=True)
-    # An edit, retry or regeneration took it out of the conversation. Operators still see it.
+    # An edit, retry or regeneration replaced it. Operators still see it.
     superseded = models.BooleanField(_("superseded"), default=False)
     redacted = models.BooleanField(_("redacted"), default=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
@@ -84,7 +84,7 @@ class Message(models.Model):
 
 
 def attachment_path(attachment: "Attachment", filename: str) -> str:
-    # No extension: should the host serve its media folder, a browser will not run what it finds there.
+    # In case the host serves its media folder: the name cannot be guessed, and has no extension such as .html.
     return f"agentenkit/{attachment.thread_id}/{uuid.uuid4().hex}"
 
 
@@ -101,3 +101,11 @@ class Attachment(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)
+
+    def read(self) -> bytes | None:
+        """None if the storage has lost the file."""
+        try:
+            with self.file.open("rb") as file:
+                return bytes(file.read())
+        except FileNotFoundError:
+            return None

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from agentenkit.utils import lazy_imports
 
 ACTIVE = ["QUEUED", "RUNNING", "WAITING_FOR_INPUT"]
-# Ends an answer that was cut off, wherever it travels as bare text. Models and code read it, so it is not translated.
+# Appended to a truncated answer wherever it is passed as plain text. Models and code read it, so it is not translated.
 CUT_OFF = "\n\n[This answer was cut off before its end.]"
 
 
@@ -43,7 +43,7 @@ class Run(models.Model):
         related_name="agent_runs",
         verbose_name=_("user"),
     )
-    # Whom limits and budgets count it against: "user:<pk>", "address:<ip>" for a visitor, or nobody.
+    # Who is charged for it in limits and budgets: "user:<pk>", "address:<ip>" for a visitor, or empty.
     account = models.CharField(max_length=260, blank=True)
     agent = models.CharField(_("agent"), max_length=100)
     status = models.CharField(_("state"), max_length=20, choices=Status, default=Status.QUEUED)
@@ -55,22 +55,22 @@ class Run(models.Model):
         "agentenkit.ToolCall", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
     )
     depth = models.PositiveSmallIntegerField(default=0)
-    # The thread's number when it was queued, and when its turn began: a retry goes on with the same turn.
+    # The thread's `seq` when it was queued, and when its turn began. A retry continues the same turn.
     seq = models.PositiveBigIntegerField(default=0)
     turn_seq = models.PositiveBigIntegerField(default=0)
 
-    # When a sweeper next looks at it, in database time. While it runs, this is the end of its lease.
+    # When a sweeper next checks it, in database time. While it runs, this is the end of its lease.
     next_wake_at = models.DateTimeField(null=True)
     epoch = models.PositiveIntegerField(default=0)
     worker = models.CharField(_("worker"), max_length=200, blank=True)
-    # Workers lost since the last step gained.
+    # How many workers have died on it since its last committed step.
     crashes = models.PositiveSmallIntegerField(default=0)
     stop_requested = models.BooleanField(default=False)
     background = models.BooleanField(_("background"), default=False)
     # Code started it, for a user who could have started the agent themselves.
     had_access = models.BooleanField(default=False, db_default=False)
     queue = models.CharField(max_length=100, blank=True)
-    # A run for later keeps its "prompt" and "state" here, and takes no part in the thread until it is due.
+    # A scheduled run keeps its "prompt" and "state" here, and takes no part in the thread until it is due.
     scheduled = models.JSONField(null=True)
     idempotency_key = models.CharField(max_length=64, blank=True)
 
@@ -81,7 +81,7 @@ class Run(models.Model):
     traceparent = models.CharField(max_length=55, blank=True)
     # Whatever else the client sent. Untrusted.
     extra = models.JSONField(default=dict)
-    # The thread's state as its turn began, for edits to restore. A child run's own state.
+    # For a root run, the thread's state at the start of its turn, which an edit restores. For a child run, its own.
     state = models.JSONField(default=dict)
 
     text = models.TextField(_("answer"), blank=True)
@@ -152,11 +152,8 @@ class Run(models.Model):
     def output(self) -> Any:
         """A completed run's answer as an instance of the agent's `output_model`; otherwise None."""
         model = self.definition.output_model if self.definition else None
-        return (
-            model.model_validate_json(self.text)
-            if model and self.text and self.status == self.Status.COMPLETED
-            else None
-        )
+        has_output = self.text and self.status == self.Status.COMPLETED
+        return model.model_validate_json(self.text) if model and has_output else None
 
     def stop(self) -> bool:
         """Stop it and its subagents. False if it had ended."""

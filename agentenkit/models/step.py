@@ -31,8 +31,8 @@ class Step(models.Model):
     # Empty where code made the routing decision.
     model = models.CharField(_("model"), max_length=200, blank=True)
     attempt = models.PositiveSmallIntegerField(_("attempt"), default=1)
-    # What was sent beside the conversation: "instructions", the "tools" by name, "options", and how many "turns".
-    # To keep steps small, the first two are left out where they are those of the run's step before.
+    # What was sent besides the conversation: "instructions", the "tools" by name, "options", and how many "turns".
+    # To keep steps small, the first two are left out if the run's previous step had the same.
     request = models.JSONField(default=dict)
     # The agent that a routing step chose; empty to end.
     decision = models.CharField(_("decision"), max_length=100, blank=True)
@@ -50,9 +50,9 @@ class Step(models.Model):
     cost_micros = models.PositiveBigIntegerField(null=True)
     # The provider reported no usage, so it was worked out from the text.
     estimated = models.BooleanField(_("estimated"), default=False)
-    # What it holds of each budget until it ends, by counter key.
+    # The amount reserved from each budget until it ends, by counter key.
     reservation = models.JSONField(default=dict)
-    # Micros per output token, so that a step can be priced by whoever finds its worker dead.
+    # Micros per output token, so that a sweeper can price the step if its worker dies.
     output_price = models.FloatField(default=0)
 
     started_at = models.DateTimeField(_("started"), default=timezone.now)

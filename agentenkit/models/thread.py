@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from agentenkit.models.fields import OrderedJSONField
 from agentenkit.utils import lazy_imports
 
-# Columns that the lock and the followers leave unread.
+# Large columns, which locking and following a thread do not load.
 BULKY = ("summary", "page")
 
 
@@ -38,12 +38,12 @@ def load_subject(key: str, *, lock: bool = False) -> Any:
 
 
 def owner_key(user: Any) -> str:
-    """Names a user or a visitor in notices, counters and keys."""
+    """Identifies a user or a visitor in notices, counters and keys."""
     return f"user:{user.pk}" if user.is_authenticated else f"visitor:{getattr(user, 'key', '')}"
 
 
 class Thread(models.Model):
-    """A conversation. Its row is the lock that orders everything in it."""
+    """A conversation. Every change to it locks this row first."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     user = models.ForeignKey(
@@ -64,7 +64,7 @@ class Thread(models.Model):
     state = models.JSONField(_("state"), default=dict, blank=True)
     locked = models.BooleanField(_("locked"), default=False)
 
-    # The number of its last event.
+    # The `seq` of its last event.
     seq = models.PositiveBigIntegerField(default=0)
     # Its latest root run.
     run = models.ForeignKey(
@@ -112,7 +112,7 @@ class Thread(models.Model):
 
     @property
     def version(self) -> tuple[int, uuid.UUID | None]:
-        """Every transition moves it. `seq` alone comes again if a client gives a deleted thread's id to a new one."""
+        """Changes with every transition. `seq` alone can repeat if a client reuses a deleted thread's id."""
         return self.seq, self.run_id
 
     @property

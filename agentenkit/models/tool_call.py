@@ -25,7 +25,7 @@ class ToolCall(models.Model):
         DENIED = "denied", _("Rejected")
         EXPIRED = "expired", _("Expired")
         CANCELLED = "cancelled", _("Cancelled")
-        # A plain tool began, and nobody saw it end.
+        # A tool that is neither atomic nor idempotent started, and no result was stored.
         UNKNOWN = "unknown", _("Outcome unknown")
 
     class Reason(models.TextChoices):
@@ -46,7 +46,7 @@ class ToolCall(models.Model):
     message = models.ForeignKey("agentenkit.Message", models.DO_NOTHING, db_constraint=False, related_name="calls")
     # Its place among the message's calls.
     position = models.PositiveSmallIntegerField(default=0)
-    # The number of the last event about it: an answer to an older version is refused.
+    # The `seq` of the last event about it: an answer to an older version is refused.
     seq = models.PositiveBigIntegerField(default=0)
     agent = models.CharField(_("agent"), max_length=100)
     name = models.CharField(_("tool"), max_length=100)
@@ -57,7 +57,7 @@ class ToolCall(models.Model):
 
     proposed_arguments = OrderedJSONField(_("proposed arguments"), default=dict)
     edited_arguments = OrderedJSONField(_("edited arguments"), null=True)
-    # The defaults of what the arguments leave out, by JSON pointer. They hold if a deploy changes the tool's.
+    # The defaults of what the arguments leave out, by JSON pointer. They apply even if a deploy changes them.
     defaults = OrderedJSONField(_("defaults"), null=True)
 
     # Why it waits, or last waited.
@@ -65,7 +65,7 @@ class ToolCall(models.Model):
     # A question's "question", "choices", "form" and "initial"; an event's "name"; a subagent's "run".
     wait = OrderedJSONField(default=dict)
     event_key = models.CharField(max_length=64, blank=True)
-    # What whoever answers must have. Empty: the thread's user answers.
+    # The permission needed to answer. Empty: the thread's user answers.
     permission = models.CharField(_("permission"), max_length=200, blank=True)
     # How long an approval or interruption stays open.
     patience = models.DurationField()
@@ -109,7 +109,7 @@ class ToolCall(models.Model):
 
     @property
     def asked(self) -> Call:
-        """As the model made it."""
+        """The call as the model sent it."""
         return [part for part in self.message.content if isinstance(part, Call)][self.position]
 
     @property
@@ -130,7 +130,7 @@ class ToolCall(models.Model):
 
     @property
     def for_owner(self) -> bool:
-        """Whether the thread's user answers it, as against an approver or, in a background thread, an operator."""
+        """Whether the thread's user answers it, rather than an approver or, in a background thread, an operator."""
         return not self.permission and bool(self.thread.owner)
 
     def respond(

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from types import TracebackType
 from typing import Any, Self
 
 from django.conf import settings
@@ -17,7 +16,7 @@ from agentenkit.testing.steps import Step, play
 
 
 class FunctionModel:
-    """Answers every request with the step that `answer` returns. In a `with` block it stands in for every model."""
+    """Answers every request with the step that `answer` returns. In a `with` block it replaces every model."""
 
     def __init__(self, answer: Callable[[Request], Step]) -> None:
         self._answer = answer
@@ -41,7 +40,7 @@ class FunctionModel:
         self._installed.enter_context(override_settings(AGENTENKIT={**current, "MODELS": models}))
         complete = llm.complete
 
-        # A dict from `get_model` is in no setting.
+        # Also replace a model that `get_model` returns as a dict, which the settings do not cover.
         async def complete_here(request: Request, *args: Any) -> Reply:
             if not local.is_local(request.model):
                 request = replace(request, model=request.model.model_copy(update={"model": self}))
@@ -50,9 +49,7 @@ class FunctionModel:
         self._installed.enter_context(patch.object(llm, "complete", complete_here))
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._installed.close()
 
 
@@ -88,11 +85,9 @@ class ScriptedModel(FunctionModel):
         if len(self.requests) != self._expected:
             raise AssertionError(self._mismatch())
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         super().__exit__(kind, error, trace)
-        # `Agent.run` raises only what a person may read, which does not say that the script was at fault.
+        # `Agent.run` raises a message meant for users, which does not say that the script was at fault.
         broken = self._failed_assertions or len(self.requests) > self._expected
         if error is None or (broken and isinstance(error, RunFailed)):
             self.assert_finished()

@@ -1,7 +1,6 @@
-"""Moves runs along in a test, with no broker and no worker. Each helper returns the run, refreshed."""
+"""Advances runs in a test, with no broker and no worker. Each helper returns the run, refreshed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import itertools
 from typing import Any
 
 from django.db.models import Q
@@ -69,12 +68,20 @@ def time_out(run: Run, *, tool: str | None = None) -> Run:
 
 def crash(run: Run, *, at: fault_points.Point, skip: int = 0) -> Run:
     """Work on a queued run, and die as a killed worker would on reaching `at`, after passing it `skip` times."""
+    passed = itertools.count()
+
+    def hook(point: fault_points.Point, run: Run) -> None:
+        if point == at and next(passed) >= skip:
+            raise fault_points.Crash(point)
+
+    fault_points.hooks.append(hook)
     try:
-        with _crashing(at, skip):
-            finish(run)
+        finish(run)
     except fault_points.Crash:
         run.refresh_from_db()
         return run
+    finally:
+        fault_points.hooks.remove(hook)
     raise AssertionError(f"The run came to {run.status} without crashing at {at!r}.")
 
 
@@ -91,20 +98,3 @@ def recover(run: Run) -> Run:
 
 def resume(run: Run) -> Run:
     return finish(recover(run))
-
-
-@contextmanager
-def _crashing(at: fault_points.Point, skip: int) -> Iterator[None]:
-    passed: list[Run] = []
-
-    def hook(point: fault_points.Point, run: Run) -> None:
-        if point == at:
-            passed.append(run)
-            if len(passed) > skip:
-                raise fault_points.Crash(point)
-
-    fault_points.hooks.append(hook)
-    try:
-        yield
-    finally:
-        fault_points.hooks.remove(hook)

@@ -1,9 +1,9 @@
-"""What a script tells a model to do, and how that is played."""
+"""The steps of a scripted model."""
 
 import asyncio
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, TypeAlias
 from uuid import uuid4
 
@@ -17,7 +17,10 @@ WORD = re.compile(r"\S+\s*|\s+")
 
 @dataclass(frozen=True, slots=True)
 class Say:
-    text: str
+    """Wait `delay` seconds, then stream the reasoning and the text at `rate` words a second."""
+
+    text: str = ""
+    _: KW_ONLY
     reasoning: str = ""
     rate: float | None = None
     delay: float = 0
@@ -28,11 +31,7 @@ Piece: TypeAlias = str | Say | Call | BaseException
 Step: TypeAlias = "Piece | Sequence[Piece] | Callable[[Request], Step]"
 
 
-def say(
-    text: str = "", *, reasoning: str = "", rate: float | None = None, delay: float = 0, truncated: bool = False
-) -> Say:
-    """Wait `delay` seconds, then stream the reasoning and the text at `rate` words a second."""
-    return Say(text, reasoning, rate, delay, truncated)
+say = Say
 
 
 def call(tool: str, /, **arguments: Any) -> Call:
@@ -50,10 +49,8 @@ async def play(step: Step, request: Request, listener: Listener) -> Reply:
                 raise piece
             case Call():
                 reply.parts.append(replace(piece, id=piece.id or f"call_{uuid4().hex[:24]}"))
-            case str():
-                await _say(Say(piece), reply, listener)
-            case Say():
-                await _say(piece, reply, listener)
+            case str() | Say():
+                await _say(Say(piece) if isinstance(piece, str) else piece, reply, listener)
             case _:
                 raise TypeError(f"A step is made of text, say(), call() and exceptions, not {piece!r}.")
     reply.usage = Usage(

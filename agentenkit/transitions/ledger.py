@@ -1,5 +1,7 @@
 """Writes the rows that outlive a thread. It happens at the deletion, so that a chat makes no extra queries."""
 
+from typing import Any
+
 from django.db.models import F
 from django.db.models.functions import Coalesce
 
@@ -42,7 +44,8 @@ def record(change: Change) -> None:
     )
     entries = []
     for kind, rows in [(LedgerEntry.Kind.RUN, roots), (LedgerEntry.Kind.MODEL_CALL, calls)]:
-        for row in map(dict, rows):
+        for found in rows:
+            row: dict[str, Any] = dict(found)
             row["failed"] = row.pop("status") in (Run.Status.FAILED, Step.Status.FAILED)
             entries.append(
                 LedgerEntry(kind=kind, run_id=row.pop("root_run"), started_at=row.pop("began"), **row, **about)
@@ -59,7 +62,7 @@ def _record_users(thread: Thread) -> None:
     requesters = {str(pk) for pk in [thread.user_id, *runs.values_list("user", flat=True).distinct()] if pk is not None}
     for user in requesters | set(audited.filter(action__in=TYPED).values_list("actor", flat=True)) - {""}:
         is_owner = user == str(thread.user_id)
-        events = sent_events.keys_of(runs if is_owner else runs.filter(user=user))
+        events = sent_events.keys_of(runs if is_owner else runs.filter(user__pk=user))
         if events or audited.exists():
             DeletedThread.objects.create(
                 thread_id=thread.pk, user=user, is_owner=is_owner, scope=thread.scope, event_keys=events

@@ -86,7 +86,7 @@ def erase_answers(change: Change, calls: QuerySet[ToolCall]) -> None:
     for call in calls.filter(thread=change.thread):
         if call.reason == ToolCall.Reason.QUESTION and call.status == ToolCall.Status.DONE:
             change.update(call, result=ANSWER)
-        else:
+        elif call.result:
             change.update(call, result={name: value for name, value in call.result.items() if name != "reason"})
         _blank_summary(change, call.message)
     record_removal(change)

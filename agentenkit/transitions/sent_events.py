@@ -1,4 +1,4 @@
-"""Which waits a sent event is for: those with its name and key, in its scope."""
+"""Matches sent events to the waits that have the same name, key and scope."""
 
 import logging
 from typing import Any
@@ -18,11 +18,11 @@ wait_began = Signal()
 
 
 def key_to_wait_for(name: str, key: object, scope: str) -> str:
-    """An event from before there were scopes counts in any, unless another tenant has waited for it."""
+    """An event from before there were scopes matches any scope, unless another tenant has waited for it."""
     own, unscoped = event_key(name, key, scope), event_key(name, key, "")
     if scope and SentEvent.objects.filter(key=unscoped, scope=None).exists():
-        takers = set(_calls().filter(event_key=unscoped).values_list("thread__scope", flat=True))
-        if (scope in takers or not takers) and not SentEvent.objects.filter(key=own).exists():
+        scopes = set(_calls().filter(event_key=unscoped).values_list("thread__scope", flat=True))
+        if (scope in scopes or not scopes) and not SentEvent.objects.filter(key=own).exists():
             return unscoped
     return own
 
@@ -35,12 +35,12 @@ def move_older_waits(name: str, key: object, scope: str) -> None:
 
 
 def events_of(runs: QuerySet[Run]) -> QuerySet[SentEvent]:
-    """Those that these runs sent or waited for."""
+    """The events that these runs sent or waited for."""
     return SentEvent.objects.filter(key__in=keys_of(runs))
 
 
 def keys_of(runs: QuerySet[Run]) -> list[str]:
-    """Also of events that are yet to be sent."""
+    """The keys of `events_of`, and of awaited events that have not been sent yet."""
     sent = SentEvent.objects.filter(thread_id__in=runs.values("thread"), run_id__in=runs.values("pk"))
     awaited = _calls().filter(run__in=runs)
     return sorted({*sent.values_list("key", flat=True), *awaited.values_list("event_key", flat=True)})
@@ -74,5 +74,5 @@ def _warn_if_missed(event: SentEvent, call: ToolCall) -> None:
 
 
 def _calls() -> QuerySet[ToolCall]:
-    """With the condition of the index on `event_key`."""
+    """Repeats the condition of the partial index on `event_key`, so that the index is used."""
     return ToolCall.objects.exclude(event_key="")

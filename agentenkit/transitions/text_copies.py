@@ -71,7 +71,7 @@ def remove(change: Change, scrubber: Scrubber) -> int:
     for copy in copies:
         _store(copy)
     _retitle(change, copies)
-    _drop_sealed_data(thread)
+    _drop_encrypted_data(thread)
     redactions.record_removal(change)
     return sum(len(copy.excerpts) for copy in copies)
 
@@ -159,7 +159,7 @@ def _store(copy: Copy) -> None:
     row, value = copy.row, copy.cleaned
     rows = type(row)._base_manager.filter(pk=row.pk)
     if isinstance(row, Memory):
-        # Its id is made from its text, and a store may have indexed that.
+        # Its id is derived from its text, and a store may have indexed the text.
         rows.delete()
     elif isinstance(row, Attachment) and copy.field == "file":
         _rewrite(row, value.encode())
@@ -167,13 +167,13 @@ def _store(copy: Copy) -> None:
         # A tool's name or schema may no longer be valid. The page offers them again with the next message.
         rows.update(page={})
     elif isinstance(row, Run) and copy.field == "text":
-        rows.update(text=value if _is_output(row, value) else "")
+        rows.update(text=value if _is_valid_output(row, value) else "")
     else:
         rows.update(**{copy.field: value})
 
 
-def _is_output(run: Run, text: str) -> bool:
-    """Whether `run.output` can still read it."""
+def _is_valid_output(run: Run, text: str) -> bool:
+    """Whether `run.output` can still parse it."""
     if run.definition and run.definition.output_model:
         try:
             run.definition.output_model.model_validate_json(text)
@@ -183,11 +183,7 @@ def _is_output(run: Run, text: str) -> bool:
 
 
 def text_of(attachment: Attachment) -> str:
-    try:
-        with attachment.file.open("rb") as file:
-            return str(file.read().decode(errors="replace"))
-    except FileNotFoundError:
-        return ""
+    return (attachment.read() or b"").decode(errors="replace")
 
 
 def _rewrite(attachment: Attachment, data: bytes) -> None:
@@ -206,17 +202,18 @@ def _retitle(change: Change, copies: list[Copy]) -> None:
             change.update(change.thread, title=threads.title_from(copy.cleaned))
 
 
-def _drop_sealed_data(thread: Thread) -> None:
+def _drop_encrypted_data(thread: Thread) -> None:
     """Encrypted reasoning cannot be searched, and a provider refuses a signature once the conversation has changed."""
     answers = Message.objects.filter(thread=thread, role=Message.Role.ASSISTANT).only("parts", "provider")
     for message in answers.iterator(CHUNK_ROWS):
         stored = [
-            part | {"provider": _unsealed(part["provider"])} if "provider" in part else part for part in message.parts
+            part | {"provider": _unencrypted(part["provider"])} if "provider" in part else part
+            for part in message.parts
         ]
-        if stored != message.parts or _unsealed(message.provider) != message.provider:
-            answers.filter(pk=message.pk).update(parts=stored, provider=_unsealed(message.provider))
+        if stored != message.parts or _unencrypted(message.provider) != message.provider:
+            answers.filter(pk=message.pk).update(parts=stored, provider=_unencrypted(message.provider))
 
 
-def _unsealed(provider: dict[str, Any]) -> dict[str, Any]:
+def _unencrypted(provider: dict[str, Any]) -> dict[str, Any]:
     """Drop all of a model provider's data. Of an AG-UI remote's, keep the state and ids, which it needs."""
     return {} if "provider_name" in provider else {name: item for name, item in provider.items() if name != "sealed"}

@@ -55,8 +55,9 @@ class Scrubber:
         self._mask = mask
         self.texts = sorted(texts, key=len, reverse=True)
         # The placeholder comes first and has no group, so that a text such as "move" is not found in it.
+        # An empty group after each text tells which one matched. A group around it makes the search much slower.
         self._pattern = re.compile(
-            "|".join([re.escape(REMOVED), *(f"({_pattern(t)})" for t in self.texts)]), re.IGNORECASE
+            "|".join([re.escape(REMOVED), *(f"(?:{_pattern(text)})()" for text in self.texts)]), re.IGNORECASE
         )
         self._excerpts: list[Excerpt] = []
 

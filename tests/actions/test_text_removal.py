@@ -161,7 +161,7 @@ def test_a_tool_that_is_running_does_not_write_the_text_back(user):
     def slow(ctx: RunContext, card: str) -> str:
         remove(ctx.run, CARD)
         ctx.state.notes.append(card)
-        records.keep(ctx, card)
+        records.create(ctx, card)
         return card
 
     run = say(agent_with(slow, Memories(), state_model=Wallet), user, "Pay", call("slow", card=CARD))

@@ -18,7 +18,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def timeline(console, run):
-    return [moment for moment, _name in console.get(url("run_change", run.pk)).context["timeline"]]
+    return [item for item, _name in console.get(url("run_change", run.pk)).context["timeline"]]
 
 
 def live_url(response):
@@ -33,8 +33,8 @@ def test_a_run_s_timeline_has_every_step_in_order(console, user, configure, sett
     actions.respond(user, run.calls.get(name="pay").pk, approved=True)
     testing.finish(run)
 
-    moments = timeline(console, run)
-    shown = [(each.what, each.name, each.attempt, each.run.depth) for each in moments if each.what != "Run"]
+    items = timeline(console, run)
+    shown = [(each.label, each.name, each.attempt, each.run.depth) for each in items if each.label != "Run"]
     assert list(dict.fromkeys(shown)) == [
         ("Model call", "openai-chat:mock", 1, 0),
         ("Model call", "openai-chat:mock", 2, 0),
@@ -46,18 +46,18 @@ def test_a_run_s_timeline_has_every_step_in_order(console, user, configure, sett
         ("Tool call", "pay", 1, 0),
         ("Wait: Approval", "pay", 1, 0),
     ]
-    failed, first, *_, last = [each for each in moments if each.what == "Model call"]
+    failed, first, *_, last = [each for each in items if each.label == "Model call"]
     assert "500" in dict(failed.contents)["Came back: error"]
     assert "console-assistant" in dict(first.contents)["Came back: calls"]
     assert dict(first.contents)["Sent: new message"].startswith("@mock")
     assert dict(last.contents)["Sent: instructions"] == "You are a clerk."
     assert dict(last.contents)["Came back: text"] == "Paid"
     step = run.steps.latest("seq")
-    assert last.took
+    assert last.duration
     assert last.tokens.startswith(f"{step.input_tokens} in")
     assert last.cost == f"{step.cost_micros / 1e6:.4f} USD"
-    wait = next(each for each in moments if each.what == "Wait: Approval")
-    assert wait.took
+    wait = next(each for each in items if each.label == "Wait: Approval")
+    assert wait.duration
     assert "Accepted" in wait.state
 
     child = Run.objects.get(root=run)

@@ -164,7 +164,7 @@ def test_a_tenant_s_operator_sees_and_touches_no_other_tenant(run, configure):
     assert seen_by(north) == traces
     assert seen_by(south) == []
     overview = south.get(url("overview_changelist")).context
-    assert overview["load"].waiting == 0
+    assert overview["counts"].waiting == 0
     assert {bar.height for chart in overview["charts"] for bar in chart.bars} == {"0.0"}
     assert {south.get(page).status_code for page in pages_of(run) + downloads_of(run)} == {404}
     assert try_everything(south, run) == {404}

@@ -61,7 +61,7 @@ def test_the_overview_shows_the_queue_the_workers_and_the_longest_waits(console,
 
     for page in ["overview_changelist", "overview_live"]:
         shown = console.get(url(page)).context
-        assert shown["load"] == overview.Load(queued=1, later=1, running=0, waiting=2)
+        assert shown["counts"] == overview.RunCounts(queued=1, scheduled=1, running=0, waiting=2)
         assert [worker.name for worker in shown["workers"]] == ["alive"]
         assert [row[0] for row in shown["waits"]] == waits
 
@@ -102,7 +102,7 @@ def test_tokens_and_cost_are_summed_and_an_unknown_price_is_never_zero(console, 
 def test_a_run_s_cost_includes_its_subagents(console, spent):
     root, child, _night = spent
     rows = console.get(url("run_changelist")).context["cl"].result_list
-    assert {run: run.used.micros for run in rows}.items() >= {root: 3_000_000, child: 1_000_000}.items()
+    assert {run: run.usage.micros for run in rows}.items() >= {root: 3_000_000, child: 1_000_000}.items()
     assert dict(console.get(url("thread_change", root.thread_id)).context["facts"])["Cost"] == "3.00 USD"
 
 

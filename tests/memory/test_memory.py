@@ -111,7 +111,7 @@ def test_calls_at_the_same_time_keep_to_the_limit(agent, user, monkeypatch):
     def keep(text):
         Memory.objects.count()
         together.wait()
-        return records.keep(ctx, text)
+        return records.create(ctx, text)
 
     failures = [each.exception(30) for each in [in_thread(keep, text) for text in "abcd"]]
     assert sum(isinstance(failure, Refused) for failure in failures) == Memory.objects.count() == 2

@@ -38,7 +38,7 @@ class Command(BaseCommand):
         self.delete("threads about a deleted subject", len(orphans), pruning.delete_threads(orphans, batch_size))
         if audit_days is not None:
             records = pruning.old_audit_content(timezone.now() - timedelta(days=audit_days))
-            self.delete("contents of audit records", records.count(), pruning.clear_audit_content(records, batch_size))
+            self.delete("contents of audit records", records.count(), pruning.prune(records, batch_size))
         if not dry_run:
             pruning.forget_deleted_threads(before)
             removals.retry()

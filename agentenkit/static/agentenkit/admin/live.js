@@ -1,4 +1,4 @@
-// Keeps a page of the console up to date. #ak-live names a URL, whose [data-part] elements replace those here.
+// Keeps an admin page up to date. #ak-live names a URL, whose [data-part] elements replace those here.
 // What has not changed is left alone, so focus, selections and open details survive.
 "use strict";
 
