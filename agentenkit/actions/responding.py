@@ -19,6 +19,7 @@ from agentenkit.definitions.defaults import with_defaults
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, ToolCall
+from agentenkit.telemetry import logs
 from agentenkit.transitions import calls, runs
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import lock_thread
@@ -160,7 +161,7 @@ def _as_in_its_run(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
         yield None
         return
     agent, ctx = agents[-1]
-    with lineage.around_step(agents):
+    with logs.about(call.run_id, call.run.root_id), lineage.around_step(agents):
         tool = agent.get_tool_for(ctx, call.asked) or toolbox(agent, ctx).get(call.name)
         yield (tool, ctx) if tool else None
 

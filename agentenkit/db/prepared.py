@@ -9,6 +9,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Expression, Field, QuerySet
 
 from agentenkit.compat.django import CompiledQuery, sql_of
+from agentenkit.db import server_side
 
 T = TypeVar("T")
 
@@ -48,8 +49,10 @@ class Prepared(Generic[T]):
     def __call__(self, suffix: Suffix = Suffix(), /, **values: Any) -> list[T]:  # noqa: B008
         connection = connections[DEFAULT_DB_ALIAS]
         sql, params = self.statement(connection, **values)
-        with connection.cursor() as cursor:
-            cursor.execute(sql + suffix.sql, [*params, *suffix.params])
+        with connection.cursor() as cursor, server_side.executing(connection):
+            # A suffix with parameters is the host's query, whose parameters' types PostgreSQL may not work out.
+            sql = sql + suffix.sql if suffix.params else server_side.prepare(connection, sql + suffix.sql)
+            cursor.execute(sql, [*params, *suffix.params])
             return self._by_vendor[connection.vendor].results(cursor.fetchall())
 
     def first(self, suffix: Suffix = Suffix(), /, **values: Any) -> T | None:  # noqa: B008

@@ -3,7 +3,7 @@
 They wait until the transition ends or runs any other query, so that on PostgreSQL they take one round trip.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Field, Model
 
+from agentenkit.db import server_side
 from agentenkit.db.clock import DatabaseTime
 from agentenkit.db.prepared import Prepared
 
@@ -98,9 +99,15 @@ class BatchedWrites:
         statements, self._waiting = self._waiting, []
         if not statements:
             return
-        with self.connection.cursor() as cursor:
-            ran = _run_together if takes_batches(self.connection) else _run_in_turn
-            for statement in ran(cursor, statements):
+        with self.connection.cursor() as cursor, server_side.executing(self.connection):
+            if together := server_side.takes_batches(self.connection):
+                sql = ";".join(server_side.prepare(self.connection, each.sql) for each in statements)
+                cursor.execute(sql, [param for each in statements for param in each.params])
+            for at, statement in enumerate(statements):
+                if not together:
+                    cursor.execute(statement.sql, statement.params)
+                elif statement.check:
+                    cursor.set_result(at)
                 if statement.check:
                     statement.check(cursor.fetchall())
 
@@ -109,26 +116,6 @@ class BatchedWrites:
         if self._waiting:
             self.send()
         return execute(*query)
-
-
-def takes_batches(connection: BaseDatabaseWrapper) -> bool:
-    """PostgreSQL takes several statements at once, but only where the client fills in the parameters."""
-    return getattr(connection.features, "uses_server_side_binding", None) is False
-
-
-def _run_in_turn(cursor: Any, statements: list[Statement]) -> Iterator[Statement]:
-    """Gives each statement while the cursor has its result."""
-    for statement in statements:
-        cursor.execute(statement.sql, statement.params)
-        yield statement
-
-
-def _run_together(cursor: Any, statements: list[Statement]) -> Iterator[Statement]:
-    cursor.execute(";".join(each.sql for each in statements), [param for each in statements for param in each.params])
-    for at, statement in enumerate(statements):
-        if statement.check:
-            cursor.set_result(at)
-            yield statement
 
 
 @cache

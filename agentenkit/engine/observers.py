@@ -11,6 +11,7 @@ from agentenkit.context.run_context import Context
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent
 from agentenkit.models import Event, Run, Thread
+from agentenkit.telemetry import logs
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ def end_of_run(run: Run, **kwargs: object) -> None:
     """A run ends in exactly one transition, so this is called once, wherever that was made."""
     if run.definition and run.definition.overrides("on_run_end"):
         agent = run.definition()
-        with logging_errors(agent, "on_run_end"):
+        with logs.about(run.pk, run.root_id), logging_errors(agent, "on_run_end"):
             thread = Thread.objects.filter(pk=run.thread_id).first()
             ctx = Context.of(run, thread or run.thread)
             with agent.around_step(ctx):

@@ -16,7 +16,8 @@ from agentenkit.access import not_found
 from agentenkit.compat.django import test_case_blocks
 from agentenkit.db.prepared import Suffix
 from agentenkit.db.querysets import copy_row
-from agentenkit.db.writes import BatchedWrites, takes_batches
+from agentenkit.db.server_side import takes_batches
+from agentenkit.db.writes import BatchedWrites
 from agentenkit.models import Event, Message, Run, Thread, ToolCall, queries
 
 # These go out with the next tick, so that a burst of quick steps costs its followers one read.

@@ -88,7 +88,7 @@ def freeze_worker(ctx: RunContext, label: str) -> str:
 
     def freeze(execute, sql, *rest):
         result = execute(sql, *rest)
-        if 'FROM "agentenkit_thread"' in sql and "FOR NO KEY UPDATE" in sql and len(trace.starts) == 1:
+        if "agentenkit_select_thread" in sql and len(trace.starts) == 1:
             os.kill(os.getpid(), signal.SIGSTOP)
         return result
 

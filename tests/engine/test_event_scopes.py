@@ -95,3 +95,9 @@ def test_a_wait_from_before_events_had_scopes_gets_its_event(scope, expected):
 def test_an_event_from_before_scopes_is_for_the_first_tenant_that_waited_for_it():
     SentEvent.objects.create(key=digest("paid", 7), name="paid", data="old", delivered=True)
     assert [outcome(wait_in(scope)) for scope in ("north", "south", "north")] == ["old", WAITING, "old"]
+
+
+def test_on_run_end_sends_in_its_own_scope_wherever_the_run_ends():
+    agent = agent_with(on_run_end=lambda self, ctx: send_event("ended"))
+    agent.enqueue("Go", scope="north").stop()
+    assert SentEvent.objects.get().scope == "north"

@@ -71,5 +71,5 @@ def test_a_conversation_is_sent_as_parameters_and_never_as_sql(user):
     statements = []
     with ScriptedModel(call("echo"), "private answer"), connection.execute_wrapper(note):
         agent_with(echo).run("private question", user=user)
-    assert any("INSERT INTO agentenkit_message" in sql for sql in statements)
+    assert any("agentenkit_insert_message" in sql for sql in statements)
     assert [sql for sql in statements if "private " in sql or "📦" in sql] == []

@@ -12,6 +12,18 @@ import redis
 
 from tests.support.processes import Server, free_port, program
 
+PGBOUNCER = """\
+[databases]
+* = host=127.0.0.1 port={server_port} user=postgres
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+server_round_robin = 1
+"""
+
 
 def postgres_program(name):
     # Debian keeps the server's programs off the PATH.
@@ -78,3 +90,15 @@ class Redis(Server):
     def flush(self):
         with self.client() as client:
             client.flushall()
+
+
+class PgBouncer(Server):
+    """Pools by transaction, so that one client's statements meet several of the server's sessions."""
+
+    def __init__(self, postgres):
+        port, folder = free_port(), Path(postgres.data)
+        (folder / "pgbouncer.ini").write_text(PGBOUNCER.format(port=port, server_port=postgres.port))
+        binary = program("pgbouncer", package="pgbouncer", path=f"/usr/sbin{os.pathsep}{os.environ['PATH']}")
+        options = {"user": "nobody"} if os.geteuid() == 0 else {}
+        super().__init__([binary, folder / "pgbouncer.ini"], folder / "pgbouncer.log", port, cwd=folder, **options)
+        self.url = f"postgres://postgres@127.0.0.1:{port}/postgres"
