@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 from agentenkit import web
 from agentenkit.definitions.agents import registry
 from agentenkit.ui import display, icons, markdown
-from agentenkit.ui.chats import ChatOptions, embedded
+from agentenkit.ui.chats import ChatOptions, render_embedded
 
 register = template.Library()
 
@@ -51,11 +51,11 @@ def agent_chat(
         raise ImproperlyConfigured("{% agent_chat %} needs the request: use render(request, ...).")
     if agent not in registry:
         raise ImproperlyConfigured(f"{{% agent_chat %}} names the agent {agent!r}, but there are {sorted(registry)}.")
-    # A misspelt variable arrives as "", and must not quietly give a chat about nothing.
+    # A misspelt variable arrives as "", and must not quietly give a chat without a subject.
     if not (subject is None or hasattr(subject, "_meta")):
         raise ImproperlyConfigured(f"The subject of {{% agent_chat %}} must be a model instance, not {subject!r}.")
     parameter = "thread" if url is True else url or ""
     with web.reading_primary(request):
-        return embedded(
+        return render_embedded(
             request, registry[agent], subject, ChatOptions(title, floating, threads, parameter, suggestions)
         )

@@ -4,4 +4,4 @@ from agentenkit.ui.views import browser_tools
 
 register = template.Library()
 
-register.simple_tag(browser_tools.facts_of, name="agent_call_facts")
+register.simple_tag(browser_tools.call_json, name="agent_call_facts")

@@ -1,4 +1,4 @@
-"""A call's arguments as an approver reads them: whole, with their defaults, and with nothing unseen."""
+"""A call's arguments as an approver reads them: whole, with their defaults, and with invisible characters shown."""
 
 import re
 from dataclasses import dataclass
@@ -39,29 +39,31 @@ def rows_of(arguments: dict[str, Any], schema: Schema) -> list[Row]:
             note = _("empty") if is_given else _("empty by default")
         else:
             note = "" if is_given else _("default")
-        text = "" if value is None else in_words(value)
-        found.append(Row(revealed(display.label(name)), revealed(text), isinstance(value, str | bool), note))
+        text = "" if value is None else as_text(value)
+        found.append(
+            Row(mark_invisible(display.label(name)), mark_invisible(text), isinstance(value, str | bool), note)
+        )
     if not defaults.complete:
-        found.append(Row(revealed("…"), revealed(""), note=_("There are more defaults than can be shown.")))
+        found.append(Row(mark_invisible("…"), mark_invisible(""), note=_("There are more defaults than can be shown.")))
     return found
 
 
-def in_words(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, bool):
         return _("Yes") if value else _("No")
     return display.value(value, 0)
 
 
-def revealed(text: str) -> SafeString:
+def mark_invisible(text: str) -> SafeString:
     """HTML in which each character that is invisible, or changes the direction of others, shows as its code point."""
     html = []
-    for unseen, run in groupby(text, _is_unseen):
-        if unseen:
+    for invisible, run in groupby(text, _is_invisible):
+        if invisible:
             html.append(f'<mark class="ak-code-point" dir="ltr">{" ".join(f"U+{ord(c):04X}" for c in run)}</mark>')
         else:
             html.append(escape("".join(run)))
     return SafeString("".join(html))
 
 
-def _is_unseen(character: str) -> bool:
+def _is_invisible(character: str) -> bool:
     return character not in "\n\t" and (not character.isprintable() or BLANK.match(character) is not None)

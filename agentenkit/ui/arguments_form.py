@@ -1,4 +1,4 @@
-"""The form that edits a call's arguments. It only turns text into JSON values: the tool judges them."""
+"""The form that edits a call's arguments. It only turns text into JSON values: the tool validates them."""
 
 import re
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from django.utils.translation import gettext as _
 from agentenkit.definitions.schemas import Schema
 from agentenkit.errors import Refused
 from agentenkit.ui import display
-from agentenkit.ui.arguments import in_words
+from agentenkit.ui.arguments import as_text
 from agentenkit.utils import values
 
 LINE_CHARS = 80
 MAX_ROWS = 12
 DATE = re.compile(r"(?!0000)[0-9]{4}-[0-9]{2}-[0-9]{2}")
 NEWLINE = re.compile(r"\r\n?")
-LEFT_OUT: Any = object()
+OMITTED: Any = object()
 # By a schema's types. Pydantic describes a Decimal as a number or a string.
 NUMBERS: dict[frozenset[str], type[forms.Field]] = {
     frozenset({"integer"}): forms.IntegerField,
@@ -33,12 +33,12 @@ class Parameter:
     name: str
     schema: Schema
     required: bool
-    # As given, or else the default, or else LEFT_OUT.
+    # As given, or else the default, or else OMITTED.
     value: Any
 
     @property
     def key(self) -> str:
-        """A field's name, which must come back from the browser as it went."""
+        """A field's name, in characters that a browser sends back unchanged."""
         is_plain = self.name.isascii() and self.name.isidentifier()
         return f"argument-{self.name}" if is_plain else f"argument-0{self.name.encode().hex()}"
 
@@ -53,7 +53,7 @@ class Parameter:
     @property
     def text(self) -> str:
         """What its field holds until someone changes it."""
-        if self.value is LEFT_OUT or (self.value is None and self.schema.nullable):
+        if self.value is OMITTED or (self.value is None and self.schema.nullable):
             return ""
         if self.schema.choices or (isinstance(self.value, str) and not (self.is_text or self.number)):
             return values.dumps(self.value)
@@ -70,10 +70,10 @@ class Parameter:
     def _widget(self) -> forms.Widget:
         text, keywords = self.text, self.schema.keywords
         if choices := self.schema.choices:
-            labels = {values.dumps(choice): in_words(choice) for choice in choices}
+            labels = {values.dumps(choice): as_text(choice) for choice in choices}
             blank = {"": "—"} if self.schema.nullable or not text else {}
             return forms.Select(choices=list((blank | labels | {text: (blank | labels).get(text, text)}).items()))
-        # A browser empties a date or number field whose value it dislikes, and takes the line breaks out of a line.
+        # A browser empties a date or number field whose value is invalid, and strips line breaks from an <input>.
         if keywords.get("format") == "date" and (not text or DATE.fullmatch(text)):
             return forms.TextInput({"type": "date"})
         attributes = {"dir": "auto", "autocomplete": "off"}
@@ -89,7 +89,7 @@ class Parameter:
         if not text.strip():
             if self.required and not self.schema.nullable:
                 raise ValidationError(forms.Field.default_error_messages["required"])
-            return None if self.schema.nullable else LEFT_OUT
+            return None if self.schema.nullable else OMITTED
         if self.number and not self.schema.choices:
             return values.clean_json(self.number().clean(text))
         try:
@@ -106,7 +106,7 @@ class ArgumentsForm(forms.Form):
         self.arguments, self.edited = arguments, dict(arguments)
         unknown = dict.fromkeys(arguments, Schema.of({}))
         self.parameters = [
-            Parameter(name, each, name in schema.required, arguments.get(name, each.keywords.get("default", LEFT_OUT)))
+            Parameter(name, each, name in schema.required, arguments.get(name, each.keywords.get("default", OMITTED)))
             for name, each in (schema.properties | unknown | schema.properties).items()
         ]
         self.fields = {parameter.key: parameter.field() for parameter in self.parameters}
@@ -120,11 +120,11 @@ class ArgumentsForm(forms.Form):
                 self.edited[parameter.name] = parameter.parse(text)
             except ValidationError as error:
                 self.add_error(parameter.key, error)
-        self.edited = {name: value for name, value in self.edited.items() if value is not LEFT_OUT}
+        self.edited = {name: value for name, value in self.edited.items() if value is not OMITTED}
 
     @property
     def is_changed(self) -> bool:
-        """Whether any field differs from what it held at first, in more than its spelling."""
+        """Whether any field differs from what it held at first, once both are parsed."""
         return not (self.is_valid() and values.same(self.edited, self.arguments))
 
     def add_refusal(self, refusal: Refused) -> None:

@@ -93,7 +93,7 @@ class PageConsumer:
 
     async def _run(self) -> None:
         set_script_prefix(self.request.META["SCRIPT_NAME"])
-        translation.activate(http.language(self.request.GET.get("language")) or settings.LANGUAGE_CODE)
+        translation.activate(http.supported_language(self.request.GET.get("language")) or settings.LANGUAGE_CODE)
         code = CLOSE_REFUSED
         try:
             await self.serve()

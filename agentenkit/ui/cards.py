@@ -6,16 +6,14 @@ from typing import Any
 
 from django import forms
 from django.http import QueryDict
-from django.utils.safestring import SafeString
 
-from agentenkit import actions, feed, web
+from agentenkit import actions, web
 from agentenkit.definitions.defaults import keeping_defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import ToolCall
 from agentenkit.ui.arguments import Row, rows_of
 from agentenkit.ui.arguments_form import ArgumentsForm
-from agentenkit.ui.fragments import Viewer
 
 # Keeps a question's fields, which may have any name, apart from the card's own.
 ANSWER = "answer"
@@ -35,7 +33,7 @@ class Card:
 
     @cached_property
     def tool(self) -> Tool | None:
-        """A template would call it, so templates use the properties below."""
+        """A Tool is callable, so a template would call it. Templates use the properties below."""
         return web.form_or_none(lambda: actions.tool_of(self.call))
 
     @property
@@ -81,7 +79,3 @@ class Card:
     def faulty(self) -> list[str]:
         """The labels of the fields that have errors."""
         return [str(field.label) for field in self.form.visible_fields() if field.errors] if self.form else []
-
-
-def render(viewer: Viewer, pending: feed.Pending) -> SafeString:
-    return viewer.render("cards/waiting", pending=pending, call=pending.call, card=Card(pending.call))

@@ -1,4 +1,4 @@
-"""One chat on a page: whom it is with, what about, and which thread is open."""
+"""One chat on a page: its agent, its subject, its list of threads and the open thread."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ from agentenkit.models.thread import load_subject, subject_key
 from agentenkit.ui import display
 from agentenkit.ui.entries import Transcript
 from agentenkit.ui.fragments import Viewer
-from agentenkit.ui.status_regions import Regions
+from agentenkit.ui.status_regions import StatusRegions
 from agentenkit.ui.views import http
 from agentenkit.utils.values import clean_text
 
@@ -53,12 +53,12 @@ class Links:
     search: str = "search"
     after: str = "after"
 
-    def _to(self, thread: str = "") -> str:
+    def _thread_url(self, thread: str = "") -> str:
         return http.with_query(self.url, {self.thread: thread, self.search: "", self.after: ""})
 
     @property
     def new(self) -> str:
-        return self._to(NEW)
+        return self._thread_url(NEW)
 
     @property
     def search_action(self) -> str:
@@ -66,7 +66,7 @@ class Links:
 
     @property
     def search_fields(self) -> list[tuple[str, str]]:
-        return parse_qsl(self._to().partition("?")[2], keep_blank_values=True)
+        return parse_qsl(self._thread_url().partition("?")[2], keep_blank_values=True)
 
     def more(self, search: str, after: str) -> str:
         return http.with_query(self.url, {self.search: search, self.after: after})
@@ -74,11 +74,11 @@ class Links:
 
 @dataclass
 class Chat:
-    """New threads are with `agent` and about `subject`. A tied chat shows no others."""
+    """New threads are with `agent` and about `subject`. An embedded chat shows only such threads."""
 
     user: User
     agent: type[Agent] | None
-    # A tied chat's subject key, or "" if it has no subject. It only narrows the threads shown, so URLs may carry it.
+    # An embedded chat's subject key, or "" for no subject. It only filters the threads shown, so URLs may carry it.
     about: str | None = None
     # Only from the tag or from a valid `token`, which is what lets the user start a thread about it.
     subject: Any = None
@@ -87,14 +87,14 @@ class Chat:
     host: Links | None = None
 
     @classmethod
-    def named_in(cls, query: Mapping[str, Any], user: User) -> "Chat":
-        """The chat that a `query` was made for. With none, it is with the first agent that the user may start."""
+    def from_query(cls, query: Mapping[str, Any], user: User) -> "Chat":
+        """The chat that a query string names. The default agent is the first that the user may start."""
         if query.get("subject"):
-            # Ignoring it would start threads about nothing.
+            # Ignoring it would start threads without their subject.
             raise Refused(_("The subject's token is not valid. Reload the page."), reason="invalid")
         if "about" in query:
             return cls(user, registry.get(query.get("agent", "")), clean_text(query["about"]))
-        agents = startable(user)
+        agents = startable_agents(user)
         return cls(user, next((each for each in agents if each.name == query.get("agent")), next(iter(agents), None)))
 
     def with_token(self, request: HttpRequest, token: str) -> "Chat":
@@ -102,12 +102,12 @@ class Chat:
         return Chat(self.user, registry.get(name), subject_key(subject), subject, token)
 
     @property
-    def tied(self) -> bool:
+    def is_embedded(self) -> bool:
         return self.about is not None
 
     @cached_property
     def query(self) -> str:
-        return urlencode({"agent": self.name, "about": self.about or ""} if self.tied else {"agent": self.name})
+        return urlencode({"agent": self.name, "about": self.about or ""} if self.is_embedded else {"agent": self.name})
 
     @cached_property
     def links(self) -> Links:
@@ -121,20 +121,20 @@ class Chat:
     def can_start(self) -> bool:
         return self.agent is not None and access.can_start(self.user, self.agent, self.subject)
 
-    def holds(self, thread: Thread) -> bool:
-        return not self.tied or (thread.agent == self.name and self.about in ("", thread.subject))
+    def includes(self, thread: Thread) -> bool:
+        return not self.is_embedded or (thread.agent == self.name and self.about in ("", thread.subject))
 
     def threads(self, viewer: Viewer, search: str = "", after: str = "") -> SafeString:
         subject = self.subject
         # A key from a URL is loaded only if one of the user's threads has it.
         if self.about and subject is None and access.threads(self.user).filter(subject=self.about).exists():
             subject = load_subject(self.about)
-        if self.about and subject is None:
-            return viewer.render("threads/list", chat=self, search=search, after=after)
-        agent = self.name if self.tied else ""
-        found, more = actions.list_threads(self.user, agent=agent, subject=subject, search=search, after=after)
-        context = {"threads": found, "more": more, "more_url": more and self.links.more(search, more)}
-        return viewer.render("threads/list", chat=self, search=search, after=after, **context)
+        context: dict[str, Any] = {"chat": self, "search": search, "after": after}
+        if subject is not None or not self.about:
+            agent = self.name if self.is_embedded else ""
+            found, more = actions.list_threads(self.user, agent=agent, subject=subject, search=search, after=after)
+            context |= {"threads": found, "more": more, "more_url": more and self.links.more(search, more)}
+        return viewer.render("threads/list", **context)
 
     def open(self, thread_id: object) -> feed.Snapshot:
         """A thread of this chat. A new one has its id already, so that the page follows it before the first send."""
@@ -142,12 +142,12 @@ class Chat:
             status = feed.Status(Thread(agent=self.name), "idle", "", "", [])
             return feed.Snapshot(feed.Page([], None), status, feed.Cursor(0))
         snapshot = feed.snapshot(self.user, thread_id)
-        if not self.holds(snapshot.status.thread):
+        if not self.includes(snapshot.status.thread):
             raise access.not_found()
         return snapshot
 
     def regions(self, viewer: Viewer, snapshot: feed.Snapshot, edit: str = "") -> dict[str, SafeString]:
-        """All that changes with the thread."""
+        """The HTML of each region that depends on the open thread."""
         thread = snapshot.status.thread
         agent, new = thread.definition, thread._state.adding
         composer = viewer.render(
@@ -164,56 +164,57 @@ class Chat:
             edited=next((entry for entry in snapshot.page.entries if entry.id == edit), None),
         )
         log = Transcript(viewer, snapshot.status).page(snapshot.page)
-        return {"log": log, "composer": composer, **Regions().render(viewer, snapshot.status)}
+        return {"log": log, "composer": composer, **StatusRegions().render(viewer, snapshot.status)}
 
     def attributes(self, snapshot: feed.Snapshot) -> dict[str, str]:
         """The element's data attributes that change with the thread."""
         thread = snapshot.status.thread
         # A visitor gets a session with their first message, and until then has nothing to follow.
-        known = self.user.is_authenticated or self.user.key
-        return {"thread": str(thread.pk), "agent": thread.agent, "cursor": str(snapshot.cursor) if known else ""}
+        has_session = self.user.is_authenticated or self.user.key
+        return {"thread": str(thread.pk), "agent": thread.agent, "cursor": str(snapshot.cursor) if has_session else ""}
 
     def render(
-        self, viewer: Viewer, snapshot: feed.Snapshot, look: ChatOptions, query: Mapping[str, Any]
+        self, viewer: Viewer, snapshot: feed.Snapshot, options: ChatOptions, query: Mapping[str, Any]
     ) -> SafeString:
         """`query` has what a page without JavaScript asks for through links."""
         search = query.get(self.links.search, "")
+        agents = [] if self.is_embedded else startable_agents(self.user)
         return viewer.render(
             "chat",
             chat=self,
-            look=look,
-            title=look.title or display.label(self.name),
-            others=[] if self.tied else [agent for agent in startable(self.user) if agent is not self.agent],
+            look=options,
+            title=options.title or display.label(self.name),
+            others=[agent for agent in agents if agent is not self.agent],
             attributes=self.attributes(snapshot),
             regions=self.regions(viewer, snapshot, "" if self.host else query.get("edit", "")),
             search=search,
-            remembered=look.threads and memory.of(self.user).exists(),
-            threads=self.threads(viewer, search, query.get(self.links.after, "")) if look.threads else "",
+            remembered=options.threads and memory.of(self.user).exists(),
+            threads=self.threads(viewer, search, query.get(self.links.after, "")) if options.threads else "",
         )
 
 
-def startable(user: User) -> list[type[Agent]]:
+def startable_agents(user: User) -> list[type[Agent]]:
     return [agent for agent in registry.values() if not agent.subject_model and access.can_start(user, agent)]
 
 
-def embedded(request: HttpRequest, agent: type[Agent], subject: Any, look: ChatOptions) -> SafeString:
+def render_embedded(request: HttpRequest, agent: type[Agent], subject: Any, options: ChatOptions) -> SafeString:
     """Opens the thread in the URL, which may be another chat's on the same page, or else the user's latest."""
     viewer = Viewer.of(request)
     links = Links(
-        escape_leading_slashes(request.get_full_path()), look.parameter or "ak-thread", "ak-search", "ak-after"
+        escape_leading_slashes(request.get_full_path()), options.parameter or "ak-thread", "ak-search", "ak-after"
     )
     token = "" if subject is None else web.sign_subject(agent.name, subject, request=request)
     chat, snapshot = Chat(viewer.user, agent, subject_key(subject), subject, token, links), None
-    if asked := request.GET.get(links.thread):
+    if requested := request.GET.get(links.thread):
         with suppress(Refused):
-            snapshot = chat.open(asked)
+            snapshot = chat.open(requested)
     if snapshot is None:
         latest = actions.latest_thread(viewer.user, agent.name, subject)
         if not (latest or chat.can_start):
-            return viewer.render("unavailable", look=look)
+            return viewer.render("unavailable", look=options)
         snapshot = chat.open(latest.pk if latest else NEW)
     try:
-        return chat.render(viewer, snapshot, look, request.GET)
+        return chat.render(viewer, snapshot, options, request.GET)
     except Refused:
-        # A malformed place in the list must not break the host's page.
-        return chat.render(viewer, snapshot, look, {})
+        # A malformed page cursor must not break the host's page.
+        return chat.render(viewer, snapshot, options, {})

@@ -16,7 +16,7 @@ from agentenkit.models import Thread
 from agentenkit.utils.links import safe_link
 
 VALUE_CHARS = 20_000
-# How many times longer indentation may make a large value. It takes lines as deep as this to do so.
+# Indentation may make a large value this many times longer. Only JSON with a line this deep can exceed that.
 MAX_GROWTH, DEEP_LINE = 6, "\n" + " " * 8
 
 
@@ -51,7 +51,7 @@ def count(number: int) -> str:
     return number_format(number, force_grouping=True)
 
 
-def moment(at: datetime | None) -> str:
+def epoch_ms(at: datetime | None) -> str:
     """Milliseconds since the epoch, for the timer."""
     return f"{at.timestamp() * 1000:.0f}" if at else ""
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from django.utils.safestring import SafeString
 
-from agentenkit.feed import Entry, Page, Status
+from agentenkit.feed import Entry, Page, Pending, Status
 from agentenkit.feed.entries import reasoning_id
 from agentenkit.models import Message, ToolCall
-from agentenkit.ui import cards, display, markdown
+from agentenkit.ui import display, markdown
+from agentenkit.ui.cards import Card
 from agentenkit.ui.fragments import Viewer
 
 TOOL_NAME = re.compile(r"[\w-]+")
@@ -27,12 +28,12 @@ class Transcript:
             nested[entry.parent_id].append(entry)
         answered = {reasoning_id(entry.id) for entry in page.entries if entry.kind == "text"}
 
-        def under(parent_id: str) -> SafeString:
-            html = (self.entry(each, children=under(each.id), folded=each.id in answered) for each in nested[parent_id])
+        def nest(parent_id: str) -> SafeString:
+            html = (self.entry(each, children=nest(each.id), folded=each.id in answered) for each in nested[parent_id])
             return SafeString("".join(html))
 
         older = page.before and self.viewer.render("entries/older", thread=self.status.thread, before=str(page.before))
-        return SafeString((older or "") + under(""))
+        return SafeString((older or "") + nest(""))
 
     def entry(
         self, entry: Entry, *, body: str | None = None, children: str | None = None, folded: bool = False
@@ -61,7 +62,7 @@ class Transcript:
         failed = entry.state == "error" and isinstance(result, dict)
         context = {"entry": entry, "call": call, "thread": self.status.thread, "pending": pending}
         card = self.viewer.render(
-            *_cards_for(call),
+            *_card_templates(call),
             arguments=call.arguments,
             result=result,
             error=result.get("error") if failed else None,
@@ -70,14 +71,17 @@ class Transcript:
         return self.viewer.render(
             "entries/tool",
             card=card,
-            waiting=cards.render(self.viewer, pending) if pending else "",
+            waiting=self._waiting_card(pending) if pending else "",
             children=children,
             sources=[display.source(source) for source in call.sources],
             **context,
         )
 
+    def _waiting_card(self, pending: Pending) -> SafeString:
+        return self.viewer.render("cards/waiting", pending=pending, call=pending.call, card=Card(pending.call))
 
-def _cards_for(call: ToolCall) -> Sequence[str]:
+
+def _card_templates(call: ToolCall) -> Sequence[str]:
     # A call that failed before it began may have any name and any arguments, which no host's template expects.
     invalid = call.status == ToolCall.Status.FAILED and not call.attempt
     own = [] if invalid or not TOOL_NAME.fullmatch(call.name) else [f"tools/{call.name}"]

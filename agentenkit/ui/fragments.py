@@ -19,10 +19,10 @@ Swap = Literal["innerHTML", "delete", "upsert", "upsertFirst", "collapse", "expa
 
 @dataclass(frozen=True)
 class Viewer:
-    """Whom HTML is for. Templates get no request, so that they render the same in a page and on a socket."""
+    """The user for whom HTML is rendered. Templates get no request, since a socket has none."""
 
     user: User
-    # A socket has none to give, so the page's script puts its own into each form that is submitted.
+    # A socket has no token, so the page's script puts its own into each form that is submitted.
     csrf_token: str = "-"  # noqa: S105
 
     @classmethod
@@ -46,9 +46,9 @@ def region(name: str, html: str) -> str:
     return swap("innerHTML", f"[data-ak={name}]", html)
 
 
-def event(kind: str, swaps: str = "", /, **facts: Any) -> str:
-    """Swaps that a page's script may claim before they are applied."""
-    detail = escape(values.dumps({**facts, "type": kind}), quote=False).replace("'", "&#39;")
+def event(kind: str, swaps: str = "", /, **fields: Any) -> str:
+    """An event with its swaps, which a listener on the page may cancel."""
+    detail = escape(values.dumps({**fields, "type": kind}), quote=False).replace("'", "&#39;")
     return f"<template data-event='{detail}'>{swaps}</template>"
 
 

@@ -12,7 +12,7 @@ from pygments.token import Token
 # Lexers are regular expressions, and some are slow on long or odd lines.
 MAX_CHARS = 60_000
 MAX_LINE = 500
-# Of the processor's time. It is checked between tokens, so a lexer is listed only if no single token is slow.
+# CPU time. It is checked between tokens, so a lexer is listed only if no single token is slow.
 MAX_SECONDS = 0.3
 # For all the blocks of one answer. Those that begin later stay plain.
 MAX_TOTAL_SECONDS = 1
@@ -51,11 +51,11 @@ def highlight(code: str, language: str) -> str:
         return escape(code, quote=False)
     if language == "http" and OTHER_BODY.search(code):
         return escape(code, quote=False)
-    return _coloured(code, language)
+    return _highlight(code, language)
 
 
 @lru_cache(maxsize=128)
-def _coloured(code: str, language: str) -> str:
+def _highlight(code: str, language: str) -> str:
     html = []
     try:
         for name, tokens in groupby(_tokens(code, language), lambda token: _class(token[0])):

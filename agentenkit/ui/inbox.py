@@ -1,4 +1,4 @@
-"""What waits for an approver: which calls, and what they need to know of each without reading its thread."""
+"""The calls that wait for an approver, with the context that they are shown in place of the thread."""
 
 import hashlib
 import re
@@ -24,22 +24,22 @@ from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.inbox_outcomes import Outcome
 
 PAGE_CALLS = 20
-# The policy is asked call by call, so a page stops here however few of them were the user's.
-MAX_ASKED = 100
+# The policy checks one call at a time, so a page stops after this many, even if few were for the user.
+MAX_CHECKED = 100
 # An open page keeps the calls that it has shown, up to this many. Their ids must fit in a URL.
 MAX_SHOWN = 40
 REQUEST_CHARS = 2000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
-# A moment, and how many calls of that moment came before. It names no call, since the next may be another tenant's.
-PLACE = re.compile(r"([0-9]{1,17})-([0-9]{1,9})")
+# A timestamp, and how many calls to skip at it. Not an id, since the next call may be another tenant's.
+PAGE_CURSOR = re.compile(r"([0-9]{1,17})-([0-9]{1,9})")
 
 CALL_ID = re.compile(r"[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
 class Item:
-    """A place in the list: a call that `waits` for the user, or what came of one, as far as they may know."""
+    """A row of the list: a call that `waits` for the user, or its outcome if they may see that."""
 
     id: uuid.UUID
     call: ToolCall | None = None
@@ -80,18 +80,18 @@ class Inbox:
         inbox = cls()
         if not (user.is_authenticated and user.is_active):
             return inbox
-        place = PLACE.fullmatch(query.get("start", ""))
-        moment, passed = (int(place[1]), int(place[2])) if place else (0, 0)
-        candidates = _candidates(user).filter(created_at__gte=_epoch() + moment * MICROSECOND)
+        cursor = PAGE_CURSOR.fullmatch(query.get("start", ""))
+        timestamp, offset = (int(cursor[1]), int(cursor[2])) if cursor else (0, 0)
+        candidates = _candidates(user).filter(created_at__gte=_epoch() + timestamp * MICROSECOND)
         if query.get("call"):
             candidates = candidates.filter(pk=access.as_uuid(query["call"]))
-        for asked, call in enumerate(candidates[passed : passed + MAX_ASKED + 1]):
-            if (created := (call.created_at - _epoch()) // MICROSECOND) != moment:
-                moment, passed = created, 0
-            if asked == MAX_ASKED or len(inbox.calls) == size:
-                inbox.next = f"{moment}-{passed}"
+        for checked, call in enumerate(candidates[offset : offset + MAX_CHECKED + 1]):
+            if (created := (call.created_at - _epoch()) // MICROSECOND) != timestamp:
+                timestamp, offset = created, 0
+            if checked == MAX_CHECKED or len(inbox.calls) == size:
+                inbox.next = f"{timestamp}-{offset}"
                 break
-            passed += 1
+            offset += 1
             if access.can_respond(user, call):
                 inbox.calls.append(call)
         return inbox
@@ -99,7 +99,7 @@ class Inbox:
 
 @dataclass
 class Listing:
-    """What an open page lists. Whatever it has shown keeps its place, and new calls go last, so that nothing moves."""
+    """What an open page lists. Rows keep their order and new calls go last, so that nothing moves under a pointer."""
 
     items: list[Item]
     next: str
@@ -124,7 +124,7 @@ class Listing:
         return ".".join(item.id.hex for item in self.items)
 
     @property
-    def expects_endings(self) -> bool:
+    def has_open_calls(self) -> bool:
         return any(item.outcome and item.outcome.call.open for item in self.items)
 
     @property
@@ -159,12 +159,12 @@ def _card(viewer: Viewer, call: ToolCall) -> SafeString:
         pending=feed.pending_of(call, viewer.user),
         subject=load_subject(call.thread.subject),
         is_new=timezone.now() - call.created_at < timedelta(minutes=1),
-        asked=_request_behind(call),
+        asked=_prompt_of(call),
     )
 
 
-def _request_behind(call: ToolCall) -> str:
-    """The message that began its turn. An approver is shown nothing else of the thread."""
-    said = Message.objects.filter(thread=call.thread_id, role=Message.Role.USER, parent_call=None, superseded=False)
-    message = said.filter(seq__lt=call.seq).order_by("-seq").only("text", "redacted").first()
+def _prompt_of(call: ToolCall) -> str:
+    """The user's message that led to the call. An approver is shown nothing else of the thread."""
+    messages = Message.objects.filter(thread=call.thread_id, role=Message.Role.USER, parent_call=None, superseded=False)
+    message = messages.filter(seq__lt=call.seq).order_by("-seq").only("text", "redacted").first()
     return display.value(message.text, REQUEST_CHARS) if message and not message.redacted else ""

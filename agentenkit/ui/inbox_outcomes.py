@@ -17,7 +17,7 @@ DECISIONS = ("approved", "rejected", "answered", "edited")
 
 
 def why_it_still_waits(call: ToolCall, user: User) -> str:
-    """After the user approved it. An edit or a deploy may have made it need more."""
+    """For a call that the user has just approved. After an edit or a deploy, it may need another approval."""
     if access.can_respond(user, call):
         message = _("%s has not run: it has changed since its card was shown. Please look again.")
     elif call.edited_arguments is not None:
@@ -29,7 +29,7 @@ def why_it_still_waits(call: ToolCall, user: User) -> str:
 
 @dataclass(frozen=True)
 class Outcome:
-    """It gives the call's state, and never a result, an error, an answer or a reason."""
+    """Shows the call's status, but never a result, an error, an answer or a reason."""
 
     call: ToolCall
     # One of DECISIONS, or "" if nobody has decided.
@@ -40,18 +40,20 @@ class Outcome:
 
     @classmethod
     def of(cls, call: ToolCall, user: User) -> "Outcome | None":
-        """None unless the user decided on the call, or is someone whom it would ask."""
+        """None unless the user decided on the call, or is one of its approvers."""
         if call.for_owner and call.thread.belongs_to(user):
             # That card is in their chat, and never in their inbox.
             return None
         records = AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk, action__in=DECISIONS)
         decisions = list(records.order_by("-pk").values_list("action", "actor"))
         own = [action for action, actor in decisions if actor == str(user.pk)]
-        is_asked = access.can_respond(user, call) and policy().inbox(user, ToolCall.objects.filter(pk=call.pk)).exists()
-        if not (own or (is_asked and (decisions or call.reason in FOR_PEOPLE))):
+        may_answer = (
+            access.can_respond(user, call) and policy().inbox(user, ToolCall.objects.filter(pk=call.pk)).exists()
+        )
+        if not (own or (may_answer and (decisions or call.reason in FOR_PEOPLE))):
             return None
         latest = own or [action for action, _actor in decisions if action != "edited"]
-        return cls(call, next(iter(latest), ""), bool(own), is_asked and call.reason != Reason.QUESTION)
+        return cls(call, next(iter(latest), ""), bool(own), may_answer and call.reason != Reason.QUESTION)
 
     @property
     def ending(self) -> str:

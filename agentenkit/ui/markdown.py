@@ -49,13 +49,13 @@ class TooCostly(Exception):
 def render(text: str) -> str:
     """Tables that would cost too much stay text. If that is not enough, all of it does."""
     html = _parse(text, RENDERING, tables=limits.can_parse_tables(text))
-    return _decorate(html, text, colours=True) if limits.can_show(html, text) else f"<p>{plain(text)}</p>"
+    return _postprocess(html, text, colours=True) if limits.can_show(html, text) else f"<p>{plain(text)}</p>"
 
 
 def render_part(text: str, *, colours: bool = True) -> str:
     """For a caller that relies on the blocks that `outline` found, so it raises `TooCostly` and has no fallback."""
     if limits.can_parse_tables(text) and limits.can_show(html := _parse(text, RENDERING), text):
-        return _decorate(html, text, colours=colours)
+        return _postprocess(html, text, colours=colours)
     raise TooCostly
 
 
@@ -94,14 +94,14 @@ def _extensions(tables: bool, autolinks: bool) -> comrak.ExtensionOptions:
     return extensions
 
 
-def _decorate(html: str, text: str, *, colours: bool) -> str:
+def _postprocess(html: str, text: str, *, colours: bool) -> str:
     # Looking for one character in the text is far quicker than looking for a tag in the HTML.
-    bracketed = "[" in text
+    has_bracket = "[" in text
     if "<a " in html:
         html = LINK.sub(lambda link: _link(link[1], _label(link[2])), html)
-    if bracketed and "<img " in html:
+    if has_bracket and "<img " in html:
         html = IMAGE.sub(lambda image: _link(image[1], _caption(image)), html)
-    if bracketed and "<input " in html:
+    if has_bracket and "<input " in html:
         html = html.replace(UNCHECKED, "☐").replace(CHECKED, "☑")
     if "<pre>" in html:
         deadline = time.thread_time() + MAX_TOTAL_SECONDS

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 SPARE_CELLS = 1000
 # It finds each cell's column by counting from the start of the row.
 MAX_COLUMNS = 500
-# It goes over a line again for each of these, and for an address it keeps a copy of the rest of the line.
+# comrak rescans a line for each of these, and for an address it keeps a copy of the rest of the line.
 # The numbers are their relative costs.
 LINK_SIGNS = {"@": 1.0, "&#": 1.0, "&commat;": 1.0, "www.": 1.0, ")": 0.1}
 RESCANS_PER_CHAR, SPARE_RESCANS = 100, 16_000_000
@@ -51,7 +51,7 @@ def can_find_links(text: str) -> bool:
 
 
 def _long_lines(text: str) -> Iterator[str]:
-    """Passes over short lines many at a time."""
+    """Skips short lines many at a time."""
     start = 0
     while len(text) - start > LONG_LINE:
         end = text.rfind("\n", start, start + LONG_LINE)

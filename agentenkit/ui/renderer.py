@@ -9,7 +9,7 @@ from agentenkit.ui import fragments
 from agentenkit.ui.entries import Transcript
 from agentenkit.ui.fragments import Viewer, swap
 from agentenkit.ui.incremental_markdown import IncrementalMarkdown
-from agentenkit.ui.status_regions import Regions
+from agentenkit.ui.status_regions import StatusRegions
 
 
 class PageRenderer:
@@ -17,12 +17,12 @@ class PageRenderer:
 
     def __init__(self, follower: Follower) -> None:
         self.follower = follower
-        self.regions = Regions()
-        self.growing: dict[str, IncrementalMarkdown] = {}
+        self.regions = StatusRegions()
+        self.streaming: dict[str, IncrementalMarkdown] = {}
 
     def queries(self, update: Update) -> bool:
-        """Templates may. More text for an entry needs none."""
-        return isinstance(update, Delta) and update.entry.id not in self.growing
+        """Only an entry's first delta renders a template, which may query."""
+        return isinstance(update, Delta) and update.entry.id not in self.streaming
 
     def render(self, updates: list[Update]) -> str:
         match updates:
@@ -38,18 +38,18 @@ class PageRenderer:
         # An event's entries are as they are now, so each is rendered once, and its deltas not at all.
         stored = {entry.id for update in updates if isinstance(update, Happened) for entry in update.entries}
         last = {update.entry.id: update for update in updates if isinstance(update, Delta)}
-        painted: set[str] = set()
+        rendered: set[str] = set()
         html = []
         for update in updates:
             match update:
                 case Delta() if update.entry.id not in stored and last[update.entry.id] is update:
                     html.append(self._delta(update.entry))
                 case Happened():
-                    html.append(self._happened(update, [each for each in update.entries if each.id not in painted]))
-                    painted.update(entry.id for entry in update.entries)
+                    html.append(self._happened(update, [each for each in update.entries if each.id not in rendered]))
+                    rendered.update(entry.id for entry in update.entries)
                 case Snapshot():
                     html.append(self._snapshot(update))
-                    painted.clear()
+                    rendered.clear()
                 case Status() if swaps := self._status(update):
                     html.append(fragments.event("STATUS", swaps, phase=update.phase))
                 case Custom():
@@ -61,30 +61,30 @@ class PageRenderer:
         return Viewer(self.follower.user)
 
     def _delta(self, entry: Entry) -> str:
-        if growth := self.growing.get(entry.id):
-            return "".join(swap("stream", f"#ak-{entry.id}", html, mark=mark) for mark, html in growth.grow(entry.text))
-        growth = self.growing[entry.id] = IncrementalMarkdown()
-        (whole,) = growth.grow(entry.text)
+        if stream := self.streaming.get(entry.id):
+            return "".join(swap("stream", f"#ak-{entry.id}", html, mark=mark) for mark, html in stream.grow(entry.text))
+        stream = self.streaming[entry.id] = IncrementalMarkdown()
+        (whole,) = stream.grow(entry.text)
         assert self.follower.status is not None
-        html = _put(entry, Transcript(self.viewer, self.follower.status).entry(entry, body=whole.html))
+        html = _upsert(entry, Transcript(self.viewer, self.follower.status).entry(entry, body=whole.html))
         if entry.kind == "text":
             html += swap("collapse", f"#ak-{reasoning_id(entry.id)}")
         return fragments.event("TEXT_DELTA", html, entryId=entry.id)
 
     def _happened(self, update: Happened, entries: list[Entry]) -> str:
         event, transcript = update.event, Transcript(self.viewer, update.status)
-        swaps = [_put(entry, transcript.entry(entry)) for entry in entries]
+        swaps = [_upsert(entry, transcript.entry(entry)) for entry in entries]
         ended = [entry.id for entry in entries]
         if event.type == Event.Type.STEP_FINISHED:
-            # A subagent's abandoned draft: no snapshot takes it away if it streamed on an earlier connection.
+            # Remove a subagent's abandoned draft, which may have streamed on an earlier connection.
             ended = [event.data["step"], reasoning_id(event.data["step"])]
             swaps += [swap("delete", f"#ak-{key}") for key in ended]
         for key in ended:
-            self.growing.pop(key, None)
-        return fragments.event(event.type, "".join(swaps), **(event.data | _facts(update)))
+            self.streaming.pop(key, None)
+        return fragments.event(event.type, "".join(swaps), **(event.data | _event_fields(update)))
 
     def _snapshot(self, snapshot: Snapshot) -> str:
-        self.growing.clear()
+        self.streaming.clear()
         log = fragments.region("log", Transcript(self.viewer, snapshot.status).page(snapshot.page))
         return fragments.event("SNAPSHOT", log + self._status(snapshot.status))
 
@@ -92,17 +92,17 @@ class PageRenderer:
         return "".join(fragments.region(*each) for each in self.regions.render(self.viewer, status).items())
 
 
-def _put(entry: Entry, html: str) -> str:
+def _upsert(entry: Entry, html: str) -> str:
     return swap("upsert", f"#ak-{entry.parent_id}-children" if entry.parent_id else "[data-ak=log]", html)
 
 
-def _facts(update: Happened) -> dict[str, Any]:
+def _event_fields(update: Happened) -> dict[str, Any]:
     event = update.event
-    facts: dict[str, Any] = {"seq": event.seq, "runId": str(event.run_id or "")}
+    fields: dict[str, Any] = {"seq": event.seq, "runId": str(event.run_id or "")}
     for entry in update.entries:
-        facts["entryId"] = entry.id
+        fields["entryId"] = entry.id
         if entry.call:
-            facts |= {"toolCallId": entry.id, "toolName": entry.call.name}
+            fields |= {"toolCallId": entry.id, "toolName": entry.call.name}
         elif entry.message:
-            facts |= {"role": entry.role, "clientMessageId": entry.message.client_message_id}
-    return facts
+            fields |= {"role": entry.role, "clientMessageId": entry.message.client_message_id}
+    return fields

@@ -12,20 +12,20 @@ from agentenkit.ui.fragments import Viewer
 from agentenkit.utils import values
 
 
-class Regions:
+class StatusRegions:
     def __init__(self) -> None:
         self.shown: dict[str, object] = {}
 
     def render(self, viewer: Viewer, status: Status) -> dict[str, SafeString]:
         """Those that changed, by name."""
-        facts, shown = _facts(status), self.shown
-        self.shown = facts
+        inputs, shown = _inputs(status), self.shown
+        self.shown = inputs
         return {
-            name: _render(name, viewer, status) for name in facts if name not in shown or facts[name] != shown[name]
+            name: _render(name, viewer, status) for name in inputs if name not in shown or inputs[name] != shown[name]
         }
 
 
-def _facts(status: Status) -> dict[str, object]:
+def _inputs(status: Status) -> dict[str, object]:
     thread, run = status.thread, status.thread.run
     times = run and (run.pk, run.started_at, run.ended_at)
     return {
@@ -48,6 +48,6 @@ def _render(name: str, viewer: Viewer, status: Status) -> SafeString:
     else:
         context["writable"] = not thread.locked and (context["new"] or access.can_write(viewer.user, thread))
     if name == "status" and run:
-        moments = {"started": run.started_at or run.created_at, "ended": run.ended_at, "now": timezone.now()}
-        context |= {key: display.moment(at) for key, at in moments.items()}
+        times = {"started": run.started_at or run.created_at, "ended": run.ended_at, "now": timezone.now()}
+        context |= {key: display.epoch_ms(at) for key, at in times.items()}
     return viewer.render(f"regions/{name}", **context)

@@ -5,7 +5,7 @@ import pytest
 from agentenkit import Refused, actions
 from agentenkit.actions import browser_tools
 from agentenkit.testing import ScriptedModel, call, finish
-from agentenkit.ui.views.browser_tools import facts_of
+from agentenkit.ui.views.browser_tools import call_json
 from tests.support.users import client_for, make_user
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -96,5 +96,5 @@ def test_the_views_refuse_strangers_and_nonsense(user, waiting, view):
 
 
 def test_only_the_requesters_pages_are_asked_to_run_a_call(user, waiting):
-    assert '"offeredBy":"a"' in facts_of(waiting, waiting.thread, user)
-    assert '"wait":null' in facts_of(waiting, waiting.thread, make_user())
+    assert '"offeredBy":"a"' in call_json(waiting, waiting.thread, user)
+    assert '"wait":null' in call_json(waiting, waiting.thread, make_user())

@@ -123,7 +123,8 @@ def test_what_a_model_or_tool_writes_stays_text_and_nothing_is_fetched(open_chat
     for _ in range(2):
         expect(chat.answers).to_contain_text(markup)
         expect(chat.cards.first).to_contain_text(markup)
-        expect(chat.root.locator("script, img, b, [hx-get], [href^=javascript]")).to_have_count(0)
+        expect(chat.root.locator("script, img, b, [href^=javascript]")).to_have_count(0)
+        expect(chat.root.locator("[hx-get]")).to_have_accessible_name("Search conversations")
         assert chat.page.evaluate("window.ran") is None
         chat.reload()
     assert not [url for url in fetched if "/bait" in url]

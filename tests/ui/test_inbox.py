@@ -86,7 +86,7 @@ def test_it_lists_only_what_the_user_may_answer_now(user, manager):
 
 @pytest.mark.parametrize("step", [timedelta(0), timedelta(seconds=1)])
 def test_its_pages_hold_each_call_once(user, manager, step, monkeypatch):
-    monkeypatch.setattr(inbox, "MAX_ASKED", 4)
+    monkeypatch.setattr(inbox, "MAX_CHECKED", 4)
     copies(waiting(user), 9, step)
     found = [pk for html in pages(manager) for pk in listed(html)]
     assert sorted(found) == sorted(str(pk) for pk in ToolCall.objects.values_list("pk", flat=True))
@@ -172,8 +172,8 @@ def on_socket(user, scenario):
 
 @pytest.mark.django_db(transaction=True)
 def test_the_socket_repairs_a_lost_hint_and_notices_a_lost_permission(user, manager, monkeypatch):
-    monkeypatch.setattr(inbox_page, "REPAIR_SECONDS", 0.05)
-    monkeypatch.setattr(inbox_page, "REST_SECONDS", 0)
+    monkeypatch.setattr(inbox_page, "MAX_READ_SECONDS", 0.05)
+    monkeypatch.setattr(inbox_page, "MIN_READ_SECONDS", 0)
     call = waiting(user)
 
     async def scenario(until):
@@ -188,7 +188,7 @@ def test_the_socket_repairs_a_lost_hint_and_notices_a_lost_permission(user, mana
 
 @pytest.mark.django_db(transaction=True)
 def test_a_burst_of_hints_costs_the_socket_few_readings(user, manager, monkeypatch):
-    monkeypatch.setattr(inbox_page, "REPAIR_SECONDS", 600)
+    monkeypatch.setattr(inbox_page, "MAX_READ_SECONDS", 600)
     call = waiting(user)
 
     async def scenario(until):

@@ -178,6 +178,6 @@ def test_a_fault_in_the_list_of_threads_is_logged(monkeypatch, caplog):
         yield [bus.Notice(str(uuid.uuid4()), 1, owner, listed=True)]
 
     monkeypatch.setattr(feed, "watch", watch)
-    monkeypatch.setattr(ChatConsumer, "_rows", lambda socket, ids: 1 / 0)
-    asyncio.run(ChatConsumer(HttpRequest(), None)._list(feed.Follower(Visitor("key"), uuid.uuid4())))
+    monkeypatch.setattr(ChatConsumer, "_render_rows", lambda socket, ids: 1 / 0)
+    asyncio.run(ChatConsumer(HttpRequest(), None)._follow_list(feed.Follower(Visitor("key"), uuid.uuid4())))
     assert "ZeroDivisionError" in caplog.text

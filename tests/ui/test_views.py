@@ -1,5 +1,6 @@
 import re
 import uuid
+from typing import get_args
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
@@ -12,7 +13,7 @@ from agentenkit import Policy, actions, feed, testing, tool, web
 from agentenkit.db.clock import database_time
 from agentenkit.models import Attachment, Message, Thread, Worker
 from agentenkit.parts import Text
-from agentenkit.ui import renderer
+from agentenkit.ui import fragments, renderer
 from agentenkit.ui.fragments import Viewer
 from agentenkit.urls import urlpatterns
 from tests.browser.chats import host
@@ -226,6 +227,11 @@ def test_a_batch_renders_each_tool_card_once(user):
     assert '"TOOL_CALL"' in html
     assert '"TOOL_CALL_RESULT"' in html
     assert html.count('class="ak-call"') == html.count("ak-answer") == 1
+
+
+def test_hx_swap_oob_has_only_values_that_htmx_defines():
+    html = "".join(fragments.swap(how, "#x") for how in get_args(fragments.Swap)) + fragments.event("X")
+    assert re.findall(r'hx-swap-oob="(\w+)', html + fragments.data(cursor=1)) == ["innerHTML", "delete"]
 
 
 def test_more_text_needs_no_template_and_no_query(user, monkeypatch, django_assert_num_queries):

@@ -1,7 +1,7 @@
 // The conversation as plain text: what screen readers are told, and what is copied.
 
-const COPIED = 1500;
-const ANNOUNCED = 5000;
+const COPIED_MS = 1500;
+const ANNOUNCED_MS = 5000;
 
 export class Announcer {
   #phase;
@@ -10,21 +10,21 @@ export class Announcer {
     this.chat = chat;
     this.#phase = chat.phase;
     chat.on("painted", () => this.#painted());
-    chat.on("handled", (event) => this.#heard(event));
+    chat.on("handled", (event) => this.#onEvent(event));
     chat.onClick("[data-ak-copy]", (button) => this.#copy(button));
   }
 
   #painted() {
     const { phase } = this.chat;
     if (phase !== this.#phase && ["waiting", "failed", "stopped", "no_worker"].includes(phase)) {
-      const said = this.chat.find("status").querySelectorAll(".ak-phase, .ak-detail");
-      const text = Array.from(said, (part) => part.textContent).join(". ");
+      const parts = this.chat.find("status").querySelectorAll(".ak-phase, .ak-detail");
+      const text = Array.from(parts, (part) => part.textContent).join(". ");
       this.#announce(() => text);
     }
     this.#phase = phase;
   }
 
-  #heard({ type, role, entryId }) {
+  #onEvent({ type, role, entryId }) {
     if (type !== "MESSAGE_APPENDED" || role === "user") return;
     const entry = entryId && this.chat.find("log").querySelector(`:scope > #ak-${entryId}:not(details)`);
     if (entry) this.#announce(() => entry.isConnected && textOf(entry.querySelector("[data-ak-text]") ?? entry));
@@ -37,8 +37,8 @@ export class Announcer {
       if (!textContent) return;
       const line = Object.assign(document.createElement("p"), { textContent });
       this.chat.find("announcer").append(line);
-      // Left there, it would be met a second time by someone who reads through the page.
-      setTimeout(() => line.remove(), ANNOUNCED);
+      // Otherwise a screen reader would read it again when going through the page.
+      setTimeout(() => line.remove(), ANNOUNCED_MS);
     });
   }
 
@@ -51,11 +51,11 @@ export class Announcer {
     }
     this.#announce(() => this.chat.string("copied"));
     button.setAttribute("data-copied", "");
-    setTimeout(() => button.removeAttribute("data-copied"), COPIED);
+    setTimeout(() => button.removeAttribute("data-copied"), COPIED_MS);
   }
 }
 
-// As it reads, without the bars above its code blocks.
+// The visible text, without the bars above its code blocks.
 function textOf(element) {
   const bars = element.querySelectorAll(".ak-code-bar");
   bars.forEach((bar) => (bar.hidden = true));

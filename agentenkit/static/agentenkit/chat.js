@@ -2,28 +2,28 @@
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
 const [{ LiveElement }, { Composer }, { Threads }] = await Promise.all(["live", "composer", "threads"].map(load));
-const [{ Reader }, { Announcer }] = await Promise.all(["reader", "announcer"].map(load));
-const [{ keepTimer }, { keepUrl }] = await Promise.all(["timer", "url"].map(load));
+const [{ Scroll }, { Announcer }] = await Promise.all(["scroll", "announcer"].map(load));
+const [{ startTimer }, { syncUrl }] = await Promise.all(["timer", "url"].map(load));
 const [{ page }, { Calls }, { StateWriter }] = await Promise.all(["registry", "calls", "state"].map(load));
-const [{ parse }, { outcomeOf }] = await Promise.all(["fragments", "forms"].map(load));
+const [{ parse }, { readResponse }] = await Promise.all(["fragments", "requests"].map(load));
 
-const POLL_WORKING = 500;
-const POLL_IDLE = 2500;
-// We hear of a login in another tab before the browser has its cookies.
-const NEW_SESSION = 1000;
-const RENEWAL = 30_000;
+const POLL_WORKING_MS = 500;
+const POLL_IDLE_MS = 2500;
+// The socket reports a login in another tab before the browser has the new cookies, so wait this long.
+const NEW_SESSION_MS = 1000;
+const RENEW_TIMEOUT_MS = 30_000;
 
 class AgentChat extends LiveElement {
   /** Where the host's scripts register tools, context and renderers: see docs/browser-tools.md. */
   static page = page;
 
   #composer;
-  #reader;
+  #scroll;
   #writer = new StateWriter(this);
   #opening;
   // The thread that this page asked to delete.
   #deleting;
-  #heard = 0;
+  #lastSeq = 0;
   #state;
 
   get threadId() {
@@ -83,19 +83,17 @@ class AgentChat extends LiveElement {
 
   setUp() {
     this.#composer = new Composer(this);
-    this.#reader = new Reader(this);
+    this.#scroll = new Scroll(this);
     new Announcer(this);
-    keepTimer(this);
-    if (this.dataset.parameter) keepUrl(this, this.dataset.parameter);
+    startTimer(this);
+    if (this.dataset.parameter) syncUrl(this, this.dataset.parameter);
     new Threads(this);
     new Calls(this);
     this.#painted();
     this.on("painted", () => this.#painted());
-    this.on("request", ({ action }) => {
-      if (action === "delete") this.#deleting = this.threadId;
-    });
+    this.on("request", ({ action }) => action === "delete" && (this.#deleting = this.threadId));
     this.#setUpPanels();
-    this.on("response", (detail) => detail.ok && this.#done(detail));
+    this.on("response", (detail) => detail.ok && this.#formSucceeded(detail));
   }
 
   connect() {
@@ -103,16 +101,16 @@ class AgentChat extends LiveElement {
     else this.report("idle");
   }
 
-  address() {
+  liveUrl() {
     const parameters = { thread: this.threadId, cursor: this.dataset.cursor, language: this.lang };
     return this.url(this.dataset.liveUrl, this.find("threads") ? { ...parameters, threads: 1 } : parameters);
   }
 
-  // From the host's page, whose view decides again whether this person may talk about the subject.
-  async renew() {
+  // Resolves to whether it got a new token. That comes from the host's page, so that its view checks access again.
+  async renewToken() {
     // The two differ where the chat was loaded into a page later.
     for (const url of new Set([this.dataset.pageUrl, location.pathname + location.search])) {
-      const { text = "" } = await outcomeOf(fetch(url, { cache: "no-store", signal: AbortSignal.timeout(RENEWAL) }));
+      const { text = "" } = await readResponse(fetch(url, { cache: "no-store", signal: AbortSignal.timeout(RENEW_TIMEOUT_MS) }));
       const chats = [...parse(text).querySelectorAll("agent-chat[data-subject]")];
       const fresh = chats.find((chat) => chat.dataset.query === this.dataset.query);
       if (!fresh) continue;
@@ -123,35 +121,35 @@ class AgentChat extends LiveElement {
     return false;
   }
 
-  settle() {
-    this.#reader.settle();
+  /** Scrolls to where the next frame would. */
+  updateScroll() {
+    this.#scroll.updateScroll();
   }
 
-  pollPause() {
+  pollInterval() {
     const working = ["queued", "thinking", "tool", "stopping"].includes(this.phase);
-    return working && !document.hidden ? POLL_WORKING : POLL_IDLE;
+    return working && !document.hidden ? POLL_WORKING_MS : POLL_IDLE_MS;
   }
 
   // A socket that opens while the page polls may begin a little earlier than the last poll ended.
   isRepeat({ seq, type }) {
     // After a snapshot the thread may be a new one with the same id, whose numbers begin again.
-    if (type === "SNAPSHOT") this.#heard = 0;
-    if (seq <= this.#heard) return true;
-    this.#heard = seq ?? this.#heard;
+    if (type === "SNAPSHOT") this.#lastSeq = 0;
+    if (seq <= this.#lastSeq) return true;
+    this.#lastSeq = seq ?? this.#lastSeq;
     return false;
   }
 
-  handle(event, apply) {
-    apply();
+  handle(event) {
     if (event.type === "CUSTOM") {
       this.dispatchEvent(new CustomEvent(event.name, { detail: { value: event.value }, bubbles: true }));
     } else if (event.type === "THREAD_DELETED" || event.type === "ACCESS_LOST") {
-      this.#leave(event.type === "ACCESS_LOST");
+      this.#threadGone(event.type === "ACCESS_LOST");
     }
     this.emit("handled", event);
   }
 
-  #done({ action, form }) {
+  #formSucceeded({ action, form }) {
     // A visitor's first message gave them a session.
     if (action === "send" && !this.dataset.cursor) {
       this.dataset.cursor = "0";
@@ -166,7 +164,7 @@ class AgentChat extends LiveElement {
     else this.find("scroller").focus({ preventScroll: true });
   }
 
-  async #leave(lost) {
+  async #threadGone(lost) {
     const asked = this.#deleting === this.threadId;
     this.disconnect();
     this.report("closed");
@@ -174,7 +172,7 @@ class AgentChat extends LiveElement {
     if (lost) {
       const opening = this.#opening;
       this.find("threads")?.replaceChildren();
-      await new Promise((resolve) => setTimeout(resolve, NEW_SESSION));
+      await new Promise((resolve) => setTimeout(resolve, NEW_SESSION_MS));
       if (opening !== this.#opening) return;
     }
     if ((await this.open()) && !asked) this.showError(this.string("gone"));
@@ -185,7 +183,7 @@ class AgentChat extends LiveElement {
     for (const name of ["log", "outbox", "heading", "status", "state", "composer", "error", "announcer"]) {
       this.find(name)?.replaceChildren();
     }
-    this.#heard = 0;
+    this.#lastSeq = 0;
   }
 
   get #stateText() {
@@ -209,19 +207,19 @@ class AgentChat extends LiveElement {
 
   #setUpPanels() {
     const panel = this.find("panel");
-    const shut = (details) => {
+    const close = (details) => {
       if (details.contains(document.activeElement)) details.querySelector("summary").focus();
       details.querySelectorAll("[data-ak-menu] details").forEach((inner) => (inner.open = false));
       details.open = false;
     };
     const menu = () => this.querySelector("[data-ak-menu][open]");
     panel?.addEventListener("toggle", () => panel.open && this.#composer.focus());
-    this.onClick("[data-ak=close]", () => shut(panel));
-    this.addEventListener("click", ({ target }) => menu() && !menu().contains(target) && shut(menu()));
-    this.on("response", ({ ok, form }) => ok && menu()?.contains(form) && shut(menu()));
+    this.onClick("[data-ak=close]", () => close(panel));
+    this.addEventListener("click", ({ target }) => menu() && !menu().contains(target) && close(menu()));
+    this.on("response", ({ ok, form }) => ok && menu()?.contains(form) && close(menu()));
     this.addEventListener("keydown", (event) => {
       const open = menu() ?? panel;
-      if (event.key === "Escape" && !event.defaultPrevented && !event.isComposing && open) shut(open);
+      if (event.key === "Escape" && !event.defaultPrevented && !event.isComposing && open) close(open);
     });
   }
 }

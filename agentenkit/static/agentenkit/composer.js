@@ -1,8 +1,8 @@
-// Writing: a message shows at once, and comes back into the box if it was refused or lost.
+// The message box. A message shows at once, and comes back into the box if it was refused or lost.
 
-const { halt } = await import(document.querySelector("[data-ak-module=live]").href);
+const { cancelSubmit } = await import(document.querySelector("[data-ak-module=live]").href);
 
-const THUMBNAIL = 64;
+const THUMBNAIL_PX = 64;
 const BLANK = { text: "", files: [] };
 // `crypto.randomUUID` is missing on plain HTTP.
 const newId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("");
@@ -18,22 +18,22 @@ export class Composer {
   // The messages that are on their way, by form.
   #sending = new WeakMap();
   // One that may have arrived although its response did not. Sent again unchanged, it keeps its id.
-  #unsure;
+  #unconfirmed;
   #beforeEdit = "";
 
   constructor(chat) {
     this.chat = chat;
     const on = (name, listener, capture) => chat.addEventListener(name, listener, capture);
-    on("keydown", (event) => this.#key(event));
+    on("keydown", (event) => this.#onKey(event));
     on("submit", (event) => this.#submit(event), true);
     on("change", ({ target }) => target === this.#fields?.files && this.#attach(target.files));
-    on("paste", (event) => event.target === this.#box && this.#take(event, event.clipboardData));
-    on("drop", (event) => this.#take(event, event.dataTransfer));
-    on("dragover", (event) => this.#drag(event));
+    on("paste", (event) => event.target === this.#box && this.#takeFiles(event, event.clipboardData));
+    on("drop", (event) => this.#takeFiles(event, event.dataTransfer));
+    on("dragover", (event) => this.#onDrag(event));
     for (const name of ["dragleave", "drop"]) on(name, () => chat.removeAttribute("data-dragging"));
-    chat.on("request", ({ action, form }) => action === "send" && this.#sent(form));
-    chat.on("response", ({ action }, event) => action === "send" && this.#answered(event));
-    chat.on("painted", () => this.#confirm());
+    chat.on("request", ({ action, form }) => action === "send" && this.#onRequest(form));
+    chat.on("response", ({ action }, event) => action === "send" && this.#onResponse(event));
+    chat.on("painted", () => this.#clearConfirmed());
     chat.on("leave", () => this.#drafts.set(this.#draftKey, this.#draft));
     chat.on("open", () => this.#opened());
     chat.onClick("[data-ak-edit]", (link) => this.#edit(link.dataset.akEdit));
@@ -78,7 +78,7 @@ export class Composer {
     this.focus();
   }
 
-  #key(event) {
+  #onKey(event) {
     // Safari ends a composition just before the Enter that confirms it, which only its key code then tells.
     if (event.target !== this.#box || event.isComposing || event.keyCode === 229) return;
     if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
@@ -94,20 +94,20 @@ export class Composer {
     const form = event.target;
     if (form.dataset.akForm === "regenerate") form.elements.model.value = this.#fields?.model?.value ?? "";
     if (form !== this.#form) return;
-    if (this.isEmpty) return halt(event);
+    if (this.isEmpty) return cancelSubmit(event);
     // Multipart costs the server more to read.
     form.enctype = this.#files.length ? "multipart/form-data" : "application/x-www-form-urlencoded";
-    const again = this.#unsure?.text === this.#box.value && this.#unsure.files.length === this.#files.length;
-    this.#fields.clientMessageId.value = again ? this.#unsure.id : newId();
+    const again = this.#unconfirmed?.text === this.#box.value && this.#unconfirmed.files.length === this.#files.length;
+    this.#fields.clientMessageId.value = again ? this.#unconfirmed.id : newId();
   }
 
-  #sent(form) {
+  #onRequest(form) {
     const { clientMessageId, editMessageId, prompt } = form.elements;
     const message = { id: clientMessageId.value, edit: editMessageId.value, text: prompt.value, files: this.#files };
     message.draftKey = this.#draftKey;
     this.#sending.set(form, message);
-    this.#unsure = null;
-    message.bubble = this.#copyOf("sending");
+    this.#unconfirmed = null;
+    message.bubble = this.#cloneTemplate("sending");
     message.bubble.dataset.clientId = message.id;
     message.bubble.querySelector("[data-ak-text]").textContent = message.text;
     message.bubble.querySelector(".ak-files")?.append(...message.files.map((file) => this.#chip(file)));
@@ -116,7 +116,7 @@ export class Composer {
     this.#fill({ text: message.edit ? this.#beforeEdit : "", files: [], edit: "" });
   }
 
-  #answered(event) {
+  #onResponse(event) {
     const { form, ok, refused } = event.detail;
     const message = this.#sending.get(form);
     if (ok) {
@@ -128,7 +128,7 @@ export class Composer {
       this.#entry(message.edit)?.removeAttribute("data-replaced");
       this.#fill({ ...joined(message, this.#draft), edit: message.edit });
       // Another new chat is another thread, in which the same id would not arrive.
-      this.#unsure = refused || (!form.isConnected && this.chat.isNew) ? null : message;
+      this.#unconfirmed = refused || (!form.isConnected && this.chat.isNew) ? null : message;
     } else {
       this.#drafts.set(message.draftKey, joined(message, this.#drafts.get(message.draftKey) ?? BLANK));
     }
@@ -138,19 +138,19 @@ export class Composer {
     return this.chat.find("log").querySelector(`[data-client-id="${id}"]`);
   }
 
-  #confirm() {
+  #clearConfirmed() {
     for (const bubble of [...this.chat.find("outbox").children]) {
       if (this.#isStored({ id: bubble.dataset.clientId })) bubble.remove();
     }
-    if (this.#unsure && this.#isStored(this.#unsure)) {
-      if (this.#box?.value === this.#unsure.text) this.#fill({ text: "", files: [], edit: "" });
+    if (this.#unconfirmed && this.#isStored(this.#unconfirmed)) {
+      if (this.#box?.value === this.#unconfirmed.text) this.#fill({ text: "", files: [], edit: "" });
       this.chat.showError("");
-      this.#unsure = null;
+      this.#unconfirmed = null;
     }
   }
 
   #opened() {
-    this.#unsure = null;
+    this.#unconfirmed = null;
     this.#files = [];
     if (this.#box) this.#fill({ ...(this.#drafts.get(this.#draftKey) ?? BLANK), edit: "" });
     this.#drafts.delete(this.#draftKey);
@@ -176,13 +176,13 @@ export class Composer {
     this.#setFiles(files);
   }
 
-  #drag(event) {
+  #onDrag(event) {
     if (!this.#fields?.files || !event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     this.chat.setAttribute("data-dragging", "");
   }
 
-  #take(event, transfer) {
+  #takeFiles(event, transfer) {
     // Office programs put a picture of copied text beside the text.
     const isText = event.type === "paste" && transfer.types.includes("text/rtf");
     if (!this.#fields?.files || !transfer?.files.length || isText) return;
@@ -208,7 +208,7 @@ export class Composer {
   }
 
   #chip(file, remove) {
-    const chip = this.#copyOf("chip");
+    const chip = this.#cloneTemplate("chip");
     chip.querySelector("span").textContent = file.name;
     if (remove) chip.querySelector("button").addEventListener("click", remove);
     else chip.querySelector("button").remove();
@@ -218,14 +218,14 @@ export class Composer {
 
   // On a canvas, since a strict Content-Security-Policy allows no blob: image.
   async #preview(file, chip) {
-    const picture = await createImageBitmap(file, { resizeHeight: THUMBNAIL, resizeQuality: "high" }).catch(() => null);
+    const picture = await createImageBitmap(file, { resizeHeight: THUMBNAIL_PX, resizeQuality: "high" }).catch(() => null);
     if (!picture) return;
     const canvas = Object.assign(document.createElement("canvas"), { width: picture.width, height: picture.height });
     canvas.getContext("2d").drawImage(picture, 0, 0);
     chip.firstElementChild.replaceWith(canvas);
   }
 
-  #copyOf(name) {
+  #cloneTemplate(name) {
     return document.importNode(this.chat.find(name).content.firstElementChild, true);
   }
 }

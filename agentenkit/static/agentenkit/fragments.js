@@ -1,10 +1,10 @@
-// Applies the server's fragments, leaving alone what the reader has typed, selected, focused or unfolded.
+// Applies the server's fragments, leaving alone what the user has typed, selected, focused or expanded.
 
 const { Idiomorph } = await import(document.querySelector("[data-ak-module=idiomorph]").href);
 
-const SEAM = "ak-seam";
-// So many characters of streaming code may follow the last seam.
-const OPEN_CODE = 2000;
+const CODE_BREAK = "ak-seam";
+// This many characters of streaming code may follow the last break.
+const CODE_BREAK_CHARS = 2000;
 
 // Once someone has opened or closed a <details>, the server no longer does.
 const toggled = new WeakSet();
@@ -28,7 +28,7 @@ function isEdited(control) {
 }
 
 // Assigning a text node's value would drop a selection inside it.
-function retext(node, text) {
+function setText(node, text) {
   const { data } = node;
   if (data === text) return;
   let same = 0;
@@ -38,15 +38,15 @@ function retext(node, text) {
 
 // Makes a parent's children, from `old` on, equal to those of `fresh`. It is for Markdown, which has no ids or fields
 // but may have thousands of siblings, where Idiomorph takes quadratic time.
-function align(parent, old, fresh) {
+function syncChildren(parent, old, fresh) {
   for (const node of [...fresh.childNodes]) {
     if (old?.nodeName !== node.nodeName) {
       parent.insertBefore(node, old);
       continue;
     }
     const next = old.nextSibling;
-    if (old instanceof CharacterData) retext(old, node.data);
-    else if (!old.isEqualNode(node)) mend(old, node);
+    if (old instanceof CharacterData) setText(old, node.data);
+    else if (!old.isEqualNode(node)) syncElement(old, node);
     old = next;
   }
   while (old) {
@@ -56,18 +56,18 @@ function align(parent, old, fresh) {
   }
 }
 
-function mend(old, fresh) {
-  if (old.cloneNode().isEqualNode(fresh.cloneNode())) align(old, old.firstChild, fresh);
+function syncElement(old, fresh) {
+  if (old.cloneNode().isEqualNode(fresh.cloneNode())) syncChildren(old, old.firstChild, fresh);
   else old.replaceWith(fresh);
 }
 
-// Idiomorph may pair any two elements of one tag, so the old one must be the one that is meant.
+// Idiomorph may pair any two elements of one tag, so check that these two are the same element.
 const isKept = (old, fresh) =>
   fresh.hasAttribute?.("data-ak-keep") && (fresh.id ? old.id === fresh.id : old.hasAttribute("data-ak-keep"));
 
 function beforeNodeMorphed(old, fresh) {
-  if (old.nodeType === Node.TEXT_NODE) retext(old, fresh.data);
-  else if (old.matches?.(".ak-prose") && fresh.matches(".ak-prose")) align(old, old.firstChild, fresh);
+  if (old.nodeType === Node.TEXT_NODE) setText(old, fresh.data);
+  else if (old.matches?.(".ak-prose") && fresh.matches(".ak-prose")) syncChildren(old, old.firstChild, fresh);
   else return !(isKept(old, fresh) || old.isEqualNode(fresh));
   return false;
 }
@@ -94,17 +94,17 @@ function findMark(entry, name) {
   for (const mark of marksIn(entry)) if (mark.data === name) return mark;
 }
 
-// A browser lays out all lines of a block again when one is added. An empty block between them ends that there.
-function sealLines(mark) {
+// A browser lays out all lines of a block again when one is added. An empty block limits that to the lines after it.
+function addCodeBreak(mark) {
   if (!mark.parentNode.matches("pre > code") || !mark.previousSibling?.textContent.endsWith("\n")) return;
   let open = 0;
-  for (let node = mark; node && node.className !== SEAM; node = node.previousSibling) open += node.textContent.length;
-  if (open > OPEN_CODE) mark.before(Object.assign(document.createElement("span"), { className: SEAM }));
+  for (let node = mark; node && node.className !== CODE_BREAK; node = node.previousSibling) open += node.textContent.length;
+  if (open > CODE_BREAK_CHARS) mark.before(Object.assign(document.createElement("span"), { className: CODE_BREAK }));
 }
 
 // Without what streaming left in it, most of an entry equals the stored one, and is left alone.
-function tidy(entry) {
-  for (const node of [...marksIn(entry), ...entry.querySelectorAll(`.${SEAM}`)]) node.remove();
+function removeMarks(entry) {
+  for (const node of [...marksIn(entry), ...entry.querySelectorAll(`.${CODE_BREAK}`)]) node.remove();
   entry.normalize();
 }
 
@@ -119,7 +119,7 @@ const SWAPS = {
   upsert: (target, content) =>
     [...content.children].flatMap((fresh) => {
       const old = withId(target, fresh.id);
-      if (old?.matches("[data-streaming]")) tidy(old);
+      if (old?.matches("[data-streaming]")) removeMarks(old);
       if (old) return morph(old, fresh);
       const streaming = fresh.matches("[data-streaming]") ? null : target.querySelector(":scope > [data-streaming]");
       return [target.insertBefore(fresh, streaming)];
@@ -140,8 +140,8 @@ const SWAPS = {
   stream(target, content, { mark: name }) {
     const mark = findMark(target, name);
     if (!mark) return;
-    align(mark.parentNode, mark.nextSibling, content);
-    sealLines(mark);
+    syncChildren(mark.parentNode, mark.nextSibling, content);
+    addCodeBreak(mark);
     mark.remove();
   },
 };

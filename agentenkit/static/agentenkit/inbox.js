@@ -21,13 +21,12 @@ class AgentInbox extends LiveElement {
     super.showError(message);
   }
 
-  address() {
+  liveUrl() {
     const { liveUrl, version, shown } = this.dataset;
     return this.url(liveUrl, { version, shown, language: this.lang });
   }
 
-  handle(event, apply) {
-    apply();
+  handle(event) {
     if (event.type !== "ACCESS_LOST") return;
     this.disconnect();
     this.report("closed");

@@ -1,18 +1,23 @@
 // An element that the server keeps up to date. It owns a connection, paints once a frame, and posts its forms.
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
-const [{ Connection }, fragments, forms] = await Promise.all(["connection", "fragments", "forms"].map(load));
-const { Steady } = await load("steady");
+const [{ Connection }, fragments, requests] = await Promise.all(["connection", "fragments", "requests"].map(load));
+const { ClickGuard } = await load("click_guard");
 
 // A tab in the background gets no frames.
-const UNSEEN_PAINT = 250;
-// So much is applied at once, which keeps that work out of the frame that must lay it out.
-const LARGE = 20_000;
+const BACKGROUND_PAINT_MS = 250;
+// A larger message is applied at once, to keep that work out of the frame that must lay it out.
+const LARGE_CHARS = 20_000;
+const POLL_MS = 3000;
 const REFUSALS = ["refusal", "stale"];
-const PROBLEMS = { 0: "unreachable", 200: "expired", 403: "expired", 413: "tooLarge" };
+const ERROR_STRINGS = { 0: "unreachable", 200: "expired", 403: "expired", 413: "tooLarge" };
 
 const opensTab = (event) => event.ctrlKey || event.metaKey || event.shiftKey;
 
+/**
+ * A subclass defines `setUp()`. One that connects also defines `liveUrl()`, and may define `pollInterval()`,
+ * `handle(event)`, `isRepeat(event)`, `updateScroll()` and `renewToken()`, as chat.js does.
+ */
 export class LiveElement extends HTMLElement {
   #queue = [];
   #scheduled;
@@ -21,9 +26,9 @@ export class LiveElement extends HTMLElement {
   #parts = {};
 
   connection = new Connection({
-    address: () => (this.flush(), this.address()),
+    liveUrl: () => (this.flush(), this.liveUrl()),
     fetch: (url, signal) => this.fetch(url, signal),
-    pause: () => (this.flush(), this.pollPause()),
+    pause: () => (this.flush(), this.pollInterval?.() ?? POLL_MS),
     receive: (html) => this.#receive(html),
     report: (state) => this.report(state),
   });
@@ -31,59 +36,31 @@ export class LiveElement extends HTMLElement {
   async connectedCallback() {
     await (this.#ready ??= this.#setUp());
     if (!this.isConnected) return;
-    addEventListener("scroll", this.steady.scrolled, { capture: true, passive: true });
+    addEventListener("scroll", this.clickGuard.scrolled, { capture: true, passive: true });
     this.connect();
   }
 
   disconnectedCallback() {
-    removeEventListener("scroll", this.steady?.scrolled, true);
+    removeEventListener("scroll", this.clickGuard?.scrolled, true);
     this.disconnect();
   }
 
   async #setUp() {
-    await forms.loaded;
-    forms.watch(this, { headers: () => this.headers, posted: this.#posted.bind(this), shouldSwap: this.#shouldSwap.bind(this) });
+    await requests.loaded;
+    requests.watch(this, { headers: () => this.headers, posted: this.#posted.bind(this), shouldSwap: this.#shouldSwap.bind(this) });
     // htmx 2 would take a click that is meant to open a new tab.
     this.addEventListener("click", (event) => opensTab(event) && event.target.closest("a[data-ak-load]") && event.stopPropagation(), true);
     this.addEventListener("submit", (event) => this.#submit(event), true);
     this.setUp();
-    this.steady = new Steady(this);
+    this.clickGuard = new ClickGuard(this);
     window.htmx?.process(this);
   }
-
-  // What a subclass may change.
-
-  setUp() {}
-
-  pollPause() {
-    return 3000;
-  }
-
-  /** Scrolls to where the next frame would. */
-  settle() {}
-
-  /** The built-in handling of an event that no listener claimed. */
-  handle(event, apply) {
-    apply();
-  }
-
-  /** Whether listeners have heard this event before. */
-  isRepeat(event) {
-    return false;
-  }
-
-  /** Replaces a subject's token that the server called stale. Resolves to whether it could. */
-  async renew() {
-    return false;
-  }
-
-  // What it and its helpers use.
 
   connect() {
     this.connection.open();
   }
 
-  /** Nothing more arrives, not even what waits to be painted. */
+  /** Closes the connection, and drops the updates that were not yet painted. */
   disconnect() {
     this.connection.close();
     this.#queue.length = 0;
@@ -100,7 +77,7 @@ export class LiveElement extends HTMLElement {
     return { Agentenkit: this.lang, "X-CSRFToken": this.dataset.csrf };
   }
 
-  /** The part with this `data-ak`. It is remembered, since a search passes through the whole conversation. */
+  /** The part with this `data-ak`. It is cached, since a search passes through the whole conversation. */
   find(name) {
     if (!this.contains(this.#parts[name] ?? null)) this.#parts[name] = this.querySelector(`[data-ak=${name}]`);
     return this.#parts[name];
@@ -141,24 +118,24 @@ export class LiveElement extends HTMLElement {
     const get = () => {
       const { subject } = this.dataset;
       const headers = { Agentenkit: this.lang, ...(subject && { "Agentenkit-Subject": subject }) };
-      return forms.outcomeOf(fetch(url, { headers, signal }));
+      return requests.readResponse(fetch(url, { headers, signal }));
     };
     let outcome = await get();
-    if (outcome.kind === "stale" && (await this.renew())) outcome = await get();
+    if (outcome.kind === "stale" && (await this.renewToken?.())) outcome = await get();
     signal?.throwIfAborted();
-    if (outcome.kind !== "fragments") throw new Error(this.problem(outcome));
+    if (outcome.kind !== "fragments") throw new Error(this.errorMessage(outcome));
     return outcome.text;
   }
 
   /** Posts fields from a script, and gives the outcome. */
   post(url, fields, options) {
     const body = new URLSearchParams(fields);
-    return forms.outcomeOf(fetch(url, { method: "POST", headers: this.headers, body, ...options }));
+    return requests.readResponse(fetch(url, { method: "POST", headers: this.headers, body, ...options }));
   }
 
-  /** What to tell the person of an outcome that is not the one expected. */
-  problem({ kind, status, text }) {
-    return REFUSALS.includes(kind) ? text : this.string(PROBLEMS[status] ?? "failed");
+  /** The message to show for a failed request. */
+  errorMessage({ kind, status, text }) {
+    return REFUSALS.includes(kind) ? text : this.string(ERROR_STRINGS[status] ?? "failed");
   }
 
   /** Applies fragments now. */
@@ -173,18 +150,20 @@ export class LiveElement extends HTMLElement {
     if (!this.#queue.length) return;
     while (this.#queue.length) {
       fragments.apply(this, fragments.parse(this.#queue.shift()), (event, apply) => {
-        if (this.isRepeat(event)) apply();
-        else if (this.emit("event", event)) this.handle(event, apply);
+        if (this.isRepeat?.(event)) return apply();
+        if (!this.emit("event", event)) return;
+        apply();
+        this.handle?.(event);
       });
     }
     this.#painted(inFrame);
   }
 
   #painted(inFrame) {
-    this.steady?.changed();
+    this.clickGuard?.changed();
     this.emit("painted");
     // A click may come before the next frame.
-    if (!inFrame && this.steady?.hasCards) (this.settle(), this.steady.check());
+    if (!inFrame && this.clickGuard?.hasCards) (this.updateScroll?.(), this.clickGuard.check());
   }
 
   /** Shows a problem in the card or menu that `near` is in, or else in the element's own place. "" clears it. */
@@ -195,17 +174,17 @@ export class LiveElement extends HTMLElement {
   }
 
   #receive(html) {
-    if (html.length > LARGE) return this.paint(html);
+    if (html.length > LARGE_CHARS) return this.paint(html);
     this.#queue.push(html);
     if (this.#scheduled) return;
     const frame = requestAnimationFrame(() => this.flush({ inFrame: true }));
-    const timer = setTimeout(() => this.flush(), UNSEEN_PAINT);
+    const timer = setTimeout(() => this.flush(), BACKGROUND_PAINT_MS);
     this.#scheduled = () => (cancelAnimationFrame(frame), clearTimeout(timer));
   }
 
   #submit(event) {
     const form = event.target;
-    if (this.#posting.has(form)) halt(event);
+    if (this.#posting.has(form)) cancelSubmit(event);
     form.querySelectorAll("[name=csrfmiddlewaretoken]").forEach((field) => (field.value = this.dataset.csrf));
   }
 
@@ -214,7 +193,7 @@ export class LiveElement extends HTMLElement {
     const ok = outcome.kind === "fragments" && outcome.status < 400;
     const swapped = finished.then(() => ok && allowed && this.isConnected && this.#painted());
     const allowed = this.emit("load", { name: element.dataset.akLoad, element, ok, html: outcome.text, swapped });
-    if (allowed && !ok) this.showError(this.problem(outcome));
+    if (allowed && !ok) this.showError(this.errorMessage(outcome));
     return allowed && ok;
   }
 
@@ -227,24 +206,23 @@ export class LiveElement extends HTMLElement {
     this.showError("", form);
     this.emit("request", { action, form });
     let outcome = await pending;
-    if (outcome.kind === "stale" && (await this.renew())) {
+    if (outcome.kind === "stale" && (await this.renewToken?.())) {
       body.set("subject", this.dataset.subject);
-      const headers = this.headers;
-      outcome = await forms.outcomeOf(fetch(form.getAttribute("action"), { method: "POST", headers, body }));
+      outcome = await this.post(form.getAttribute("action"), [], { body });
     }
     this.#posting.delete(form);
     const ok = outcome.kind === "fragments" && outcome.status < 400;
     const refused = REFUSALS.includes(outcome.kind);
     if (outcome.kind === "fragments") this.paint(outcome.text);
     if (this.emit("response", { action, form, ok, refused }) && outcome.kind !== "fragments") {
-      this.showError(this.problem(outcome), form);
+      this.showError(this.errorMessage(outcome), form);
     }
-    if (outcome.status) this.connection.nudge();
+    if (outcome.status) this.connection.refreshNow();
   }
 }
 
 /** Keeps a submit from both the browser and htmx. */
-export function halt(event) {
+export function cancelSubmit(event) {
   event.preventDefault();
   event.stopImmediatePropagation();
 }

@@ -1,6 +1,6 @@
 // The list of threads. htmx searches it and loads more; this reloads it when the socket may have missed a change.
 
-const POLL = 5000;
+const POLL_MS = 5000;
 
 export class Threads {
   // The last response to the search box.
@@ -12,10 +12,10 @@ export class Threads {
     this.chat = chat;
     this.list = chat.find("threads");
     chat.onClick("[data-ak-open]", (link) => (this.#showDrawer(false), chat.open(link.dataset.akOpen)));
-    if (this.list) this.#keepList();
+    if (this.list) this.#setUpList();
   }
 
-  #keepList() {
+  #setUpList() {
     const { chat } = this;
     this.search = chat.find("search").querySelector("[type=search]");
     this.search.form.addEventListener("submit", (event) => (event.preventDefault(), this.#reload()));
@@ -28,11 +28,11 @@ export class Threads {
       this.#showDrawer(false);
     });
     chat.on("painted", () => this.#markOpen());
-    // Which of the changed threads match a search is for the server to say.
+    // Only the server knows which of the changed threads match the search.
     chat.on("event", ({ type }, event) => {
       if (type === "THREADS_CHANGED" && this.search.value) (event.preventDefault(), this.#reload());
     });
-    // The socket tells only what happens while it is open, and a poll tells nothing of other threads.
+    // The socket reports only changes made while it is open, and a poll reports none to other threads.
     let missed = !chat.dataset.cursor;
     chat.on("connection", ({ state }) => {
       this.#html = null;
@@ -63,7 +63,7 @@ export class Threads {
     if (name !== "search") return;
     const isPolling = this.chat.connection.state === "polling";
     clearTimeout(this.#timer);
-    if (isPolling) this.#timer = setTimeout(() => this.#refresh(), POLL);
+    if (isPolling) this.#timer = setTimeout(() => this.#refresh(), POLL_MS);
     // A poll that finds no change leaves the rows alone, and one that fails shows no error.
     if (ok ? isPolling && html === this.#html : !this.search.value) event.preventDefault();
     else if (ok) [this.#html, this.#paged] = [html, false];

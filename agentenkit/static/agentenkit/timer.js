@@ -2,7 +2,7 @@
 
 const MINUTE = 60_000;
 
-export function keepTimer(chat) {
+export function startTimer(chat) {
   const inSeconds = new Intl.NumberFormat(chat.lang, { style: "unit", unit: "second", maximumFractionDigits: 1 });
   // How far the server's clock is ahead of this one, and the reading that said so.
   let clock = {};
@@ -15,7 +15,7 @@ export function keepTimer(chat) {
     const { started, ended, now } = timer.dataset;
     if (now !== clock.now) clock = { now, ahead: now - Date.now() };
     const elapsed = Math.max((ended || Date.now() + clock.ahead) - started, 0);
-    const text = ended && elapsed < MINUTE ? inSeconds.format(elapsed / 1000) : onClock(elapsed);
+    const text = ended && elapsed < MINUTE ? inSeconds.format(elapsed / 1000) : formatDuration(elapsed);
     if (timer.textContent !== text) timer.textContent = text;
     if (!ended && chat.isConnected) next = setTimeout(tick, 1000 - (elapsed % 1000));
   }
@@ -24,7 +24,7 @@ export function keepTimer(chat) {
   tick();
 }
 
-function onClock(milliseconds) {
+function formatDuration(milliseconds) {
   const minutes = Math.floor(milliseconds / MINUTE);
   const pad = (number) => String(Math.floor(number) % 60).padStart(2, "0");
   return `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${pad(minutes)}`}:${pad(milliseconds / 1000)}`;

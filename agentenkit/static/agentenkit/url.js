@@ -1,6 +1,6 @@
 // Keeps the open thread in a parameter of the page's URL, and follows Back and Forward.
 
-export function keepUrl(chat, parameter) {
+export function syncUrl(chat, parameter) {
   const current = () => (chat.isNew ? "new" : chat.threadId);
   const asked = () => new URL(location.href).searchParams.get(parameter);
   const first = current();

@@ -1,4 +1,4 @@
-"""The views that read."""
+"""The chat's GET views."""
 
 from collections.abc import Callable
 from uuid import UUID
@@ -21,8 +21,8 @@ from agentenkit.ui.views import http
 @http.view("GET")
 def page(request: HttpRequest) -> HttpResponse:
     viewer, thread_id = Viewer.of(request), request.GET.get("thread") or NEW
-    # Only a host's page has a tied chat.
-    chat = Chat.named_in({name: request.GET.get(name) for name in ("agent", "subject")}, viewer.user)
+    # Leave out `about`: only a host's page has an embedded chat.
+    chat = Chat.from_query({name: request.GET.get(name) for name in ("agent", "subject")}, viewer.user)
     try:
         if thread_id == NEW and not (chat.can_start or viewer.user.is_authenticated):
             raise access.forbidden()
@@ -33,9 +33,9 @@ def page(request: HttpRequest) -> HttpResponse:
         return http.login_redirect(request)
     thread = snapshot.status.thread
     if not ("agent" in request.GET or thread.agent == chat.name):
-        chat = Chat.named_in({"agent": thread.agent}, viewer.user)
-    if before := http.number(request.GET.get("before")):
-        # With JavaScript after all, a cursor from the future brings the latest entries back.
+        chat = Chat.from_query({"agent": thread.agent}, viewer.user)
+    if before := http.parse_int(request.GET.get("before")):
+        # This link is for pages without JavaScript. If a script does run, this cursor gets it a fresh snapshot.
         snapshot.page, snapshot.cursor = feed.page_of(thread, before), feed.Cursor(2**53)
     html = chat.render(viewer, snapshot, ChatOptions(), request.GET)
     return render(request, "agentenkit/page.html", {"chat": html, "thread": thread})
@@ -44,19 +44,19 @@ def page(request: HttpRequest) -> HttpResponse:
 @http.view("GET")
 def open_thread(request: HttpRequest) -> HttpResponse:
     viewer, thread_id = Viewer.of(request), request.GET.get("thread") or NEW
-    chat = Chat.named_in(request.GET, viewer.user)
+    chat = Chat.from_query(request.GET, viewer.user)
     if chat.about and thread_id == NEW:
         chat = chat.with_token(request, request.headers.get("Agentenkit-Subject", ""))
     snapshot = chat.open(thread_id)
     regions = (fragments.region(*each) for each in chat.regions(viewer, snapshot).items())
-    return http.fragments(*regions, fragments.data(**chat.attributes(snapshot), csrf=viewer.csrf_token))
+    return HttpResponse("".join(regions) + fragments.data(**chat.attributes(snapshot), csrf=viewer.csrf_token))
 
 
 @http.view("GET")
 def older(request: HttpRequest) -> HttpResponse:
     viewer = Viewer.of(request)
     thread = access.readable_thread(viewer.user, request.GET.get("thread"))
-    entries = feed.page_of(thread, http.number(request.GET.get("before")))
+    entries = feed.page_of(thread, http.parse_int(request.GET.get("before")))
     return HttpResponse(Transcript(viewer, status_of(thread, viewer.user, thorough=False)).page(entries))
 
 
@@ -65,18 +65,18 @@ def threads(request: HttpRequest) -> HttpResponse:
     viewer, after = Viewer(web.user_of(request)), request.GET.get("after", "")
     # On a host's page the search box has a prefixed name.
     search = request.GET.get("ak-search") or request.GET.get("search", "")
-    return HttpResponse(Chat.named_in(request.GET, viewer.user).threads(viewer, search, after))
+    return HttpResponse(Chat.from_query(request.GET, viewer.user).threads(viewer, search, after))
 
 
 @http.view("GET")
 def poll(request: HttpRequest) -> HttpResponse:
-    if not http.is_scripted(request):
-        return http.not_a_poll(request)
-    follower = follower_for(request, web.user_of(request))
-    return http.fragments(PageRenderer(follower).render(follower.catch_up()))
+    if not http.is_ajax(request):
+        return http.reject_non_ajax(request)
+    follower = make_follower(request, web.user_of(request))
+    return HttpResponse(PageRenderer(follower).render(follower.catch_up()))
 
 
-def follower_for(request: HttpRequest, user: User, reread: Callable[[], User] | None = None) -> feed.Follower:
+def make_follower(request: HttpRequest, user: User, reread: Callable[[], User] | None = None) -> feed.Follower:
     cursor = feed.Cursor.parse(request.GET.get("cursor"))
     expected = (cursor is None or cursor.seq == 0) and bool(user.is_authenticated or user.key)
     return feed.Follower(user, request.GET.get("thread"), cursor, reread=reread, expected=expected)

@@ -1,4 +1,4 @@
-"""What the page's views have in common."""
+"""Helpers that the page's views share."""
 
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -24,25 +24,25 @@ from agentenkit.errors import Refused
 
 View = Callable[..., HttpResponse]
 
-# On a request, it says that the page's script asks, and in which language. On a response, that we answer, and not
-# a proxy or a login page.
+# On a request, this header marks the page's script and gives its language. On a response, it gives the kind of body,
+# and shows that the response is the app's and not a proxy's or a login page.
 HEADER = "Agentenkit"
 
 
 def view(method: str) -> Callable[[View], View]:
-    """A view that leaves access to the policy and transactions to the actions, and shows a refusal."""
+    """Decorate a view: the policy checks access, the actions open transactions, and `Refused` becomes a response."""
 
     def decorate(function: View) -> View:
         @wraps(function)
         def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
-            if scripted := is_scripted(request):
+            if ajax := is_ajax(request):
                 web.spare_session_cookie(request)
-            with translation.override(language(request.headers.get(HEADER))):
+            with translation.override(supported_language(request.headers.get(HEADER))):
                 try:
                     response = function(request, **kwargs)
                 except Refused as refusal:
-                    response = refused(request, refusal)
-            if scripted:
+                    response = refusal_response(request, refusal)
+            if ajax:
                 response.setdefault(HEADER, "fragments")
             return response
 
@@ -53,32 +53,28 @@ def view(method: str) -> Callable[[View], View]:
     return decorate
 
 
-def language(asked: str | None) -> str | None:
-    """That of the host's page, which the middleware may not choose for our URLs."""
+def supported_language(code: str | None) -> str | None:
+    """The language of the host's page. The locale middleware may choose another for the app's URLs."""
     try:
-        return translation.get_supported_language_variant(asked or "")
+        return translation.get_supported_language_variant(code or "")
     except LookupError:
         return translation.get_language()
 
 
-def is_scripted(request: HttpRequest) -> bool:
+def is_ajax(request: HttpRequest) -> bool:
     return HEADER in request.headers or bool(HtmxDetails(request))
 
 
-def not_a_poll(request: HttpRequest) -> HttpResponse:
+def reject_non_ajax(request: HttpRequest) -> HttpResponse:
     """It may be a socket's handshake, which a WSGI server or a proxy passed on as a plain request."""
     return HttpResponse(status=426 if "Sec-WebSocket-Key" in request.headers else 400)
 
 
-def fragments(*html: str, status: int = 200) -> HttpResponse:
-    return HttpResponse("".join(html), status=status)
-
-
-def done(request: HttpRequest, query: str | None = None) -> HttpResponse:
-    """Answer a form. The script hears the outcome from the feed; without it, go back, or to the chat's `query`."""
-    if is_scripted(request):
-        return fragments()
-    back, chat = came_from(request), reverse("agentenkit:chat")
+def form_response(request: HttpRequest, query: str | None = None) -> HttpResponse:
+    """Empty for the script, which gets the result from the feed. Otherwise redirect back, or to the chat's `query`."""
+    if is_ajax(request):
+        return HttpResponse()
+    back, chat = back_url(request), reverse("agentenkit:chat")
     if query is not None and back.partition("?")[0] in (chat, request.build_absolute_uri(chat)):
         back = f"{chat}?{query}"
     return HttpResponseRedirect(back, status=303)
@@ -90,9 +86,11 @@ def login_redirect(request: HttpRequest) -> HttpResponse:
     return HttpResponseClientRedirect(response.url) if htmx and not htmx.history_restore_request else response
 
 
-def came_from(request: HttpRequest) -> str:
-    url = request.headers.get("Referer", "")
-    return url if url_has_allowed_host_and_scheme(url, request.get_host()) else reverse("agentenkit:chat")
+def back_url(request: HttpRequest) -> str:
+    """The form's `back` field, or else the referrer, if it is on this site. Otherwise the chat."""
+    urls = (request.POST.get("back", ""), request.headers.get("Referer", ""))
+    own = (url for url in urls if url_has_allowed_host_and_scheme(url, request.get_host()))
+    return next(own, None) or reverse("agentenkit:chat")
 
 
 def with_query(url: str, changes: Mapping[str, object]) -> str:
@@ -103,12 +101,12 @@ def with_query(url: str, changes: Mapping[str, object]) -> str:
     return f"{path}?{query}" if query else path
 
 
-def refused(request: HttpRequest, refusal: Refused) -> HttpResponse:
-    if is_scripted(request):
+def refusal_response(request: HttpRequest, refusal: Refused) -> HttpResponse:
+    if is_ajax(request):
         kind = "stale" if refusal.reason == "stale_subject" else "refusal"
         response = HttpResponse(refusal.message, "text/plain; charset=utf-8", headers={HEADER: kind})
     else:
-        context = {"message": refusal.message, "typed": request.POST.get("prompt"), "back": came_from(request)}
+        context = {"message": refusal.message, "typed": request.POST.get("prompt"), "back": back_url(request)}
         response = render(request, "agentenkit/refused.html", context)
     response.status_code = refusal.status
     if refusal.retry_after:
@@ -116,10 +114,10 @@ def refused(request: HttpRequest, refusal: Refused) -> HttpResponse:
     return response
 
 
-def typed(request: HttpRequest, name: str) -> str:
-    """A text field as it was typed: browsers send its line breaks as CR LF."""
+def posted_text(request: HttpRequest, name: str) -> str:
+    """A text field, with the CR LF that browsers send turned back into LF."""
     return request.POST.get(name, "").replace("\r\n", "\n")
 
 
-def number(text: str | None) -> int | None:
+def parse_int(text: str | None) -> int | None:
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 19 else None

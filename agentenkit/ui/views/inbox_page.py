@@ -20,11 +20,11 @@ from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.inbox import Listing
 from agentenkit.ui.views import http
 
-# However many hints come, a socket rests this long between two readings.
-REST_SECONDS = 1
-# It also reads with no hint: one may be lost, and nothing announces a change of permissions.
-REPAIR_SECONDS = 10
-ENDED = fragments.event("ACCESS_LOST", fragments.region("inbox", ""))
+# The least time between two reads by one socket.
+MIN_READ_SECONDS = 1
+# The most: a notice may be lost, and there is none for a change of permissions.
+MAX_READ_SECONDS = 10
+ACCESS_LOST = fragments.event("ACCESS_LOST", fragments.region("inbox", ""))
 
 
 @http.view("GET")
@@ -39,41 +39,41 @@ def page(request: HttpRequest) -> HttpResponse:
         "version": listing.version,
         "shown": listing.shown,
         "query": urlencode(query),
-        "from_itself": urlsplit(http.came_from(request)).path == request.path,
+        "from_itself": urlsplit(http.back_url(request)).path == request.path,
     }
     return render(request, "agentenkit/inbox/page.html", context)
 
 
 @http.view("GET")
 def poll(request: HttpRequest) -> HttpResponse:
-    if not http.is_scripted(request):
-        return http.not_a_poll(request)
-    return http.fragments(OpenPage(request.GET).update(web.user_of(request)))
+    if not http.is_ajax(request):
+        return http.reject_non_ajax(request)
+    return HttpResponse(InboxState(request.GET).update(web.user_of(request)))
 
 
-class OpenPage:
+class InboxState:
     """What a browser shows of the inbox."""
 
     def __init__(self, query: Mapping[str, Any]) -> None:
         self.query = query
         self.version, self.shown = query.get("version", ""), query.get("shown", "")
-        self.changed_at, self.expects_endings = time.monotonic(), False
+        self.changed_at, self.has_open_calls = time.monotonic(), False
 
     def update(self, user: User) -> str:
         """The fragments that bring it up to date."""
         if not user.is_authenticated:
-            return ENDED
+            return ACCESS_LOST
         listing = Listing.read(user, self.query, self.shown)
         version, swap = listing.version, ""
         if version != self.version:
             swap, self.changed_at = fragments.region("inbox", listing.render(Viewer(user))), time.monotonic()
-        self.version, self.shown, self.expects_endings = version, listing.shown, listing.expects_endings
+        self.version, self.shown, self.has_open_calls = version, listing.shown, listing.has_open_calls
         return swap + fragments.data(version=version, shown=self.shown)
 
     @property
-    def seconds_to_next_reading(self) -> float:
-        """No hint tells how an approved call ended, so it looks soon after a change, and then ever less often."""
-        return min(time.monotonic() - self.changed_at, REPAIR_SECONDS) if self.expects_endings else REPAIR_SECONDS
+    def seconds_to_next_read(self) -> float:
+        """There is no notice when an approved call ends, so read soon after a change, and then back off."""
+        return min(time.monotonic() - self.changed_at, MAX_READ_SECONDS) if self.has_open_calls else MAX_READ_SECONDS
 
 
 class InboxConsumer(PageConsumer):
@@ -81,29 +81,29 @@ class InboxConsumer(PageConsumer):
 
     async def serve(self) -> None:
         user = await feed.in_reader_thread(self.read_user)
-        hinted, page = asyncio.Event(), OpenPage(self.request.GET)
+        notified, page = asyncio.Event(), InboxState(self.request.GET)
         async with aclosing(feed.watch(owner_key(user), inbox=True)) as batches:
             await anext(batches)
-            listening = asyncio.create_task(_listen(batches, hinted))
+            listening = asyncio.create_task(_listen(batches, notified))
             try:
                 while True:
-                    hinted.clear()
+                    notified.clear()
                     began = time.monotonic()
-                    # What fails here is shown by the next reading.
+                    # After a database error, the next read tries again.
                     with suppress(Error):
                         html = await feed.in_reader_thread(lambda: page.update(self.read_user()))
                         await self.push(html)
-                        if html == ENDED:
+                        if html == ACCESS_LOST:
                             return
-                    # Slow readings leave the shared threads to the chats for most of the time.
-                    await asyncio.sleep(max(REST_SECONDS, min(3 * (time.monotonic() - began), REPAIR_SECONDS)))
+                    # Wait longer after a slow read, so that chats get most of the shared threads' time.
+                    await asyncio.sleep(max(MIN_READ_SECONDS, min(3 * (time.monotonic() - began), MAX_READ_SECONDS)))
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(hinted.wait(), page.seconds_to_next_reading)
+                        await asyncio.wait_for(notified.wait(), page.seconds_to_next_read)
             finally:
                 listening.cancel()
                 await asyncio.wait([listening])
 
 
-async def _listen(batches: AsyncIterator[object], hinted: asyncio.Event) -> None:
+async def _listen(batches: AsyncIterator[object], notified: asyncio.Event) -> None:
     async for _batch in batches:
-        hinted.set()
+        notified.set()

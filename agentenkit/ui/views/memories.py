@@ -29,10 +29,10 @@ def _render(request: HttpRequest, template: str) -> HttpResponse:
 @http.view("POST")
 def forget(request: HttpRequest, memory_id: uuid.UUID) -> HttpResponse:
     memory.forget(web.user_of(request), memory_id)
-    return _render(request, "list") if HtmxDetails(request) else http.done(request)
+    return _render(request, "list") if HtmxDetails(request) else http.form_response(request)
 
 
 @http.view("POST")
 def forget_all(request: HttpRequest) -> HttpResponse:
     memory.forget_all(web.user_of(request))
-    return _render(request, "list") if HtmxDetails(request) else http.done(request)
+    return _render(request, "list") if HtmxDetails(request) else http.form_response(request)

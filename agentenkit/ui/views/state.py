@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from agentenkit import actions, web
 from agentenkit.errors import Refused
 from agentenkit.ui.views import http
-from agentenkit.ui.views.browser_tools import posted
+from agentenkit.ui.views.browser_tools import posted_json
 from agentenkit.utils import values
 
 PREFIX = "state."
@@ -16,16 +16,16 @@ PREFIX = "state."
 
 @http.view("POST")
 def write(request: HttpRequest) -> HttpResponse:
-    value, patch = value_in(request), posted(request, "patch")
+    value, patch = posted_state(request), posted_json(request, "patch")
     shared = actions.set_state(web.user_of(request), request.POST.get("thread"), value=value, patch=patch)
     if {"state", "patch"} & request.POST.keys():
         return HttpResponse(values.dumps(shared), "application/json", headers={http.HEADER: "state"})
-    return http.done(request)
+    return http.form_response(request)
 
 
-def value_in(request: HttpRequest) -> dict[str, Any] | None:
+def posted_state(request: HttpRequest) -> dict[str, Any] | None:
     """The JSON object in `state`, or else the fields named `state.<field>`, and `state.<field>[]` for a list."""
-    if (value := posted(request, "state")) is not None:
+    if (value := posted_json(request, "state")) is not None:
         if not isinstance(value, dict):
             raise Refused(_("The state must stay an object."), reason="invalid")
         return value
@@ -36,5 +36,5 @@ def value_in(request: HttpRequest) -> dict[str, Any] | None:
             # A blank one lets a form say that the list is empty.
             fields[field.removesuffix("[]")] = list(filter(None, request.POST.getlist(name)))
         else:
-            fields[field] = http.typed(request, name)
+            fields[field] = http.posted_text(request, name)
     return fields or None

@@ -1,10 +1,10 @@
-// Runs and renders a chat's tool calls. It goes by what their entries say, so a reload is no special case.
+// Runs and renders a chat's tool calls. It reads them from their entries in the DOM, so a reload is no special case.
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
 const [registry, { Tab }] = await Promise.all(["registry", "tab"].map(load));
 
 // How long the tab that offered a tool has before another may run its call.
-const HEAD_START = 2000;
+const HEAD_START_MS = 2000;
 
 /** A call that waits for this person's pages. */
 class Job {
@@ -20,9 +20,9 @@ class Job {
 
   constructor(tab, call, changed) {
     Object.assign(this, { tab, call, changed });
-    this.isFirst = call.wait.offeredBy === tab.id;
+    this.isOfferer = call.wait.offeredBy === tab.id;
     this.#timers.push(
-      setTimeout(() => ((this.isLate = true), changed()), HEAD_START),
+      setTimeout(() => ((this.headStartOver = true), changed()), HEAD_START_MS),
       setTimeout(() => (this.end("TimeoutError"), changed()), call.wait.secondsLeft * 1000),
     );
   }
@@ -37,8 +37,8 @@ class Job {
   advance(tool) {
     this.asksPerson = Boolean(tool && !tool.handler);
     if (this.#claiming || this.#answered || this.signal.aborted || this.call.wait.claimedBy) return;
-    if (tool?.handler && (this.isFirst || this.isLate)) this.#claiming = this.#run(tool);
-    else if (!tool && this.isFirst && this.isLate) this.#deliver({ error: "The page no longer offers this tool." });
+    if (tool?.handler && (this.isOfferer || this.headStartOver)) this.#claiming = this.#run(tool);
+    else if (!tool && this.isOfferer && this.headStartOver) this.#deliver({ error: "The page no longer offers this tool." });
   }
 
   get isOpen() {
@@ -56,7 +56,7 @@ class Job {
   async #run(offered) {
     if (!(await this.tab.claim(this.call.id, this.signal)) || this.signal.aborted) return;
     this.running = true;
-    if (!this.isFirst) this.tab.offer({ again: true });
+    if (!this.isOfferer) this.tab.offer({ again: true });
     // An element may have been swapped while the claim was on its way. This also lets a renderer ask.
     registry.refresh();
     try {
@@ -80,7 +80,7 @@ class Job {
 export class Calls {
   #tab;
   #jobs = new Map();
-  // By element: its facts as text and parsed, and what was last rendered from them.
+  // By element: its call's JSON as text and parsed, and what was last rendered from them.
   #seen = new WeakMap();
   #wasNew;
   #listening;
@@ -159,7 +159,7 @@ export class Calls {
     return job;
   }
 
-  // Only when the call has changed, or while nobody is asked when the renderer has: what the person types must stay.
+  // Renders again when the call changes. A new renderer waits while the person is answering, to keep what they typed.
   #render(slot, seen, job) {
     const render = registry.rendererFor(this.chat, seen.call);
     const respond = job?.isOpen ? job.respond : undefined;

@@ -1,42 +1,42 @@
 // The tools and context that the host's elements declare with data-agent-* attributes.
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
-const [{ Fields, errorsIn }, { finished }] = await Promise.all(["fields", "forms"].map(load));
+const [{ Fields, errorsIn }, { finished }] = await Promise.all(["fields", "requests"].map(load));
 
-const OWN = ["tool", "description", "for", "chat", "submit", "confirm", "timeout", "webmcp", "context", "value", "ignore"];
-/** Those whose change may change an offer. */
-export const ATTRIBUTES = [...OWN.map((name) => `data-agent-${name}`), "disabled", "readonly", "hidden", "required", "type"];
+const ATTRIBUTE_NAMES = ["tool", "description", "for", "chat", "submit", "confirm", "timeout", "webmcp", "context", "value", "ignore"];
+/** The attributes whose change may change an offer. */
+export const ATTRIBUTES = [...ATTRIBUTE_NAMES.map((name) => `data-agent-${name}`), "disabled", "readonly", "hidden", "required", "type"];
 
-const LINES = "address, article, aside, br, dd, div, h1, h2, h3, h4, h5, h6, li, p, section, tr";
-const UNREAD = ".ak, script, style, template, noscript, textarea, select, [hidden], [data-agent-ignore]";
-const LOOK_AGAIN = 250;
+const LINE_ELEMENTS = "address, article, aside, br, dd, div, h1, h2, h3, h4, h5, h6, li, p, section, tr";
+const IGNORED = ".ak, script, style, template, noscript, textarea, select, [hidden], [data-agent-ignore]";
+const CHECK_FORM_MS = 250;
 // The host does not choose how long a table grows, and too large an offer would get every message refused.
 const CONTEXT_CHARS = 8000;
 const DESCRIPTION_CHARS = 1000;
 
 /** What is inside a chat may have been written by a model, a tool or another person. */
-export const isHosts = (node) => !(node.closest ? node : node.parentElement)?.closest(".ak");
+export const isHostContent = (node) => !(node.closest ? node : node.parentElement)?.closest(".ak");
 
-const declaring = (selector) => [...document.querySelectorAll(selector)].filter(isHosts);
+const hostElements = (selector) => [...document.querySelectorAll(selector)].filter(isHostContent);
 // Not `element.dataset`: a form's field of that name would hide it.
 const datasetOf = (element) => Reflect.get(Object.getPrototypeOf(element), "dataset", element);
 const audience = (dataset) => ({ agent: dataset.agentFor, chat: dataset.agentChat });
 
 export function context() {
-  return declaring("[data-agent-context]").map((element) => {
+  return hostElements("[data-agent-context]").map((element) => {
     const dataset = datasetOf(element);
-    const value = dataset.agentValue ?? cut(textOf(element), CONTEXT_CHARS);
+    const value = dataset.agentValue ?? truncate(textOf(element), CONTEXT_CHARS);
     return { description: dataset.agentContext, value, ...audience(dataset) };
   });
 }
 
 export function tools() {
-  return declaring(":is(form, a, button)[data-agent-tool]").map((element) => {
+  return hostElements(":is(form, a, button)[data-agent-tool]").map((element) => {
     const dataset = datasetOf(element);
     const isForm = element.matches("form");
     return {
       name: dataset.agentTool,
-      description: dataset.agentDescription ?? element.ariaLabel ?? (isForm ? "" : cut(textOf(element), DESCRIPTION_CHARS)),
+      description: dataset.agentDescription ?? element.ariaLabel ?? (isForm ? "" : truncate(textOf(element), DESCRIPTION_CHARS)),
       available: !element.matches(":disabled") && !element.closest("[hidden]"),
       confirm: "agentConfirm" in dataset,
       webmcp: "agentWebmcp" in dataset,
@@ -47,13 +47,13 @@ export function tools() {
   });
 }
 
-const cut = (text, limit) => (text.length > limit ? `${text.slice(0, limit)} [The rest is cut.]` : text);
+const truncate = (text, limit) => (text.length > limit ? `${text.slice(0, limit)} [The rest is cut.]` : text);
 
 function textOf(element) {
   const read = (node) => {
     if (node.nodeType === Node.TEXT_NODE) return node.data.replace(/\s+/g, " ");
-    if (node.nodeType !== Node.ELEMENT_NODE || node.matches(UNREAD)) return "";
-    return inside(node) + (node.matches(LINES) ? "\n" : node.matches("td, th, dt") ? " | " : "");
+    if (node.nodeType !== Node.ELEMENT_NODE || node.matches(IGNORED)) return "";
+    return inside(node) + (node.matches(LINE_ELEMENTS) ? "\n" : node.matches("td, th, dt") ? " | " : "");
   };
   const inside = (node) => [...node.childNodes].map(read).join("");
   const lines = inside(element).split("\n");
@@ -61,7 +61,7 @@ function textOf(element) {
 }
 
 async function click(element) {
-  await throughHtmx(() => element.click());
+  await actAndWaitForHtmx(() => element.click());
   return { status: "clicked" };
 }
 
@@ -69,14 +69,14 @@ function formTool(form) {
   const fields = new Fields(form);
   if ("agentSubmit" in datasetOf(form)) {
     const handler = async (values) => {
-      await throughHtmx(() => fields.fill(values));
+      await actAndWaitForHtmx(() => fields.fill(values));
       fields.check();
       return submit(form, fields, () => form.requestSubmit());
     };
     return { parameters: fields.schema({ complete: true }), handler };
   }
-  const handler = (values, { signal }) => (fields.fill(values), leaveToPerson(form, fields, signal));
-  return { parameters: fields.schema(), handler, render: askToCheck, waitsForPerson: true };
+  const handler = (values, { signal }) => (fields.fill(values), waitForPerson(form, fields, signal));
+  return { parameters: fields.schema(), handler, render: renderCheckPrompt, waitsForPerson: true };
 }
 
 // A Django view answers an invalid form with status 200, so only the form that it sends back tells of a refusal.
@@ -84,24 +84,24 @@ async function submit(form, fields, act) {
   const result = { status: "submitted", values: fields.values };
   const { agentTool } = datasetOf(form);
   const errors = () =>
-    declaring("form[data-agent-tool]")
+    hostElements("form[data-agent-tool]")
       .filter((each) => datasetOf(each).agentTool === agentTool)
       .flatMap(errorsIn);
   const earlier = new Set(errors().map(({ element }) => element));
-  await throughHtmx(act);
+  await actAndWaitForHtmx(act);
   const found = errors().filter(({ element }) => !earlier.has(element));
-  const said = cut(found.map(({ text }) => text).join(" "), DESCRIPTION_CHARS);
-  if (found.length) throw new Error(`The site refused the form. ${said}`);
+  const message = truncate(found.map(({ text }) => text).join(" "), DESCRIPTION_CHARS);
+  if (found.length) throw new Error(`The site refused the form. ${message}`);
   return result;
 }
 
 // The forms that wait for the person, each with the function that ends its wait.
 const waiting = new WeakMap();
 
-function leaveToPerson(form, fields, signal) {
+function waitForPerson(form, fields, signal) {
   return new Promise((resolve) => {
     const listening = new AbortController();
-    const watch = setInterval(() => form.isConnected || end(failure("The form left the page unsubmitted.")), LOOK_AGAIN);
+    const watch = setInterval(() => form.isConnected || end(failure("The form left the page unsubmitted.")), CHECK_FORM_MS);
     const end = (outcome) => {
       listening.abort();
       clearInterval(watch);
@@ -123,7 +123,7 @@ function leaveToPerson(form, fields, signal) {
 
 const failure = (message) => Promise.reject(new Error(message));
 
-function askToCheck({ respond, chat }) {
+function renderCheckPrompt({ respond, chat }) {
   if (!respond) return null;
   const row = document.importNode(chat.find("browser").content.firstElementChild, true);
   row.querySelector("button").addEventListener("click", () => respond({ status: "dismissed" }));
@@ -131,9 +131,9 @@ function askToCheck({ respond, chat }) {
 }
 
 /** Acts, and waits for the requests that htmx begins at once, so that the agent's next step sees what they swap in. */
-async function throughHtmx(act = () => {}) {
+async function actAndWaitForHtmx(act = () => {}) {
   const requests = [];
-  const note = ({ target, detail }) => isHosts(target) && (detail.xhr || detail.ctx) && requests.push(finished(detail));
+  const note = ({ target, detail }) => isHostContent(target) && (detail.xhr || detail.ctx) && requests.push(finished(detail));
   const listening = new AbortController();
   // As htmx 2 and htmx 4 name it.
   for (const name of ["htmx:beforeSend", "htmx:before:request"]) {

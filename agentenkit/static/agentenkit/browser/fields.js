@@ -3,7 +3,7 @@
 const NOT_PARAMETERS = ["password", "file", "hidden", "submit", "reset", "button", "image"];
 // A password that is being shown is a text field.
 const SECRET = /\b(\w+-password|one-time-code|cc-number|cc-csc)\b/i;
-const NOT_YOURS = "Only the person can fill it in.";
+const PERSON_ONLY = "Only the person can fill it in.";
 const FORMATS = { date: "YYYY-MM-DD", time: "HH:MM", "datetime-local": "YYYY-MM-DDTHH:MM", month: "YYYY-MM" };
 
 // Not `form.elements`: a field of that name would hide it.
@@ -28,7 +28,7 @@ const describe = (control, label, ...more) =>
 
 // Each kind of field has a `schema`, a `value`, `accepts(value)` and `set(value)`.
 
-function typed([control]) {
+function textField([control]) {
   const numeric = ["number", "range"].includes(control.type);
   const schema = { type: numeric ? "number" : "string" };
   schema.description = describe(control, labelOf(control), FORMATS[control.type]);
@@ -48,7 +48,7 @@ function typed([control]) {
   };
 }
 
-function tick([control]) {
+function checkboxField([control]) {
   return {
     schema: { type: "boolean", description: describe(control, labelOf(control)) },
     value: () => control.checked,
@@ -57,7 +57,7 @@ function tick([control]) {
   };
 }
 
-function choice(controls) {
+function choiceField(controls) {
   const [first] = controls;
   const isSelect = first.matches("select");
   const many = first.multiple || first.type === "checkbox";
@@ -78,8 +78,8 @@ function choice(controls) {
 
 function kindOf(controls) {
   const [first] = controls;
-  if (first.type === "checkbox" && controls.length === 1) return tick;
-  return first.matches("select, [type=radio], [type=checkbox]") ? choice : typed;
+  if (first.type === "checkbox" && controls.length === 1) return checkboxField;
+  return first.matches("select, [type=radio], [type=checkbox]") ? choiceField : textField;
 }
 
 /** The errors that a form shows, marked as Django marks them: `[{element, text}]`. */
@@ -90,7 +90,7 @@ export function errorsIn(form) {
     const ids = (element.closest("[aria-describedby]")?.getAttribute("aria-describedby") ?? "").split(" ");
     const described = ids.map((id) => read(document.getElementById(id))).join(" ");
     // A message may quote what its field holds.
-    return { element, text: `${element.name}: ${isParameter(element) ? described : NOT_YOURS}` };
+    return { element, text: `${element.name}: ${isParameter(element) ? described : PERSON_ONLY}` };
   });
 }
 
@@ -137,7 +137,7 @@ export class Fields {
     const invalid = controlsOf(this.form).filter((control) => control.willValidate && !control.validity.valid);
     if (!invalid.length || this.form.noValidate) return;
     // The browser's message may quote what a field holds.
-    const problem = (control) => (isParameter(control) ? control.validationMessage : NOT_YOURS);
+    const problem = (control) => (isParameter(control) ? control.validationMessage : PERSON_ONLY);
     throw new Error(`The form was not submitted. ${invalid.map((each) => `${each.name}: ${problem(each)}`).join(" ")}`);
   }
 

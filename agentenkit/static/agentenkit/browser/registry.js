@@ -5,7 +5,7 @@ const [elements, webmcp] = await Promise.all(["elements", "webmcp"].map(load));
 
 const NAME = /^[A-Za-z_][\w-]{0,63}$/;
 // Long enough for one swap's mutations to be seen together.
-const SETTLE = 50;
+const DEBOUNCE_MS = 50;
 
 const lists = { tools: [], context: [], renderers: [] };
 // A tool's renderer stays when the tool goes, so that its old calls still show.
@@ -17,12 +17,12 @@ let scheduled;
 /** Dispatches "change". */
 export const changes = new EventTarget();
 
-function register(kind, first, problemWith) {
+function register(kind, first, validate) {
   const list = { items: [] };
   const replace = (given) => {
     const items = [...(given ?? [])];
     for (const item of items) {
-      const problem = problemWith(item);
+      const problem = validate(item);
       if (problem) throw new TypeError(`agentenkit: ${problem}`);
       // Throws here, and not when a message is sent, for what is not JSON.
       JSON.stringify([item.parameters, item.value]);
@@ -40,7 +40,7 @@ function register(kind, first, problemWith) {
   return { replace, remove };
 }
 
-function problemWithTool({ name, handler, render, parameters, timeout }) {
+function validateTool({ name, handler, render, parameters, timeout }) {
   if (typeof name !== "string" || !NAME.test(name)) return `"${name}" is no tool name: use up to 64 letters, digits, _ and -.`;
   if (typeof (handler ?? render) !== "function") return `The tool "${name}" needs a handler or a render function.`;
   if ((parameters?.type ?? "object") !== "object") return `The parameters of "${name}" must be the schema of an object.`;
@@ -49,7 +49,7 @@ function problemWithTool({ name, handler, render, parameters, timeout }) {
 
 /** The API for the host's scripts. */
 export const page = {
-  tools: (list) => register("tools", list, problemWithTool),
+  tools: (list) => register("tools", list, validateTool),
   context: (list) => register("context", list, ({ description }) => !description && "Context needs a description."),
   renderers: (list) =>
     register("renderers", list, ({ name, render }) => !(name && render) && "A renderer needs a name and a render function."),
@@ -71,12 +71,12 @@ function warnOnce(message) {
 const all = (kind) => [...(declared[kind] ?? []), ...lists[kind].flatMap((list) => list.items)];
 const isFor = (chat) => (item) => !item.chat || chat.closest(item.chat);
 
-function winners(tools) {
+function activeTools(tools) {
   const found = new Map(tools.map((tool) => [keyOf({ name: tool.name, agent: tool.agent }), tool]));
   return [...found.values()].filter(({ available = true }) => available);
 }
 
-export const toolsFor = (chat) => winners(all("tools").filter(isFor(chat)));
+export const toolsFor = (chat) => activeTools(all("tools").filter(isFor(chat)));
 export const contextFor = (chat) => all("context").filter(isFor(chat));
 
 /** The last of the items that are meant for the call's agent, or else of those for any. */
@@ -93,7 +93,7 @@ export function rendererFor(chat, { name, agent }) {
 }
 
 function schedule() {
-  scheduled ??= setTimeout(refresh, SETTLE);
+  scheduled ??= setTimeout(refresh, DEBOUNCE_MS);
 }
 
 /** Reads the page now. */
@@ -101,22 +101,22 @@ export function refresh() {
   clearTimeout(scheduled);
   scheduled = null;
   const isValid = (tool) => {
-    const problem = problemWithTool(tool);
+    const problem = validateTool(tool);
     if (problem) warnOnce(problem);
     return !problem;
   };
   declared = { tools: elements.tools().filter(isValid), context: elements.context() };
   remember(declared.tools);
   const tools = all("tools");
-  for (const [{ name }, twin] of Map.groupBy(tools, keyOf).values()) {
-    if (twin) warnOnce(`The tool "${name}" is registered twice. The last one wins.`);
+  for (const [{ name }, duplicate] of Map.groupBy(tools, keyOf).values()) {
+    if (duplicate) warnOnce(`The tool "${name}" is registered twice. The last one wins.`);
   }
-  if (document.modelContext) webmcp.mirror(winners(tools).filter((tool) => tool.webmcp));
+  if (document.modelContext) webmcp.mirror(activeTools(tools).filter((tool) => tool.webmcp));
   changes.dispatchEvent(new Event("change"));
 }
 
 new MutationObserver((records) => {
   // A node that has gone no longer tells where it was, but its parent has a record too.
-  if (records.some(({ target }) => target.isConnected && elements.isHosts(target))) schedule();
+  if (records.some(({ target }) => target.isConnected && elements.isHostContent(target))) schedule();
 }).observe(document, { subtree: true, childList: true, characterData: true, attributeFilter: elements.ATTRIBUTES });
 refresh();

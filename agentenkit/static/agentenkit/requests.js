@@ -1,9 +1,9 @@
 // Sends requests through htmx: the host's, version 2 or 4, or else django-htmx's. This file hides their differences.
-// htmx swaps the response to a `data-ak-load` element. That to a `data-ak-form` holds fragments, which live.js applies.
+// htmx swaps the response to a `data-ak-load` element. A `data-ak-form` gets fragments, which live.js applies.
 
 const TIMEOUT = 120_000;
 
-async function load() {
+async function loadHtmx() {
   // The host's deferred scripts have run by then.
   if (!performance.getEntriesByType("navigation")[0]?.domContentLoadedEventStart && document.readyState !== "complete") {
     await new Promise((resolve) => document.addEventListener("DOMContentLoaded", resolve));
@@ -14,16 +14,16 @@ async function load() {
     const content = JSON.stringify({ includeIndicatorStyles: false, refreshOnHistoryMiss: true });
     document.head.append(Object.assign(document.createElement("meta"), { name: "htmx-config", content }));
   }
-  const src = document.querySelector("[data-ak-module=forms]").dataset.htmx;
+  const src = document.querySelector("[data-ak-module=requests]").dataset.htmx;
   await new Promise((onload) => {
     document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror: onload }));
   });
 }
 
-export const loaded = load();
+export const loaded = loadHtmx();
 
-/** What a fetch came to: `{status, kind, text}`. The status is 0 where no response arrived. */
-export async function outcomeOf(fetching) {
+/** Awaits a fetch, and gives its outcome: `{status, kind, text}`. The status is 0 where no response arrived. */
+export async function readResponse(fetching) {
   try {
     const response = await fetching;
     return { status: response.status, kind: response.headers.get("Agentenkit"), text: await response.text() };
@@ -86,7 +86,7 @@ export function watch(root, { headers, posted, shouldSwap }) {
     const send = ctx.fetch ?? fetch;
     ctx.fetch = async (...request) => {
       const response = send(...request);
-      const pending = outcomeOf(response.then((each) => each.clone()));
+      const pending = readResponse(response.then((each) => each.clone()));
       if (isForm(target)) posted(target, pending);
       const outcome = await pending;
       const swaps = !isForm(target) && ctx.target.isConnected && shouldSwap(target, outcome, finished({ ctx }));

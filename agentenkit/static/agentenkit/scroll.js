@@ -1,26 +1,26 @@
-// The reader's place: it follows new text while it is at the bottom, and stays put when earlier messages load.
+// The scroll position. It follows new text while it is at the bottom, and is kept when earlier messages load.
 
 const NEAR_BOTTOM = 24;
 
-export class Reader {
+export class Scroll {
   #following = true;
   #top = 0;
 
   constructor(chat) {
     this.chat = chat;
     this.scroller = chat.find("scroller");
-    const observer = new ResizeObserver(() => this.settle());
+    const observer = new ResizeObserver(() => this.updateScroll());
     observer.observe(this.scroller);
     observer.observe(this.scroller.firstElementChild);
     this.scroller.addEventListener("scroll", () => this.#scrolled(), { passive: true });
-    // Whoever selects or unfolds something wants it to stay where it is.
+    // Stop following when the user selects or expands something.
     this.scroller.addEventListener("selectstart", () => (this.#following = false));
     this.scroller.addEventListener("click", ({ target }) => {
       if (target.closest("summary")) this.#following = false;
       else if (getSelection().isCollapsed && this.#distance < NEAR_BOTTOM) this.#following = true;
     });
     chat.on("open", () => this.#follow());
-    // Whoever answers one of several cards has the others to read.
+    // After an answer to one of several cards, stay with the others.
     chat.on("request", ({ action }) => {
       if (action !== "respond" || chat.querySelectorAll(".ak-decisions").length < 2) this.#follow();
     });
@@ -43,11 +43,11 @@ export class Reader {
 
   #follow() {
     this.#following = true;
-    this.settle();
-    this.chat.steady.check({ anchor: false });
+    this.updateScroll();
+    this.chat.clickGuard.check({ anchor: false });
   }
 
-  settle() {
+  updateScroll() {
     if (this.#following) this.scroller.scrollTop = this.scroller.scrollHeight;
     this.#scrolled();
   }
