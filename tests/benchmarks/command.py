@@ -45,7 +45,7 @@ def starts(text):
 def parse_options():
     parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
     add, contenders = parser.add_argument, [*CLIENTS, *yardstick.PEERS]
-    add("measures", nargs="*", help=f"from {', '.join(MEASURES)}; by default the first five")
+    add("measures", nargs="*", help=f"from {', '.join(MEASURES)}; by default the first six")
     add("--peers", action="store_true", help="run the peers too")
     add("--contenders", type=names_from(contenders), help=f"only these, from {','.join(contenders)}")
     add("--repeats", type=int, default=3)

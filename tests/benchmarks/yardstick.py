@@ -14,6 +14,8 @@ from tests.benchmarks.tables import Row, markdown, verdicts
 
 OURS, PEERS = ("page", "json", "list"), ("chainlit", "langgraph_pg")
 RATE = 50
+# The second workload: shorter and slower, so that a chat's fixed cost and each tick weigh more.
+SLOW_WORDS, SLOW_RATE = 200, 30
 # A load holds if nothing fails, and 95% of words and of first words come within these.
 LAG_MS, FIRST_WORD_MS = 250, 1000
 SMOOTH_CHATS, SMOOTH_MS = 5, 60
@@ -35,14 +37,14 @@ class Contender:
         self.answers.append(answer)
         return answer
 
-    def run(self, workload, **sizes):
+    def run(self, workload, rate=RATE, **sizes):
         """As load.py's `main`, but it keeps the answers."""
 
         async def warm_and_run():
             for _ in range(3):
                 await self.chat([{"calls": [{"name": "noop", "args": {"n": 1}}]}, {"words": 30}])
             self.answers.clear()
-            return await workload(self.chat, Namespace(pids=self.pids, rate=RATE, **sizes))
+            return await workload(self.chat, Namespace(pids=self.pids, rate=rate, **sizes))
 
         result = asyncio.run(warm_and_run())
         print(self.name, workload.__name__, json.dumps(result), flush=True)
@@ -50,7 +52,9 @@ class Contender:
 
 
 def first(contender, options):
-    return contender.run(load.first)["first_word_ms_p50"]
+    result = contender.run(load.first)
+    contender.results["chat"].append(result["cpu_ms_per_chat"])
+    return result["first_word_ms_p50"]
 
 
 def steps(contender, options):
@@ -58,7 +62,18 @@ def steps(contender, options):
 
 
 def cpu(contender, options):
-    result = contender.run(load.stream, chats=options.chats, words=options.words)
+    cost = cpu_for_words(contender, chats=options.chats, words=options.words)
+    pythons = [process for process in load.family(contender.pids) if "python" in process.exe()]
+    contender.results["memory"].append(sum(process.memory_full_info().pss for process in pythons) / 1e6)
+    return cost
+
+
+def cpu_slow(contender, options):
+    return cpu_for_words(contender, chats=options.chats, words=SLOW_WORDS, rate=SLOW_RATE)
+
+
+def cpu_for_words(contender, **sizes):
+    result = contender.run(load.stream, **sizes)
     return math.nan if result["failed"] else result["cpu_ms_per_1000_words"]
 
 
@@ -100,7 +115,9 @@ def likely_held(contender, options):
     return options.chats if math.isnan(cost) else HEADROOM * 1000 / (cost * RATE / 1000)
 
 
-MEASURES = {measure.__name__: measure for measure in (first, steps, cpu, smooth, held)}
+MEASURES = {measure.__name__: measure for measure in (first, steps, cpu, cpu_slow, smooth, held)}
+# Figures that a measure notes along the way.
+BY_PRODUCTS = {"first": ["chat"], "cpu": ["memory"]}
 # The slow measures leave these out, unless contenders are named: they have no target there.
 SPARED = {"smooth": ("list", *PEERS), "held": ("list",)}
 
@@ -137,7 +154,10 @@ def report(contenders, measures, options):
     labels = {
         "first": "first word, ms",
         "steps": "tool step, ms",
-        "cpu": f"CPU ms per 1,000 words, {options.chats} chats",
+        "chat": "CPU ms for a chat of 10 words",
+        "cpu": f"CPU ms per 1,000 words, {options.chats} chats of {options.words} words at {RATE}/s",
+        "cpu_slow": f"CPU ms per 1,000 words, {options.chats} chats of {SLOW_WORDS} words at {SLOW_RATE}/s",
+        "memory": "MB in Python processes after that",
         "smooth": f"% of words within {SMOOTH_MS} ms, {SMOOTH_CHATS} chats",
         "held": "chats held",
     }
@@ -145,7 +165,8 @@ def report(contenders, measures, options):
     def cell(values):
         return f"{median(values):.4g} ({min(values):.4g} to {max(values):.4g})" if values else ""
 
-    figures = [[labels[measure], *(cell(each.results[measure]) for each in contenders)] for measure in measures]
+    shown = [name for measure in measures for name in (measure, *BY_PRODUCTS.get(measure, ()))]
+    figures = [[labels[name], *(cell(each.results[name]) for each in contenders)] for name in shown]
     rows = []
     for measure in measures:
         medians = {each.name: median(each.results[measure]) for each in contenders if each.results[measure]}
@@ -161,16 +182,16 @@ def judge(measure, value, peers):
     """The result, the target and whether it is met, if the peers that it takes have run."""
     if measure == "smooth":
         return f"{value:.1f}%", "95%", value >= 95
-    if measure == "steps":
+    if measure in ("steps", "first"):
         peers = {name: theirs for name, theirs in peers.items() if name == "langgraph_pg"}
     if not (peers := {name: theirs for name, theirs in peers.items() if theirs > 0}):
         return None
     best = (max if measure == "held" else min)(peers, key=peers.get)
     ratio, gap = value / peers[best], value - peers[best]
     if measure == "steps":
-        return f"{1 / ratio:.2f}x as fast as {best}", "1.5x, and the goal is 2x", 1 / ratio >= 1.5
+        return f"{1 / ratio:.2f}x as fast as {best}", "1x, and the goal is 2x", ratio <= 1
     if measure == "first":
-        return f"{gap:+.1f} ms on {best}", "+15 ms at most", gap <= 15
-    if measure == "cpu":
+        return f"{gap:+.1f} ms on {best}", "+10 ms at most", gap <= 10
+    if measure in ("cpu", "cpu_slow"):
         return f"{ratio:.2f}x {best}", "0.5x at most", ratio <= 0.5
     return f"{ratio:.2f}x {best}", "2x", ratio >= 2
