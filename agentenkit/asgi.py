@@ -13,7 +13,7 @@ def _build() -> ProtocolTypeRouter:
     from agentenkit.routing import websocket_urlpatterns
 
     refuse_to_start_if_wrong()
-    # What is loaded by now lives as long as the process, so the collector need not walk it again.
+    # What is loaded by now lives as long as the process, so the garbage collector need not scan it again.
     gc.freeze()
     return ProtocolTypeRouter({"http": http, "websocket": URLRouter(websocket_urlpatterns)})
 

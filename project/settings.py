@@ -1,6 +1,7 @@
 """The demo site: a small shop with a support desk. docs/demo.md lists the environment variables."""
 
 import os
+import sys
 
 import django
 from django.core.management.utils import get_random_secret_key
@@ -16,7 +17,8 @@ if has_sample_logins():
     AUTHENTICATION_BACKENDS = ["project.shop.logins.SampleLogins"]
 
 INSTALLED_APPS = [
-    "daphne",
+    # It only gives `runserver` WebSockets, and would cost each worker 26 MB.
+    *(["daphne"] if "runserver" in sys.argv else []),
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",

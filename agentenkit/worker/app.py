@@ -12,8 +12,9 @@ from agentenkit.db.site_id import site_id
 from agentenkit.utils.background import per_process
 
 TASK = "agentenkit.advance"
+WORKER_OPTIONS = {"prefetch_multiplier": 1, "without_gossip": True, "without_mingle": True, "without_heartbeat": True}
 
-# Taken for good by whoever starts this process's embedded worker.
+# Acquired, and never released, by the thread that starts this process's embedded worker.
 embedded_started = per_process(threading.Lock)
 
 
@@ -29,7 +30,7 @@ def celery_app() -> Celery:
     else:
         app.config_from_object(settings, namespace="CELERY")
         if on_redis(app):
-            # It need not keep a copy of each wake-up until that is acknowledged: sweepers make up for any that is lost.
+            # Redis need not keep a copy of each unacknowledged wake-up, since sweepers replace lost ones.
             app.conf.update(broker_transport_options={"ack_emulation": False, **app.conf.broker_transport_options})
     # A queue of our own: this app would throw away any task of the host's that it found on a shared one.
     app.conf.update(task_default_queue="agentenkit", worker_enable_remote_control=False)
@@ -46,6 +47,6 @@ def queue_name(queue: str) -> str:
 
 
 def site_queue(queue: str) -> Queue:
-    """On Redis, wake-ups go to a twin of each queue that has the site's id, so that no other site takes them."""
+    """On Redis, wake-ups go to a queue with the site's id in its name, so that no other site takes them."""
     name = f"{queue_name(queue)}.{site_id()}"
     return Queue(name, Exchange(name), routing_key=name)

@@ -16,7 +16,7 @@ from agentenkit.compat.celery import DaemonPool
 from agentenkit.conf import config, is_embedded
 from agentenkit.engine.lease_renewer import draining
 from agentenkit.utils.background import start_thread
-from agentenkit.worker.app import celery_app, embedded_started
+from agentenkit.worker.app import WORKER_OPTIONS, celery_app, embedded_started
 from agentenkit.worker.lifecycle import start_sweeping
 from agentenkit.worker.slots import slots
 
@@ -32,7 +32,7 @@ def start() -> None:
 
 @receiver(request_started)
 def start_with_first_request(sender: type, scope: Mapping[str, Any] | None = None, **kwargs: object) -> None:
-    # Not in a test: Django's client has other handlers, and a communicator names no server.
+    # Skip tests: Django's test client has other handlers, and Channels' communicators name no server.
     if (
         isinstance(sender, type)
         and issubclass(sender, WSGIHandler | ASGIHandler)
@@ -44,14 +44,7 @@ def start_with_first_request(sender: type, scope: Mapping[str, Any] | None = Non
 def _work() -> None:
     app, threads = celery_app(), config().worker_threads
     app.set_current()
-    worker = app.WorkController(
-        pool_cls=DaemonPool,
-        concurrency=threads,
-        prefetch_multiplier=1,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    )
+    worker = app.WorkController(pool_cls=DaemonPool, concurrency=threads, **WORKER_OPTIONS)
     start_sweeping(threads, None)
     start_thread("warm", partial(llm.warm, config().models.values()))
     worker.start()

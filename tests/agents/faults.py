@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -89,11 +90,12 @@ def freeze_worker(ctx: RunContext, label: str) -> str:
     def freeze(execute, sql, *rest):
         result = execute(sql, *rest)
         if "agentenkit_select_thread" in sql and len(trace.starts) == 1:
-            os.kill(os.getpid(), signal.SIGSTOP)
+            # Sent to the process, the signal may go to another thread, and this one could commit before it stops.
+            signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
         return result
 
     Effect.objects.create(name="atomic", key=ctx.idempotency_key)
-    (trace := Trace(label)).add(key=ctx.idempotency_key)
+    (trace := Trace(label)).add(key=ctx.idempotency_key, backend=connection.connection.info.backend_pid)
     connection.execute_wrappers.append(freeze)
     return "done"
 

@@ -1,5 +1,6 @@
 """Real workers are killed, frozen and replaced."""
 
+import psutil
 import pytest
 from django.utils import timezone
 
@@ -12,7 +13,6 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.once
 
-IDLE_TIMEOUT = "idle-in-transaction timeout"
 ONCE = {"atomic": {1}, "idempotent": {1}, "plain": {1}}
 ALL_BUT_PLAIN_TWICE = {"atomic": {2}, "idempotent": {2}, "plain": {1}}
 
@@ -25,6 +25,10 @@ def taken_over(fleet):
     """Streams and tools have begun again, but for the plain tools, which wait for a person."""
     streamed = all(member.run.status == "COMPLETED" for member in fleet.streaming)
     return streamed and fleet.tool_starts() == ALL_BUT_PLAIN_TWICE and fleet.cards("interrupted").count() == 3
+
+
+def is_frozen(worker):
+    return psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED
 
 
 def drain(worker):
@@ -87,9 +91,10 @@ def test_a_worker_frozen_inside_a_transaction_loses_its_locks_and_its_writes(sit
 def test_a_worker_that_stood_still_in_a_transaction_and_still_has_its_run_tries_again(site, workers):
     (worker,) = workers(1)
     fleet, trace = Fleet(site), Trace()
-    ended = site.postgres.log.count(IDLE_TIMEOUT)
     fleet.send(use(trace, "freeze_worker"), "Done")
-    eventually(lambda: site.postgres.log.count(IDLE_TIMEOUT) > ended)
+    eventually(lambda: is_frozen(worker))
+    # PostgreSQL ends the tool's idle transaction by ending the process that serves its connection.
+    eventually(lambda: not psutil.pid_exists(trace.starts[0]["backend"]))
     worker.thaw()
     fleet.land()
     assert [start["pid"] for start in trace.starts] == [worker.pid] * 2

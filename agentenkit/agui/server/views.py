@@ -2,9 +2,6 @@ from django.http import HttpRequest, HttpResponseBase
 from django.utils.translation import gettext as _
 
 from agentenkit import web
-from agentenkit.agui.server import inputs
-from agentenkit.agui.server.parsers import read_input
-from agentenkit.agui.server.renderer import Events
 from agentenkit.api.authentication import Caller
 from agentenkit.api.decorators import endpoint
 from agentenkit.api.sse import event_stream
@@ -15,6 +12,11 @@ from agentenkit.feed import Cursor, Follower
 
 @endpoint("POST")
 def run(request: HttpRequest, caller: Caller, agent: str) -> HttpResponseBase:
+    # Imported late, so that a worker's URL checks do not load AG-UI's models.
+    from agentenkit.agui.server import inputs
+    from agentenkit.agui.server.parsers import read_input
+    from agentenkit.agui.server.renderer import Events
+
     if agent not in registry:
         raise Refused(_("There is no assistant of that name."), reason="not_found")
     given = read_input(request, caller.user, registry[agent])

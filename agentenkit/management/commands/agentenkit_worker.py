@@ -7,7 +7,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from agentenkit import llm
 from agentenkit.conf import config, is_embedded
-from agentenkit.worker.app import celery_app, queue_name
+from agentenkit.worker.app import WORKER_OPTIONS, celery_app, queue_name
 from agentenkit.worker.lifecycle import agent_queues
 
 
@@ -32,22 +32,20 @@ class Command(BaseCommand):
             worker_enable_prefetch_count_reduction=False,
         )
         if verbosity < 2:
-            # Several lines for each run and model call.
+            # These log several lines for each run and model call.
             for name in ("celery.worker.strategy", "celery.app.trace", "httpx2"):
                 logging.getLogger(name).setLevel(logging.WARNING)
         llm.warm(config().models.values())
-        # What is loaded by now lives as long as the process, so the collector need not walk it again.
-        gc.freeze()
-        app.worker_main(
-            [
-                "worker",
-                "--pool=threads",
-                f"--concurrency={threads or config().worker_threads}",
-                f"--queues={queues or ','.join(sorted(map(queue_name, agent_queues())))}",
-                "--prefetch-multiplier=1",
-                "--loglevel=INFO",
-                "--without-gossip",
-                "--without-mingle",
-                "--without-heartbeat",
-            ]
+        # Not `worker_main`: Celery's command line and its plugins take 8 MB.
+        worker = app.Worker(
+            pool_cls="threads",
+            concurrency=threads or config().worker_threads,
+            queues=queues or sorted(map(queue_name, agent_queues())),
+            loglevel="INFO",
+            **WORKER_OPTIONS,
         )
+        # What is loaded by now lives as long as the process, so the garbage collector need not scan it again.
+        gc.collect()
+        gc.freeze()
+        worker.start()
+        raise SystemExit(worker.exitcode)

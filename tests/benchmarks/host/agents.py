@@ -1,3 +1,5 @@
+from django.conf import settings
+
 from agentenkit import Agent, Network, RunContext, tool
 
 
@@ -39,7 +41,10 @@ class OnResponses(Assistant):
 
 class OnAnthropic(Assistant):
     name = "anthropic"
-    model = "anthropic"
+
+    def get_model(self, ctx: RunContext) -> dict:
+        # Not in MODELS, so that in the other benchmarks the worker holds one SDK, as the peers do.
+        return {"MODEL": "anthropic:claude-sonnet-4-6", **settings.MOCK}
 
 
 class Helper(Agent):

@@ -56,17 +56,13 @@ else:
     # The tests turn syncing off.
     DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=WAL"
 
-MODELS = {"default": "openai-chat:mock", "responses": "openai:mock", "anthropic": "anthropic:claude-sonnet-4-6"}
+MOCK = {
+    "BASE_URL": os.environ.get("TEST_MODEL_URL", "http://127.0.0.1:9/v1"),
+    "API_KEY": "mock-key",
+    "PRICES": {"INPUT": "2.5", "OUTPUT": "10"},
+    "CONTEXT_TOKENS": 128_000,
+}
 AGENTENKIT = {
-    "MODELS": {
-        alias: {
-            "MODEL": name,
-            "BASE_URL": os.environ.get("TEST_MODEL_URL", "http://127.0.0.1:9/v1"),
-            "API_KEY": "mock-key",
-            "PRICES": {"INPUT": "2.5", "OUTPUT": "10"},
-            "CONTEXT_TOKENS": 128_000,
-        }
-        for alias, name in MODELS.items()
-    },
+    "MODELS": {"default": {"MODEL": "openai-chat:mock", **MOCK}, "responses": {"MODEL": "openai:mock", **MOCK}},
     "BUDGETS": [{"PER": "site", "COST": 100_000}, {"PER": "user", "COST": 1000}],
 }
