@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 T = TypeVar("T")
 
 
-def admit(shape: TypeAdapter[T], data: Any) -> T:
+def validate_known(shape: TypeAdapter[T], data: Any) -> T:
     """AG-UI's rule for what arrives: what a later version added is dropped, and a wrong value is an error."""
     try:
         return shape.validate_python(data, strict=True)

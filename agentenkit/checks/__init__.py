@@ -1,4 +1,4 @@
-"""Mistakes that are found at start-up, each with a hint."""
+"""Django system checks."""
 
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured

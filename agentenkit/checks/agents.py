@@ -16,7 +16,7 @@ from agentenkit.definitions.tools import NAME, Tool, Toolset
 from agentenkit.transitions.budgets import budgets_of
 
 # A check's number, what is wrong, and the hint.
-Mistake = tuple[int, str, str]
+Problem = tuple[int, str, str]
 
 
 def check_agents(**kwargs: Any) -> list[CheckMessage]:
@@ -27,14 +27,14 @@ def check_agents(**kwargs: Any) -> list[CheckMessage]:
     return [
         Error(message, hint=hint, obj=f"{agent.__module__}.{agent.__qualname__}", id=f"agentenkit.E{number}")
         for agent in declared
-        for number, message, hint in _mistakes(agent)
+        for number, message, hint in _problems(agent)
     ]
 
 
-def _mistakes(agent: type[Agent]) -> list[Mistake]:
+def _problems(agent: type[Agent]) -> list[Problem]:
     """The other checks rely on the attributes' types."""
     checks = (_identity, _hooks, _models, _tools, _state, _members)
-    return list(_types(agent)) or [mistake for check in checks for mistake in check(agent)]
+    return list(_types(agent)) or [problem for check in checks for problem in check(agent)]
 
 
 def _is_list(value: object) -> TypeGuard[Collection[Any]]:
@@ -47,7 +47,7 @@ def agents_within(agent: type[Agent]) -> list[type[Agent]]:
     return [item for items in lists for item in items if _is_agent(item)]
 
 
-def _types(agent: type[Agent]) -> Iterator[Mistake]:
+def _types(agent: type[Agent]) -> Iterator[Problem]:
     kinds: list[tuple[str, str, Callable[[Any], bool]]] = [
         ("a string", "name access model uploads queue", lambda value: isinstance(value, str)),
         ("a string", "description instructions", lambda value: isinstance(value, str | Promise | property)),
@@ -63,7 +63,7 @@ def _types(agent: type[Agent]) -> Iterator[Mistake]:
                 yield 115, f"{name} has a value of the wrong kind.", f"Give {kind}.{hook}"
 
 
-def _hooks(agent: type[Agent]) -> Iterator[Mistake]:
+def _hooks(agent: type[Agent]) -> Iterator[Problem]:
     for name in hooks_of(agent):
         if iscoroutinefunction(getattr(agent, name)):
             yield 116, f"{name}() is async, so it would never run.", "Write it with `def`. Only tools may be async."
@@ -73,7 +73,7 @@ def _is_agent(item: object) -> bool:
     return isinstance(item, type) and issubclass(item, Agent)
 
 
-def _identity(agent: type[Agent]) -> Iterator[Mistake]:
+def _identity(agent: type[Agent]) -> Iterator[Problem]:
     if not NAME.fullmatch(agent.name):
         yield 101, f"The name {agent.name!r} cannot be used.", "Use up to 64 ASCII letters, digits, _ and -."
     if registry.get(agent.name, agent) is not agent:
@@ -88,8 +88,8 @@ def _identity(agent: type[Agent]) -> Iterator[Mistake]:
         yield 104, f"A budget is wrong. {describe(error)}", 'Write it as {"PER": "user", "TOKENS": 100_000}.'
 
 
-def _models(agent: type[Agent]) -> Iterator[Mistake]:
-    # One that only works for others takes their model.
+def _models(agent: type[Agent]) -> Iterator[Problem]:
+    # A subagent or member with no `access` of its own inherits its parent's model.
     inherits = not agent.access and any(agent in agents_within(other) for other in declared if other != agent)
     default = [] if inherits or agent.overrides("get_model") else ["default"]
     for alias in [*([agent.model] if agent.model else default), *agent.models]:
@@ -100,7 +100,7 @@ def _models(agent: type[Agent]) -> Iterator[Mistake]:
             yield 105, f"The agent has no model: MODELS has no alias {alias!r}.", hint
 
 
-def _tools(agent: type[Agent]) -> Iterator[Mistake]:
+def _tools(agent: type[Agent]) -> Iterator[Problem]:
     names: Counter[str] = Counter()
     toolsets: Counter[str] = Counter()
     for item in agent.tools:
@@ -118,7 +118,7 @@ def _tools(agent: type[Agent]) -> Iterator[Mistake]:
             yield 107, f"Two tools are named {name!r}.", 'Rename one, or give it @tool(name="…").'
 
 
-def _state(agent: type[Agent]) -> Iterator[Mistake]:
+def _state(agent: type[Agent]) -> Iterator[Problem]:
     schemas = {}
     for attribute in ("state_model", "output_model"):
         model = getattr(agent, attribute)
@@ -142,7 +142,7 @@ def _state(agent: type[Agent]) -> Iterator[Mistake]:
         yield 110, f"The state's field {name!r} has no default.", "Give it one: a new chat begins with the defaults."
 
 
-def _members(agent: type[Agent]) -> Iterator[Mistake]:
+def _members(agent: type[Agent]) -> Iterator[Problem]:
     members = agent.agents if issubclass(agent, Network) else ()
     if issubclass(agent, Network) and not members:
         yield 111, "The network has no agents.", "List them in `agents`."

@@ -1,4 +1,4 @@
-"""Each probe really uses one thing that runs depend on. It returns what it found, or raises."""
+"""Each probe uses one service that runs depend on. It returns what it found, or raises."""
 
 import asyncio
 import re
@@ -25,16 +25,16 @@ GROUP = "agentenkit.doctor"
 TOOL = ToolSpec("check", "Not needed for this answer.", {"type": "object", "properties": {}})
 
 
-class Fault(Exception):
-    """What is wrong, where the probe also knows the remedy."""
+class ProbeFailed(Exception):
+    """A failure for which the probe has a specific hint."""
 
-    def __init__(self, message: str, remedy: str) -> None:
+    def __init__(self, message: str, hint: str) -> None:
         super().__init__(message)
-        self.remedy = remedy
+        self.hint = hint
 
 
-def begin(probe: Callable[[], T]) -> Future[T]:
-    """On a thread that the caller can walk away from, since not every client library has a timeout."""
+def start(probe: Callable[[], T]) -> Future[T]:
+    """Run it on a thread that the caller can stop waiting for, since not every client library has a timeout."""
     future: Future[T] = Future()
 
     def work() -> None:
@@ -60,7 +60,7 @@ def unserved_queues() -> set[str]:
 def try_database() -> str:
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        raise Fault(_("Some migrations are not applied."), _("Run: manage.py migrate"))
+        raise ProbeFailed(_("Some migrations are not applied."), _("Run: manage.py migrate"))
     return _("%s, fully migrated") % connection.display_name
 
 
@@ -81,12 +81,12 @@ def try_channel_layer() -> str:
     async def echo() -> None:
         channel = await layer.new_channel()
         await layer.group_add(GROUP, channel)
-        heard = asyncio.ensure_future(layer.receive(channel))
-        # A message that overtakes the subscription is lost, so say it until it is heard.
-        while not heard.done():
+        received = asyncio.ensure_future(layer.receive(channel))
+        # A message sent before the subscription is ready is lost, so send until one arrives.
+        while not received.done():
             await layer.group_send(GROUP, {"type": "echo"})
-            await asyncio.wait([heard], timeout=0.2)
-        heard.result()
+            await asyncio.wait([received], timeout=0.2)
+        received.result()
         await layer.group_discard(GROUP, channel)
 
     background.submit(echo()).result()
@@ -95,7 +95,7 @@ def try_channel_layer() -> str:
 
 def try_workers() -> str:
     if queues := ",".join(sorted(map(queue_name, unserved_queues()))):
-        raise Fault(
+        raise ProbeFailed(
             _("No worker takes runs from: %s.") % queues, _("Run: manage.py agentenkit_worker --queues %s") % queues
         )
     if is_embedded():
@@ -110,13 +110,13 @@ def try_model(alias: str, model: ModelConfig) -> str:
     try:
         background.submit(llm.complete(request, lambda kind, text: None)).result()
     except ModelFailure as failure:
-        remedies = {
+        hints = {
             "credentials": _("Set the provider's key in the environment, or as the model's API_KEY."),
             "quota": _("Add credit to the provider's account."),
             "rate_limited": _("Try again, or ask the provider for a higher limit."),
             "rejected": _("Check the model's name, BASE_URL and OPTIONS."),
         }
-        if failure.code not in remedies:
+        if failure.code not in hints:
             raise
-        raise Fault(failure.detail, remedies[failure.code]) from failure
+        raise ProbeFailed(failure.detail, hints[failure.code]) from failure
     return _("%s answered") % model.name

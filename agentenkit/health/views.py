@@ -17,7 +17,7 @@ TIMEOUT_SECONDS = 3
 
 
 class HealthMonitor:
-    """Requests that overlap share one look, so a flood of them, or a database that hangs, costs one connection."""
+    """Requests that overlap share one probe, so a flood of them, or a database that hangs, costs one connection."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -26,12 +26,12 @@ class HealthMonitor:
     def unserved_queues(self) -> set[str]:
         with self.lock:
             if self.latest is None or self.latest.done():
-                self.latest = probes.begin(probes.unserved_queues)
-            look = self.latest
-        return look.result(TIMEOUT_SECONDS)
+                self.latest = probes.start(probes.unserved_queues)
+            probe = self.latest
+        return probe.result(TIMEOUT_SECONDS)
 
 
-lookout = per_process(HealthMonitor)
+monitor = per_process(HealthMonitor)
 
 
 @transaction.non_atomic_requests
@@ -41,7 +41,7 @@ lookout = per_process(HealthMonitor)
 def health(request: HttpRequest, needs_workers: bool = True) -> JsonResponse:
     """Anyone may ask, so the cause is one word. The log has the rest."""
     try:
-        cause = "worker" if lookout().unserved_queues() and needs_workers else ""
+        cause = "worker" if monitor().unserved_queues() and needs_workers else ""
     except Exception as error:
         logger.warning("The health check cannot read the database: %r", error)
         cause = "database"

@@ -18,15 +18,15 @@ from agentenkit.telemetry import url_filter
 
 logger = logging.getLogger(__name__)
 
-# A slow server goes on starting for this long, after steps have stopped waiting for it.
+# How long a slow server may take to start, even after steps have stopped waiting for it.
 OPEN_SECONDS = 60
 CLOSE_SECONDS = 10
-# How long a server that could not be reached is left alone.
+# How long to wait before connecting again to a server that could not be reached.
 RETRY_SECONDS = 10
 IDLE_SECONDS = 300
 LIST_SECONDS = 60
 
-# The package also makes these up itself, for a broken stream, a gateway's error page or an unreadable answer.
+# These do not prove a refusal: the mcp package also raises them for a broken stream or an unreadable answer.
 INCONCLUSIVE = {
     types.CONNECTION_CLOSED,
     types.REQUEST_TIMEOUT,
@@ -37,39 +37,39 @@ INCONCLUSIVE = {
 
 
 class Connection:
-    """One task opens, keeps and closes it, as the package's cancel scopes require."""
+    """One task opens, keeps and closes it, as the mcp package's cancel scopes require."""
 
-    def __init__(self, endpoint: Endpoint, patience: float) -> None:
+    def __init__(self, endpoint: Endpoint, connect_timeout: float) -> None:
         self.endpoint = endpoint
         self.users = 0
         # It takes no new callers, and closes after its last.
         self.retired = False
         self._client: Client | None = None
-        self._tools: list[listings.Listed] = []
+        self._tools: list[listings.ListedTool] = []
         self._created_at = self._listed_at = time.monotonic()
-        self._wants_list = False
-        self._settled, self._changed = asyncio.Event(), asyncio.Event()
-        self._scope = anyio.CancelScope(deadline=anyio.current_time() + max(OPEN_SECONDS, patience))
-        self.task = asyncio.create_task(self._live())
+        self._list_is_stale = False
+        self._attempt_ended, self._changed = asyncio.Event(), asyncio.Event()
+        self._scope = anyio.CancelScope(deadline=anyio.current_time() + max(OPEN_SECONDS, connect_timeout))
+        self.task = asyncio.create_task(self._run())
 
     def retire(self) -> None:
         self.retired = True
         self._changed.set()
 
     def close(self) -> None:
-        """At once, whatever it is doing."""
+        """Close now, even during a call."""
         self.retire()
         self._scope.cancel()
 
-    async def tools(self, patience: float) -> list[listings.Listed]:
+    async def tools(self, connect_timeout: float) -> list[listings.ListedTool]:
         """The list as last read. An old one is read again in the background, for the next step."""
         with self._in_use():
-            await self._ready(patience)
-            self._wants_list = time.monotonic() - self._listed_at > LIST_SECONDS
+            await self._ready(connect_timeout)
+            self._list_is_stale = time.monotonic() - self._listed_at > LIST_SECONDS
             return self._tools
 
     async def call(
-        self, name: str, arguments: dict[str, Any], show: Callable[[str], None], patience: float, seconds: float
+        self, name: str, arguments: dict[str, Any], show: Callable[[str], None], connect_timeout: float, seconds: float
     ) -> types.CallToolResult | types.InputRequiredResult:
         """Raises `NotSent`, `OutcomeUnknown`, or the `MCPError` with which the server refused."""
 
@@ -78,7 +78,7 @@ class Connection:
 
         url_filter.server_name.set(self.endpoint.name)
         with self._in_use():
-            client = await self._ready(patience)
+            client = await self._ready(connect_timeout)
             try:
                 with anyio.fail_after(seconds):
                     return await client.session.call_tool(
@@ -101,33 +101,33 @@ class Connection:
             self.users -= 1
             self._changed.set()
 
-    async def _ready(self, patience: float) -> Client:
-        """Patience counts from when it began to connect, so a server that hangs delays one step, not each."""
-        if not self._settled.is_set():
-            with anyio.move_on_after(self._created_at + patience - time.monotonic()):
-                await self._settled.wait()
-        if not self._settled.is_set():
+    async def _ready(self, connect_timeout: float) -> Client:
+        """The timeout counts from the start of connecting, so a server that hangs delays one step, not each."""
+        if not self._attempt_ended.is_set():
+            with anyio.move_on_after(self._created_at + connect_timeout - time.monotonic()):
+                await self._attempt_ended.wait()
+        if not self._attempt_ended.is_set():
             logger.warning("The MCP server %s has not answered yet.", self.endpoint.name)
         if self._client is None:
             raise NotSent
         return self._client
 
-    async def _live(self) -> None:
+    async def _run(self) -> None:
         url_filter.server_name.set(self.endpoint.name)
         try:
             with self._scope:
-                async with transports.client_for(self.endpoint, self._hung_up) as client:
+                async with transports.client_for(self.endpoint, self._on_disconnect) as client:
                     await self._list(client)
                     self._scope.deadline, self._client = math.inf, client
-                    self._settled.set()
+                    self._attempt_ended.set()
                     await self._serve(client)
                     self._scope.deadline = anyio.current_time() + CLOSE_SECONDS
             if not self.retired:
                 raise TimeoutError
         except Exception as error:
             self._warn("is unavailable", error)
-        never_opened, self._client = not self._settled.is_set(), None
-        self._settled.set()
+        never_opened, self._client = not self._attempt_ended.is_set(), None
+        self._attempt_ended.set()
         with anyio.move_on_after(RETRY_SECONDS if never_opened else 0):
             while not self.retired:
                 await self._next_change()
@@ -139,7 +139,7 @@ class Connection:
                 await self._next_change()
             if idle.cancelled_caught and not self.users:
                 self.retired = True
-            elif self._wants_list and not self.retired:
+            elif self._list_is_stale and not self.retired:
                 try:
                     with anyio.fail_after(OPEN_SECONDS):
                         await self._list(client)
@@ -153,10 +153,10 @@ class Connection:
 
     async def _list(self, client: Client) -> None:
         self._tools = await listings.fetch(client, self.endpoint.name)
-        self._listed_at, self._wants_list = time.monotonic(), False
+        self._listed_at, self._list_is_stale = time.monotonic(), False
 
-    def _hung_up(self) -> None:
-        # One that never opened stays in the pool for a while, as the record of its failure.
+    def _on_disconnect(self) -> None:
+        # One that never opened stays in the pool for a while, so that it is not retried at once.
         if self._client:
             self.retire()
 

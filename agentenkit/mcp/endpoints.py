@@ -19,4 +19,4 @@ class Endpoint:
 
 
 class NotSent(Exception):
-    """The server did not get the request, or turned it away unread."""
+    """The server did not get the request, or refused it without processing it."""

@@ -1,4 +1,4 @@
-"""A server's list of tools, held to limits, since one tool that a provider refuses would fail every model call."""
+"""A server's list of tools, checked and limited, since one tool that a provider refuses would fail every model call."""
 
 import logging
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ DESCRIPTION_CHARS = 4000
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedTool:
     server: str
     tool: types.Tool
 
@@ -55,15 +55,15 @@ def validator_of(schema: dict[str, Any]) -> Validator:
     return _dialect(schema)(schema, registry=Registry())
 
 
-async def fetch(client: Client, server: str) -> list[Listed]:
-    found: dict[str, Listed] = {}
+async def fetch(client: Client, server: str) -> list[ListedTool]:
+    found: dict[str, ListedTool] = {}
     cursor: str | None = None
     # A cursor that comes again ends the list, and so does None. An empty one does not, by the specification.
     followed: set[str | None] = set()
     while cursor not in followed and len(followed) < MAX_PAGES and len(found) < MAX_LISTED:
         followed.add(cursor)
         page = await client.list_tools(cursor=cursor)
-        found |= {tool.name: Listed(server, tool) for tool in page.tools[: MAX_LISTED - len(found)]}
+        found |= {tool.name: ListedTool(server, tool) for tool in page.tools[: MAX_LISTED - len(found)]}
         cursor = page.next_cursor
     if cursor not in followed or len(found) == MAX_LISTED:
         logger.warning("The MCP server %s lists too much. Its first %s tools were read.", server, len(found))

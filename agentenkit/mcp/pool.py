@@ -16,25 +16,25 @@ MAX_CONNECTIONS = 128
 
 class Pool:
     def __init__(self) -> None:
-        # The one that was used longest ago comes first.
+        # Least recently used first.
         self._current: dict[Endpoint, Connection] = {}
-        # With those that are retired but not closed yet.
-        self.living: set[Connection] = set()
+        # Includes those that are retired but not closed yet.
+        self.open: set[Connection] = set()
 
-    def get(self, endpoint: Endpoint, patience: float) -> Connection:
+    def get(self, endpoint: Endpoint, connect_timeout: float) -> Connection:
         connection = self._current.pop(endpoint, None)
         if connection is None or connection.retired:
             self._make_room(endpoint)
-            connection = Connection(endpoint, patience)
-            self.living.add(connection)
-            connection.task.add_done_callback(lambda task: self._forget(connection))
+            connection = Connection(endpoint, connect_timeout)
+            self.open.add(connection)
+            connection.task.add_done_callback(lambda task: self._remove(connection))
         self._current[endpoint] = connection
         return connection
 
     async def close(self) -> None:
-        for connection in self.living:
+        for connection in self.open:
             connection.close()
-        await asyncio.gather(*(connection.task for connection in self.living))
+        await asyncio.gather(*(connection.task for connection in self.open))
 
     def _make_room(self, endpoint: Endpoint) -> None:
         if len(self._current) < MAX_CONNECTIONS:
@@ -45,8 +45,8 @@ class Pool:
             raise NotSent
         self._current.pop(unused.endpoint).close()
 
-    def _forget(self, connection: Connection) -> None:
-        self.living.discard(connection)
+    def _remove(self, connection: Connection) -> None:
+        self.open.discard(connection)
         if self._current.get(connection.endpoint) is connection:
             del self._current[connection.endpoint]
 
@@ -57,6 +57,6 @@ pool = per_process(Pool)
 @atexit.register
 def close_all() -> None:
     """A child that ignores the end of its input would outlive this process."""
-    if pool().living:
+    if pool().open:
         with suppress(TimeoutError):
             submit(pool().close()).result(CLOSE_SECONDS)

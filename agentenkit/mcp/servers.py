@@ -1,4 +1,4 @@
-"""What an author lists in `tools`. It runs on a worker's thread, and so may call the author's functions."""
+"""`MCPServer`. Its methods run on a worker's thread, not the event loop, and so may call the host's functions."""
 
 import logging
 import os
@@ -37,7 +37,7 @@ class MCPServer:
     command: Sequence[str | os.PathLike[str]] = field(default=(), repr=False)
     env: Credentials | None = field(default=None, repr=False)
     cwd: str | os.PathLike[str] | None = None
-    # These three name tools as the server does. What a server says of its own tools' safety counts for nothing.
+    # These three name tools as the server does. The server's own hints about safety are ignored.
     allow: Collection[str] | None = None
     approval: Approval | Mapping[str, Approval] = True
     idempotent: bool | Collection[str] = False
@@ -48,7 +48,7 @@ class MCPServer:
 
     def __post_init__(self) -> None:
         if find_spec("mcp") is None:
-            raise _mistake("needs the mcp package", 'Run: pip install "agentenkit[mcp]"')
+            raise _config_error("needs the mcp package", 'Run: pip install "agentenkit[mcp]"')
         self._check_address()
         self._check_rules()
         if not self.name:
@@ -98,32 +98,34 @@ class MCPServer:
 
     def _check_address(self) -> None:
         if self.name and not names.SERVER.fullmatch(self.name):
-            raise _mistake(f"is named {self.name!r}", "Use up to 24 ASCII letters and digits, and single _ or -.")
+            raise _config_error(f"is named {self.name!r}", "Use up to 24 ASCII letters and digits, and single _ or -.")
         if bool(self.url) == bool(self.command):
-            raise _mistake("needs either a url or a command", "Give one of the two.")
+            raise _config_error("needs either a url or a command", "Give one of the two.")
         if isinstance(self.command, str):
-            raise _mistake("has a string for its command", 'Give a list, as in ["node", "server.js"].')
+            raise _config_error("has a string for its command", 'Give a list, as in ["node", "server.js"].')
         if self.url and not re.match(r"(http|ws)s?://[^/]", self.url):
-            raise _mistake("has a url of an unknown kind", "Begin it with https://, http://, wss:// or ws://.")
+            raise _config_error("has a url of an unknown kind", "Begin it with https://, http://, wss:// or ws://.")
         if self.sse and self._transport != "sse":
-            raise _mistake("has sse=True without an HTTP url", "Leave sse out.")
+            raise _config_error("has sse=True without an HTTP url", "Leave sse out.")
         if (self.url and (self.env or self.cwd)) or (self.command and self.headers):
-            raise _mistake("has options of another transport", "A url takes headers. A command takes env and cwd.")
+            raise _config_error("has options of another transport", "A url takes headers. A command takes env and cwd.")
         if (given := self.headers or self.env) and not (callable(given) or _is_text(given)):
-            raise _mistake("has headers or env that are not all strings", "Is an environment variable unset?")
+            raise _config_error("has headers or env that are not all strings", "Is an environment variable unset?")
 
     def _check_rules(self) -> None:
         if isinstance(self.allow, str | bool) or isinstance(self.idempotent, str):
-            raise _mistake("has no list for allow or idempotent", 'List the names, as in ["search"].')
+            raise _config_error("has no list for allow or idempotent", 'List the names, as in ["search"].')
         for rule in self.approval.values() if isinstance(self.approval, Mapping) else [self.approval]:
             if not (isinstance(rule, bool) or callable(rule) or is_permission(rule)):
-                raise _mistake(f"has approval={rule!r}", 'Give a bool, a permission ("app.codename") or a function.')
+                raise _config_error(
+                    f"has approval={rule!r}", 'Give a bool, a permission ("app.codename") or a function.'
+                )
         if self.permission and not is_permission(self.permission):
-            raise _mistake(f"has permission={self.permission!r}", 'Write it as "app.codename".')
+            raise _config_error(f"has permission={self.permission!r}", 'Write it as "app.codename".')
         if not isinstance(self.approval_timeout, timedelta):
-            raise _mistake("has an approval_timeout that is no timedelta", "Write timedelta(hours=4).")
+            raise _config_error("has an approval_timeout that is no timedelta", "Write timedelta(hours=4).")
         if not all(isinstance(limit, int | float) and limit > 0 for limit in (self.timeout, self.connect_timeout)):
-            raise _mistake("has a wrong timeout or connect_timeout", "Give a number of seconds above zero.")
+            raise _config_error("has a wrong timeout or connect_timeout", "Give a number of seconds above zero.")
 
 
 def _is_text(credentials: Any) -> bool:
@@ -132,5 +134,5 @@ def _is_text(credentials: Any) -> bool:
     )
 
 
-def _mistake(problem: str, hint: str) -> ImproperlyConfigured:
+def _config_error(problem: str, hint: str) -> ImproperlyConfigured:
     return ImproperlyConfigured(f"An MCPServer {problem}.\n\tHINT: {hint}")

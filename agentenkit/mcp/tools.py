@@ -1,4 +1,4 @@
-"""A server's tools as ours. They run on a worker's thread, and hand only plain data to the event loop."""
+"""Wraps a server's tools as `Tool`s. They run on a worker's thread, and hand only plain data to the event loop."""
 
 import logging
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from agentenkit.errors import Refused, ToolError
 from agentenkit.mcp import names
 from agentenkit.mcp.connections import CLOSE_SECONDS
 from agentenkit.mcp.endpoints import Endpoint, NotSent
-from agentenkit.mcp.listings import Listed, validator_of
+from agentenkit.mcp.listings import ListedTool, validator_of
 from agentenkit.mcp.pool import pool
 from agentenkit.utils.background import submit
 
@@ -68,7 +68,7 @@ def tools_of(server: "MCPServer", endpoint: Endpoint) -> list[Tool]:
             permission=server.permission,
             approval=server.approval_of(each.tool.name),
             approval_timeout=server.approval_timeout,
-            # Our own deadlines come first, since they know whether the call was sent.
+            # Longer than the connection's own timeouts, which know whether the call was sent.
             timeout=2 * server.connect_timeout + server.timeout + CLOSE_SECONDS,
             source=SOURCE,
         )
@@ -105,8 +105,8 @@ def _text_of(block: types.ContentBlock) -> str:
             return f"[Content of the type {block.type!r} was left out.]"
 
 
-async def _list(endpoint: Endpoint, patience: float) -> list[Listed]:
-    return await pool().get(endpoint, patience).tools(patience)
+async def _list(endpoint: Endpoint, connect_timeout: float) -> list[ListedTool]:
+    return await pool().get(endpoint, connect_timeout).tools(connect_timeout)
 
 
 async def _call(
@@ -114,10 +114,10 @@ async def _call(
     name: str,
     arguments: dict[str, Any],
     progress: Callable[[str], None],
-    patience: float,
+    connect_timeout: float,
     seconds: float,
 ) -> types.CallToolResult | types.InputRequiredResult:
     # A kept connection may have gone stale, as when the server has restarted and forgotten its session.
     with suppress(NotSent):
-        return await pool().get(endpoint, patience).call(name, arguments, progress, patience, seconds)
-    return await pool().get(endpoint, patience).call(name, arguments, progress, patience, seconds)
+        return await pool().get(endpoint, connect_timeout).call(name, arguments, progress, connect_timeout, seconds)
+    return await pool().get(endpoint, connect_timeout).call(name, arguments, progress, connect_timeout, seconds)

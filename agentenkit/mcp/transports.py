@@ -1,4 +1,4 @@
-"""Opens the mcp package's client on an endpoint, and reads its failures."""
+"""Opens the mcp package's client on an endpoint, and classifies its errors."""
 
 import sys
 from collections.abc import AsyncIterator, Callable
@@ -20,16 +20,16 @@ from agentenkit.mcp.websocket import Incoming, Streams, websocket_client
 from agentenkit.telemetry.url_filter import without_urls
 from agentenkit.utils.background import per_process
 
-# Each request has a deadline of its own, and an event stream may rightly be silent.
+# Each request has a deadline of its own, and an event stream may be silent for long.
 HTTP_TIMEOUT = httpx2.Timeout(10, read=None)
 SILENCE_SECONDS = 3600
-TURNED_AWAY = (401, 403, 413, 429)
+NOT_PROCESSED = (401, 403, 413, 429)
 
 # Loading the certificates would hold up the event loop for each new connection.
 _tls = per_process(httpx2.create_ssl_context)
 
 
-class TurnedAway(httpx2.RequestError):
+class NotProcessed(httpx2.RequestError):
     """An HTTP status that says that the request was not acted on. The package would report it like a 502."""
 
 
@@ -37,12 +37,12 @@ def client_for(endpoint: Endpoint, on_end: Callable[[], None]) -> Client:
     # The protocol versions that need no handshake are defined for stdio and Streamable HTTP only.
     mode = "auto" if endpoint.transport in ("stdio", "http") else "legacy"
     # A result that breaks its schema still means that the tool ran, so it must not become a failure.
-    return Client(_watched(_transport(endpoint), on_end), mode=mode, cache=None, validate_tool_results=False)
+    return Client(_with_end_callback(_transport(endpoint), on_end), mode=mode, cache=None, validate_tool_results=False)
 
 
 def was_not_sent(error: Exception) -> bool:
     cause = error.__cause__
-    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | TurnedAway):
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | NotProcessed):
         # A GET is an attempt to resume the answer to a request that did arrive.
         return cause.request.method == "POST"
     return isinstance(error, SessionNotFoundError)
@@ -58,7 +58,7 @@ def describe(error: BaseException) -> str:
         return f"HTTP {error.status}"
     if isinstance(error, MCPError) and error.__cause__:
         return describe(error.__cause__)
-    safe = isinstance(error, MCPError | OSError | httpx2.ConnectError | TurnedAway) and str(error)
+    safe = isinstance(error, MCPError | OSError | httpx2.ConnectError | NotProcessed) and str(error)
     return f"{type(error).__name__}: {without_urls(safe)[:300]!r}" if safe else type(error).__name__
 
 
@@ -120,13 +120,15 @@ async def _streamable_http(url: str, headers: dict[str, str]) -> AsyncIterator[A
 async def _check_status(response: httpx2.Response) -> None:
     # For a session that they have forgotten, many servers answer 400 where the specification says 404.
     forgotten = response.status_code == 400 and "Mcp-Session-Id" in response.request.headers
-    if forgotten or response.status_code in TURNED_AWAY:
-        raise TurnedAway(f"HTTP {response.status_code}", request=response.request)
+    if forgotten or response.status_code in NOT_PROCESSED:
+        raise NotProcessed(f"HTTP {response.status_code}", request=response.request)
 
 
 @asynccontextmanager
-async def _watched(transport: AbstractAsyncContextManager[Any], on_end: Callable[[], None]) -> AsyncIterator[Streams]:
-    """Tells when the server hangs up. The client would tell only the next caller, too late to know it did no harm."""
+async def _with_end_callback(
+    transport: AbstractAsyncContextManager[Any], on_end: Callable[[], None]
+) -> AsyncIterator[Streams]:
+    """The client would report a disconnect only to the next call, which then could not tell whether it was sent."""
 
     async def forward() -> None:
         with forwarded, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):

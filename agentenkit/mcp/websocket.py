@@ -1,4 +1,4 @@
-"""MCP over a WebSocket, as the mcp package once spoke it: the subprotocol "mcp", and one JSON-RPC message a frame."""
+"""MCP over a WebSocket, which the mcp package has dropped: the subprotocol "mcp", and one JSON-RPC message a frame."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress

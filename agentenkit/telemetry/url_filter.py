@@ -7,7 +7,7 @@ from contextvars import ContextVar
 LOGGERS = ("httpx2", "mcp.client.sse", "mcp.client.streamable_http")
 URL = re.compile(r"\b(?:http|ws)s?://\S+", re.IGNORECASE)
 
-# Set in each task that talks to a server, and inherited by the package's tasks. The host's own requests have none.
+# Set in each task that talks to a server, and inherited by the tasks that it starts. The host's own requests have none.
 server_name: ContextVar[str] = ContextVar("agentenkit_server", default="")
 
 

@@ -1,1 +1,1 @@
-"""Celery's part: wake-ups, the sweeper that makes up for lost ones, and the worker inside a web process."""
+"""Celery integration: wake-ups, the sweeper that replaces lost ones, and the worker inside a web process."""

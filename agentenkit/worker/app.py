@@ -1,5 +1,6 @@
 import threading
 from functools import cache
+from typing import Any
 
 from celery import Celery
 from celery.app import app_or_default
@@ -12,7 +13,12 @@ from agentenkit.db.site_id import site_id
 from agentenkit.utils.background import per_process
 
 TASK = "agentenkit.advance"
-WORKER_OPTIONS = {"prefetch_multiplier": 1, "without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+WORKER_OPTIONS: dict[str, Any] = {
+    "prefetch_multiplier": 1,
+    "without_gossip": True,
+    "without_mingle": True,
+    "without_heartbeat": True,
+}
 
 # Acquired, and never released, by the thread that starts this process's embedded worker.
 embedded_started = per_process(threading.Lock)

@@ -13,7 +13,7 @@ from agentenkit.memory import removals
 logger = logging.getLogger(__name__)
 
 INTERVAL = timedelta(hours=1)
-# After a worker starts, since it may be restarted more often than the interval.
+# The first cleanup comes sooner, since a worker may be restarted more often than the interval.
 FIRST_SECONDS = 300
 
 

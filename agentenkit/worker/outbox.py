@@ -1,4 +1,4 @@
-"""Sends wake-ups from a thread of its own, so that a broker that is slow or away never holds up a request."""
+"""Sends wake-ups from a thread of its own, so that a broker that is slow or down never blocks a request."""
 
 import itertools
 import logging
@@ -21,11 +21,11 @@ from agentenkit.worker.app import TASK, celery_app, embedded_started, on_redis, 
 logger = logging.getLogger(__name__)
 
 MAX_WAITING = 2000
-# Sweepers hand out the rest of a flood as workers have room, so it never stands before a person's message.
+# Sweepers wake the rest as workers have room, so that a large batch is never queued ahead of a person's message.
 BACKGROUND_PER_SECOND = 50
 
 
-class Wake(NamedTuple):
+class WakeUp(NamedTuple):
     priority: int
     number: int
     thread: str
@@ -35,16 +35,16 @@ class Wake(NamedTuple):
 
 class Outbox:
     def __init__(self) -> None:
-        self.waiting: queue.PriorityQueue[Wake] = queue.PriorityQueue()
+        self.waiting: queue.PriorityQueue[WakeUp] = queue.PriorityQueue()
         self.numbers = itertools.count()
         self.second, self.background = 0, 0
         start_thread("outbox", self._send_forever)
 
     def put(self, run: Run) -> None:
         if self.waiting.qsize() < MAX_WAITING:
-            self.waiting.put(Wake(int(run.priority), next(self.numbers), str(run.thread_id), str(run.pk), run.queue))
+            self.waiting.put(WakeUp(int(run.priority), next(self.numbers), str(run.thread_id), str(run.pk), run.queue))
 
-    def floods(self) -> bool:
+    def is_over_background_rate(self) -> bool:
         second = int(time.monotonic())
         self.second, self.background = second, self.background + 1 if second == self.second else 1
         return self.background > BACKGROUND_PER_SECOND
@@ -55,18 +55,18 @@ class Outbox:
             with outage:
                 _send(self.waiting.get())
             if outage.failing:
-                # Each would only wait for the same error.
+                # Drop the waiting ones, since each would hit the same error. Sweepers send them again.
                 self.waiting = queue.PriorityQueue()
 
 
-def _send(wake: Wake) -> None:
+def _send(wake_up: WakeUp) -> None:
     app = celery_app()
     app.send_task(
         TASK,
-        (wake.thread, wake.run, wake.priority == Run.Priority.BACKGROUND),
-        queue=_destination(wake.queue),  # type: ignore[arg-type]
+        (wake_up.thread, wake_up.run, wake_up.priority == Run.Priority.BACKGROUND),
+        queue=_destination(wake_up.queue),  # type: ignore[arg-type]
         # Redis takes the lowest number first, in steps of three. Other brokers differ, and get none.
-        priority=wake.priority * 3 if on_redis(app) else None,
+        priority=wake_up.priority * 3 if on_redis(app) else None,
         serializer="json",
         ignore_result=True,
         retry=False,
@@ -87,5 +87,5 @@ outbox = per_process(Outbox)
 def wake_worker(run: Run, **kwargs: object) -> None:
     if driving.get() or (is_embedded() and (draining or not embedded_started().locked())):
         return
-    if not (run.priority == Run.Priority.BACKGROUND and outbox().floods()):
+    if not (run.priority == Run.Priority.BACKGROUND and outbox().is_over_background_rate()):
         outbox().put(run)

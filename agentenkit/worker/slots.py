@@ -1,4 +1,4 @@
-"""How a worker process shares its threads between people, background runs, and runs that may kill it."""
+"""How a worker process shares its threads between people, background runs, and runs suspected of crashing it."""
 
 import threading
 import time
@@ -33,8 +33,8 @@ class Slots:
         share = min(config().background_threads, max(self.threads // 2, 1))
         return max(min(share - self.background, self.free), 0)
 
-    def work(self, thread_id: uuid.UUID, run_id: uuid.UUID, *, background: bool) -> None:
-        """A run that is turned away stays queued, and a sweeper wakes it again."""
+    def run(self, thread_id: uuid.UUID, run_id: uuid.UUID, *, background: bool) -> None:
+        """Without room the run stays queued, and a sweeper wakes it again."""
         with self._lock:
             if draining or (background and not self.free_for_background):
                 return
@@ -42,18 +42,18 @@ class Slots:
         try:
             advance(thread_id, run_id, suspects=False)
         except CrashSuspect:
-            self._work_on_suspect(thread_id, run_id)
+            self._run_suspect(thread_id, run_id)
         finally:
             with self._lock:
                 self.busy, self.background = self.busy - 1, self.background - background
             if background:
                 self.on_room()
 
-    def _work_on_suspect(self, thread_id: uuid.UUID, run_id: uuid.UUID) -> None:
-        """One at a time, so that the crash which fails a run is its own."""
+    def _run_suspect(self, thread_id: uuid.UUID, run_id: uuid.UUID) -> None:
+        """One suspect at a time, so that a crash is not counted against the wrong one."""
         db.close_connections()
         deadline = time.monotonic() + SUSPECT_WAIT_SECONDS
-        while not self._admits(run_id):
+        while not self._admit_suspect(run_id):
             if time.monotonic() > deadline:
                 return
             time.sleep(0.05)
@@ -65,8 +65,8 @@ class Slots:
                 if self._suspect == run_id:
                     self._suspect = None
 
-    def _admits(self, run_id: uuid.UUID) -> bool:
-        """The suspect before it need not have ended: a step gained clears it."""
+    def _admit_suspect(self, run_id: uuid.UUID) -> bool:
+        """The previous suspect need not have ended: once it commits a step, it is no longer one."""
         cleared = {lease.run.pk for lease in lease_renewer().leases.copy() if not is_suspect(lease.run)}
         with self._lock:
             if admitted := self._suspect is None or self._suspect in cleared:

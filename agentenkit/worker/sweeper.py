@@ -1,4 +1,4 @@
-"""Each worker looks for lapsed leases, deadlines and lost wake-ups, so nothing needs beat or a message's return."""
+"""Each worker looks for expired leases, deadlines and lost wake-ups, so neither beat nor redelivery is needed."""
 
 import logging
 import threading
@@ -39,7 +39,7 @@ def _batch(found: QuerySet[Run]) -> Batch:
     return list(found.values_list("thread_id", "pk")[:BATCH])
 
 
-def _each(batch: Batch, transition: Callable[[Change, uuid.UUID], None]) -> None:
+def _apply_to_each(batch: Batch, transition: Callable[[Change, uuid.UUID], None]) -> None:
     for thread_id, run_id in batch:
         try:
             with lock_thread(thread_id) as change:
@@ -47,19 +47,19 @@ def _each(batch: Batch, transition: Callable[[Change, uuid.UUID], None]) -> None
         except Refused:
             continue
         except Exception as error:
-            # One bad run must not stand before all the others for ever.
+            # One bad run must not block the others at every sweep.
             if db.is_transient(error):
                 raise
             logger.exception("The run %s cannot be swept.", run_id)
 
 
-def lapsed() -> Batch:
-    # Our own are alive, however late their renewal.
+def expired_leases() -> Batch:
+    # This process's own runs are alive, however late their renewal is.
     held = [lease.run.pk for lease in lease_renewer().leases.copy()]
     return _batch(due().filter(status=Status.RUNNING).exclude(pk__in=held, worker=lease_renewer().name))
 
 
-def _meet_deadline(change: Change, run_id: uuid.UUID) -> None:
+def _handle_deadline(change: Change, run_id: uuid.UUID) -> None:
     run = due().filter(pk=run_id).first()
     if run and run.status == Status.WAITING:
         calls.expire(change, run)
@@ -67,9 +67,9 @@ def _meet_deadline(change: Change, run_id: uuid.UUID) -> None:
         runs.activate(change, run)
 
 
-def meet_deadlines() -> None:
-    _each(_batch(due().filter(status=Status.WAITING)), _meet_deadline)
-    _each(_batch(due().filter(status=Status.QUEUED, scheduled__isnull=False)), _meet_deadline)
+def handle_deadlines() -> None:
+    _apply_to_each(_batch(due().filter(status=Status.WAITING)), _handle_deadline)
+    _apply_to_each(_batch(due().filter(status=Status.QUEUED, scheduled__isnull=False)), _handle_deadline)
 
 
 def deliver_events() -> None:
@@ -96,9 +96,9 @@ class Sweeper:
     def __init__(self, wake: Callable[[Run], None], queues: Collection[str] | None) -> None:
         self.wake, self.queues = wake, queues
         self.room = threading.Event()
-        self.reached_at = time.monotonic()
+        self.connected_at = time.monotonic()
         self.cleanup_at = time.monotonic() + cleanup.FIRST_SECONDS
-        self.wary_until = self.beaten_at = self.swept_at = -float("inf")
+        self.recover_after = self.heartbeat_at = self.swept_at = -float("inf")
 
     def run(self) -> None:
         slots().on_room = self.room.set
@@ -112,36 +112,36 @@ class Sweeper:
                 else:
                     self._wake(slots().free_for_background, background=True)
             if outage.failing:
-                self.reached_at = -float("inf")
+                self.connected_at = -float("inf")
             db.close_connections()
             if self.room.wait(interval):
-                # Let more runs end, and hand out their places together.
+                # Let more runs end, and fill their slots together.
                 time.sleep(0.05)
                 self.room.clear()
-        self.sign_off()
+        self._delete_heartbeat()
 
     def sweep(self) -> None:
         lease = config().lease_seconds
-        if time.monotonic() - self.beaten_at >= lease / 4:
-            self._beat()
-        # Before the clock is read: a pool can wait out an outage and raise nothing.
+        if time.monotonic() - self.heartbeat_at >= lease / 4:
+            self._save_heartbeat()
+        # Query before reading the clock: a connection pool can wait through an outage without raising.
         # Most sweeps find nothing, and ask no more. The order is that of an index.
         any_due = due().filter(status__in=ACTIVE).order_by("status", "next_wake_at").values_list("pk").first()
-        unheld = lapsed() if any_due else []
+        expired = expired_leases() if any_due else []
         now = time.monotonic()
-        if now - self.reached_at > lease / 2:
-            # If we could not reach the database, others could not renew. Give them the time to.
-            self.wary_until = now + lease
-        self.reached_at = now
-        if now >= self.wary_until:
-            _each(unheld, leases.recover)
+        if now - self.connected_at > lease / 2:
+            # The database was down, so other workers could not renew their leases. Give them time to.
+            self.recover_after = now + lease
+        self.connected_at = now
+        if now >= self.recover_after:
+            _apply_to_each(expired, leases.recover)
         deliver_events()
         if now >= self.cleanup_at:
             self.cleanup_at = now + cleanup.INTERVAL.total_seconds()
             # On its own thread, since a memory store may be slow.
             start_thread("cleanup", cleanup.finish_deletions)
         if any_due:
-            meet_deadlines()
+            handle_deadlines()
             self._wake(slots().free, background=False)
             self._wake(slots().free_for_background, background=True)
 
@@ -149,15 +149,15 @@ class Sweeper:
         for run in overdue(self.queues, room, background=background):
             self.wake(run)
 
-    def _beat(self) -> None:
+    def _save_heartbeat(self) -> None:
         queues = sorted(self.queues or ())
         fields = {"threads": slots().threads, "busy": slots().busy, "queues": queues, "seen_at": database_time()}
         if not Worker.objects.filter(name=lease_renewer().name).update(**fields):
             Worker.objects.filter(seen_at__lt=database_time(-3600)).delete()
             Worker.objects.create(name=lease_renewer().name, **fields)
-        self.beaten_at = time.monotonic()
+        self.heartbeat_at = time.monotonic()
 
-    def sign_off(self) -> None:
+    def _delete_heartbeat(self) -> None:
         with suppress(Exception):
             Worker.objects.filter(name=lease_renewer().name).delete()
         db.close_connections()

@@ -160,11 +160,11 @@ def test_a_run_for_later_stays_out_of_the_thread_until_it_is_due_and_the_thread_
         later = agent.enqueue(
             "Later", user=user, thread=thread, state={"total": 3}, run_at=timezone.now() + timedelta(1)
         )
-        sweeper.meet_deadlines()
+        sweeper.handle_deadlines()
         meanwhile = actions.send(user, "Meanwhile", thread_id=thread.pk)
         for _pass in range(2):
             Run.objects.filter(pk=later.pk).update(next_wake_at=timezone.now() - timedelta(1))
-            sweeper.meet_deadlines()
+            sweeper.handle_deadlines()
             testing.finish(meanwhile)
         later.refresh_from_db()
         assert later.scheduled is None

@@ -183,7 +183,7 @@ def test_a_sweeper_refuses_a_call_that_nobody_answered(user):
     with ScriptedModel(call("refund", amount=5), "Too late") as model:
         run = agent_with(refund_tool(True, approval_timeout=timedelta(0))).run("Refund", user=user)
         assert reason_of(testing.approve, run, user) == "conflict"
-        sweeper.meet_deadlines()
+        sweeper.handle_deadlines()
         assert testing.finish(run).text == "Too late"
     assert ("counts as refused" in results(model.requests[1])[0].text, refunds()) == (True, [])
 

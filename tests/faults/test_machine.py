@@ -112,7 +112,7 @@ class Conversation(RuleBasedStateMachine):
         if answer == "nothing":
             self.cards.filter(pk=card.pk).update(expires_at=timezone.now() - timedelta(seconds=1))
             self.runs.filter(pk=card.run_id, status=Run.Status.WAITING).update(next_wake_at=database_time(-1))
-            sweeper.meet_deadlines()
+            sweeper.handle_deadlines()
             return
         edited = card.arguments | {"amount": 7} if answer == "edit" and card.reason == "approval" else None
         person = self.manager if card.permission else self.user
@@ -243,7 +243,7 @@ class Conversation(RuleBasedStateMachine):
         while card := self.cards.first():
             self.cards.update(expires_at=timezone.now())
             self.runs.filter(pk=card.run_id).update(next_wake_at=database_time(-1))
-            sweeper.meet_deadlines()
+            sweeper.handle_deadlines()
             testing.finish(run)
         assert not [each for each in self.runs if each.active]
         self.the_promises_hold()

@@ -37,7 +37,7 @@ def test_each_user_has_one_connection_and_one_list_with_their_own_headers(server
     for user in users * 2:
         assert use(toolset, "whoami", user).text == user.username
     assert server.asked("list") == [user.username for user in users]
-    assert len(pool().living) == 2
+    assert len(pool().open) == 2
 
 
 @pytest.mark.parametrize("kind", PATHS)
@@ -76,7 +76,7 @@ def test_the_hosts_function_never_runs_on_the_event_loop(server):
 @pytest.mark.parametrize("headers", [lambda ctx: None, lambda ctx: 1 / 0, lambda ctx: {"X-User": None}])
 def test_a_user_without_headers_gets_no_tools(server, headers):
     assert not offered(server.toolset(headers=headers))
-    assert not pool().living
+    assert not pool().open
 
 
 def test_an_old_list_is_read_again_in_the_background(server, monkeypatch):
@@ -94,14 +94,14 @@ def test_an_old_list_is_read_again_in_the_background(server, monkeypatch):
 def test_an_idle_connection_is_closed(server, monkeypatch):
     monkeypatch.setattr(connections, "IDLE_SECONDS", 0.05)
     assert offered(server.toolset("ws", headers={"X-User": "idle"}))
-    eventually(lambda: "idle" in server.asked("closed") and not pool().living)
+    eventually(lambda: "idle" in server.asked("closed") and not pool().open)
 
 
 def test_a_full_pool_closes_the_connection_that_was_used_longest_ago(server, monkeypatch):
     monkeypatch.setattr("agentenkit.mcp.pool.MAX_CONNECTIONS", 2)
     for name in "abac":
         assert offered(server.toolset("ws", headers={"X-User": name}))
-    eventually(lambda: len(pool().living) == 2 and "b" in server.asked("closed"))
+    eventually(lambda: len(pool().open) == 2 and "b" in server.asked("closed"))
     assert server.asked("list") == ["a", "b", "c"]
 
 
@@ -150,7 +150,7 @@ def test_a_server_that_never_answers_is_given_up(monkeypatch, caplog):
     monkeypatch.setattr(connections, "RETRY_SECONDS", 0)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert not offered(MCPServer(url=f"http://127.0.0.1:{silent.getsockname()[1]}", connect_timeout=0.1))
-        eventually(lambda: not pool().living)
+        eventually(lambda: not pool().open)
     assert "is unavailable: TimeoutError" in caplog.text
 
 

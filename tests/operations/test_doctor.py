@@ -64,13 +64,13 @@ def test_a_model_is_offered_a_tool_only_if_its_agents_have_any(configure):
         return ModelFailure("rejected", "It takes no tools.") if request.tools else "OK"
 
     @tool
-    def look() -> str:
+    def probe() -> str:
         """Look."""
 
     class Equipped(Agent):
         name = "equipped"
         model = "working"
-        tools = [look]
+        tools = [probe]
 
     model = FunctionModel(without_tools)
     configure(MODELS={"default": FunctionModel(lambda request: "OK"), "talking": model, "working": model})
@@ -106,8 +106,8 @@ def test_every_agents_queue_needs_a_living_worker(monkeypatch):
 
     Worker.objects.create(name="general", threads=1, busy=0, queues=others, seen_at=database_time(600))
     Worker.objects.create(name="dead", threads=1, busy=0, queues=["yearly"], seen_at=database_time(-600))
-    with pytest.raises(probes.Fault, match="from: yearly") as raised:
+    with pytest.raises(probes.ProbeFailed, match="from: yearly") as raised:
         probes.try_workers()
-    assert raised.value.remedy == "Run: manage.py agentenkit_worker --queues yearly"
+    assert raised.value.hint == "Run: manage.py agentenkit_worker --queues yearly"
     Worker.objects.update(seen_at=database_time(600))
     assert probes.try_workers().startswith("2 alive")

@@ -1,4 +1,4 @@
-"""The calls that a remote agent keeps to itself, as tools of ours: finished ones, and those that it asks about.
+"""Presents a remote agent's own tool calls and interrupts as our tools, so that they get rows and cards.
 
 Such a call's `provider` has a "kind":
 
@@ -88,11 +88,11 @@ def tool_for(call: Call) -> Tool | None:
     facts = call.provider
     if not (kind := facts.get("kind")):
         return None
-    patience = timedelta(seconds=min(max(_seconds_left(facts), 1), A_DAY.total_seconds()))
+    timeout = timedelta(seconds=min(max(_seconds_left(facts), 1), A_DAY.total_seconds()))
 
     def run(arguments: dict[str, Any]) -> Any:
         if kind == "question":
-            return Ask(arguments["message"], form=Answer, initial={"_schema": facts["schema"]}, timeout=patience)
+            return Ask(arguments["message"], form=Answer, initial={"_schema": facts["schema"]}, timeout=timeout)
         if facts.get("failed"):
             raise ToolError(facts["result"])
         return APPROVED if kind == "approval" else parsed(facts["result"]) if "result" in facts else HELD
@@ -105,7 +105,7 @@ def tool_for(call: Call) -> Tool | None:
         function=run,
         guarantee="idempotent",
         approval=kind == "approval",
-        approval_timeout=patience,
+        approval_timeout=timeout,
         source=SOURCE,
         fixed=None if editable else parsed(call.arguments.strip() or "{}"),
     )
@@ -150,7 +150,7 @@ def _field(schema: Any, *, required: bool, label: str | None = None) -> forms.Fi
 
 
 def resume_entry(asked: Call, call: ToolCall, guarded: Result | None, *, abandoned: bool) -> core.ResumeEntry:
-    """What a person made of an interrupt's card. One that expired or was stopped is cancelled.
+    """A person's answer to an interrupt's card. One that expired or was stopped is cancelled.
 
     The person's words come from `guarded`, which is the call's result as the guards left it.
     """

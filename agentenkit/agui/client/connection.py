@@ -9,7 +9,7 @@ from typing import Any
 
 from ag_ui import core
 
-from agentenkit.agui.client.replies import Carried
+from agentenkit.agui.client.replies import RemoteRun
 from agentenkit.agui.client.validation import Reader
 from agentenkit.conf import config
 
@@ -24,37 +24,37 @@ PARKED_SECONDS = 10
 _parked: dict[str, tuple["Connection", asyncio.TimerHandle]] = {}
 
 
-class Broken(Exception):
+class StreamBroken(Exception):
     """The remote agent may have acted on the request, so it is not sent again."""
 
 
 class Connection:
     """A task of its own reads the source, since a generator cannot be handed from one step's task to the next."""
 
-    def __init__(self, source: AsyncIterator[Any], carried: Carried) -> None:
-        self.carried = carried
+    def __init__(self, source: AsyncIterator[Any], remote_run: RemoteRun) -> None:
+        self.remote_run = remote_run
         self.reader = Reader()
         self.ends_at = time.monotonic() + MAX_SECONDS
         self.queue: asyncio.Queue[core.Event | Exception | None] = asyncio.Queue(WAITING_EVENTS)
-        self.task = asyncio.create_task(self._pump(source))
+        self.task = asyncio.create_task(self._read(source))
 
-    async def _pump(self, source: AsyncIterator[Any]) -> None:
+    async def _read(self, source: AsyncIterator[Any]) -> None:
         try:
             async with aclosing(source) if isinstance(source, AsyncGenerator) else nullcontext():
                 async for data in source:
                     for event in self.reader.read(data):
                         await self.queue.put(event)
             if not self.reader.ended:
-                raise Broken("The stream ended before RUN_FINISHED.")
+                raise StreamBroken("The stream ended before RUN_FINISHED.")
         except Exception as error:
-            await self.queue.put(None if self.reader.ended and isinstance(error, Broken) else error)
+            await self.queue.put(None if self.reader.ended and isinstance(error, StreamBroken) else error)
         else:
             await self.queue.put(None)
 
     async def next(self) -> core.Event | None:
         """None once the stream has ended as it should."""
         if time.monotonic() > self.ends_at:
-            raise Broken(f"The remote agent had not finished after {MAX_SECONDS:g} seconds.")
+            raise StreamBroken(f"The remote agent had not finished after {MAX_SECONDS:g} seconds.")
         if not self.queue.empty():
             item = self.queue.get_nowait()
         else:
@@ -64,7 +64,7 @@ class Connection:
             except TimeoutError:
                 if self.reader.ended:
                     return None
-                raise Broken(f"The remote agent said nothing for {config().stall_seconds:g} seconds.") from None
+                raise StreamBroken(f"The remote agent said nothing for {config().stall_seconds:g} seconds.") from None
         if isinstance(item, Exception):
             raise item
         return item
@@ -73,7 +73,7 @@ class Connection:
         self.task.cancel()
 
     def park(self) -> str:
-        """Gives the token that `unpark` takes."""
+        """Keep it open for our next step, and return the token that `unpark` takes."""
         token = uuid.uuid4().hex
         _parked[token] = self, asyncio.get_running_loop().call_later(PARKED_SECONDS, self._give_up, token)
         return token

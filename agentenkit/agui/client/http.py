@@ -6,8 +6,8 @@ from typing import Any
 import httpx2
 from ag_ui import core
 
-from agentenkit.agui.client.connection import Broken
-from agentenkit.agui.client.validation import Violation
+from agentenkit.agui.client.connection import StreamBroken
+from agentenkit.agui.client.validation import ProtocolError
 from agentenkit.conf import MIB
 from agentenkit.errors import Refused
 from agentenkit.llm import transport
@@ -31,11 +31,11 @@ async def post(url: str, headers: Mapping[str, str], given: core.RunAgentInput) 
                 if event.data:
                     yield values.loads(event.data)
     except (httpx2.SSEError, Refused) as error:
-        raise Violation(str(error)) from None
+        raise ProtocolError(str(error)) from None
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         raise ModelFailure("unavailable", f"The remote agent cannot be reached: {error}") from None
     except httpx2.RequestError as error:
-        raise Broken(f"The connection broke: {type(error).__name__}.") from None
+        raise StreamBroken(f"The connection broke: {type(error).__name__}.") from None
 
 
 def _check_status(response: httpx2.Response) -> None:
@@ -46,6 +46,6 @@ def _check_status(response: httpx2.Response) -> None:
         code: FailureCode = "rate_limited" if status == 429 else "unavailable"
         raise ModelFailure(code, detail, retry_after=float(wait) if wait.isdecimal() else None)
     if status >= 500:
-        raise Broken(detail)
+        raise StreamBroken(detail)
     if status >= 300:
         raise ModelFailure("credentials" if status in (401, 403) else "rejected", detail)

@@ -34,7 +34,7 @@ def messages_of(turns: list[Turn], resumed: set[str]) -> list[core.Message]:
             messages.append(core.UserMessage(id=made_id, content=_content(turn)))
         elif turn.role == "assistant":
             made = [part for part in turn.parts if isinstance(part, Call) and _is_remotes(part)]
-            messages += _said(turn, made_id, [_call(call, late) for call in made])
+            messages += _assistant_messages(turn, made_id, [_call(call, late) for call in made])
             ours = {part.id: part for after in turns[at + 1 : at + 2] for part in after.parts if type(part) is Result}
             for call in made:
                 if later := late.get(call.id):
@@ -65,24 +65,26 @@ def _part(part: Text | Media) -> core.ContentPart:
     return (core.ImagePart if part.media_type.startswith("image/") else core.DocumentPart)(source=source)
 
 
-def _said(turn: Turn, made_id: str, calls: list[core.ToolCall]) -> list[core.ReasoningMessage | core.AssistantMessage]:
-    said: list[core.ReasoningMessage | core.AssistantMessage] = []
+def _assistant_messages(
+    turn: Turn, made_id: str, calls: list[core.ToolCall]
+) -> list[core.ReasoningMessage | core.AssistantMessage]:
+    messages: list[core.ReasoningMessage | core.AssistantMessage] = []
     for at, part in enumerate(turn.parts):
         if isinstance(part, Reasoning | Text):
-            # In a network, a model may have said it. Its ids repeat, and its reasoning is not the remote's to read.
+            # In a network, a model may have written it. Its ids repeat, and its reasoning is not the remote's to read.
             facts = {} if "provider_name" in part.provider else part.provider
             about = {"id": facts.get("id", f"{made_id}-{at}"), "encrypted_value": facts.get("sealed")}
             if isinstance(part, Text):
-                said.append(core.AssistantMessage(**about, content=part.text.removeprefix(SEPARATOR)))
+                messages.append(core.AssistantMessage(**about, content=part.text.removeprefix(SEPARATOR)))
             elif "id" in facts:
-                said.append(core.ReasoningMessage(**about, content=part.text))
+                messages.append(core.ReasoningMessage(**about, content=part.text))
     if calls:
         parent = next(part.provider.get("parent") for part in turn.parts if isinstance(part, Call))
-        holder = next((each for each in reversed(said) if isinstance(each, core.AssistantMessage)), None)
+        holder = next((each for each in reversed(messages) if isinstance(each, core.AssistantMessage)), None)
         if holder is None:
-            said.append(holder := core.AssistantMessage(id=parent or f"{calls[0].id}-message"))
+            messages.append(holder := core.AssistantMessage(id=parent or f"{calls[0].id}-message"))
         holder.tool_calls = calls
-    return said
+    return messages
 
 
 def _call(call: Call, late: dict[str, Call]) -> core.ToolCall:

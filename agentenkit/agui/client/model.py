@@ -10,10 +10,10 @@ from ag_ui import core
 from django.utils.translation import gettext as _
 
 from agentenkit.agui.client import calls
-from agentenkit.agui.client.connection import Broken, Connection, unpark
+from agentenkit.agui.client.connection import Connection, StreamBroken, unpark
 from agentenkit.agui.client.messages import messages_of
-from agentenkit.agui.client.replies import Carried, ReplyBuilder
-from agentenkit.agui.client.validation import Violation
+from agentenkit.agui.client.replies import RemoteRun, ReplyBuilder
+from agentenkit.agui.client.validation import ProtocolError
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import RunContext
 from agentenkit.engine.exceptions import EmptyReply, Failure
@@ -39,7 +39,7 @@ class RemoteModel:
         **inputs: Any,
     ) -> None:
         self.ctx, self.start, self.inputs, self.idempotent = ctx, start, inputs, idempotent
-        self.words = {
+        self.error_messages = {
             "remote_protocol": _("The remote agent's answer did not follow the protocol."),
             "remote_broken": _("The remote agent's answer broke off. It may have done part of its work."),
             "remote_error": _("The remote agent could not finish."),
@@ -60,14 +60,14 @@ class RemoteModel:
         # The interrupts that it waits on, each with its card.
         self.cards: list[tuple[Call, ToolCall]] = []
         self.resumed: dict[str, Call] = {}
-        self.parked, self.finished, self.moved_on = "", False, False
+        self.parked, self.finished, self.user_wrote_since = "", False, False
         if last := answers.last():
-            self.moved_on = said.filter(role=Message.Role.USER, seq__gt=last.seq).exists()
+            self.user_wrote_since = said.filter(role=Message.Role.USER, seq__gt=last.seq).exists()
             if last.run_id == run.pk:
                 self.parked, self.finished = last.provider.get("connection", ""), "finished" in last.provider
             self._read_answers(last)
         # An approval that may have arrived is sent again only by a person's retry, even to an idempotent remote.
-        if run.epoch > 1 and not self.finished and (not idempotent or (self.cards and not self.moved_on)):
+        if run.epoch > 1 and not self.finished and (not idempotent or (self.cards and not self.user_wrote_since)):
             lost = run.steps.filter(agent=agent.name, status=Step.Status.ABANDONED, seq__gt=last.seq if last else 0)
             if lost.exists():
                 raise self._failure("remote_broken", "The worker was lost while the remote agent acted on the request.")
@@ -84,14 +84,14 @@ class RemoteModel:
                 self.resumed[each.id] = replace(each, arguments=values.dumps(call.arguments))
 
     def _failure(self, code: str, detail: str) -> Failure:
-        return Failure(code, self.words[code], detail[:2000])
+        return Failure(code, self.error_messages[code], detail[:2000])
 
     def _connect(self, request: Request) -> Connection:
         if self.parked and not self.idempotent:
             raise self._failure("remote_broken", "The connection was lost between two steps of the remote's run.")
         results = {part.id: part for turn in request.turns for part in turn.parts if isinstance(part, Result)}
         resume = [
-            calls.resume_entry(asked, call, results.get(asked.id), abandoned=self.moved_on)
+            calls.resume_entry(asked, call, results.get(asked.id), abandoned=self.user_wrote_since)
             for asked, call in self.cards
         ]
         messages = messages_of(request.turns, set(self.resumed))
@@ -109,7 +109,7 @@ class RemoteModel:
             resume=resume or None,
             **self.inputs,
         )
-        return Connection(self.start(given), Carried(self.state, known, dict(self.resumed)))
+        return Connection(self.start(given), RemoteRun(self.state, known, dict(self.resumed)))
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
         """The step ends early when the remote has run its own calls, so that they are stored before it goes on."""
@@ -118,33 +118,33 @@ class RemoteModel:
         if self.finished:
             return Reply([], Usage())
         connection = unpark(self.parked) or self._connect(request)
-        segment, parked = ReplyBuilder(connection.carried, listener), ""
-        acted = bool(self.parked or (self.cards and not self.moved_on))
+        builder, parked = ReplyBuilder(connection.remote_run, listener), ""
+        acted = bool(self.parked or (self.cards and not self.user_wrote_since))
         try:
             while not parked and (event := await connection.next()):
-                segment.take(event)
+                builder.add_event(event)
                 if isinstance(event, core.CustomEvent):
                     acted = True
                     with suppress(Refused):
                         self.ctx.emit(event.name, event.value)
-                elif isinstance(event, core.ToolCallResultEvent) and segment.settled:
+                elif isinstance(event, core.ToolCallResultEvent) and builder.calls_finished:
                     parked = connection.park()
-        except Violation as error:
+        except ProtocolError as error:
             raise self._failure("remote_protocol", str(error)) from None
-        except Broken as error:
+        except StreamBroken as error:
             raise self._failure("remote_broken", str(error)) from None
         finally:
             if not parked:
                 connection.close()
         if not parked:
-            self._check_end(segment.end)
-        reply = segment.reply({tool.name for tool in request.tools})
-        reply.provider = self._keep_state(connection.carried.state)
+            self._check_end(builder.end)
+        reply = builder.reply({tool.name for tool in request.tools})
+        reply.provider = self._keep_state(connection.remote_run.state)
         if is_empty(reply.parts) and not (acted or reply.provider):
             raise self.empty
         if parked:
             reply.provider["connection"] = parked
-        elif segment.settled and not any("interrupt" in part.provider for part in reply.parts):
+        elif builder.calls_finished and not any("interrupt" in part.provider for part in reply.parts):
             # Results are followed by another step, which must not ask the remote again.
             reply.provider["finished"] = True
         return reply

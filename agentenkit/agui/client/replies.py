@@ -8,7 +8,7 @@ from ag_ui import core
 
 from agentenkit.agui.client import calls
 from agentenkit.agui.client.messages import SEPARATOR
-from agentenkit.agui.client.validation import Violation
+from agentenkit.agui.client.validation import ProtocolError
 from agentenkit.agui.protocol import text_in
 from agentenkit.conf import MIB
 from agentenkit.errors import Refused
@@ -36,8 +36,8 @@ class Item:
 
 
 @dataclass(slots=True)
-class Carried:
-    """What lasts from one segment of a remote run to the next."""
+class RemoteRun:
+    """What is kept between our steps during one run of the remote agent."""
 
     state: Any
     # The ids of the messages and calls that are stored, or that were sent.
@@ -47,37 +47,37 @@ class Carried:
 
 
 class ReplyBuilder:
-    """It is whole once the remote's run ends, or sooner, once every call in it has its result."""
+    """The reply is complete once the remote's run ends, or sooner, once every call in it has its result."""
 
-    def __init__(self, carried: Carried, listener: Listener) -> None:
-        self.carried, self.listener = carried, listener
+    def __init__(self, remote_run: RemoteRun, listener: Listener) -> None:
+        self.remote_run, self.listener = remote_run, listener
         self.items: dict[tuple[str, str], Item] = {}
-        self.heard: dict[str, Item] = {}
+        self.last_streamed: dict[str, Item] = {}
         self.open: set[str] = set()
         self.size = 0
         self.end: core.RunFinishedEvent | core.RunErrorEvent | None = None
 
     @property
-    def settled(self) -> bool:
+    def calls_finished(self) -> bool:
         return not self.open and bool(made := self._calls()) and all("result" in call.facts for call in made)
 
     def _calls(self) -> list[Item]:
         return [item for item in self.items.values() if item.kind == "call"]
 
-    def take(self, event: core.Event) -> None:
+    def add_event(self, event: core.Event) -> None:
         match event:
             case core.TextMessageContentEvent():
-                self._grow("text", event.message_id, event.delta)
+                self._append("text", event.message_id, event.delta)
             case core.ReasoningMessageContentEvent():
-                self._grow("reasoning", event.message_id, event.delta)
+                self._append("reasoning", event.message_id, event.delta)
             case core.ToolCallArgsEvent():
-                self._grow("call", event.tool_call_id, event.delta)
+                self._append("call", event.tool_call_id, event.delta)
             # What its subagents say to it, and what it says in another role, is no part of its answer.
             case core.TextMessageStartEvent(subagent_run_id=None, role=None | "assistant"):
                 self.open.add(self._item("text", event.message_id).id)
             case core.ReasoningMessageStartEvent(subagent_run_id=None):
                 self.open.add(self._item("reasoning", event.message_id).id)
-            case core.ToolCallStartEvent() if event.tool_call_id not in self.carried.resumed:
+            case core.ToolCallStartEvent() if event.tool_call_id not in self.remote_run.resumed:
                 self.open.add(self._call(event.tool_call_id, event.tool_call_name, event.parent_message_id).id)
             case core.TextMessageEndEvent(message_id=key) | core.ReasoningMessageEndEvent(message_id=key):
                 self.open.discard(key)
@@ -102,44 +102,44 @@ class ReplyBuilder:
 
     def _item(self, kind: Any, key: str) -> Item:
         if len(self.items) >= MAX_ITEMS:
-            raise Violation(f"It sent more than {MAX_ITEMS} messages and calls in one step.")
+            raise ProtocolError(f"It sent more than {MAX_ITEMS} messages and calls in one step.")
         return self.items.setdefault((kind, key), Item(kind, key))
 
     def _call(self, key: str, name: str, parent: str | None) -> Item:
         item = self._item("call", key)
         item.name = name
         # A message that an earlier step stored cannot hold this call too.
-        if parent and parent not in self.carried.known:
+        if parent and parent not in self.remote_run.known:
             item.facts["parent"] = parent
         return item
 
     def _counted(self, text: str) -> str:
         self.size += len(text)
         if self.size > MAX_CHARS:
-            raise Violation(f"It sent more than {MAX_CHARS} characters in one step.")
+            raise ProtocolError(f"It sent more than {MAX_CHARS} characters in one step.")
         return text
 
-    def _grow(self, kind: Literal["text", "reasoning", "call"], key: str, text: str) -> None:
+    def _append(self, kind: Literal["text", "reasoning", "call"], key: str, text: str) -> None:
         if text and (item := self.items.get((kind, key))):
             item.pieces.append(self._counted(text))
             if kind != "call":
-                follows = self.heard.get(kind, item) is not item
-                self.heard[kind] = item
+                follows = self.last_streamed.get(kind, item) is not item
+                self.last_streamed[kind] = item
                 self.listener(kind, SEPARATOR + text if follows else text)
 
     def _result(self, call_id: str, key: str, text: str, *, failed: bool = False) -> None:
         facts = {"kind": "done", "result": self._counted(text), "result_id": key, "failed": failed}
         if item := self.items.get(("call", call_id)):
             item.facts |= facts
-        elif earlier := self.carried.resumed.pop(call_id, None):
+        elif earlier := self.remote_run.resumed.pop(call_id, None):
             # Under the call's own name, its second card would read as if it had run twice.
             item = self._call(f"{call_id}-late", f"{earlier.name}_result", None)
             item.pieces, item.facts = [earlier.arguments], facts | {"kind": "late", "of": call_id}
 
     def _reconcile(self, messages: list[core.Message]) -> None:
-        """A snapshot restates what was said since the last user's message. What we have stored stays as it is."""
+        """A snapshot restates what was said since the last user message. What we have stored stays as it is."""
         start = max((at + 1 for at, each in enumerate(messages) if each.role == "user"), default=0)
-        earlier, known = self.items, self.carried.known
+        earlier, known = self.items, self.remote_run.known
         keeps_reasoning = not any(each.role == "reasoning" for each in messages)
         self.items = {
             key: item
@@ -171,23 +171,23 @@ class ReplyBuilder:
 
     def _patch(self, patch: list[Any]) -> None:
         try:
-            self._set_state(patched(self.carried.state, patch, MAX_STATE_CHARS))
+            self._set_state(patched(self.remote_run.state, patch, MAX_STATE_CHARS))
         except Refused as error:
             if error.reason == "too_large":
-                raise Violation(error.message) from None
+                raise ProtocolError(error.message) from None
             logger.warning("A remote agent's state patch does not apply, so the state stays: %.200s", error)
 
     def _set_state(self, state: Any) -> None:
         if len(values.dumps(state)) > MAX_STATE_CHARS:
-            raise Violation(f"Its state has more than {MAX_STATE_CHARS} characters.")
-        self.carried.state = state
+            raise ProtocolError(f"Its state has more than {MAX_STATE_CHARS} characters.")
+        self.remote_run.state = state
 
     def reply(self, offered: set[str]) -> Reply:
         """A call with no result and no interrupt is for one of the tools that we `offered`."""
         parts: list[Text | Reasoning | Call] = []
         made: dict[str, Call] = {}
         for item in self.items.values():
-            self.carried.known |= {item.id, item.facts.get("parent", item.id)}
+            self.remote_run.known |= {item.id, item.facts.get("parent", item.id)}
             text, facts = "".join(item.pieces), item.facts | {"id": item.id}
             if item.kind == "call":
                 made[item.id] = Call(item.id, item.name, text, item.facts)

@@ -31,10 +31,10 @@ TOOL_SECONDS = 600
 
 
 def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAgentInput) -> tuple[Run, int]:
-    """Gives the run to follow, and the sequence number after which its events are news."""
+    """Return the run to follow, and the sequence number after which the client needs its events."""
     thread_id, thread = _thread(user, agent, given.thread_id)
-    said = next((each for each in reversed(given.messages) if isinstance(each, core.UserMessage)), None)
-    if said and not (thread and _is_stored(thread, said)):
+    user_message = next((each for each in reversed(given.messages) if isinstance(each, core.UserMessage)), None)
+    if user_message and not (thread and _is_stored(thread, user_message)):
         send: Callable[..., Run] = actions.send
         if thread is None:
             # Only a new thread reads the token, so a thread goes on after the token has expired.
@@ -45,11 +45,11 @@ def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAge
             send = partial(actions.answer_and_send, answer=partial(_answer, user, thread, given))
         run = send(
             user,
-            text_in(said.content),
+            text_in(user_message.content),
             agent=agent.name,
             thread_id=thread_id,
-            client_message_id=client_message_id(thread_id, said.id),
-            uploads=uploads_in(said),
+            client_message_id=client_message_id(thread_id, user_message.id),
+            uploads=uploads_in(user_message),
             extra=_props(given),
             page=_page(given),
             state=_state(agent, given) or None,
@@ -59,7 +59,7 @@ def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAge
         raise Refused(_("A new conversation needs a message from the user."), reason="invalid")
     if thread.status == Run.Status.WAITING and access.can_write(user, thread):
         if state := _state(agent, given):
-            with _unless_overtaken():
+            with _ignore_conflict():
                 actions.set_state(user, thread.pk, value=state)
         if agent.browser_tools:
             browser_tools.offer(user, thread.pk, _page(given))
@@ -76,12 +76,12 @@ def _thread(user: User, agent: type[Agent], named: str) -> tuple[uuid.UUID, Thre
     return derived, access.find_thread(user, derived)
 
 
-def _is_stored(thread: Thread, said: core.UserMessage) -> bool:
+def _is_stored(thread: Thread, user_message: core.UserMessage) -> bool:
     stored = Message.objects.filter(thread=thread)
     with suppress(Refused):
-        if stored.filter(pk=access.as_uuid(said.id)).exists():
+        if stored.filter(pk=access.as_uuid(user_message.id)).exists():
             return True
-    return stored.filter(client_key__endswith=f" {client_message_id(thread.pk, said.id)}").exists()
+    return stored.filter(client_key__endswith=f" {client_message_id(thread.pk, user_message.id)}").exists()
 
 
 def _props(given: core.RunAgentInput) -> dict[str, Any]:
@@ -90,16 +90,16 @@ def _props(given: core.RunAgentInput) -> dict[str, Any]:
 
 def _answer(user: User, thread: Thread, given: core.RunAgentInput) -> None:
     for call, result in _results(thread, given):
-        with _unless_overtaken():
+        with _ignore_conflict():
             browser_tools.deliver(user, thread.pk, call.pk, TAB, result=text_in(result.content), error=result.error)
     for call, entry in interrupts.answered(thread, given.resume or []):
-        with _unless_overtaken():
+        with _ignore_conflict():
             interrupts.resume(user, call, entry)
 
 
 @contextmanager
-def _unless_overtaken() -> Iterator[None]:
-    """Someone else came first, or this request is a repeat. Either way the stream shows what came of it."""
+def _ignore_conflict() -> Iterator[None]:
+    """Someone else answered first, or this request is a repeat. Either way the stream shows the outcome."""
     try:
         yield
     except Refused as refused:
@@ -114,7 +114,7 @@ def _results(thread: Thread, given: core.RunAgentInput) -> list[tuple[ToolCall, 
 
 
 def _state(agent: type[Agent], given: core.RunAgentInput) -> dict[str, Any]:
-    """A client sends all of its copy back, so the fields that it may not write are passed over."""
+    """A client sends all of its copy back, so the fields that it may not write are ignored."""
     state = given.state if isinstance(given.state, dict) else {}
     return {name: state[name] for name in agent.writable if name in state}
 

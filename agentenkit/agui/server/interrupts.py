@@ -60,7 +60,7 @@ def answered(thread: Thread, entries: list[core.ResumeEntry]) -> list[tuple[Tool
 def resume(user: User, call: ToolCall, entry: core.ResumeEntry) -> None:
     answer: dict[str, Any]
     if not access.can_respond(user, call):
-        # To resolve someone else's card is only to look again. To give up on it is to stop.
+        # For someone else's card, "resolved" changes nothing and "cancelled" stops the run.
         if entry.status == "cancelled":
             actions.stop(user, call.thread_id)
         return

@@ -12,9 +12,11 @@ from agentenkit.api.parsers import uploads_from
 logger = logging.getLogger(__name__)
 
 
-def uploads_in(said: core.UserMessage) -> list[Upload]:
-    """The protocol has a run go on without media that it cannot use. Text that is saved wrongly is still refused."""
-    parts = [] if isinstance(said.content, str) else [each for each in said.content if each.type != "text"]
+def uploads_in(user_message: core.UserMessage) -> list[Upload]:
+    """As the protocol asks, unusable media is dropped. A text file that is not UTF-8 is still refused."""
+    parts = (
+        [] if isinstance(user_message.content, str) else [each for each in user_message.content if each.type != "text"]
+    )
     files = list(_files(parts))
     kept = [
         upload

@@ -1,4 +1,4 @@
-"""A thread's entries as AG-UI messages, for a client whose copy may have fallen out of step."""
+"""A thread's entries as AG-UI messages, for a client whose copy may differ."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -40,10 +40,10 @@ def result_text(call: ToolCall) -> str:
     return result if isinstance(result, str) else values.dumps(result)
 
 
-def restate(thread: Thread, seq: int, held: Sequence[core.Message]) -> list[core.Message]:
-    """All of the thread as of `seq`. A message that the client made keeps the id and the files that it `held`."""
-    results = {each.tool_call_id: each for each in held if isinstance(each, core.ToolMessage)}
-    said = {each.id: each for each in held if isinstance(each, core.UserMessage)}
+def stored_messages(thread: Thread, seq: int, client_messages: Sequence[core.Message]) -> list[core.Message]:
+    """All of the thread as of `seq`. A message that the client made keeps its id and files."""
+    results = {each.tool_call_id: each for each in client_messages if isinstance(each, core.ToolMessage)}
+    by_id = {each.id: each for each in client_messages if isinstance(each, core.UserMessage)}
     messages: dict[str, core.Message] = {}
     for entry in _entries(thread, seq):
         if call := entry.call:
@@ -57,27 +57,31 @@ def restate(thread: Thread, seq: int, held: Sequence[core.Message]) -> list[core
                 key = own.id if own else result_id(entry.id)
                 messages[key] = core.ToolMessage(id=key, tool_call_id=entry.id, content=result_text(call))
         else:
-            messages[entry.id] = _message(entry, thread, said)
+            messages[entry.id] = _message(entry, thread, by_id)
     # A snapshot that has no reasoning leaves the client's as it is, and an answer that streams is sent again whole.
-    unfinished = [each for each in held if isinstance(each, core.ReasoningMessage) and each.id[:36] in thread.live]
+    unfinished = [
+        each for each in client_messages if isinstance(each, core.ReasoningMessage) and each.id[:36] in thread.live
+    ]
     return [*messages.values(), *(core.ReasoningMessage(id=each.id, content="") for each in unfinished)]
 
 
-def in_step(held: Sequence[core.Message], stored: Sequence[core.Message]) -> bool:
+def are_equal(client_messages: Sequence[core.Message], stored: Sequence[core.Message]) -> bool:
     """A client's own system, developer and activity messages make no difference."""
-    ours = {each.id: _gist(each) for each in stored}
-    theirs = [each for each in held if each.id in ours or each.role in ("user", "assistant", "tool")]
-    return ours == {each.id: _gist(each) for each in theirs}
+    ours = {each.id: _comparable(each) for each in stored}
+    theirs = [each for each in client_messages if each.id in ours or each.role in ("user", "assistant", "tool")]
+    return ours == {each.id: _comparable(each) for each in theirs}
 
 
-def before_disorder(held: Sequence[core.Message], stored: list[core.Message]) -> list[core.Message] | None:
+def before_first_misplaced(
+    client_messages: Sequence[core.Message], stored: list[core.Message]
+) -> list[core.Message] | None:
     """The stored messages up to the first whose place the client has given to a later one. None if there is none."""
     places = {each.id: place for place, each in enumerate(stored) if each.role in ("user", "assistant")}
-    theirs = [each.id for each in held if each.id in places]
+    theirs = [each.id for each in client_messages if each.id in places]
     return next((stored[: places[ours]] for ours, its in zip(places, theirs, strict=False) if ours != its), None)
 
 
-def _gist(message: core.Message) -> Any:
+def _comparable(message: core.Message) -> Any:
     calls = [(each.id, each.function.arguments) for each in getattr(message, "tool_calls", None) or ()]
     return message.role, text_in(message.content or "") if message.role != "activity" else "", calls
 
@@ -89,7 +93,7 @@ def _entries(thread: Thread, seq: int) -> Iterator[Entry]:
     return (entry for each in reversed(pages) for entry in each.entries if is_sent(entry))
 
 
-def _message(entry: Entry, thread: Thread, said: dict[str, core.UserMessage]) -> core.Message:
+def _message(entry: Entry, thread: Thread, by_id: dict[str, core.UserMessage]) -> core.Message:
     assert entry.message
     if entry.kind == "reasoning":
         return core.ReasoningMessage(id=entry.id, content=entry.text)
@@ -99,6 +103,6 @@ def _message(entry: Entry, thread: Thread, said: dict[str, core.UserMessage]) ->
         return core.AssistantMessage(id=entry.id, content=entry.text + cut_off_note(entry))
     prefix, given = client_message_id(thread.pk, ""), entry.message.client_message_id
     key = given.removeprefix(prefix) if given.startswith(prefix) else entry.id
-    if key in said and text_in(said[key].content) == entry.text:
-        return core.UserMessage(id=key, content=said[key].content)
+    if key in by_id and text_in(by_id[key].content) == entry.text:
+        return core.UserMessage(id=key, content=by_id[key].content)
     return core.UserMessage(id=key, content=entry.text)

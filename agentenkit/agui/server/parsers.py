@@ -1,4 +1,4 @@
-"""Reads a run's input, with no more effort than its sender is entitled to."""
+"""Parses a run's input. Only a caller with access to the agent may send a large body."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from pydantic import TypeAdapter, ValidationError
 
 from agentenkit import access
-from agentenkit.agui.protocol import admit
+from agentenkit.agui.protocol import validate_known
 from agentenkit.api.parsers import invalid, read_json
 from agentenkit.conf import MIB
 from agentenkit.definitions.agents import Agent
@@ -45,11 +45,11 @@ def read_input(request: HttpRequest, user: User, agent: type[Agent]) -> core.Run
 def _validated(data: dict[str, Any]) -> core.RunAgentInput:
     """Item by item, since pydantic would describe every error of a list."""
     lists = {name: data[name] for name in ITEMS if isinstance(data.get(name), list)}
-    given = admit(INPUT, data | {name: [] for name in lists})
+    given = validate_known(INPUT, data | {name: [] for name in lists})
     for name, items in lists.items():
         for index, item in enumerate(items):
             fields = item.values() if name == "messages" and isinstance(item, dict) else ()
             if any(isinstance(field, list) and len(field) > MAX_PARTS for field in fields):
                 raise Refused(_("A message may have %s parts at most.") % MAX_PARTS, reason="too_large")
-            getattr(given, name).extend(admit(ITEMS[name], {name: {index: item}})[name].values())
+            getattr(given, name).extend(validate_known(ITEMS[name], {name: {index: item}})[name].values())
     return given

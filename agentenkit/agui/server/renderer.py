@@ -24,12 +24,12 @@ encode = EventEncoder().encode
 
 
 class Events(EventSource):
-    """What follows `seq`."""
+    """Renders the events after `seq`."""
 
     def __init__(self, given: core.RunAgentInput, run: Run, seq: int) -> None:
         self.ids: dict[str, Any] = {"thread_id": given.thread_id, "run_id": given.run_id}
         self.run, self.seq = run, seq
-        self.held: list[core.Message] = given.messages
+        self.client_messages: list[core.Message] = given.messages
         self.sent = 0
         self.step = ""
         self.open_entry: Entry | None = None
@@ -59,21 +59,21 @@ class Events(EventSource):
         ours = {"agentenkit": {"threadId": str(self.run.thread_id), "runId": str(self.run.pk)}}
         yield core.RunStartedEvent(**self.ids, protocol_version=core.PROTOCOL_VERSION, metadata=ours)
         if not isinstance(first, Gone) and (thread := Thread.objects.filter(pk=self.run.thread_id).first()):
-            yield from self._restate(thread, self.seq)
+            yield from self._sync_client(thread, self.seq)
 
-    def _restate(self, thread: Thread, seq: int, *, always: bool = False) -> Out:
-        stored = messages.restate(thread, seq, self.held)
-        if not always and (kept := messages.before_disorder(self.held, stored)) is not None:
+    def _sync_client(self, thread: Thread, seq: int, *, always: bool = False) -> Out:
+        stored = messages.stored_messages(thread, seq, self.client_messages)
+        if not always and (kept := messages.before_first_misplaced(self.client_messages, stored)) is not None:
             # A client keeps its own order for the messages that it has, so first it must drop those that are misplaced.
             yield core.MessagesSnapshotEvent(messages=kept)
             always = True
-        if always or not messages.in_step(self.held, stored):
+        if always or not messages.are_equal(self.client_messages, stored):
             yield core.MessagesSnapshotEvent(messages=stored)
         calls = [call for each in stored if isinstance(each, core.AssistantMessage) for call in each.tool_calls or ()]
         results = [each.tool_call_id for each in stored if isinstance(each, core.ToolMessage)]
         self.delivered = {*(call.id for call in calls), *map(messages.result_id, results)}
         # Only what the client made itself can matter again.
-        self.held = [each for each in self.held if each.role in ("user", "tool")]
+        self.client_messages = [each for each in self.client_messages if each.role in ("user", "tool")]
         yield from self._state(thread)
 
     def _state(self, thread: Thread) -> Out:
@@ -89,7 +89,7 @@ class Events(EventSource):
                 yield from self._happened(update.event, update.entries, update.status.thread)
             case Snapshot():
                 yield from self._close()
-                yield from self._restate(update.status.thread, update.cursor.seq, always=True)
+                yield from self._sync_client(update.status.thread, update.cursor.seq, always=True)
                 for entry in update.page.entries:
                     if entry.streaming and messages.is_sent(entry):
                         yield from self._write(entry, entry.text)

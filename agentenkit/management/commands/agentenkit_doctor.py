@@ -11,29 +11,29 @@ from agentenkit.conf import config
 from agentenkit.health import probes
 
 
-class Trial(NamedTuple):
+class Check(NamedTuple):
     name: str
     probe: Callable[[], str]
-    # For a failure that brings no remedy of its own.
-    remedy: str
+    # For a failure that has no hint of its own.
+    hint: str
 
 
-def services() -> Iterator[Trial]:
-    yield Trial(_("database"), probes.try_database, _("Start the database, or correct DATABASES."))
-    yield Trial(_("broker"), probes.try_broker, _("Start the broker, or correct CELERY_BROKER_URL."))
-    yield Trial(_("channel layer"), probes.try_channel_layer, _("Start its Redis, or correct CHANNEL_LAYERS."))
-    yield Trial(_("workers"), probes.try_workers, _("Workers report to the database, so mend that first."))
+def services() -> Iterator[Check]:
+    yield Check(_("database"), probes.try_database, _("Start the database, or correct DATABASES."))
+    yield Check(_("broker"), probes.try_broker, _("Start the broker, or correct CELERY_BROKER_URL."))
+    yield Check(_("channel layer"), probes.try_channel_layer, _("Start its Redis, or correct CHANNEL_LAYERS."))
+    yield Check(_("workers"), probes.try_workers, _("Workers report to the database, so mend that first."))
 
 
-def models() -> Iterator[Trial]:
-    remedy = _("Check the model's BASE_URL, and that this machine can reach the provider.")
+def models() -> Iterator[Check]:
+    hint = _("Check the model's BASE_URL, and that this machine can reach the provider.")
     for alias, first in config().models.items():
-        # A fallback that is an alias has a trial of its own.
+        # A fallback that is an alias has a check of its own.
         own = [config().fallback(given) for given in first.fallbacks if given not in list(config().models)]
         llm.warm([first, *own])
-        yield Trial(_("model %s") % alias, partial(probes.try_model, alias, first), remedy)
+        yield Check(_("model %s") % alias, partial(probes.try_model, alias, first), hint)
         for model in own:
-            yield Trial(_("fallback of %s") % alias, partial(probes.try_model, alias, model), remedy)
+            yield Check(_("fallback of %s") % alias, partial(probes.try_model, alias, model), hint)
 
 
 class Command(BaseCommand):
@@ -44,18 +44,18 @@ class Command(BaseCommand):
         parser.add_argument("--skip-models", action="store_true", help="Call no model. Each call costs a few tokens.")
 
     def handle(self, *args: Any, timeout: float, skip_models: bool, **options: Any) -> None:
-        trials = [*services(), *([] if skip_models else models())]
-        if failed := [trial.name for trial in trials if not self.passes(trial, timeout)]:
+        checks = [*services(), *([] if skip_models else models())]
+        if failed := [check.name for check in checks if not self.passes(check, timeout)]:
             raise CommandError(_("Not working: %s.") % ", ".join(failed))
 
-    def passes(self, trial: Trial, timeout: float) -> bool:
+    def passes(self, check: Check, timeout: float) -> bool:
         try:
-            found = probes.begin(trial.probe).result(timeout)
+            found = probes.start(check.probe).result(timeout)
         except Exception as error:
             silence = _("No answer within %g s.") % timeout if isinstance(error, TimeoutError) else repr(error)
             cause = " ".join(str(error).split()) or silence
-            remedy = error.remedy if isinstance(error, probes.Fault) else trial.remedy
-            self.stdout.write(f"{self.style.ERROR('FAIL')}  {trial.name}: {cause}\n      {remedy}")
+            hint = error.hint if isinstance(error, probes.ProbeFailed) else check.hint
+            self.stdout.write(f"{self.style.ERROR('FAIL')}  {check.name}: {cause}\n      {hint}")
             return False
-        self.stdout.write(f"{self.style.SUCCESS('ok')}    {trial.name}: {found}")
+        self.stdout.write(f"{self.style.SUCCESS('ok')}    {check.name}: {found}")
         return True
