@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -80,8 +79,16 @@ def tools_of(server: "MCPServer", endpoint: Endpoint) -> list[Tool]:
 def _run(
     server: "MCPServer", endpoint: Endpoint, name: str, arguments: dict[str, Any], progress: Callable[[str], None]
 ) -> Any:
+    async def call() -> types.CallToolResult | types.InputRequiredResult:
+        connection = pool().get(endpoint, server.connect_timeout)
+        return await connection.call(name, arguments, progress, server.connect_timeout, server.timeout)
+
     try:
-        result = submit(_call(endpoint, name, arguments, progress, server.connect_timeout, server.timeout)).result()
+        try:
+            result = submit(call()).result()
+        except NotSent:
+            # A kept connection may be stale, as when the server has restarted and forgotten its session.
+            result = submit(call()).result()
     except NotSent:
         raise ToolError(_("The tool's server is unavailable. The tool did not run.")) from None
     except MCPError as refusal:
@@ -107,17 +114,3 @@ def _text_of(block: types.ContentBlock) -> str:
 
 async def _list(endpoint: Endpoint, connect_timeout: float) -> list[ListedTool]:
     return await pool().get(endpoint, connect_timeout).tools(connect_timeout)
-
-
-async def _call(
-    endpoint: Endpoint,
-    name: str,
-    arguments: dict[str, Any],
-    progress: Callable[[str], None],
-    connect_timeout: float,
-    seconds: float,
-) -> types.CallToolResult | types.InputRequiredResult:
-    # A kept connection may have gone stale, as when the server has restarted and forgotten its session.
-    with suppress(NotSent):
-        return await pool().get(endpoint, connect_timeout).call(name, arguments, progress, connect_timeout, seconds)
-    return await pool().get(endpoint, connect_timeout).call(name, arguments, progress, connect_timeout, seconds)

@@ -52,20 +52,16 @@ def start_sweeper_in_child(**kwargs: object) -> None:
 
 
 @signals.worker_ready.connect
-def start_sweeper_in_main_process(**kwargs: object) -> None:
-    if (queues := _served_queues()) and not compat.is_prefork(_worker):
-        start_sweeping(_worker.concurrency, queues)
-
-
-@signals.worker_ready.connect
-def consume_site_queues(sender: Any, **kwargs: object) -> None:
-    def add() -> None:
-        for queue in db.retry_on_db_error(lambda: list(map(site_queue, _served_queues())), seconds=math.inf):
+def on_worker_ready(sender: Any, **kwargs: object) -> None:
+    def consume_site_queues() -> None:
+        for queue in db.retry_on_db_error(lambda: list(map(site_queue, queues)), seconds=math.inf):
             compat.add_queue(sender, queue.name)
 
-    if _worker and on_redis(sender.app):
+    if (queues := _served_queues()) and not compat.is_prefork(_worker):
+        start_sweeping(_worker.concurrency, queues)
+    if queues and on_redis(sender.app):
         # On a thread, so that the host's own tasks do not wait while the database is down.
-        start_thread("queues", add)
+        start_thread("queues", consume_site_queues)
 
 
 @signals.worker_shutting_down.connect

@@ -118,7 +118,9 @@ class Sweeper:
                 # Let more runs end, and fill their slots together.
                 time.sleep(0.05)
                 self.room.clear()
-        self._delete_heartbeat()
+        with suppress(Exception):
+            Worker.objects.filter(name=lease_renewer().name).delete()
+        db.close_connections()
 
     def sweep(self) -> None:
         lease = config().lease_seconds
@@ -156,8 +158,3 @@ class Sweeper:
             Worker.objects.filter(seen_at__lt=database_time(-3600)).delete()
             Worker.objects.create(name=lease_renewer().name, **fields)
         self.heartbeat_at = time.monotonic()
-
-    def _delete_heartbeat(self) -> None:
-        with suppress(Exception):
-            Worker.objects.filter(name=lease_renewer().name).delete()
-        db.close_connections()
