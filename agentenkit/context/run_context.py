@@ -3,7 +3,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from django.contrib.auth import get_user_model
 from django.contrib.auth.models import AnonymousUser
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
@@ -58,11 +57,8 @@ class Context:
 
     def reload(self, *, lock: bool = False) -> None:
         """Read the user and the subject again. A rollback does not reset an instance, so attempts share none."""
-        if lock and self.run.user_id is not None:
-            users = get_user_model()._base_manager.select_for_update(no_key=True)
-            self.user = users.filter(pk=self.run.user_id).first()
-        else:
-            self.user = requester_of(self.run)
+        # The user is not locked: one slow tool would hold up all of their chats, and their logins.
+        self.user = requester_of(self.run)
         self.subject = load_subject(self.thread.subject, lock=lock)
 
     @property

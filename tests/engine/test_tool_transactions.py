@@ -255,24 +255,3 @@ def test_a_plain_tool_does_not_undo_an_atomic_tools_write_to_the_user(user):
         agent_with(credit, rename).run("Go", user=user)
     user.refresh_from_db()
     assert (user.first_name, user.last_name) == ("x", "Sam")
-
-
-@pytest.mark.skipif(TEST_DB != "postgres", reason="SQLite has one writer")
-def test_atomic_tools_of_two_threads_take_turns_with_their_user(user):
-    first_has_read = threading.Event()
-
-    @tool(atomic=True)
-    def credit(ctx: RunContext):
-        ctx.user.first_name += "x"
-        if not first_has_read.is_set():
-            first_has_read.set()
-            time.sleep(3)
-        ctx.user.save()
-
-    agent = agent_with(credit)
-    runs = [in_thread(agent.run, script(mock_call("credit"), "Done"), user=user)]
-    first_has_read.wait(30)
-    runs.append(in_thread(agent.run, script(mock_call("credit"), "Done"), user=user))
-    assert [run.result().text for run in runs] == ["Done", "Done"]
-    user.refresh_from_db()
-    assert user.first_name == "xx"
