@@ -18,4 +18,4 @@ class AgentenkitConfig(AppConfig):
         for module in ("checks", "receivers", "engine.observers", "tasks", "worker.outbox", "worker.embedded"):
             import_module(f"agentenkit.{module}")
         autodiscover_modules("agents")
-        import_module("agentenkit.actions.cascades").follow_deletions()
+        import_module("agentenkit.actions.cascades").connect_delete_signals()

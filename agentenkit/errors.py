@@ -20,7 +20,7 @@ HTTP_STATUS = {
 
 
 class Refused(Exception):
-    """Something was not done, and nothing of it was stored. `message` is fit to show to a person."""
+    """An action was refused, and nothing was stored. `message` is safe to show to a person."""
 
     def __init__(
         self,
@@ -59,4 +59,4 @@ class ToolError(Exception):
 
 
 class OutcomeUnknown(Exception):
-    """Raise it in a tool that asked another system to act and heard nothing back. The call counts as interrupted."""
+    """Raise it in a tool that called another system and got no response. The call counts as interrupted."""

@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-# Stored with each message. Raise it, with a migration, when a part changes shape.
+# Stored with each message. Increase it, and write a migration, when a part's fields change.
 FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
 class Text:
     text: str
-    # What the provider wants back unchanged, such as ids and signatures. Only llm/ reads it.
+    # Data that must be sent back to the provider unchanged, such as ids and signatures. Only llm/ reads it.
     provider: dict[str, Any] = field(default_factory=dict)
     type: Literal["text"] = "text"
 
@@ -50,7 +50,7 @@ class File:
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    """A tool call that left the conversation in an edit, although it ran, or may have."""
+    """A tool call that ran, or may have run, and that an edit then removed from the conversation."""
 
     call: str
     name: str
@@ -81,5 +81,5 @@ def reasoning_of(parts: Iterable[object]) -> str:
 
 
 def streamed_reasoning_of(parts: Sequence[object]) -> str:
-    """Reasoning streams only until the answer starts, so one offset counts through both."""
+    """The reasoning before the first text. Only that is streamed, so that one offset can cover it and the text."""
     return reasoning_of(takewhile(lambda part: not (isinstance(part, Text) and part.text), parts))

@@ -1,4 +1,4 @@
-"""Keeps threads in step with what happens in the host: logins, logouts and deletions."""
+"""Signal receivers for logins, logouts, and changes to users, pauses and attachments."""
 
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ from agentenkit.web import VISITOR_KEY
 
 @receiver(user_logged_in)
 @on_primary()
-def keep_visitors_threads(request: HttpRequest | None, user: User, **kwargs: object) -> None:
+def adopt_visitor_threads(request: HttpRequest | None, user: User, **kwargs: object) -> None:
     if key := getattr(request, "session", {}).pop(VISITOR_KEY, ""):
         actions.adopt_threads(key, user)
         post_on_commit(bus.Recheck(f"visitor:{key}"))
@@ -31,7 +31,7 @@ def keep_visitors_threads(request: HttpRequest | None, user: User, **kwargs: obj
 @on_primary()
 def end_connections(request: HttpRequest, user: User, **kwargs: object) -> None:
     if user is not None:
-        # Django sends this signal just before it ends the session, and connections must find it ended.
+        # Django ends the session only after this signal. End it now, before open connections check it again.
         request.session.delete()
         post_on_commit(bus.Recheck(owner_key(user)))
 

@@ -1,4 +1,4 @@
-"""Sent after the commit, in the process that made it. A receiver's error is logged and harms nothing."""
+"""Sent after the commit, in the process that committed. A receiver's exception is logged and ignored."""
 
 from django.dispatch import Signal
 
@@ -8,5 +8,5 @@ message_added = Signal()  # message
 input_requested = Signal()  # call: it waits for a person
 call_finished = Signal()  # call
 
-# Not public: how a transition asks for a worker without knowing Celery.
+# Not public. It lets a transition wake a worker without importing Celery.
 run_queued = Signal()  # run

@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel, InstanceOf, SecretStr, create_model
 
 from agentenkit import Agent, Ask, Network, Policy, RunContext, RunFailed, ToolResult, tool
-from agentenkit.actions.cascades import follow_deletions
+from agentenkit.actions.cascades import connect_delete_signals
 from agentenkit.checks import refuse_to_start_if_wrong
 from agentenkit.models import Run
 from tests.support.engine import agent_with
@@ -154,7 +154,7 @@ def test_a_wrong_agent_is_reported(attributes, check):
     assert found() == set()
     agent_with(**attributes)
     # It comes before the checks.
-    follow_deletions()
+    connect_delete_signals()
     assert found() == {check}
 
 

@@ -3,7 +3,6 @@
 from agentenkit.access.approvals import approvers, can_respond, inbox_candidates
 from agentenkit.access.chats import (
     Visitor,
-    agents,
     as_uuid,
     can_start,
     can_still_start,
@@ -18,4 +17,4 @@ from agentenkit.access.chats import (
     threads,
     writable_thread,
 )
-from agentenkit.access.operators import is_operator, moderates, reads_transcript
+from agentenkit.access.operators import can_moderate, can_read_transcript, is_operator

@@ -16,7 +16,7 @@ from agentenkit.models.tool_call import FOR_PEOPLE
 
 @on_primary()
 def approvers(call: ToolCall) -> QuerySet[Any]:
-    """Whatever the policy says, nobody gives a permission's approval to their own request."""
+    """The policy's approvers. If the call needs a permission, the requester is always excluded."""
     found = policy().approvers(call).using(DEFAULT_DB_ALIAS)
     return found.exclude(pk=call.run.user_id) if call.permission and call.run.user_id is not None else found
 
@@ -34,7 +34,7 @@ def can_respond(user: User, call: ToolCall) -> bool:
 
 
 def _owner_can_respond(user: User, call: ToolCall) -> bool:
-    """Code may start an agent for a user who never could, and its cards are still theirs."""
+    """If code started the run for a user who had no access to the agent, they may still answer its cards."""
     needs_access = call.run.had_access or not call.run.background
     if needs_access and not can_still_start(user, call.thread):
         return False
@@ -43,7 +43,7 @@ def _owner_can_respond(user: User, call: ToolCall) -> bool:
 
 @on_primary()
 def inbox_candidates(user: User) -> QuerySet[ToolCall]:
-    """The waiting calls that may be this user's to answer as an approver, oldest first. Ask `can_respond` of each."""
+    """The waiting calls that this user might approve, oldest first. Check each with `can_respond`."""
     waiting = ToolCall.objects.filter(status=ToolCall.Status.WAITING, reason__in=FOR_PEOPLE)
     needed = waiting.exclude(permission="").order_by().values_list("permission", flat=True).distinct()
     found = waiting.filter(permission__in=[name for name in needed if user.has_perm(name)]).exclude(run__user=user)

@@ -13,7 +13,7 @@ from agentenkit.compat.django import is_combined, is_sliced
 from agentenkit.db.prepared import among
 from agentenkit.db.querysets import filterable
 from agentenkit.db.routers import on_primary
-from agentenkit.definitions.agents import Agent, registry
+from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.errors import Refused
@@ -22,7 +22,7 @@ from agentenkit.models.thread import load_subject
 
 
 class Visitor(AnonymousUser):
-    """Someone who is not logged in, known by a key in their session, and limited by their address."""
+    """Someone who is not logged in. `key` is stored in their session, and limits are counted by `address`."""
 
     def __init__(self, key: str = "", address: str = "") -> None:
         self.key = key
@@ -38,7 +38,7 @@ def forbidden() -> Refused:
 
 
 def as_uuid(value: object) -> uuid.UUID:
-    """An id from outside. A malformed one names nothing, like any other unknown id."""
+    """Parse an id from a client. A malformed id is refused as not found, like an unknown one."""
     try:
         return uuid.UUID(str(value))
     except ValueError:
@@ -47,13 +47,13 @@ def as_uuid(value: object) -> uuid.UUID:
 
 @on_primary()
 def threads(user: User) -> QuerySet[Thread]:
-    known = user.is_active if user.is_authenticated else getattr(user, "key", "")
-    found = policy().threads(user) if known else Thread.objects.none()
+    is_identified = user.is_active if user.is_authenticated else getattr(user, "key", "")
+    found = policy().threads(user) if is_identified else Thread.objects.none()
     return filterable(found) if is_combined(found) or is_sliced(found) else found
 
 
 def thread_finder(user: User, thread_id: object) -> Callable[[], Thread | None]:
-    """Asks the policy once. Each call runs its query again."""
+    """A function that loads the thread if the user may read it. The policy's queryset is built once and reused."""
     pk = as_uuid(thread_id)
     return partial(queries.thread_with_run.first, among(threads(user).filter(pk=pk)), pk=pk)
 
@@ -63,7 +63,7 @@ def find_thread(user: User, thread_id: object) -> Thread | None:
 
 
 def thread_exists(thread_id: object) -> bool:
-    """Whoever may see it."""
+    """Does not check access."""
     return bool(queries.thread(pk=as_uuid(thread_id)))
 
 
@@ -90,15 +90,11 @@ def can_start(user: User, agent: type[Agent], subject: Any = None) -> bool:
     return policy().can_start(user, agent, subject)
 
 
-def agents(user: User, subject: Any = None) -> list[type[Agent]]:
-    return [agent for agent in registry.values() if can_start(user, agent, subject)]
-
-
 def can_upload(user: User, agent: type[Agent]) -> bool:
     return agent.uploads == "anyone" or (agent.uploads == "users" and user.is_authenticated)
 
 
 def can_still_start(user: User, thread: Thread) -> bool:
-    """An agent or a subject that is gone is for the engine to report."""
+    """Also true if the agent or the subject no longer exists, since the engine reports that itself."""
     agent, subject = thread.definition, load_subject(thread.subject)
     return agent is None or bool(thread.subject and subject is None) or can_start(user, agent, subject)

@@ -18,10 +18,10 @@ def is_moderated_by(user: User, thread_id: uuid.UUID) -> bool:
 
 
 @on_primary()
-def moderates(user: User, thread_id: uuid.UUID) -> bool:
+def can_moderate(user: User, thread_id: uuid.UUID) -> bool:
     return is_operator(user) and is_moderated_by(user, thread_id)
 
 
 @on_primary()
-def reads_transcript(user: User, thread_id: uuid.UUID) -> bool:
+def can_read_transcript(user: User, thread_id: uuid.UUID) -> bool:
     return bool(user.has_perm(READ_TRANSCRIPT)) and is_moderated_by(user, thread_id)

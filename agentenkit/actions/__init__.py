@@ -1,39 +1,13 @@
-"""What a person, an operator or the host's code may do, with its checks. Each raises `Refused` or does all of it."""
+"""What a person, an operator or the host's code may do. Each action either completes or raises `Refused`."""
 
 from agentenkit.actions.answer_and_send import answer_and_send
 from agentenkit.actions.attachments import Upload, open_attachment
 from agentenkit.actions.events import emit, send_event
 from agentenkit.actions.ledger import close_thread
 from agentenkit.actions.questions import question_form
-from agentenkit.actions.responding import answerable, respond, tool_of
+from agentenkit.actions.responding import answerable_call, respond, tool_of
 from agentenkit.actions.run_control import regenerate, retry, stop, stop_run
 from agentenkit.actions.sending import send
 from agentenkit.actions.starting import enqueue, import_history
 from agentenkit.actions.state import set_state
 from agentenkit.actions.threads import adopt_threads, delete_thread, latest_thread, list_threads, rename_thread
-
-__all__ = [
-    "Upload",
-    "adopt_threads",
-    "answer_and_send",
-    "answerable",
-    "close_thread",
-    "delete_thread",
-    "emit",
-    "enqueue",
-    "import_history",
-    "latest_thread",
-    "list_threads",
-    "open_attachment",
-    "question_form",
-    "regenerate",
-    "rename_thread",
-    "respond",
-    "retry",
-    "send",
-    "send_event",
-    "set_state",
-    "stop",
-    "stop_run",
-    "tool_of",
-]

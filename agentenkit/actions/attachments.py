@@ -116,6 +116,6 @@ def open_attachment(user: User, attachment_id: object) -> Attachment:
     attachment = Attachment.objects.filter(pk=access.as_uuid(attachment_id)).first()
     if attachment is None:
         raise access.not_found()
-    if not access.reads_transcript(user, attachment.thread_id):
+    if not access.can_read_transcript(user, attachment.thread_id):
         access.readable_thread(user, attachment.thread_id)
     return attachment

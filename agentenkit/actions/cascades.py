@@ -1,4 +1,4 @@
-"""What follows when the host deletes a user, or a thread's subject."""
+"""Deletes threads and user data when the host deletes a user or a thread's subject."""
 
 from contextlib import suppress
 from typing import Any
@@ -20,49 +20,49 @@ from agentenkit.models import Run, Thread
 from agentenkit.models.thread import load_subject, subject_key
 from agentenkit.telemetry import logs
 
-# The labels of the models whose threads go with them.
-followed: set[str] = set()
+# The labels of the models whose deletion also deletes the threads about them.
+connected_labels: set[str] = set()
 
 
-def follow_deletions() -> None:
+def connect_delete_signals() -> None:
     """Called once every agent is known."""
-    for model in _kinds_of(get_user_model()):
+    for model in _with_subclasses(get_user_model()):
         pre_delete.connect(_erase_deleted_user, model)
     for subject in {get_user_model(), *(agent.subject_model for agent in registry.values())}:
-        # Anything else is for the system checks, which come later.
+        # A `subject_model` that is not a model is reported later, by the system checks.
         if isinstance(subject, ModelBase):
             delete_threads_with(subject)
 
 
 def delete_threads_with(subject_model: type[Model]) -> None:
-    """Have threads go with their subject. Not for every model at once: that would slow all the host's deletions."""
-    for model in _kinds_of(subject_model):
+    """Delete threads when their subject is deleted. Opt-in, since a receiver for all models slows every deletion."""
+    for model in _with_subclasses(subject_model):
         pre_delete.connect(_delete_threads_about, model)
-        followed.add(model._meta.label_lower)
+        connected_labels.add(model._meta.label_lower)
 
 
-def _kinds_of(model: type[Model]) -> list[type[Model]]:
-    """With its proxies and children, since a signal and a subject's key name the very class that was used."""
+def _with_subclasses(model: type[Model]) -> list[type[Model]]:
+    """The model with its proxies and subclasses, since signals and subject keys name the exact class."""
     return [each for each in apps.get_models() if issubclass(each, model._meta.concrete_model or model)]
 
 
 @on_primary()
 def _erase_deleted_user(instance: User, **kwargs: Any) -> None:
     if has_data(instance):
-        # As in `_delete_threads_about`: the user may be a subject, or be saved by an atomic tool.
+        # Lock the user before the threads, as in `_delete_threads_about`: an atomic tool may lock the user too.
         load_subject(subject_key(instance), lock=True)
         erase_user(instance)
 
 
 @on_primary()
 def _delete_threads_about(sender: type[Model], instance: Model, **kwargs: Any) -> None:
-    keys = [f"{model._meta.label_lower}:{instance.pk}" for model in _kinds_of(sender)]
+    keys = [f"{model._meta.label_lower}:{instance.pk}" for model in _with_subclasses(sender)]
     threads = Thread.objects.filter(subject__in=keys).exclude(subject="")
     if run_id := logs.current_run_id():
-        # A tool deletes its own thread's subject. That thread stays, so that the person learns what happened.
+        # If a tool deletes its own thread's subject, keep that thread, so that the person sees what happened.
         threads = threads.exclude(pk__in=Run.objects.filter(pk=run_id, ended_at=None).values("thread"))
     for thread in threads.only("subject"):
         with suppress(Refused), transaction.atomic():
-            # The subject before the thread, as an atomic tool locks them. The other order could deadlock.
+            # Lock the subject before the thread, as an atomic tool does. The other order could deadlock.
             load_subject(thread.subject, lock=True)
             remove_thread(thread)

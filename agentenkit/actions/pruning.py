@@ -76,7 +76,7 @@ def orphans() -> Iterator[Thread]:
     subjects = Thread.objects.exclude(subject="").order_by("subject").values_list("subject", flat=True).distinct()
     last = ""
     while keys := list(subjects.filter(subject__gt=last)[:BATCH]):
-        for label in {key.partition(":")[0] for key in keys} & cascades.followed:
+        for label in {key.partition(":")[0] for key in keys} & cascades.connected_labels:
             pks = [key.partition(":")[2] for key in keys if key.startswith(f"{label}:")]
             found = Thread.objects.filter(subject__in=[f"{label}:{pk}" for pk in _missing(label, pks)])
             # A run whose own tool deleted the subject has yet to tell the user.

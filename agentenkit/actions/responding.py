@@ -39,12 +39,12 @@ def respond(
     seen: int | None = None,
     operator: bool = False,
 ) -> ToolCall:
-    """Gives the call, which still waits if it needs more than this answer: after an edit, or a deploy.
+    """Answer a call and return it. It still waits if, after an edit or a deploy, it needs another approval.
 
     `payload` answers a question: its text or choice, or its form's data. `seen` is the call's `seq` on the card that
     was shown. An `operator` may reject any card, and answer those that need no permission.
     """
-    call = answerable(user, call_id, approved=approved, thread_id=thread_id, seen=seen, operator=operator)
+    call = answerable_call(user, call_id, approved=approved, thread_id=thread_id, seen=seen, operator=operator)
     reason = run_checks.checked_text(reason, required=False)
     answer = review = edited = None
     if approved:
@@ -57,22 +57,22 @@ def respond(
             answer = questions.checked_answer(call, payload)
         else:
             review = _review_unedited(call)
-    # Whoever could approve the call may approve one that needs less. It stays theirs, should it be interrupted.
+    # If the call now needs no permission, keep the old one, so that its approvers decide if it is interrupted.
     permission = (review and review.permission) or call.permission
-    suffices = permission == call.permission or access.can_respond(
+    may_approve = permission == call.permission or access.can_respond(
         user, approvals.with_permission(call, permission, edited)
     )
 
     with lock_thread(call.thread_id) as change:
-        # What was checked above must be what is approved.
+        # Refuse if the call has changed since the checks above.
         if not ToolCall.objects.filter(pk=call.pk, seq=call.seq).exists():
-            raise _changed()
+            raise _changed_error()
         if not (operator or call.permission):
             run_checks.check_unlocked(change.thread)
         if edited is not None:
             audit("edited", user, call=call, before=call.arguments, after=edited)
             change.update(call, edited_arguments=edited)
-        if review and (review.has_new_defaults or not suffices):
+        if review and (review.has_new_defaults or not may_approve):
             calls.ask_again(change, call, permission=permission, defaults=review.defaults)
             runs.resume_if_answered(change, call.run_id)
             return call
@@ -82,7 +82,7 @@ def respond(
     return call
 
 
-def answerable(
+def answerable_call(
     user: User,
     call_id: object,
     *,
@@ -95,7 +95,7 @@ def answerable(
     call = ToolCall.objects.select_related("thread", "run").filter(pk=access.as_uuid(call_id)).first()
     if call is None or (thread_id is not None and call.thread_id != access.as_uuid(thread_id)):
         raise access.not_found()
-    moderates = operator and access.moderates(user, call.thread_id)
+    moderates = operator and access.can_moderate(user, call.thread_id)
     entitled = (moderates and not (approved and call.permission)) or access.can_respond(user, call)
     if not (entitled or moderates):
         access.readable_thread(user, call.thread_id)
@@ -106,31 +106,31 @@ def answerable(
     if call.overdue:
         raise Refused(_("The time to answer this has run out."), reason="conflict")
     if seen is not None and seen != call.seq:
-        raise _changed()
+        raise _changed_error()
     return call
 
 
 def _is_edit(call: ToolCall, given: dict[str, Any]) -> bool:
-    """To spell out a default that the card showed is no edit."""
+    """Passing a default that the card showed does not count as an edit."""
     shown = call.defaults or {}
     return not values.same(with_defaults(given, shown), with_defaults(call.arguments, shown))
 
 
 def _require_version_if_ambiguous(user: User, call: ToolCall, arguments: Any) -> None:
-    """An approval that names no version may be meant for an earlier card of the same call."""
+    """Refuse an approval without a version if it could be meant for an earlier card of the same call."""
     records = list(AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk))
     cards = [record.content for record in records if record.action == "requested" and record.content]
     # A deploy may have added a parameter since the first card with these arguments.
     same = [card.get("defaults") for card in cards if values.same(card["arguments"], call.arguments)]
     if any(record.action == "approved" for record in records) or any(each != same[0] for each in same):
         raise Refused(_("This call was approved before. To approve it again, give its “version”."), reason="conflict")
-    if arguments is None and _may_have_seen_others(user, call, cards):
+    if arguments is None and _may_have_seen_other_arguments(user, call, cards):
         message = _("This call's arguments were edited. To approve it, give its “version” or its “arguments”.")
         raise Refused(message, reason="conflict")
 
 
-def _may_have_seen_others(user: User, call: ToolCall, cards: list[dict[str, Any]]) -> bool:
-    """Whether they could be shown the call before an edit: in the thread, or as someone who was asked."""
+def _may_have_seen_other_arguments(user: User, call: ToolCall, cards: list[dict[str, Any]]) -> bool:
+    """Whether the user could have seen the call before it was edited, in the thread or as an approver."""
     if call.edited_arguments is None or call.decided_by_id == user.pk:
         return False
     if access.find_thread(user, call.thread_id):
@@ -142,19 +142,19 @@ def _may_have_seen_others(user: User, call: ToolCall, cards: list[dict[str, Any]
     )
 
 
-def _changed() -> Refused:
+def _changed_error() -> Refused:
     return Refused(_("This was answered or changed in the meantime. Please look again."), reason="conflict")
 
 
 def tool_of(call: ToolCall) -> Tool | None:
     """A call's tool as its agent has it now, for its schema."""
-    with _as_in_its_run(call) as found:
+    with _tool_in_context(call) as found:
         return found and found[0]
 
 
 @contextmanager
-def _as_in_its_run(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
-    """Inside every `around_step` that the engine enters, since a rule may depend on the tenant."""
+def _tool_in_context(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
+    """Yield the call's tool and context inside the agents' `around_step`, since a rule may depend on the tenant."""
     try:
         agents = lineage.of_call(call, call.thread)
     except LookupError:
@@ -168,16 +168,16 @@ def _as_in_its_run(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
 
 def _review_edit(call: ToolCall, edited: dict[str, Any]) -> Review:
     if call.reason == ToolCall.Reason.APPROVAL:
-        with _as_in_its_run(call) as found:
+        with _tool_in_context(call) as found:
             if found:
                 return approvals.review(*found, call, edited)
     raise Refused(_("This call's arguments cannot be changed."), reason="invalid")
 
 
 def _review_unedited(call: ToolCall) -> Review | None:
-    """None if the tool is out of reach, or refuses the call. The worker asks again, and tells the model."""
+    """None if the tool is unavailable or refuses the call. The worker repeats the check, and tells the model."""
     try:
-        with _as_in_its_run(call) as found:
+        with _tool_in_context(call) as found:
             return found and approvals.review(*found, call)
     except Exception as error:
         if is_transient(error):

@@ -1,4 +1,4 @@
-"""What every new run must pass, however it is started."""
+"""Builds new threads and runs, and has the checks that a run must pass before it is queued."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -59,21 +59,12 @@ def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Ru
         account = ""
     else:
         account = owner_key(user) if user.is_authenticated else f"address:{getattr(user, 'address', '')}"
-    defaults = {"max_steps": agent.max_steps, "queue": agent.queue, "language": translation.get_language() or ""}
-    return Run(
-        thread=thread,
-        traceparent=traceparent_for(agent),
-        user=user if user and user.is_authenticated else None,
-        account=account,
-        agent=agent.name,
-        **(defaults | fields),
-    )
-
-
-def traceparent_for(agent: type[Agent]) -> str:
-    """A span of its own, so that all of a run is one trace even where the request has none."""
+    language = translation.get_language() or ""
+    fields = {"account": account, "max_steps": agent.max_steps, "queue": agent.queue, "language": language} | fields
+    # Open a span, so that the whole run is one trace even if the request is not traced.
     with tracing.span("queue_agent", agent.name, {"agent.name": agent.name}, kind=SpanKind.PRODUCER):
-        return tracing.traceparent()
+        fields["traceparent"] = tracing.traceparent()
+    return Run(thread=thread, user=user if user and user.is_authenticated else None, agent=agent.name, **fields)
 
 
 def agent_of(thread: Thread) -> type[Agent]:
@@ -82,7 +73,7 @@ def agent_of(thread: Thread) -> type[Agent]:
     return registry[thread.agent]
 
 
-def agent_to_go_on(user: User, thread: Thread) -> type[Agent]:
+def agent_if_allowed(user: User, thread: Thread) -> type[Agent]:
     """The thread's agent, if this user may still start it."""
     agent, subject = agent_of(thread), load_subject(thread.subject)
     if thread.subject and subject is None:
@@ -101,8 +92,8 @@ def check_choices(agent: type[Agent], model: str, options: Mapping[str, Any]) ->
             raise Refused(_("This assistant does not offer that value for the option “%s”.") % name, reason="invalid")
 
 
-def check_site(agent: type[Agent], run: Run, user: User) -> None:
-    """The operators' pause, the host's own reasons, and the budgets."""
+def check_admission(agent: type[Agent], run: Run, user: User) -> None:
+    """Refuse if the agent is paused, `Policy.admit` refuses, or a budget is used up."""
     if (Pause.Kind.AGENT, agent.name) in queries.pauses():
         raise Refused(_("This assistant is paused. Please try again later."), reason="paused")
     policy().admit(user, agent, run.thread.scope)
@@ -118,7 +109,7 @@ def check_site(agent: type[Agent], run: Run, user: User) -> None:
 
 
 def check_queue() -> None:
-    """Background runs have their own turn, so they neither count nor are refused."""
+    """Refuse if too many runs are queued. Background runs are limited separately, and are not counted."""
     if queries.queued_count()[0][0] >= config().max_queued_runs:
         message = _("The assistant is very busy. Please try again in a moment.")
         raise Refused(message, reason="queue_full", retry_after=RETRY_AFTER)
@@ -129,8 +120,8 @@ def check_unlocked(thread: Thread) -> None:
         raise Refused(_("A moderator has locked this conversation."), reason="locked")
 
 
-def count_send(change: Change, run: Run) -> None:
-    """Within the transition: the counter's row makes one person's sends take turns, and a refusal counts nothing."""
+def enforce_send_limits(change: Change, run: Run) -> None:
+    """Call it in the transition: the counter's row lock serialises a person's sends, and a refusal undoes the count."""
     check_unlocked(change.thread)
     counters.add(change, f"s{digest(run.account)}", 1, int(time.time()) + 60, _check_rate)
     change.writes.select(queries.active_count, _check_active_runs, name=run.account)

@@ -1,4 +1,4 @@
-"""Stop, retry and regenerate. With `operator`, the right to moderate stands in for the policy, and is audited."""
+"""Stop, retry and regenerate. An `operator` needs the right to moderate instead of write access, and is audited."""
 
 from django.utils.translation import gettext as _
 
@@ -13,8 +13,8 @@ from agentenkit.transitions import endings, runs, threads
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change, lock_thread
 
-# What a second try has in common with the first.
-CARRIED = ["agent", "max_steps", "model", "provider_options", "extra", "language", "queue"]
+# The fields that a retried or regenerated run copies from the last one.
+COPIED_FIELDS = ["max_steps", "model", "provider_options", "extra", "language", "queue"]
 
 
 def stop(user: User, thread_id: object) -> None:
@@ -24,8 +24,8 @@ def stop(user: User, thread_id: object) -> None:
 
 
 def stop_run(run: Run, *, operator: User = None) -> bool:
-    """False if it had ended."""
-    if operator is not None and not access.moderates(operator, run.thread_id):
+    """Return False if the run had already ended."""
+    if operator is not None and not access.can_moderate(operator, run.thread_id):
         raise access.forbidden()
     with lock_thread(run.thread_id) as change:
         stopped = endings.stop(change, Run.objects.get(pk=run.pk))
@@ -35,19 +35,19 @@ def stop_run(run: Run, *, operator: User = None) -> bool:
 
 
 def retry(user: User, thread_id: object, *, operator: bool = False) -> Run:
-    """Go on from the committed steps of the thread's last run, which failed or was stopped."""
-    thread = _moderated(user, thread_id) if operator else access.writable_thread(user, thread_id)
+    """Continue the thread's last run, which failed or was stopped, from its committed steps."""
+    thread = _moderated_thread(user, thread_id) if operator else access.writable_thread(user, thread_id)
     last = thread.run
     if last is None or last.status not in (Run.Status.FAILED, Run.Status.CANCELLED):
         raise Refused(_("There is no failed or stopped answer to retry."), reason="conflict")
-    run = _again(last, None if operator else user)
+    run = _copy_run(last, None if operator else user)
     run.turn_seq, run.state = last.turn_seq, last.state
     with lock_thread(thread.pk) as change:
-        _refuse_if_overtaken(change, last)
+        _check_still_latest(change, last)
         if operator:
             audit("retried", user, run=last, target=last.agent)
         else:
-            run_checks.count_send(change, run)
+            run_checks.enforce_send_limits(change, run)
         unfinished = Message.objects.filter(run=last, ending=Message.Ending.STOPPED)
         if unfinished.update(superseded=True):
             change.record(Event.Type.HISTORY_CHANGED)
@@ -58,43 +58,41 @@ def regenerate(user: User, thread_id: object, *, model: str = "") -> Run:
     """Answer the thread's last message again, from the state in which it was sent."""
     thread = access.writable_thread(user, thread_id)
     own = Message.objects.filter(thread=thread, role=Message.Role.USER, parent_call=None, superseded=False)
-    last, asked = thread.run, own.order_by("seq").last()
-    if last is None or asked is None:
+    last, question = thread.run, own.order_by("seq").last()
+    if last is None or question is None:
         raise Refused(_("There is no answer to regenerate."), reason="conflict")
     run_checks.check_choices(run_checks.agent_of(thread), model, {})
-    run = _again(last, user, model=model or last.model)
+    run = _copy_run(last, user, model=model or last.model)
     with lock_thread(thread.pk) as change:
-        _refuse_if_overtaken(change, last)
-        run_checks.count_send(change, run)
-        threads.rewind(change, asked.seq + 1, last.state)
+        _check_still_latest(change, last)
+        run_checks.enforce_send_limits(change, run)
+        threads.rewind(change, question.seq + 1, last.state)
         return runs.queue(change, run)
 
 
-def _moderated(user: User, thread_id: object) -> Thread:
-    if not access.moderates(user, access.as_uuid(thread_id)):
+def _moderated_thread(user: User, thread_id: object) -> Thread:
+    if not access.can_moderate(user, access.as_uuid(thread_id)):
         raise access.forbidden()
     return Thread.objects.select_related("run").get(pk=access.as_uuid(thread_id))
 
 
-def _again(last: Run, user: User, **fields: str) -> Run:
-    """A new run like the last: in the name of `user`, or with none, of the same requester."""
+def _copy_run(last: Run, user: User, **changes: str) -> Run:
+    """An unsaved run like `last`, requested by `user`. If that is None, it keeps the requester of `last`."""
     thread = last.thread
-    carried = {name: getattr(last, name) for name in CARRIED} | fields
+    fields = {name: getattr(last, name) for name in COPIED_FIELDS} | changes
     if user is None:
-        agent = run_checks.agent_of(thread)
+        agent, user = run_checks.agent_of(thread), last.user
         tool_checks.check_requester(last, thread, requester_of(last))
-        origin = {"background": last.background, "had_access": last.had_access}
-        run = Run(thread=thread, user=last.user, account=last.account, **origin, **carried)
-        run.traceparent = run_checks.traceparent_for(agent)
+        fields |= {"account": last.account, "background": last.background, "had_access": last.had_access}
     else:
-        agent = run_checks.agent_to_go_on(user, thread)
-        run = run_checks.new_run(agent, thread, user, **{name: carried[name] for name in carried if name != "agent"})
+        agent = run_checks.agent_if_allowed(user, thread)
         run_checks.check_queue()
-    run_checks.check_site(agent, run, run.user if user is None else user)
+    run = run_checks.new_run(agent, thread, user, **fields)
+    run_checks.check_admission(agent, run, user)
     return run
 
 
-def _refuse_if_overtaken(change: Change, last: Run) -> None:
+def _check_still_latest(change: Change, last: Run) -> None:
     runs.refuse_if_busy(change)
     if change.thread.run_id != last.pk:
         raise Refused(_("The conversation has moved on since then."), reason="conflict")

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from django.db import IntegrityError
@@ -44,11 +43,11 @@ def send(
     page: Any = None,
     state: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Queue a run for a message. The same `client_message_id` again gives the first run, and adds nothing.
+    """Queue a run for a message. Repeating a `client_message_id` returns the first run and stores nothing.
 
-    With no `thread_id` it starts a thread, with `agent` and about `subject`. With `create`, it starts one of that
-    id if there is none, so that a client can choose the id and follow the thread from before it exists.
-    `page` is what the sender's page offers, as in `browser.checked_offer`, and `state` sets writable fields.
+    Without `thread_id`, start a thread with `agent` and `subject`. With `create`, start one with that id if none
+    exists, so that a client can choose the id and subscribe before sending. `page` has the tools and context that the
+    sender's page offers (see `browser_tools.checked_offer`), and `state` sets writable fields.
     """
     prompt = run_checks.checked_text(prompt, required=not uploads)
     if len(client_message_id) > CLIENT_ID_CHARS:
@@ -72,13 +71,13 @@ def send(
         )
         offer = (browser_tools.checked_offer(page) if page else {}) if definition.browser_tools else None
         shared = values.bounded_json(dict(state or {}), _("The state"))
-        run_checks.check_site(definition, run, user)
+        run_checks.check_admission(definition, run, user)
         run_checks.check_queue()
-        return _store(run, Sent(prompt, uploads, client_key, edit_message_id, offer, shared))
+        return _store(run, prompt, uploads, client_key, edit_message_id, offer=offer, state=shared)
     except (Refused, IntegrityError) as error:
-        # A repeat is rare, and always ends here: in a busy thread, a limit, or the message's unique key.
-        if first := _first_run(user, client_key):
-            return first
+        # Duplicates are rare, so look for one only here. Each fails on a busy thread, a limit or the unique key.
+        if existing := _existing_run(user, client_key):
+            return existing
         if isinstance(error, Refused):
             raise
         if run_id and Run.objects.filter(pk=run_id).exists():
@@ -86,7 +85,7 @@ def send(
         raise Refused(_("The assistant is still working on the last message."), reason="active_run") from None
 
 
-def _first_run(user: User, client_key: str) -> Run | None:
+def _existing_run(user: User, client_key: str) -> Run | None:
     if not client_key:
         return None
     sent = Message.objects.filter(client_key=client_key).exclude(client_key="").select_related("run").first()
@@ -98,7 +97,7 @@ def _thread_for(user: User, name: str, subject: Any, thread_id: object, create: 
         thread = access.writable_thread(user, thread_id)
         if name and name != thread.agent:
             raise Refused(_("This conversation is with another assistant."), reason="invalid")
-        return thread, run_checks.agent_to_go_on(user, thread)
+        return thread, run_checks.agent_if_allowed(user, thread)
     agent = _agent_for(user, name, subject)
     thread = run_checks.new_thread(agent, user, subject, id=access.as_uuid(thread_id) if thread_id else uuid.uuid4())
     if not thread.owner:
@@ -118,44 +117,41 @@ def _agent_for(user: User, name: str, subject: Any) -> type[Agent]:
     return found[0]
 
 
-@dataclass(frozen=True)
-class Sent:
-    """What comes with a message, checked as far as it can be before the thread is locked."""
-
-    prompt: str
-    uploads: Sequence[Upload]
-    client_key: str
-    edit_message_id: object
-    offer: dict[str, Any] | None
-    state: dict[str, Any]
-
-
-def _store(run: Run, sent: Sent) -> Run:
+def _store(
+    run: Run,
+    prompt: str,
+    uploads: Sequence[Upload],
+    client_key: str,
+    edit_id: object,
+    *,
+    offer: dict[str, Any] | None,
+    state: dict[str, Any],
+) -> Run:
     thread = run.thread
     if thread._state.adding:
-        thread.title = threads.title_from(sent.prompt.strip() or values.clean_text(sent.uploads[0].name))
+        thread.title = threads.title_from(prompt.strip() or values.clean_text(uploads[0].name))
     with (
-        attachments.stored(thread, sent.uploads) as (files, rows),
+        attachments.stored(thread, uploads) as (files, rows),
         create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change,
     ):
         runs.refuse_if_busy(change)
-        run_checks.count_send(change, run)
-        kept = _take_back(change, run, sent.edit_message_id) if sent.edit_message_id else []
-        if sent.offer is not None:
-            change.update(change.thread, page=sent.offer)
-        if sent.state:
-            write_shared(change, change.thread.shared_state | sent.state)
+        run_checks.enforce_send_limits(change, run)
+        kept = _rewind_for_edit(change, run, edit_id) if edit_id else []
+        if offer is not None:
+            change.update(change.thread, page=offer)
+        if state:
+            write_shared(change, change.thread.shared_state | state)
         for row in rows:
             change.add(row)
-        content: list[Part] = [Text(sent.prompt), *kept, *files]
-        message = Message.of(content, role=Message.Role.USER, sender=run.user, client_key=sent.client_key)
-        # The sender's page shows the message already, and a worker's first word follows within moments.
+        content: list[Part] = [Text(prompt), *kept, *files]
+        message = Message.of(content, role=Message.Role.USER, sender=run.user, client_key=client_key)
+        # Notifying followers can wait: the sender's page shows the message already, and the answer starts soon.
         change.unhurried = True
         return runs.queue(change, run, message)
 
 
-def _take_back(change: Change, run: Run, message_id: object) -> list[File]:
-    """Rewind to before one of the sender's own messages. Gives its files, which the edit keeps."""
+def _rewind_for_edit(change: Change, run: Run, message_id: object) -> list[File]:
+    """Rewind to before one of the sender's own messages. Return its files, which the edited message keeps."""
     try:
         own = Message.objects.filter(thread=change.thread, role=Message.Role.USER, parent_call=None, sender=run.user)
         message = own.get(pk=access.as_uuid(message_id), superseded=False, redacted=False)

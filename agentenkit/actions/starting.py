@@ -1,4 +1,4 @@
-"""The host's code starts a run. It needs no access, and no person's limits apply."""
+"""Starts runs from the host's code. Access checks and per-person limits do not apply."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
@@ -38,13 +38,13 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
         raise Refused(_("This conversation is with another assistant."), reason="invalid")
     key = options.get("idempotency_key") or ""
     key = key and digest(agent.name, thread.scope, key)
-    if first := _first_run(key):
-        return first
+    if existing := _existing_run(key):
+        return existing
     run = run_checks.new_run(agent, thread, user, background=True, idempotency_key=key)
     run.had_access = bool(run.user) and access.can_start(
         user, agent, options.get("subject") or load_subject(thread.subject)
     )
-    run_checks.check_site(agent, run, user)
+    run_checks.check_admission(agent, run, user)
     try:
         with create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change:
             state = state_for(agent, change.thread.state, given)
@@ -57,8 +57,8 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
                 threads.set_state(change, state)
                 runs.queue(change, run, Message.of([Text(prompt)], role=Message.Role.USER, sender=run.user))
     except (Refused, IntegrityError):
-        if first := _first_run(key):
-            return first
+        if existing := _existing_run(key):
+            return existing
         raise
     return run
 
@@ -73,9 +73,9 @@ def import_history(
         role, text = given.get("role"), given.get("text")
         if role not in (Message.Role.USER, Message.Role.ASSISTANT) or not isinstance(text, str):
             raise Refused(_("Message %s needs a role, user or assistant, and a text.") % seq, reason="invalid")
-        said_by = {"sender": thread.user} if role == Message.Role.USER else {"agent": agent.name}
+        author = {"sender": thread.user} if role == Message.Role.USER else {"agent": agent.name}
         at = given.get("created_at") or thread.created_at
-        rows.append(Message.of([Text(clean_text(text))], thread=thread, seq=seq, role=role, created_at=at, **said_by))
+        rows.append(Message.of([Text(clean_text(text))], thread=thread, seq=seq, role=role, created_at=at, **author))
     thread.seq, thread.title = len(rows), threads.title_from(rows[0].text if rows else "")
     with create_thread(thread) as change:
         Message.objects.bulk_create(rows, batch_size=500)
@@ -83,5 +83,5 @@ def import_history(
     return thread
 
 
-def _first_run(key: str) -> Run | None:
+def _existing_run(key: str) -> Run | None:
     return Run.objects.filter(idempotency_key=key).exclude(idempotency_key="").first() if key else None

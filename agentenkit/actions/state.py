@@ -14,7 +14,7 @@ from agentenkit.models import Run
 from agentenkit.transitions import threads
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils import values
-from agentenkit.utils.json_patch import patched
+from agentenkit.utils.json_patch import apply_patch
 
 
 def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = None) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def write_shared(change: Change, wanted: dict[str, Any]) -> None:
     """Make the shared state `wanted`, if only writable fields differ and the whole is valid."""
     thread = change.thread
     agent, shared = run_checks.agent_of(thread), thread.shared_state
-    changed = values.differing(shared, wanted)
+    changed = values.changed_keys(shared, wanted)
     if refused := changed - set(agent.writable):
         raise Refused(_("These fields cannot be changed: %s.") % ", ".join(sorted(refused)), reason="invalid")
     kept = {name: field for name, field in thread.state.items() if name not in changed}
@@ -44,7 +44,7 @@ def write_shared(change: Change, wanted: dict[str, Any]) -> None:
 
 
 def _patched(shared: dict[str, Any], patch: list[Any]) -> dict[str, Any]:
-    state = patched(shared, patch, config().max_json_bytes)
+    state = apply_patch(shared, patch, config().max_json_bytes)
     if not isinstance(state, dict):
         raise Refused(_("The state must stay an object."), reason="invalid")
     return dump_state(state)

@@ -11,7 +11,7 @@ from agentenkit.actions import moderation
 from agentenkit.admin import formatting
 from agentenkit.admin.reports import ReportAdmin
 from agentenkit.conf import Budget, config
-from agentenkit.definitions.agents import Agent, Network, hooks_of, registry
+from agentenkit.definitions.agents import Agent, Network, overridden_hooks, registry
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import Pause
 from agentenkit.transitions.budgets import budgets_of
@@ -55,7 +55,7 @@ def describe(agent: type[Agent]) -> dict[str, Any]:
         (_("Shared state"), ", ".join(agent.shared)),
         (_("Writable state"), ", ".join(agent.writable)),
         (_("Queue"), agent.queue),
-        (_("Hooks"), ", ".join(hooks_of(agent))),
+        (_("Hooks"), ", ".join(overridden_hooks(agent))),
     ]
     return {
         "name": agent.name,

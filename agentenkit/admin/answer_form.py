@@ -23,7 +23,7 @@ class DecisionForm(forms.Form):
     reason = forms.CharField(label=gettext_lazy("Reason, if you reject"), required=False)
 
 
-class Answer:
+class OperatorAnswer:
     def __init__(self, operator: User, call: ToolCall, data: Any = None) -> None:
         self.operator, self.call, self.data = operator, call, data
         self.approved = data is not None and "decision-approve" in data
@@ -39,13 +39,13 @@ class Answer:
             return web.form_or_none(lambda: actions.question_form(self.call, data))
         return None
 
-    def _lost_its_form(self) -> bool:
+    def _form_is_unavailable(self) -> bool:
         is_edited = any(name.startswith("argument-") for name in self.data)
         return self.may_approve and self.details is None and (is_edited or self.call.reason == ToolCall.Reason.QUESTION)
 
-    def give(self) -> str:
+    def save(self) -> str:
         given, editor = self.form.cleaned_data, self.details if isinstance(self.details, ArgumentsForm) else None
-        if self.approved and self._lost_its_form():
+        if self.approved and self._form_is_unavailable():
             raise Refused(_("This form is no longer available. Please reload the page."), reason="conflict")
         if editor and editor.errors:
             raise Refused(_("Please correct the errors."), reason="invalid")

@@ -60,7 +60,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         # A report has its own view at "", and no rows.
         patterns += [] if "" in self.routes else super().get_urls()
         for pattern in patterns:
-            pattern.callback = transaction.non_atomic_requests(web.reads_primary(pattern.callback))
+            pattern.callback = transaction.non_atomic_requests(web.view_on_primary(pattern.callback))
         return patterns
 
     def wrap_view(self, view: View) -> View:
@@ -77,7 +77,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
         @wraps(admin_view)
         def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
-            web.spare_session_cookie(request)
+            web.keep_session_cookie(request)
             return admin_view(request, **kwargs)
 
         return wrapper

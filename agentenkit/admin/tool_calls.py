@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy
 
 from agentenkit.actions import admin_search, operator_access
 from agentenkit.admin import formatting
-from agentenkit.admin.answer_form import Answer
+from agentenkit.admin.answer_form import OperatorAnswer
 from agentenkit.admin.base import can_read, posted
 from agentenkit.admin.filters import AgentFilter, ToolFilter
 from agentenkit.admin.live_pages import LiveAdmin
@@ -59,12 +59,12 @@ class ToolCallAdmin(LiveAdmin):
         return {
             "facts": facts,
             "contents": call_contents(row, whole=True) if readable else [],
-            "answer": Answer(request.user, row) if answerable else None,
+            "answer": OperatorAnswer(request.user, row) if answerable else None,
         }
 
     def answer_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
         operator_access.require(request.user, MODERATE, READ_TRANSCRIPT)
         call = self.get_object_or_404(request, pk)
-        answer = Answer(request.user, call, posted(request))
-        done = self.submit(request, answer.form, answer.give, self.url("toolcall_change", pk))
+        answer = OperatorAnswer(request.user, call, posted(request))
+        done = self.submit(request, answer.form, answer.save, self.url("toolcall_change", pk))
         return done or self.render_object(request, call, answer=answer if call.waits_for_person else None)

@@ -1,1 +1,1 @@
-"""The JSON API. `endpoints`, `identity`, `bodies` and `streaming` also carry the AG-UI server."""
+"""The JSON API. The AG-UI server also uses `decorators`, `authentication`, `parsers` and `sse`."""

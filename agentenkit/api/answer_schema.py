@@ -10,7 +10,7 @@ from django.utils.choices import flatten_choices
 from agentenkit import actions, web
 from agentenkit.models import ToolCall
 
-# The first that fits: Django's float and decimal fields are integer fields too.
+# The first match wins: Django's FloatField and DecimalField are subclasses of IntegerField.
 TYPES: list[tuple[Any, str]] = [
     (forms.BooleanField, "boolean"),
     (forms.FloatField | forms.DecimalField, "number"),
@@ -20,7 +20,7 @@ MAX_CHOICES = 200
 
 
 def answer_schema(call: ToolCall) -> dict[str, Any]:
-    """A tool's own form may query."""
+    """Empty if the form fails. A tool's own form may make queries, also when its choices are read."""
     return web.form_or_none(lambda: _form_schema(call)) or {}
 
 
@@ -39,7 +39,7 @@ def _schema(bound: forms.BoundField) -> dict[str, Any]:
     schema: dict[str, Any] = {"type": next((name for kind, name in TYPES if isinstance(field, kind)), "string")}
     if isinstance(field, forms.ChoiceField):
         pairs: Iterable[tuple[Any, Any]] = flatten_choices(cast("Any", field.choices))
-        # They may be the rows of a large table.
+        # The choices may be the rows of a large table, so read only as many as can be listed.
         choices = list(islice((str(value) for value, _label in pairs if value != ""), MAX_CHOICES + 1))
         schema |= {"enum": choices} if len(choices) <= MAX_CHOICES else {}
     if isinstance(field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField):

@@ -17,22 +17,22 @@ ENTRY_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def resume_from(request: HttpRequest, thread: Thread) -> Cursor | None:
-    """The header comes first, since a browser that reconnects sends it along with the query that it began with."""
+    """The header takes priority, since a browser that reconnects sends it along with its original query string."""
     if given := request.headers.get("Last-Event-ID") or request.GET.get("cursor") or request.GET.get("since"):
         cursor = Cursor.parse(given)
-        return None if cursor and _may_be_another_threads(cursor, thread) else cursor
+        return None if cursor and _may_be_from_deleted_thread(cursor, thread) else cursor
     seq = _seq_of(thread, request.GET.get("lastMessageId", ""))
     return Cursor(seq) if seq else None
 
 
-def _may_be_another_threads(cursor: Cursor, thread: Thread) -> bool:
-    """A bare number does not say which thread it counts in. The ledger knows whether a deleted one had this id."""
-    bare = cursor.seq > 0 and not (cursor.stamp or cursor.stream)
-    return bare and LedgerEntry.objects.filter(thread_id=thread.pk).exists()
+def _may_be_from_deleted_thread(cursor: Cursor, thread: Thread) -> bool:
+    """A plain number names no thread, and a deleted thread may have had the same id. The ledger records that."""
+    is_plain_number = cursor.seq > 0 and not (cursor.stamp or cursor.stream)
+    return is_plain_number and LedgerEntry.objects.filter(thread_id=thread.pk).exists()
 
 
-def older(snapshot: Snapshot, before: str) -> tuple[Snapshot, int]:
-    """With the page before a sequence number or an entry's id, and that number."""
+def older_page(snapshot: Snapshot, before: str) -> tuple[Snapshot, int]:
+    """The snapshot with the page before `before` (a sequence number or an entry's id), and that sequence number."""
     thread = snapshot.status.thread
     seq = cursor.seq if (cursor := Cursor.parse(before)) else _seq_of(thread, before)
     if not seq:

@@ -1,4 +1,4 @@
-"""What every route does around its view: CORS, the method, the caller, and refusals as JSON."""
+"""The decorator of every API view: CORS, allowed methods, authentication, and refusals as JSON."""
 
 import logging
 from collections.abc import Callable
@@ -22,17 +22,17 @@ logger = logging.getLogger(__name__)
 
 View = Callable[..., HttpResponseBase]
 
-# Refusals that only HTTP has.
+# Status codes for the refusal reasons that only the API raises.
 STATUS = {"unauthenticated": 401, "method": 405, "unavailable": 503}
 PREFLIGHT_SECONDS = 600
 
 
-def endpoint(*methods: str, flag: str = "") -> Callable[[View], View]:
-    """The view takes the request and its `Caller`. `flag` names the field that is false in a refusal."""
+def endpoint(*methods: str, success_field: str = "") -> Callable[[View], View]:
+    """The view takes the request and its `Caller`. A refusal's JSON has `success_field` set to false."""
     allowed = ", ".join(methods)
 
     def decorate(view: View) -> View:
-        def answer(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
+        def call_view(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
             if request.method == "OPTIONS":
                 return HttpResponse(status=204)
             if request.method not in methods:
@@ -42,31 +42,31 @@ def endpoint(*methods: str, flag: str = "") -> Callable[[View], View]:
             except Error as error:
                 if not db.is_transient(error):
                     raise
-                logger.warning("A request found the database away: %s", error)
+                logger.warning("A request could not reach the database: %s", error)
                 message = _("The service is not available just now. Please try again.")
                 raise Refused(message, reason="unavailable", retry_after=1) from None
 
         @wraps(view)
-        def route(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
-            web.spare_session_cookie(request)
+        def wrapper(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
+            web.keep_session_cookie(request)
             try:
-                response = answer(request, **parameters)
+                response = call_view(request, **parameters)
             except Refused as refused:
-                response = _refusal(refused, flag)
+                response = _refusal(refused, success_field)
             if request.method not in methods:
                 response["Allow"] = allowed
             response.setdefault("Cache-Control", "no-store")
-            _share_across_origins(request, response, allowed)
+            _add_cors_headers(request, response, allowed)
             return response
 
         # `identify` makes the CSRF check, and the policy says who must be logged in.
-        return csrf_exempt(login_not_required(transaction.non_atomic_requests(web.reads_primary(route))))
+        return csrf_exempt(login_not_required(transaction.non_atomic_requests(web.view_on_primary(wrapper))))
 
     return decorate
 
 
-def _refusal(refused: Refused, flag: str) -> JsonResponse:
-    body: dict[str, Any] = {flag: False} if flag else {}
+def _refusal(refused: Refused, success_field: str) -> JsonResponse:
+    body: dict[str, Any] = {success_field: False} if success_field else {}
     body |= {"error": refused.message, "reason": refused.reason}
     headers = {"WWW-Authenticate": "Bearer"} if refused.reason == "unauthenticated" else {}
     if refused.fields:
@@ -77,14 +77,14 @@ def _refusal(refused: Refused, flag: str) -> JsonResponse:
     return JsonResponse(body, status=STATUS.get(refused.reason, refused.status), headers=headers)
 
 
-def _share_across_origins(request: HttpRequest, response: HttpResponseBase, methods: str) -> None:
+def _add_cors_headers(request: HttpRequest, response: HttpResponseBase, methods: str) -> None:
     if config().cors_origins:
         patch_vary_headers(response, ["Origin"])
     if (origin := request.headers.get("Origin")) not in config().cors_origins:
         return
     response["Access-Control-Allow-Origin"] = origin
     response["Access-Control-Expose-Headers"] = "Retry-After, X-CSRFToken"
-    # An origin that is merely listed may use tokens. To act with people's cookies takes Django's own trust.
+    # Any origin in CORS_ORIGINS may use tokens. To send cookies, it must also be in CSRF_TRUSTED_ORIGINS.
     if origin in settings.CSRF_TRUSTED_ORIGINS:
         response["Access-Control-Allow-Credentials"] = "true"
     if request.method == "OPTIONS":

@@ -12,28 +12,30 @@ from pydantic import BaseModel, ValidationError
 from agentenkit import access, web
 from agentenkit.actions import Upload
 from agentenkit.conf import config, describe
+from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.utils import values
 
 Input = TypeVar("Input", bound=BaseModel)
 
-# The most bytes that JSON spends on one character: an escaped surrogate pair.
-ESCAPED = 12
-# Extra room is for text: it allows one more value for so many bytes.
+# The longest JSON encoding of one character is an escaped surrogate pair.
+MAX_BYTES_PER_CHAR = 12
+# `extra_bytes` is meant for text, so it allows only one more JSON value for each this many bytes.
 BYTES_PER_VALUE = 128
 
 
-def read_json(request: HttpRequest, *, room: int = 0, uploader: User = None) -> dict[str, Any]:
-    """The body may hold a prompt and a few JSON values, `room` more bytes, and the files that `uploader` may attach.
+def read_json(request: HttpRequest, *, extra_bytes: int = 0, uploader: User = None) -> dict[str, Any]:
+    """The size limit allows a prompt, a few JSON values, `extra_bytes`, and the files that `uploader` may attach.
 
-    It is read past DATA_UPLOAD_MAX_MEMORY_SIZE, whose default is smaller than one attachment.
+    DATA_UPLOAD_MAX_MEMORY_SIZE does not apply, since its default is smaller than one attachment.
     """
     if request.content_type != "application/json":
         raise Refused(_("Send JSON, with the header Content-Type: application/json."), reason="invalid")
-    limit = ESCAPED * (config().max_prompt_chars + config().max_json_bytes) + room
+    limit = MAX_BYTES_PER_CHAR * (config().max_prompt_chars + config().max_json_bytes) + extra_bytes
     body = request.read(limit + 1)
-    if len(body) > limit and uploader and any(access.can_upload(uploader, agent) for agent in access.agents(uploader)):
+    startable = (agent for agent in registry.values() if access.can_start(uploader, agent))
+    if len(body) > limit and uploader and any(access.can_upload(uploader, agent) for agent in startable):
         # Base64 adds a third, and some encoders escape its slashes.
         limit += config().max_uploads * config().max_upload_bytes * 7 // 5
         body += request.read(limit + 1 - len(body))
@@ -44,15 +46,15 @@ def read_json(request: HttpRequest, *, room: int = 0, uploader: User = None) -> 
     except UnicodeDecodeError as error:
         raise Refused(_("That is not valid JSON: %s") % error, reason="invalid") from None
     # The body itself does not count as a level.
-    data = values.clean_json(web.load_json(text, room=room // BYTES_PER_VALUE), depth=-1)
+    data = values.clean_json(web.load_json(text, extra_values=extra_bytes // BYTES_PER_VALUE), depth=-1)
     if not isinstance(data, dict):
         raise Refused(_("The body must be a JSON object."), reason="invalid")
     return data
 
 
-def parse(shape: type[Input], data: Any) -> Input:
+def parse(schema: type[Input], data: Any) -> Input:
     try:
-        return shape.model_validate(data)
+        return schema.model_validate(data)
     except ValidationError as error:
         raise invalid(error) from None
 
@@ -71,7 +73,7 @@ def subject_for(request: HttpRequest, user: User, agent: str | None, token: str)
 
 def uploads_from(files: Sequence[tuple[str, str, str]]) -> list[Upload]:
     """Each file is a URL, a media type and a name."""
-    # Percent escapes are slow to decode. This many spell the longest text file, whatever its alphabet.
+    # Percent escapes are slow to decode. Four for each character are enough for the longest text file allowed.
     limit = 4 * config().max_text_file_chars
     if sum(url.count("%") for url, _media_type, _name in files) > limit:
         message = _("The files' URLs may have %s percent escapes at most. Send them as base64.")
@@ -80,7 +82,7 @@ def uploads_from(files: Sequence[tuple[str, str, str]]) -> list[Upload]:
 
 
 def _upload(url: str, media_type: str, name: str) -> Upload:
-    """A `data:` URL holds the file. Any other is only handed to the provider."""
+    """Decode a `data:` URL. Any other URL is passed to the provider and never fetched."""
     name = name or _("attachment")
     if url[:5].lower() != "data:":
         return Upload(name, url=url, media_type=media_type)
@@ -88,7 +90,7 @@ def _upload(url: str, media_type: str, name: str) -> Upload:
     data = unquote_to_bytes(content)
     if not header.lower().endswith(";base64"):
         return Upload(name, data)
-    # As in a browser, it may be wrapped into lines and lack its padding.
+    # Accept line breaks and missing padding, as browsers do.
     data = data.translate(None, b"\t\n\f\r ")
     try:
         return Upload(name, base64.b64decode(data + b"=" * (-len(data) % 4), validate=True))

@@ -1,4 +1,4 @@
-"""The feed's updates as the stream's events. Each makes one event at most, so any event's id is a place to resume."""
+"""Renders the feed's updates as events. An update makes at most one, so a client can resume from any event's id."""
 
 import json
 from datetime import datetime
@@ -9,11 +9,11 @@ from agentenkit.api.sse import EventSource
 from agentenkit.feed import Cursor, Custom, Delta, Happened, Snapshot, Status, Update
 from agentenkit.models import Event, Message, Run
 
-# An event's stored facts that the API names otherwise.
+# Keys of `Event.data` that have another name in the API.
 RENAMED = {"agent": "agentId", "step": "stepId"}
 TIMES = ("startedAt", "endedAt")
-WORKING = (Run.Status.QUEUED, Run.Status.RUNNING)
-# Daphne buffers whatever a client does not read, so a response ends here. A client that reads just reconnects.
+IN_PROGRESS = (Run.Status.QUEUED, Run.Status.RUNNING)
+# Daphne buffers whatever a client does not read, so end a response at this size. The client then reconnects.
 MAX_BYTES = 4 * 1024 * 1024
 
 
@@ -30,7 +30,7 @@ class ThreadRenderer(EventSource):
         return events
 
     def events_of(self, update: Update) -> str:
-        # The events that follow a snapshot share its cursor, so a reconnection between them would skip the rest.
+        # Do not stop between events that share a snapshot's cursor: after reconnecting, the client would skip the rest.
         if self.sent > MAX_BYTES and not (isinstance(update, Happened) and update.cursor == self.cursor):
             self.finished = True
             return ""
@@ -65,10 +65,8 @@ class ThreadRenderer(EventSource):
         payload: Json = {"runId": str(event.run_id)} if event.run_id else {}
         if event.type == Event.Type.MESSAGE_APPENDED:
             return self._message(update, payload)
-        payload |= {RENAMED.get(name, name): fact for name, fact in event.data.items()}
-        payload |= {
-            name: serializers.moment(datetime.fromisoformat(payload[name])) for name in TIMES if name in payload
-        }
+        payload |= {RENAMED.get(name, name): value for name, value in event.data.items()}
+        payload |= {key: serializers.utc_iso(datetime.fromisoformat(payload[key])) for key in TIMES if key in payload}
         if event.type == Event.Type.SHARED_STATE:
             payload["sharedState"] = thread.shared_state
         elif event.type == Event.Type.THREAD_UPDATED:
@@ -117,7 +115,7 @@ class RunRenderer(ThreadRenderer):
         for update in updates:
             if isinstance(status := update.status if isinstance(update, Snapshot) else update, Status):
                 latest = status.thread.run
-                self.finished |= latest is None or latest != self.run or latest.status not in WORKING
+                self.finished |= latest is None or latest != self.run or latest.status not in IN_PROGRESS
         return events
 
 

@@ -1,4 +1,4 @@
-"""What each route takes. Only types are checked here: the actions hold the rules."""
+"""The request bodies. Only types are checked here: the actions check everything else."""
 
 import uuid
 from typing import Annotated, Any, Literal
@@ -13,7 +13,7 @@ class Input(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, strict=True)
 
 
-class AboutThread(Input):
+class ThreadInput(Input):
     thread_id: Name
 
 
@@ -39,12 +39,12 @@ class Send(Input):
     attachments: Annotated[list[Attachment], Field(fail_fast=True)] | None = None
 
 
-class Control(AboutThread):
+class Control(ThreadInput):
     action: Literal["stop", "retry", "regenerate"] | None = None
     model: str | None = None
 
 
-class Respond(AboutThread):
+class Respond(ThreadInput):
     tool_call_id: Name
     approved: bool
     arguments: dict[str, Any] | None = None
@@ -53,10 +53,10 @@ class Respond(AboutThread):
     version: int | None = None
 
 
-class SetState(AboutThread):
+class SetState(ThreadInput):
     value: dict[str, Any] | None = None
     patch: list[Any] | None = None
 
 
-class Rename(AboutThread):
+class Rename(ThreadInput):
     title: str

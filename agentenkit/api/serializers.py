@@ -1,4 +1,4 @@
-"""A thread's entries and status as JSON. openapi.json describes each shape."""
+"""A thread's entries and status as JSON. openapi.json describes each data."""
 
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -15,13 +15,13 @@ from agentenkit.parts import File
 Json = dict[str, Any]
 
 
-def moment(at: datetime | None) -> str | None:
-    """In UTC. Without USE_TZ a time is naive and local, which is how `astimezone` reads it."""
+def utc_iso(at: datetime | None) -> str | None:
+    """Without USE_TZ, a time is naive and local, which `astimezone` also assumes."""
     return at.astimezone(UTC).isoformat() if at else None
 
 
 def history(snapshot: Snapshot, files_url: str, before: int | None = None) -> Json:
-    """It queries. `before` is the number that an older page was asked for with."""
+    """Makes queries. `before` is the sequence number with which an older page was requested."""
     entries: defaultdict[str, list[Json]] = defaultdict(list)
     for each in snapshot.page.entries:
         entries[each.parent_id].append(entry(each, files_url))
@@ -41,7 +41,7 @@ def _runs(thread: Thread, page: Page, before: int | None) -> list[Run]:
     shown = Q(pk__in={each.run_id for each in page.entries if each.run_id})
     begun = Q(root=None, seq__range=(page.before or 1, before or thread.seq))
     found = Run.objects.filter(shown | begun, thread=thread).defer("text", "state", "extra", "error_detail")
-    # The latest as it was read with the thread, so that the two agree.
+    # For the latest run, use the copy that was loaded with the thread, so that their statuses agree.
     return [thread.run if thread.run and run == thread.run else run for run in found.order_by("seq")]
 
 
@@ -49,8 +49,8 @@ def _run(run: Run) -> Json:
     return {
         "id": str(run.pk),
         "state": run.status,
-        "startedAt": moment(run.started_at),
-        "endedAt": moment(run.ended_at),
+        "startedAt": utc_iso(run.started_at),
+        "endedAt": utc_iso(run.ended_at),
         "error": run.error or None,
         "errorCode": run.error_code or None,
     }
@@ -73,12 +73,12 @@ def thread(thread: Thread) -> Json:
 
 
 def listed_thread(listed: Thread) -> Json:
-    return thread(listed) | {"updatedAt": moment(listed.updated_at), "agentId": listed.agent}
+    return thread(listed) | {"updatedAt": utc_iso(listed.updated_at), "agentId": listed.agent}
 
 
 def pending_input(pending: Pending) -> Json:
     call = pending.call
-    shape = {
+    data = {
         "toolCallId": str(call.pk),
         "toolName": call.name,
         "arguments": call.arguments,
@@ -86,13 +86,13 @@ def pending_input(pending: Pending) -> Json:
         "reason": call.reason,
         "canRespond": pending.can_respond,
         "agentId": call.agent,
-        "expiresAt": moment(call.expires_at),
+        "expiresAt": utc_iso(call.expires_at),
         "label": pending.label,
         "version": call.seq,
     }
     if call.reason == ToolCall.Reason.QUESTION:
-        shape |= {"question": call.wait["question"], "schema": answer_schema(call)}
-    return shape
+        data |= {"question": call.wait["question"], "schema": answer_schema(call)}
+    return data
 
 
 def usage(thread: Thread) -> Json:
@@ -114,7 +114,7 @@ def entry(entry: Entry, files_url: str) -> Json:
     else:
         parts = [{"type": entry.kind, "text": entry.text}] if entry.text else []
         parts += [_file_part(file, files_url) for file in entry.files]
-    shape: Json = {
+    data: Json = {
         "id": entry.id,
         "kind": entry.kind,
         "role": entry.role,
@@ -124,21 +124,21 @@ def entry(entry: Entry, files_url: str) -> Json:
         "parts": parts,
     }
     if entry.streaming:
-        shape["streaming"] = True
+        data["streaming"] = True
     elif entry.message and entry.kind == "text":
-        facts = {"ending": entry.message.ending, "clientMessageId": entry.message.client_message_id}
-        shape |= {name: fact for name, fact in facts.items() if fact}
-    return shape
+        fields = {"ending": entry.message.ending, "clientMessageId": entry.message.client_message_id}
+        data |= {name: value for name, value in fields.items() if value}
+    return data
 
 
 def _call_parts(call: ToolCall, state: str) -> list[Json]:
-    about = {"toolCallId": str(call.pk), "toolName": call.name}
-    made: Json = {"type": "tool-call", **about, "args": call.arguments, "state": state}
+    ids = {"toolCallId": str(call.pk), "toolName": call.name}
+    call_part: Json = {"type": "tool-call", **ids, "args": call.arguments, "state": state}
     if call.open:
-        return [made | {"progress": call.progress} if call.progress else made]
+        return [call_part | {"progress": call.progress} if call.progress else call_part]
     result = {"result": call.shown_result}
     sources = [{"type": "source", "title": each.get("title", ""), "url": each.get("url", "")} for each in call.sources]
-    return [made | result, {"type": "tool-result", **about, **result}, *sources]
+    return [call_part | result, {"type": "tool-result", **ids, **result}, *sources]
 
 
 def _file_part(file: File, files_url: str) -> Json:

@@ -17,16 +17,16 @@ HEARTBEAT_SECONDS = 15
 HEARTBEAT = b": heartbeat\n\n"
 HEADERS = {
     "Cache-Control": "no-store, no-transform",
-    # nginx and GZipMiddleware would each hold events back.
+    # Turn off buffering in nginx and in GZipMiddleware.
     "X-Accel-Buffering": "no",
     "Content-Encoding": "identity",
 }
 
 
 class EventSource(ABC):
-    """A `feed.following.Renderer` of server-sent events."""
+    """A `feed.streaming.Renderer` of server-sent events."""
 
-    # Once it is, the response ends.
+    # Set it to end the response.
     finished = False
 
     def queries(self, update: Update) -> bool:
@@ -40,11 +40,11 @@ class EventSource(ABC):
 
 
 def event_stream(request: HttpRequest, follower: Follower, source: EventSource) -> StreamingHttpResponse:
-    chunks = _followed(follower, source) if isinstance(request, ASGIRequest) else _polled(follower, source)
+    chunks = _async_chunks(follower, source) if isinstance(request, ASGIRequest) else _sync_chunks(follower, source)
     return StreamingHttpResponse(chunks, content_type="text/event-stream", headers=HEADERS)
 
 
-async def _followed(follower: Follower, source: EventSource) -> AsyncIterator[bytes]:
+async def _async_chunks(follower: Follower, source: EventSource) -> AsyncIterator[bytes]:
     # Otherwise each open stream would keep its view's thread and database connection.
     await sync_to_async(db.close_connections)()
     release_request_thread()
@@ -55,12 +55,12 @@ async def _followed(follower: Follower, source: EventSource) -> AsyncIterator[by
                 return
 
 
-def _polled(follower: Follower, source: EventSource) -> Iterator[bytes]:
-    said_at = time.monotonic()
+def _sync_chunks(follower: Follower, source: EventSource) -> Iterator[bytes]:
+    sent_at = time.monotonic()
     with closing(feed.poll(follower, source)) as batches:
         for events in batches:
-            if events or time.monotonic() - said_at >= HEARTBEAT_SECONDS:
+            if events or time.monotonic() - sent_at >= HEARTBEAT_SECONDS:
                 yield events.encode() or HEARTBEAT
-                said_at = time.monotonic()
+                sent_at = time.monotonic()
             if source.finished:
                 return

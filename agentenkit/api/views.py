@@ -14,15 +14,15 @@ from agentenkit.api.sse import event_stream
 OPENAPI = Path(__file__).with_name("openapi.json")
 
 
-@endpoint("POST", flag="accepted")
+@endpoint("POST", success_field="accepted")
 def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     given = parse(schemas.Send, read_json(request, uploader=caller.user))
     agent, subject = given.agent, None
-    # A thread keeps its subject, so it goes on after the token has expired.
+    # A thread stores its subject, so only a new thread needs a valid token.
     if given.subject and not given.thread_id:
         agent, subject = subject_for(request, caller.user, agent, given.subject)
     files = [(each.url, each.media_type or "", each.name or "") for each in given.attachments or ()]
-    with web.sender(request, caller.user) as user:
+    with web.identified_sender(request, caller.user) as user:
         queued = actions.send(
             user,
             given.prompt,
@@ -39,14 +39,14 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
             extra=given.model_extra,
         )
     if request.headers.get("Accept") == "text/event-stream":
-        # An edit takes messages away, so its stream begins with a snapshot.
+        # An edit removes messages, so its stream begins with a snapshot.
         cursor = None if given.edit_message_id else feed.Cursor(queued.turn_seq - 1)
-        follower = feed.Follower(user, queued.thread_id, cursor, reread=caller.reread)
+        follower = feed.Follower(user, queued.thread_id, cursor, reload_user=caller.reload_user)
         return event_stream(request, follower, RunRenderer(queued, follower.cursor, _files_url(request)))
     return JsonResponse({"accepted": True, "threadId": queued.thread_id, "runId": queued.pk}, status=202)
 
 
-@endpoint("POST", flag="accepted")
+@endpoint("POST", success_field="accepted")
 def control(request: HttpRequest, caller: Caller) -> JsonResponse:
     given = parse(schemas.Control, read_json(request))
     if given.action == "retry":
@@ -59,7 +59,7 @@ def control(request: HttpRequest, caller: Caller) -> JsonResponse:
     return JsonResponse({"accepted": True, "runId": queued.pk})
 
 
-@endpoint("POST", flag="delivered")
+@endpoint("POST", success_field="delivered")
 def respond(request: HttpRequest, caller: Caller) -> JsonResponse:
     given = parse(schemas.Respond, read_json(request))
     call = actions.respond(
@@ -86,14 +86,15 @@ def state(request: HttpRequest, caller: Caller) -> JsonResponse:
 def history(request: HttpRequest, caller: Caller) -> JsonResponse:
     snapshot, before = feed.snapshot(caller.user, _thread_id(request)), None
     if request.GET.get("before"):
-        snapshot, before = cursors.older(snapshot, request.GET["before"])
+        snapshot, before = cursors.older_page(snapshot, request.GET["before"])
     return JsonResponse(serializers.history(snapshot, _files_url(request), before))
 
 
 @endpoint("GET")
 def stream(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     thread = access.readable_thread(caller.user, _thread_id(request))
-    follower = feed.Follower(caller.user, thread.pk, cursors.resume_from(request, thread), reread=caller.reread)
+    cursor = cursors.resume_from(request, thread)
+    follower = feed.Follower(caller.user, thread.pk, cursor, reload_user=caller.reload_user)
     return event_stream(request, follower, ThreadRenderer(follower.cursor, _files_url(request)))
 
 
@@ -109,16 +110,14 @@ def threads(request: HttpRequest, caller: Caller) -> HttpResponse:
         actions.rename_thread(caller.user, given.thread_id, given.title)
     elif request.method == "DELETE":
         in_body = "threadId" not in request.GET and request.content_type == "application/json"
-        thread_id = parse(schemas.AboutThread, read_json(request)).thread_id if in_body else _thread_id(request)
+        thread_id = parse(schemas.ThreadInput, read_json(request)).thread_id if in_body else _thread_id(request)
         actions.delete_thread(caller.user, thread_id)
     else:
         filters = {name: request.GET.get(name, "") for name in ("agent", "search", "after")}
         page, after = actions.list_threads(caller.user, **filters)
-        # A client with no page of the site's has nowhere else to get its CSRF token.
-        headers = {"X-CSRFToken": get_token(request)}
-        return JsonResponse(
-            {"threads": [serializers.listed_thread(each) for each in page], "next": after}, headers=headers
-        )
+        body = {"threads": [serializers.listed_thread(each) for each in page], "next": after}
+        # A client that loads no page of this site has no other way to get its CSRF token.
+        return JsonResponse(body, headers={"X-CSRFToken": get_token(request)})
     return HttpResponse(status=204)
 
 
@@ -133,9 +132,9 @@ def openapi(request: HttpRequest, caller: Caller) -> HttpResponse:
 
 
 def _thread_id(request: HttpRequest) -> str:
-    return parse(schemas.AboutThread, request.GET.dict()).thread_id
+    return parse(schemas.ThreadInput, request.GET.dict()).thread_id
 
 
 def _files_url(request: HttpRequest) -> str:
-    # Relative to the route, so that it holds wherever, and however often, the host includes these URLs.
+    # Relative to the current route, so that it works wherever, and however often, the host includes these URLs.
     return request.build_absolute_uri("../attachments/")

@@ -12,7 +12,7 @@ from typing import Protocol
 from agentenkit.bus import transport
 from agentenkit.bus.items import ALL_WORKERS, Item, Notice, Piece, TextRequest, topics_of
 from agentenkit.telemetry.outages import OutageLog
-from agentenkit.utils.background import Alarm, event_loop, per_process
+from agentenkit.utils.background import TimedEvent, event_loop, per_process
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Publisher:
         self.streams: set[TextSource] = set()
         self.sources: set[TextSource] = set()
         self.requests: transport.Subscription | None = None
-        self.due = Alarm()
+        self.due = TimedEvent()
         self.task: asyncio.Task[None] | None = None
         self.outage = OutageLog(logger, transport.OUTAGE)
 

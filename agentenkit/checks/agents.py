@@ -10,7 +10,7 @@ from django.utils.functional import Promise
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from agentenkit.conf import config, describe
-from agentenkit.definitions.agents import Agent, Network, declared, hooks_of, registry
+from agentenkit.definitions.agents import Agent, Network, declared, overridden_hooks, registry
 from agentenkit.definitions.tool_results import is_permission
 from agentenkit.definitions.tools import NAME, Tool, Toolset
 from agentenkit.transitions.budgets import budgets_of
@@ -64,7 +64,7 @@ def _types(agent: type[Agent]) -> Iterator[Problem]:
 
 
 def _hooks(agent: type[Agent]) -> Iterator[Problem]:
-    for name in hooks_of(agent):
+    for name in overridden_hooks(agent):
         if iscoroutinefunction(getattr(agent, name)):
             yield 116, f"{name}() is async, so it would never run.", "Write it with `def`. Only tools may be async."
 

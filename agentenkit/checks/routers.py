@@ -6,12 +6,12 @@ from django.core.checks import CheckMessage, Error
 from django.db import DEFAULT_DB_ALIAS
 from django.db.utils import ConnectionRouter
 
-from agentenkit.db.routers import hosts_routers
+from agentenkit.db.routers import host_routers
 
 
 def check_routers(**kwargs: Any) -> list[CheckMessage]:
     """Threads are locked, and atomic tools commit, on the default database. Our rows have foreign keys to users."""
-    router = ConnectionRouter(hosts_routers())
+    router = ConnectionRouter(host_routers())
     elsewhere = [
         model._meta.label
         for model in [get_user_model(), *apps.get_app_config("agentenkit").get_models()]

@@ -9,7 +9,7 @@ from django.contrib.auth import get_user_model
 from agentenkit import access
 from agentenkit.context import tool_checks
 from agentenkit.context.run_context import Context
-from agentenkit.definitions.defaults import Defaults, keeping_defaults, left_out
+from agentenkit.definitions.defaults import Defaults, unset_defaults, with_shown_defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import ToolCall
@@ -35,14 +35,14 @@ def review(tool: Tool, ctx: Context, call: ToolCall, edited: dict[str, Any] | No
     schema, given = Schema.of(tool.schema), call.arguments if edited is None else edited
     # A call that never had a card takes the tool's defaults as they are now.
     shown = call.defaults if call.reason else {}
-    arguments = keeping_defaults(schema, given, shown)
+    arguments = with_shown_defaults(schema, given, shown)
     needed = tool_checks.approval_for(tool, ctx, arguments)
     # Only a parameter that the edit, too, leaves out.
     current = Defaults(schema, given).found
     new = current.keys() & Defaults(schema, call.arguments).found.keys() - (call.defaults or {}).keys()
     return Review(
         arguments=arguments,
-        defaults=current | left_out(given, shown or {}),
+        defaults=current | unset_defaults(given, shown or {}),
         has_new_defaults=bool(needed and new and call.defaults is not None),
         needs_approval=bool(needed),
         permission=needed if isinstance(needed, str) else "",
@@ -61,7 +61,7 @@ def is_approved(call: ToolCall, review: Review) -> bool:
     if approver is None:
         # A visitor's approval names nobody. In anyone else's run, the approver was deleted.
         return call.run.account.startswith("address:")
-    return access.can_respond(approver, call) or access.moderates(approver, call.thread_id)
+    return access.can_respond(approver, call) or access.can_moderate(approver, call.thread_id)
 
 
 def with_permission(call: ToolCall, permission: str, arguments: dict[str, Any] | None = None) -> ToolCall:

@@ -19,5 +19,5 @@ class DatabaseTime(models.Expression):
 
 
 def database_time(seconds: float = 0) -> Any:
-    """So many seconds from now by the database's clock, the only one that every process shares."""
+    """The time `seconds` from now by the database's clock, which is the only clock that all processes share."""
     return DatabaseTime(seconds)

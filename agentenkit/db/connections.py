@@ -1,4 +1,4 @@
-"""Opens and closes a thread's database connections."""
+"""Opens and closes the current Python thread's database connections."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 
 def close_connections() -> None:
-    """Give up this thread's connections, before a wait or after an error."""
+    """Close this thread's connections that are not in a transaction, before a wait or after an error."""
     for each in connections.all(initialized_only=True):
         if not each.in_atomic_block:
             with suppress(Error):
@@ -15,7 +15,7 @@ def close_connections() -> None:
 
 
 def unpooled_connection() -> BaseDatabaseWrapper:
-    """The pool may be exhausted, or slow to refill after an outage."""
+    """A connection outside the pool, which may be exhausted, or slow to refill after an outage."""
     shared = connections["default"]
     options = {name: value for name, value in shared.settings_dict["OPTIONS"].items() if name != "pool"}
     return type(shared)({**shared.settings_dict, "OPTIONS": options}, shared.alias)

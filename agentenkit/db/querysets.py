@@ -1,4 +1,4 @@
-"""Querysets that the host's code gives us, which may be of any kind, and copies of rows."""
+"""Helpers to copy model instances, and to filter any queryset that the host's code returns."""
 
 from copy import copy
 from typing import TypeVar
@@ -13,7 +13,7 @@ Row = TypeVar("Row", bound=Model)
 
 
 def copy_row(row: Row) -> Row:
-    """Without the related rows that it has cached, which the two would share."""
+    """Copy an instance without its cached related objects, which the two would otherwise share."""
     other = copy(row)
     clear_cached_relations(other)
     return other
@@ -26,11 +26,11 @@ def filterable(rows: QuerySet[Row]) -> QuerySet[Row]:
         return everything
     if is_combined(rows):
         if is_sliced(rows):
-            # It must select the columns that it is ordered by, and a subquery has only one.
+            # A sliced union must select the columns that it is ordered by, but a subquery may select only one.
             return everything.filter(pk__in=[row.pk for row in rows])
         rows = rows.order_by()
     try:
-        # Compiled by itself: as a subquery its table would get an alias, which SQL given to `extra` does not know.
+        # Compile it separately: as a subquery its table would get an alias, which breaks SQL passed to `extra()`.
         sql, params = sql_of(rows.values("pk"))
     except EmptyResultSet:
         return everything.none()

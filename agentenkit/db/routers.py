@@ -1,4 +1,4 @@
-"""Keeps the app's reads off a host's replicas, where an answered card still waits and a lost permission still holds."""
+"""Sends the app's reads to the primary. A lagging replica could show an answered card or a revoked permission."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ _on_primary: ContextVar[bool] = ContextVar("agentenkit_on_primary", default=Fals
 
 @contextmanager
 def on_primary() -> Iterator[None]:
-    """Inside, the host's models are read from where they are written too. Also a decorator."""
+    """Read the host's models from the primary database too. A context manager and a decorator."""
     token = _on_primary.set(True)
     try:
         yield
@@ -32,15 +32,15 @@ def _is_ours(model: type[Model] | Model | None) -> bool:
 
 
 class PrimaryRouter:
-    """Has no opinion on the host's models, outside the app's own views and runs."""
+    """Routes the app's models to the primary, and the host's models only inside `on_primary`."""
 
     def db_for_read(self, model: type[Model], **hints: Any) -> str | None:
         if not (_is_ours(model) or _is_ours(hints.get("instance")) or _on_primary.get()):
             return None
         primary = router.db_for_write(model, **hints)
         # A model that is not migrated there may exist only where it is read from, as in a warehouse.
-        is_there = model._meta.managed and router.allow_migrate_model(primary, model)
-        return primary if is_there or issubclass(model, get_user_model()) else None
+        exists_on_primary = model._meta.managed and router.allow_migrate_model(primary, model)
+        return primary if exists_on_primary or issubclass(model, get_user_model()) else None
 
     def db_for_write(self, model: type[Model], **hints: Any) -> str | None:
         return DEFAULT_DB_ALIAS if _is_ours(model) else None
@@ -50,13 +50,13 @@ class PrimaryRouter:
         return _is_ours(one) or _is_ours(other) or None
 
 
-def hosts_routers() -> list[Any]:
+def host_routers() -> list[Any]:
     return [each for each in settings.DATABASE_ROUTERS if not isinstance(each, PrimaryRouter)]
 
 
 def install() -> None:
     """Put our router before the host's, if it has any."""
-    if routers := hosts_routers():
+    if routers := host_routers():
         settings.DATABASE_ROUTERS = [PrimaryRouter(), *routers]
         reload_routers()
 

@@ -1,4 +1,4 @@
-"""Tells this site's messages from those of another site that uses the same Redis."""
+"""An id that separates this site's messages from those of other sites on the same Redis."""
 
 from contextlib import closing
 from functools import cache
@@ -12,7 +12,7 @@ from agentenkit import db
 
 @cache
 def site_id() -> str:
-    """The same in all of a site's processes, by whatever address each reaches the database. The first call queries.
+    """Derived from the database's identity, not its address, so all processes agree. The first call makes a query.
 
     It is not stored, since a copy of the database would have it too.
     """
@@ -27,7 +27,7 @@ def _database_id(connection: BaseDatabaseWrapper) -> object:
         cursor.execute(
             "SELECT current_database(), current_schema(), has_function_privilege('pg_control_system()', 'execute')"
         )
-        name, schema, may_ask = cursor.fetchone()
-        if may_ask:
+        name, schema, has_privilege = cursor.fetchone()
+        if has_privilege:
             cursor.execute("SELECT system_identifier FROM pg_control_system()")
-        return name, schema, may_ask and cursor.fetchone()
+        return name, schema, has_privilege and cursor.fetchone()

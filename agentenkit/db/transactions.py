@@ -1,7 +1,7 @@
-"""Guards against writes of the host's code that would be lost or repeated."""
+"""Guards that stop the host's code from making writes that would be lost or repeated."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from django.db import connections
@@ -12,17 +12,14 @@ from psycopg.pq import TransactionStatus
 from agentenkit.compat.django import atomic_blocks
 
 
-class TransactionGuard:
-    """Put it around the host's code. Whatever followed would be written into a transaction that it left open."""
+class TransactionGuard(AbstractContextManager[object, None]):
+    """Wraps the host's code and rolls back any transaction that it leaves open, which later writes would join."""
 
     def __init__(self) -> None:
         self._depths = {each.alias: len(atomic_blocks(each)) for each in connections.all(initialized_only=True)}
 
-    def __enter__(self) -> None:
-        pass
-
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        # An error that is already on its way says more.
+        # Do not hide an exception that is already being raised.
         with suppress(TransactionManagementError) if error else nullcontext():
             self.check()
 
@@ -34,7 +31,7 @@ class TransactionGuard:
 
 
 def _roll_back(database: BaseDatabaseWrapper, depth: int) -> bool:
-    """Leave the `atomic` blocks past `depth`, or a transaction that was begun by hand. False if there was none."""
+    """Roll back the `atomic` blocks beyond `depth`, or a manual transaction. Return False if there was none."""
     if blocks := atomic_blocks(database)[depth:]:
         for block in reversed(blocks):
             block.__exit__(TransactionManagementError, None, None)

@@ -2,7 +2,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from inspect import isfunction
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack, cast
 
 from asgiref.sync import sync_to_async
 from pydantic import BaseModel
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from agentenkit.llm.types import Reply, Request, Turn
     from agentenkit.models import Event, Run, Thread
 
-# Every subclass that gives itself a name, and the last of each name. The system checks report any difference.
+# `declared` has every subclass that sets `name`, and `registry` the last of each name. A check reports duplicates.
 declared: list[type["Agent"]] = []
 registry: dict[str, type["Agent"]] = {}
 
@@ -44,7 +44,7 @@ class Agent:
     tools: ClassVar[Sequence["Tool | Toolset | type[Agent]"]] = ()
     # An alias in MODELS. Left empty: the network's model, or else "default".
     model: ClassVar[str] = ""
-    # Whether its model also serves its subagents, and a network's agents.
+    # Whether its subagents, and a network's agents, also use its model.
     lends_model: ClassVar[bool] = True
     # What a client may choose: other aliases, and for each provider option its allowed values.
     models: ClassVar[Sequence[str]] = ()
@@ -55,9 +55,9 @@ class Agent:
     output_model: ClassVar[type[BaseModel] | None] = None
     subject_model: ClassVar["type[Model] | None"] = None
     max_steps: ClassVar[int] = 25
-    # Left as None, answers stream unless `after_model` is overridden: it could not take back what was shown.
+    # If None, answers stream unless `after_model` is overridden, since it cannot change text that was already shown.
     stream: ClassVar[bool | None] = None
-    # Whether it may end its turn without a word. Otherwise an empty reply fails the run, which can be retried.
+    # Whether it may reply with no text. Otherwise an empty reply fails the run, which can be retried.
     allow_empty: ClassVar[bool] = False
     # Who may attach files: "users", "anyone", or "" for nobody.
     uploads: ClassVar[str] = "users"
@@ -117,7 +117,7 @@ class Agent:
         return nullcontext()
 
     def on_event(self, ctx: RunContext, event: "Event") -> None:
-        """Hears each event that the run's worker commits."""
+        """Called for each event that the run's worker commits."""
 
     def on_run_end(self, ctx: RunContext) -> None:
         """Called once, however the run ended, in the process that ended it."""
@@ -129,22 +129,19 @@ class Agent:
     @classmethod
     def enqueue(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
         """Store a run for a worker, or raise `Refused`. Inside a transaction, it starts with the commit."""
-        run: Run = lazy_imports.actions().enqueue(cls, prompt, **options)
-        return run
+        return cast("Run", lazy_imports.actions.enqueue(cls, prompt, **options))
 
     @classmethod
     def run(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
         """Run here and now until the run ends or waits. Raises `Refused` or `RunFailed`."""
-        run: Run = lazy_imports.inline().run(cls, prompt, **options)
-        return run
+        return cast("Run", lazy_imports.inline.run(cls, prompt, **options))
 
     @classmethod
     def import_history(
         cls, messages: Iterable[Mapping[str, Any]], *, user: User = None, subject: Any = None, scope: str | None = None
     ) -> "Thread":
         """A new thread of these messages, each with a "role" ("user" or "assistant"), "text" and maybe "created_at"."""
-        thread: Thread = lazy_imports.actions().import_history(cls, messages, user, subject, scope)
-        return thread
+        return cast("Thread", lazy_imports.actions.import_history(cls, messages, user, subject, scope))
 
     @classmethod
     async def aenqueue(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
@@ -152,8 +149,7 @@ class Agent:
 
     @classmethod
     async def arun(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
-        run: Run = await lazy_imports.inline().arun(cls, prompt, **options)
-        return run
+        return cast("Run", await lazy_imports.inline.arun(cls, prompt, **options))
 
 
 class Network(Agent):
@@ -165,7 +161,7 @@ class Network(Agent):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        # With no state of its own, it takes the one that serves all of its agents.
+        # Without its own `state_model`, use the member's model that is a subclass of all the other members' models.
         needed = [model for agent in cls.agents if isinstance(model := getattr(agent, "state_model", None), type)]
         fitting = (model for model in needed if all(issubclass(model, other) for other in needed))
         cls.state_model = cls.state_model or next(fitting, None)
@@ -179,8 +175,8 @@ class ModelChooses(Agent):
     """Not an agent: what `Network.route` returns to leave the decision to a model."""
 
 
-def hooks_of(agent: type[Agent]) -> list[str]:
-    """Those that it overrides."""
+def overridden_hooks(agent: type[Agent]) -> list[str]:
+    """The names of the hook methods that the agent overrides."""
     base = Network if issubclass(agent, Network) else Agent
     hooks = [name for name, value in (vars(Agent) | vars(base)).items() if isfunction(value) and name[0] != "_"]
     return [name for name in hooks if getattr(agent, name) is not getattr(base, name)]

@@ -8,4 +8,4 @@ def send_event(name: str, *, key: object = "", data: Any = None, scope: str | No
 
     In a tool or hook, the default scope is that of its thread. Elsewhere it is "", that of threads with no tenant.
     """
-    return bool(lazy_imports.actions().send_event(name, key=key, data=data, scope=scope))
+    return bool(lazy_imports.actions.send_event(name, key=key, data=data, scope=scope))

@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from django.apps import apps
 from django.db.models import QuerySet
@@ -57,13 +57,11 @@ class Policy:
 
     def moderated(self, user: User) -> QuerySet["Thread"]:
         """The threads that an operator sees in the admin, as far as their Django permissions go."""
-        threads: QuerySet[Thread] = apps.get_model("agentenkit", "Thread").objects.all()
-        return threads
+        return apps.get_model("agentenkit", "Thread").objects.all()
 
     def admit(self, user: User, agent: type["Agent"], scope: str) -> None:
         """Raise `Refused("…", reason="…")` to keep a run from starting, whether a person or code asks."""
 
 
 def policy() -> Policy:
-    chosen: Policy = import_string(config().policy)()
-    return chosen
+    return cast("Policy", import_string(config().policy)())

@@ -1,4 +1,4 @@
-"""Reads a tool's JSON Schema as far as a card needs it. A schema from elsewhere may hold anything."""
+"""Reads the parts of a tool's JSON Schema that a card needs. An external schema may be malformed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from typing import Any
 
 from jsonpointer import JsonPointerException, resolve_pointer
 
-# References may form a circle.
+# References may be circular.
 MAX_HOPS = 8
 
 
@@ -57,7 +57,7 @@ class Schema:
 
     @cached_property
     def others(self) -> "Schema":
-        """That of a list's items, or of the properties that it does not name."""
+        """The schema of a list's items, or of an object's additional properties."""
         return Schema.of(self.keywords.get("items") or self.keywords.get("additionalProperties"), self.root)
 
     @cached_property
@@ -65,7 +65,7 @@ class Schema:
         return [Schema.of(option, self.root) for option in _list(self.keywords.get("anyOf"))]
 
     def option_for(self, value: Any) -> "Schema | None":
-        """Of a union, the member that a list or an object fits best: the first with most of its keys."""
+        """The member of a union that best matches a list or an object: the first that has the most of its keys."""
         kind = "array" if isinstance(value, list) else "object" if isinstance(value, dict) else ""
         members = [each for each in self.options if each.keywords.get("type") == kind and not each.options]
         if kind != "object":
@@ -74,7 +74,7 @@ class Schema:
         return max(fitting, key=lambda each: len(each.properties.keys() & value.keys()), default=None)
 
     def accepts(self, value: dict[str, Any]) -> bool:
-        """By its required keys and its constants, which tell the members of a union apart."""
+        """Check only required keys and constants, which is enough to tell the members of a union apart."""
         given = [(value[name], each.choices) for name, each in self.properties.items() if name in value]
         has_required = all(str(name) in value for name in self.required)
         return has_required and all(item is None or not choices or item in choices for item, choices in given)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_mod
 NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
-def mistake(name: str, problem: str, hint: str) -> ImproperlyConfigured:
+def bad_tool(name: str, problem: str, hint: str) -> ImproperlyConfigured:
     return ImproperlyConfigured(f"The tool {name!r} {problem}.\n\tHINT: {hint}")
 
 
@@ -26,7 +26,7 @@ def takes_context(function: Callable[..., Any]) -> bool:
 
 
 def parameters_of(function: Callable[..., Any], name: str) -> type[BaseModel]:
-    """A model whose aliases are the parameters, so that one may be called `json`, `copy` or `schema`."""
+    """A pydantic model of the parameters. Fields are prefixed and aliased, so that `json` or `copy` is a valid name."""
     parameters = list(inspect.signature(function).parameters.values())[takes_context(function) :]
     notes = {note.arg_name: note.description for note in docstring_parser.parse(inspect.getdoc(function) or "").params}
     fields: dict[str, Any] = {}
@@ -42,20 +42,20 @@ def parameters_of(function: Callable[..., Any], name: str) -> type[BaseModel]:
         model.model_json_schema()
     except PydanticUserError as error:
         problem = f"has a parameter that JSON cannot carry: {error.message.split('. ')[0]}"
-        raise mistake(name, problem, "Use plain types, enums or pydantic models. For a row, take its key.") from None
+        raise bad_tool(name, problem, "Use plain types, enums or pydantic models. For a row, take its key.") from None
     return model
 
 
 def _annotation(function: Callable[..., Any], parameter: inspect.Parameter, name: str) -> Any:
     if parameter.kind not in NAMED:
-        raise mistake(name, f"takes {parameter}", "Name each parameter: a model passes them by keyword.")
+        raise bad_tool(name, f"takes {parameter}", "Name each parameter: a model passes them by keyword.")
     if parameter.name == "ctx":
-        raise mistake(name, "takes ctx after another parameter", "Put ctx first.")
+        raise bad_tool(name, "takes ctx after another parameter", "Put ctx first.")
     if parameter.annotation is parameter.empty:
-        raise mistake(name, f"has no type for {parameter.name}", f"Annotate it, as in `{parameter.name}: str`.")
-    # One at a time: the return type and ctx's may be imported only for type checking.
+        raise bad_tool(name, f"has no type for {parameter.name}", f"Annotate it, as in `{parameter.name}: str`.")
+    # Resolve only this annotation: the return type and that of ctx may be imported only for type checking.
     holder = SimpleNamespace(__annotations__={parameter.name: parameter.annotation})
     try:
         return get_type_hints(holder, inspect.unwrap(function).__globals__, include_extras=True)[parameter.name]
     except NameError as error:
-        raise mistake(name, f"has an unknown type: {error}", "Import or define it above the tool.") from None
+        raise bad_tool(name, f"has an unknown type: {error}", "Import or define it above the tool.") from None

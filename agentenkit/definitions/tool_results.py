@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from django.forms import BaseForm
 
-A_DAY = timedelta(hours=24)
-LONGEST_WAIT = timedelta(days=3660)
+DEFAULT_WAIT = timedelta(hours=24)
+MAX_WAIT = timedelta(days=3660)
 
 Source = Mapping[str, str] | str
 
@@ -20,7 +20,7 @@ def is_permission(value: object) -> bool:
 
 
 def is_timeout(value: object) -> bool:
-    return isinstance(value, timedelta) and value <= LONGEST_WAIT
+    return isinstance(value, timedelta) and value <= MAX_WAIT
 
 
 def _check_timeout(wait: "Ask | Wait") -> None:
@@ -34,7 +34,7 @@ class ToolResult:
     A source is a URL, or a dict with a "title", a "url" or both.
     """
 
-    # Not a dataclass: one inside another result would be serialised, content and all.
+    # Not a dataclass: nested in another result, a dataclass would be serialised, which would expose `content`.
     def __init__(self, content: Any, *, display: Any = None, sources: Iterable[Source] | Source = ()) -> None:
         self.content, self.display = content, display
         self.sources: list[Source] = [sources] if isinstance(sources, str | Mapping) else list(sources)
@@ -54,7 +54,7 @@ class Ask:
     initial: Mapping[str, Any] | None = None
     # A permission: ask someone else who has it, in place of the thread's user.
     to: str = ""
-    timeout: timedelta = A_DAY
+    timeout: timedelta = DEFAULT_WAIT
 
     def __post_init__(self) -> None:
         _check_timeout(self)
@@ -79,7 +79,7 @@ class Wait:
     key: object = ""
     # The scope that the event is sent in, if not the thread's. With "", any tenant waits for an event of the site.
     scope: str | None = None
-    timeout: timedelta = A_DAY
+    timeout: timedelta = DEFAULT_WAIT
 
     def __post_init__(self) -> None:
         _check_timeout(self)

@@ -14,15 +14,15 @@ from pydantic import BaseModel, ValidationError
 from agentenkit.conf import describe
 from agentenkit.definitions import signatures
 from agentenkit.definitions.context import RunContext
-from agentenkit.definitions.signatures import mistake
-from agentenkit.definitions.tool_results import A_DAY, is_permission, is_timeout
+from agentenkit.definitions.signatures import bad_tool
+from agentenkit.definitions.tool_results import DEFAULT_WAIT, is_permission, is_timeout
 from agentenkit.errors import Refused
 from agentenkit.utils import values
 
-# What every provider accepts.
+# The tool names that every provider accepts.
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-# An atomic tool's timeout goes to PostgreSQL, which takes up to 24 days.
-LONGEST_CALL = timedelta(weeks=1)
+# An atomic tool's timeout is also set in PostgreSQL, whose maximum is 24 days.
+MAX_TIMEOUT = timedelta(weeks=1)
 
 Approval = bool | str | Callable[..., bool | str | None]
 Guarantee = Literal["plain", "atomic", "idempotent"]
@@ -40,10 +40,10 @@ class Tool:
     guarantee: Guarantee = "plain"
     permission: str = ""
     approval: Approval = False
-    approval_timeout: timedelta = A_DAY
+    approval_timeout: timedelta = DEFAULT_WAIT
     timeout: float = 30
     retries: int = 0
-    # Where a tool comes from when the code does not define it, such as "mcp". It may be gone at any step.
+    # The origin of a tool that is not defined in code, such as "mcp". Such a tool may disappear between steps.
     source: str = ""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -69,7 +69,7 @@ class Tool:
     def invoke(self, ctx: RunContext, arguments: dict[str, Any]) -> Any:
         keywords = self.validate(arguments)
         value = self.function(ctx, **keywords) if self.takes_context else self.function(**keywords)
-        # By what it returns, since a decorator can hide that a function is async.
+        # Check the result and not the function, since a decorator can hide that a function is async.
         return async_to_sync(_awaited)(value) if inspect.isawaitable(value) else value
 
 
@@ -85,7 +85,7 @@ def _finite(value: Any) -> bool:
 
 @runtime_checkable
 class Toolset(Protocol):
-    """Stands among an agent's `tools` for tools that are known only at run time."""
+    """An item of an agent's `tools` that provides tools at run time."""
 
     def list_tools(self, ctx: RunContext) -> Sequence[Tool]: ...
 
@@ -110,9 +110,9 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
     if function is None:
         return partial(tool, **options)
     if not inspect.isroutine(inspect.unwrap(function)):
-        raise mistake(str(function), "is no function", 'Put @tool or @tool(name="…") above a `def`.')
+        raise bad_tool(str(function), "is no function", 'Put @tool or @tool(name="…") above a `def`.')
     name = options.get("name") or function.__name__
-    _refuse_mistakes(name, function, options)
+    _check_options(name, function, options)
     parameters = signatures.parameters_of(function, name)
     return Tool(
         name=name,
@@ -124,7 +124,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         guarantee="atomic" if options.get("atomic") else "idempotent" if options.get("idempotent") else "plain",
         permission=options.get("permission", ""),
         approval=options.get("approval", False),
-        approval_timeout=options.get("approval_timeout", A_DAY),
+        approval_timeout=options.get("approval_timeout", DEFAULT_WAIT),
         timeout=_timeout(options),
         retries=options.get("retries", 0),
     )
@@ -135,30 +135,29 @@ def _timeout(options: Options) -> float:
     return given.total_seconds() if isinstance(given, timedelta) else given
 
 
-def _refuse_mistakes(name: str, function: Callable[..., Any], options: Options) -> None:
+def _check_options(name: str, function: Callable[..., Any], options: Options) -> None:
     approval, retries = options.get("approval", False), options.get("retries", 0)
     if unknown := options.keys() - Options.__annotations__.keys():
-        raise mistake(name, f"has no option {min(unknown)}", f"Choose from {', '.join(Options.__annotations__)}.")
+        raise bad_tool(name, f"has no option {min(unknown)}", f"Choose from {', '.join(Options.__annotations__)}.")
     if not NAME.fullmatch(name):
-        raise mistake(name, "has a name that providers refuse", "Use up to 64 ASCII letters, digits, _ and -.")
+        raise bad_tool(name, "has a name that providers refuse", "Use up to 64 ASCII letters, digits, _ and -.")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise mistake(name, "is a generator", "Return the result, and report along the way with ctx.progress().")
+        raise bad_tool(name, "is a generator", "Return the result, and report along the way with ctx.progress().")
     if options.get("atomic") and inspect.iscoroutinefunction(inspect.unwrap(function)):
-        raise mistake(name, "is both atomic and async", "Write it with `def`: Django's transactions are sync.")
+        raise bad_tool(name, "is both atomic and async", "Write it with `def`: Django's transactions are sync.")
     if retries and not (options.get("atomic") or options.get("idempotent")):
-        raise mistake(name, "has retries but may not run twice", "Declare it atomic=True or idempotent=True.")
+        raise bad_tool(name, "has retries but may not run twice", "Declare it atomic=True or idempotent=True.")
     if not (isinstance(approval, bool) or callable(approval) or is_permission(approval)):
-        raise mistake(name, f"has approval={approval!r}", 'Give True, a permission ("app.codename") or a function.')
+        raise bad_tool(name, f"has approval={approval!r}", 'Give True, a permission ("app.codename") or a function.')
     if inspect.iscoroutinefunction(approval):
-        raise mistake(name, "has an async approval rule", "Write the rule with `def`.")
+        raise bad_tool(name, "has an async approval rule", "Write the rule with `def`.")
     if not (isinstance(retries, int) and retries >= 0):
-        raise mistake(name, f"has retries={retries!r}", "Give a whole number.")
-    if not (isinstance(seconds := _timeout(options), int | float) and 0 < seconds <= LONGEST_CALL.total_seconds()):
+        raise bad_tool(name, f"has retries={retries!r}", "Give a whole number.")
+    if not (isinstance(seconds := _timeout(options), int | float) and 0 < seconds <= MAX_TIMEOUT.total_seconds()):
         hint = "Give seconds or a timedelta, of up to a week. For longer work, return a Wait."
-        raise mistake(name, f"has timeout={options['timeout']!r}", hint)
+        raise bad_tool(name, f"has timeout={options['timeout']!r}", hint)
     if "permission" in options and not is_permission(options["permission"]):
-        raise mistake(name, f"has permission={options['permission']!r}", 'Write it as "app.codename".')
-    if not is_timeout(options.get("approval_timeout", A_DAY)):
-        raise mistake(
-            name, "has an approval_timeout that is no timedelta of up to ten years", "Write timedelta(hours=4)."
-        )
+        raise bad_tool(name, f"has permission={options['permission']!r}", 'Write it as "app.codename".')
+    if not is_timeout(options.get("approval_timeout", DEFAULT_WAIT)):
+        problem = "has an approval_timeout that is no timedelta of up to ten years"
+        raise bad_tool(name, problem, "Write timedelta(hours=4).")

@@ -12,7 +12,7 @@ from agentenkit.conf import ModelConfig
 from agentenkit.context.browser_tools import page_context
 from agentenkit.context.toolbox import toolbox
 from agentenkit.db import retry_on_db_error
-from agentenkit.definitions.tool_results import A_DAY
+from agentenkit.definitions.tool_results import DEFAULT_WAIT
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, fault_points, final_answer
 from agentenkit.engine.exceptions import EmptyReply
@@ -135,7 +135,7 @@ def _refuse_excess(execution: Execution, first: Call, reply: Reply) -> ToolCall:
         position=MAX_CALLS,
         agent=execution.agents[-1].name,
         name=first.name[:100],
-        patience=A_DAY,
+        patience=DEFAULT_WAIT,
         status=Status.FAILED,
         result={"error": error % counts},
         ended_at=timezone.now(),

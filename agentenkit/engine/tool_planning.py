@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 from agentenkit.context import tool_checks
 from agentenkit.definitions.defaults import Defaults
 from agentenkit.definitions.schemas import Schema
-from agentenkit.definitions.tool_results import A_DAY
+from agentenkit.definitions.tool_results import DEFAULT_WAIT
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.tool_calls import check_may_run
@@ -29,7 +29,7 @@ def plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, positio
         position=position,
         agent=execution.agents[-1].name,
         name=asked.name[:100],
-        patience=tool.approval_timeout if tool else A_DAY,
+        patience=tool.approval_timeout if tool else DEFAULT_WAIT,
     )
     now = timezone.now()
     try:

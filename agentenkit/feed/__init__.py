@@ -11,25 +11,3 @@ from agentenkit.feed.hub import in_reader_thread, watch
 from agentenkit.feed.status import Pending, Status, pending_of
 from agentenkit.feed.streaming import follow, poll
 from agentenkit.feed.updates import Custom, Delta, Gone, Happened, Snapshot, Update
-
-__all__ = [
-    "Cursor",
-    "Custom",
-    "Delta",
-    "Entry",
-    "Follower",
-    "Gone",
-    "Happened",
-    "Page",
-    "Pending",
-    "Snapshot",
-    "Status",
-    "Update",
-    "follow",
-    "in_reader_thread",
-    "page_of",
-    "pending_of",
-    "poll",
-    "snapshot",
-    "watch",
-]

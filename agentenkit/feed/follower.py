@@ -29,7 +29,7 @@ WORKING = ("queued", "no_worker", "thinking", "tool", "stopping")
 class Follower:
     """Without a `cursor` it begins with a snapshot.
 
-    `reread` loads the user again, for a connection that may outlive a logout. An `operator` needs the
+    `reload_user` loads the user again, for a connection that may outlive a logout. An `operator` needs the
     permission to read transcripts, and sees superseded messages too. An `expected` thread may not exist yet.
     With `just_sent`, a run was queued a moment ago, so `follow` saves a read by waiting for its first hint.
     """
@@ -40,12 +40,12 @@ class Follower:
         thread_id: object,
         cursor: Cursor | None = None,
         *,
-        reread: Callable[[], User] | None = None,
+        reload_user: Callable[[], User] | None = None,
         operator: bool = False,
         expected: bool = False,
         just_sent: bool = False,
     ) -> None:
-        self.user, self.reread, self.operator, self.expected = user, reread, operator, expected
+        self.user, self.reload_user, self.operator, self.expected = user, reload_user, operator, expected
         self.owner, self.just_sent = owner_key(user), just_sent
         self.thread_id = str(access.as_uuid(thread_id))
         self._authorized_at = time.monotonic()
@@ -99,7 +99,7 @@ class Follower:
     def catch_up(self, *, repair: bool = True) -> list[Update]:
         """Read the new events. With `repair`, also read the saved drafts, and check for a pause and a live worker."""
         if needs_reauth := self.needs_reauth:
-            self.user, self._find = self.reread() if self.reread else self.user, None
+            self.user, self._find = self.reload_user() if self.reload_user else self.user, None
         same_user = owner_key(self.user) == self.owner
         if same_user and self.expected and not access.thread_exists(self.thread_id):
             self.seq = max(self.seq, 0)
@@ -163,7 +163,7 @@ class Follower:
             if not (self._find and self.active):
                 self._find = access.thread_finder(self.user, self.thread_id)
             return self._find()
-        allowed = access.reads_transcript(self.user, access.as_uuid(self.thread_id))
+        allowed = access.can_read_transcript(self.user, access.as_uuid(self.thread_id))
         return Thread.objects.select_related("run").filter(pk=self.thread_id).first() if allowed else None
 
     def _read_events(self, thread: Thread) -> tuple[list[Event], dict[Any, Message], dict[Any, ToolCall]]:

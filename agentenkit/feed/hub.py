@@ -19,7 +19,7 @@ from agentenkit import bus, db
 from agentenkit.db.routers import on_primary
 from agentenkit.feed.follower import Follower
 from agentenkit.models import Thread
-from agentenkit.utils.background import Alarm, per_process
+from agentenkit.utils.background import TimedEvent, per_process
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ async def in_reader_thread(work: Callable[[], T]) -> T:
 class Mailbox:
     def __init__(self) -> None:
         self.items: deque[bus.Item] = deque(maxlen=MAX_WAITING)
-        self.filled = Alarm()
+        self.filled = TimedEvent()
 
     def put(self, item: bus.Item) -> None:
         self.items.append(item)

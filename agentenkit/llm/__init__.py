@@ -7,17 +7,5 @@ from agentenkit.llm.meter import Meter
 from agentenkit.llm.prices import context_tokens, cost_micros, most_micros, request_micros
 from agentenkit.llm.validation import problem_with
 
-__all__ = [
-    "Meter",
-    "complete",
-    "context_tokens",
-    "cost_micros",
-    "most_micros",
-    "problem_with",
-    "real_models_blocked",
-    "request_micros",
-    "warm",
-]
-
 # Otherwise pydantic_ai asks the network for its newest version.
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")

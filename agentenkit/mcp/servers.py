@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from agentenkit.db import is_transient
 from agentenkit.definitions.context import RunContext
-from agentenkit.definitions.tool_results import A_DAY, is_permission
+from agentenkit.definitions.tool_results import DEFAULT_WAIT, is_permission
 from agentenkit.definitions.tools import Approval, Tool
 from agentenkit.mcp import names
 from agentenkit.mcp.endpoints import Endpoint, Transport
@@ -42,7 +42,7 @@ class MCPServer:
     approval: Approval | Mapping[str, Approval] = True
     idempotent: bool | Collection[str] = False
     permission: str = ""
-    approval_timeout: timedelta = A_DAY
+    approval_timeout: timedelta = DEFAULT_WAIT
     timeout: float = 30
     connect_timeout: float = 10
 

@@ -55,7 +55,7 @@ class LedgerEntry(models.Model):
 
 @receiver(pre_delete, sender=Thread)
 def _before_deletion(instance: Thread, **kwargs: object) -> None:
-    lazy_imports.actions().close_thread(instance.pk)
+    lazy_imports.actions.close_thread(instance.pk)
 
 
 @receiver(class_prepared)

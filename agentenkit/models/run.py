@@ -157,6 +157,6 @@ class Run(models.Model):
 
     def stop(self) -> bool:
         """Stop it and its subagents. False if it had ended."""
-        stopped = bool(lazy_imports.actions().stop_run(self))
+        stopped = bool(lazy_imports.actions.stop_run(self))
         self.refresh_from_db()
         return stopped

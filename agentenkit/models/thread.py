@@ -138,4 +138,4 @@ class Thread(models.Model):
 
     def emit(self, name: str, value: Any = None, *, durable: bool = False) -> None:
         """Send an event to the thread's pages and API clients, once any open transaction commits."""
-        lazy_imports.actions().emit(self, name, value, durable=durable)
+        lazy_imports.actions.emit(self, name, value, durable=durable)

@@ -143,7 +143,7 @@ class ToolCall(models.Model):
         payload: Any = None,
     ) -> None:
         """Answer its card as `user`, or raise `Refused`, also if the call has changed since this instance was read."""
-        lazy_imports.actions().respond(
+        lazy_imports.actions.respond(
             user, self.pk, approved=approved, arguments=arguments, reason=reason, payload=payload, seen=self.seq
         )
         self.refresh_from_db()

@@ -55,7 +55,7 @@ def agent_chat(
     if not (subject is None or hasattr(subject, "_meta")):
         raise ImproperlyConfigured(f"The subject of {{% agent_chat %}} must be a model instance, not {subject!r}.")
     parameter = "thread" if url is True else url or ""
-    with web.reading_primary(request):
+    with web.request_on_primary(request):
         return render_embedded(
             request, registry[agent], subject, ChatOptions(title, floating, threads, parameter, suggestions)
         )

@@ -10,7 +10,7 @@ from agentenkit.definitions.agents import registry
 from agentenkit.models import Message, Run
 from agentenkit.transitions import endings, threads
 from agentenkit.transitions.change import Change
-from agentenkit.utils.values import differing, dumps, same
+from agentenkit.utils.values import changed_keys, dumps, same
 
 State = dict[str, Any]
 
@@ -20,7 +20,7 @@ def made_valid(agent: str, state: State, *candidates: State) -> State:
 
     A candidate that lacks the field stands for its default. An invalid state would fail every later run.
     """
-    changed = differing(state, candidates[0])
+    changed = changed_keys(state, candidates[0])
     if whole := _with_defaults(agent, candidates[0], changed):
         return whole
     for name in sorted(changed):
@@ -59,7 +59,7 @@ def changed_since(message: Message) -> list[tuple[str, Any]]:
         return []
     copies = _later_runs(turn, message).filter(root=None).order_by("-seq").values_list("state", flat=True)
     states = [*copies] if message.superseded else [message.thread.state, *copies]
-    changed = [(name, state[name]) for state in states for name in sorted(differing(turn.state, state) & state.keys())]
+    changed = [(key, state[key]) for state in states for key in sorted(changed_keys(turn.state, state) & state.keys())]
     return list({dumps(field): field for field in changed}.values())
 
 

@@ -6,6 +6,7 @@ import logging
 import re
 import secrets
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -42,7 +43,7 @@ class PageConsumer:
     def __init__(self, request: HttpRequest, send: Callable[[Any], Awaitable[None]]) -> None:
         self.request, self.send = request, send
         # Queries for the session's current user.
-        self.read_user = web.session_reader(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
+        self.read_user = partial(web.load_session_user, request.COOKIES.get(settings.SESSION_COOKIE_NAME))
         self.unread_chars, self.ack_token = 0, ""
         self.acknowledged, self.push_lock = asyncio.Event(), asyncio.Lock()
 

@@ -8,7 +8,7 @@ from django import forms
 from django.http import QueryDict
 
 from agentenkit import actions, web
-from agentenkit.definitions.defaults import keeping_defaults
+from agentenkit.definitions.defaults import with_shown_defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import ToolCall
@@ -51,7 +51,7 @@ class Card:
     @cached_property
     def arguments(self) -> dict[str, Any]:
         """What would run."""
-        return keeping_defaults(self.schema, self.call.arguments, self.call.defaults)
+        return with_shown_defaults(self.schema, self.call.arguments, self.call.defaults)
 
     @cached_property
     def rows(self) -> list[Row]:

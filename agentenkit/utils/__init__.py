@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of agents."""
+"""General helpers that do not depend on agents."""

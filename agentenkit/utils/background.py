@@ -1,4 +1,4 @@
-"""What a process has once, such as the background event loop on which models stream and the bus publishes."""
+"""Per-process singletons, and the background event loop on which models stream and the bus publishes."""
 
 import asyncio
 import math
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def per_process(make: Callable[[], T]) -> Callable[[], T]:
-    """Make one value on first use, and a new one after a fork, which threads and sockets do not survive."""
+    """Cache the result of `make`. A forked child calls it again, since threads and sockets do not survive a fork."""
     made: list[T] = []
     lock = threading.Lock()
 
@@ -25,12 +25,12 @@ def per_process(make: Callable[[], T]) -> Callable[[], T]:
                     made.append(make())
         return made[0]
 
-    def forget() -> None:
+    def reset() -> None:
         nonlocal lock
         lock = threading.Lock()
         made.clear()
 
-    os.register_at_fork(after_in_child=forget)
+    os.register_at_fork(after_in_child=reset)
     return get
 
 
@@ -47,26 +47,26 @@ def event_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-class Alarm(asyncio.Event):
-    """An event that also sets itself, at the earliest time that was asked for."""
+class TimedEvent(asyncio.Event):
+    """An event with a timer. It is set at the earliest time that any call of `set_within` asked for."""
 
     _timer: asyncio.Handle | None = None
-    # Not the timer's own `when()`, which uvloop's shortest timers lack.
+    # The timer's deadline. Stored here, since uvloop's handles for very short delays have no `when()`.
     _at = math.inf
 
     def set_within(self, seconds: float) -> None:
         at = time.monotonic() + seconds
         if at < self._at - 0.001:
             self.cancel()
-            self._at, self._timer = at, asyncio.get_running_loop().call_later(seconds, self._ring)
+            self._at, self._timer = at, asyncio.get_running_loop().call_later(seconds, self._on_timer)
 
     def cancel(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._at, self._timer = math.inf, None
 
-    def _ring(self) -> None:
-        self._at, self._timer = math.inf, None
+    def _on_timer(self) -> None:
+        self.cancel()
         self.set()
 
 

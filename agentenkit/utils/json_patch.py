@@ -1,4 +1,4 @@
-"""RFC 6902 patches from outside."""
+"""Applies untrusted JSON patches (RFC 6902)."""
 
 from copy import deepcopy
 from typing import Any
@@ -10,15 +10,15 @@ from agentenkit.errors import Refused
 from agentenkit.utils import values
 
 
-def patched(document: Any, patch: list[Any], limit: int) -> Any:
-    """A changed copy, or `Refused`. A short copy can double a document, so all together may copy `limit` characters."""
-    document, room = deepcopy(document), limit
+def apply_patch(document: Any, patch: list[Any], limit: int) -> Any:
+    """Return a patched copy. One `copy` operation can double a document, so together they may copy `limit` chars."""
+    document, chars_left = deepcopy(document), limit
     try:
         for operation in patch:
             checked = jsonpatch.JsonPatch([operation])
             if operation["op"] == "copy":
-                room -= len(values.dumps(jsonpatch.JsonPointer(operation["from"]).resolve(document)))
-                if room < 0:
+                chars_left -= len(values.dumps(jsonpatch.JsonPointer(operation["from"]).resolve(document)))
+                if chars_left < 0:
                     raise Refused(_("A patch may copy %s characters at most.") % limit, reason="too_large")
             document = checked.apply(document, in_place=True)
         return values.clean_json(document)

@@ -1,19 +1,12 @@
 """Imports from a higher layer, on first use, for methods such as `run.stop()` and `Agent.enqueue()`."""
 
-from types import ModuleType
+from importlib import import_module
 from typing import Any
 
+from django.utils.functional import SimpleLazyObject
 
-def actions() -> ModuleType:
-    from agentenkit import actions
-
-    return actions
-
-
-def inline() -> ModuleType:
-    from agentenkit.engine import inline
-
-    return inline
+actions: Any = SimpleLazyObject(lambda: import_module("agentenkit.actions"))
+inline: Any = SimpleLazyObject(lambda: import_module("agentenkit.engine.inline"))
 
 
 def agent_class(name: str) -> Any:

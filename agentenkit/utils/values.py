@@ -1,4 +1,4 @@
-"""Makes outside text and JSON fit to store, and holds them to the limits."""
+"""Cleans untrusted text and JSON for storage, and enforces the size limits."""
 
 import json
 import math
@@ -19,12 +19,12 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def clean_text(text: str) -> str:
-    """One character for one, so that offsets into streamed text hold."""
+    """Replace each unstorable character with exactly one other, so that offsets into streamed text stay valid."""
     return UNSTORABLE.sub("\ufffd", text)
 
 
 def clean_json(value: Any, depth: int = 0) -> Any:
-    """Plain JSON values, by pydantic's rules. What it does not know, such as a row, becomes its `str`."""
+    """Convert to plain JSON by pydantic's rules. An unknown type, such as a model instance, becomes its `str`."""
     if (kind := type(value)) is str:
         return value if value.isprintable() else clean_text(value)
     if kind is int or kind is bool or value is None:
@@ -55,7 +55,7 @@ def bounded_json(value: Any, what: str) -> Any:
 
 
 def same(one: Any, other: Any) -> bool:
-    """As JSON, where true is not 1."""
+    """Compare as JSON values: unlike in Python, true does not equal 1."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same(one[name], other[name]) for name in one)
     if isinstance(one, list) and isinstance(other, list):
@@ -63,7 +63,7 @@ def same(one: Any, other: Any) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
-def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> set[str]:
+def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> set[str]:
     """The keys that were added, changed or removed."""
     return {name for name in before.keys() | after.keys() if not same(before.get(name, ...), after.get(name, ...))}
 

@@ -1,4 +1,4 @@
-"""JSON in a request, and a file in a response."""
+"""Parses JSON from a request, and serves attachments."""
 
 import re
 from itertools import islice
@@ -18,9 +18,9 @@ from agentenkit.utils import values
 JSON_VALUE = re.compile(r'"[^"]*"?|[\w.+-]+|[\[{]')
 
 
-def load_json(text: str, *, room: int = 0) -> Any:
-    """Its values are counted first, since small ones take many times their size in memory. `room` allows more."""
-    limit = config().max_json_bytes + room
+def load_json(text: str, *, extra_values: int = 0) -> Any:
+    """Count the values before parsing, since many small ones take far more memory than their text."""
+    limit = config().max_json_bytes + extra_values
     found = JSON_VALUE.finditer(text.replace("\\\\", "").replace('\\"', ""))
     if len(text) > limit and next(islice(found, limit, None), None):
         raise Refused(_("The JSON may have %s values and keys at most.") % limit, reason="too_large")
@@ -28,14 +28,11 @@ def load_json(text: str, *, room: int = 0) -> Any:
 
 
 def attachment_response(user: User, attachment_id: object) -> HttpResponse:
-    """Only images show in place. Whatever a file holds, the browser runs none of it as this site."""
+    """Only images are shown inline. The headers stop the browser from running any file as this site."""
     found = actions.open_attachment(user, attachment_id)
-    try:
-        # Read whole, since ASGI would buffer a FileResponse too. MAX_UPLOAD_BYTES bounds it.
-        with found.file.open("rb") as file:
-            content = file.read()
-    except FileNotFoundError:
-        raise access.not_found() from None
+    # Read it whole, since ASGI would buffer a FileResponse too. MAX_UPLOAD_BYTES limits the size.
+    if (content := found.read()) is None:
+        raise access.not_found()
     download = not found.media_type.startswith("image/")
     headers = {
         "Content-Type": found.media_type + "; charset=utf-8" * found.media_type.startswith("text/"),

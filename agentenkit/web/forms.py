@@ -1,4 +1,4 @@
-"""A card's form, which runs the host's code or asks an MCP server, and so may fail."""
+"""Building a card's form runs the host's code or calls an MCP server, so it may fail."""
 
 import logging
 from collections.abc import Callable
@@ -13,10 +13,10 @@ T = TypeVar("T")
 
 
 @on_primary()
-def form_or_none(look_up: Callable[[], T]) -> T | None:
-    """Logs the error and gives None, so that the card is shown without its form and can still be rejected."""
+def form_or_none(build: Callable[[], T]) -> T | None:
+    """On an error, log it and return None, so that the card is shown without its form and can still be rejected."""
     try:
-        return look_up()
+        return build()
     except Exception as error:
         if db.is_transient(error):
             raise

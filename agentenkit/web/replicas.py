@@ -1,4 +1,4 @@
-"""Keeps a request's reads, its user's too, off a host's replicas."""
+"""Sends a request's reads to the primary database, including the read of `request.user`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,27 +14,27 @@ from django.utils.functional import SimpleLazyObject
 
 from agentenkit.db import routers
 from agentenkit.definitions.context import User
-from agentenkit.web.users import session_reader
+from agentenkit.web.users import load_session_user
 
 View = TypeVar("View", bound=Callable[..., Any])
 
 
 @contextmanager
-def reading_primary(request: HttpRequest) -> Iterator[None]:
-    """Under a host's router, no read inside goes to a replica, nor did that of the request's user."""
-    if routers.hosts_routers() and not hasattr(request, "agentenkit_on_primary"):
+def request_on_primary(request: HttpRequest) -> Iterator[None]:
+    """Like `routers.on_primary`, but also reloads `request.user` if it may have come from a replica."""
+    if routers.host_routers() and not hasattr(request, "agentenkit_on_primary"):
         request.agentenkit_on_primary = True  # type: ignore[attr-defined]
         request.user = SimpleLazyObject(partial(_user_on_primary, request, request.user))  # type: ignore[assignment]
     with routers.on_primary():
         yield
 
 
-def reads_primary(view: View) -> View:
-    """`reading_primary` for a view, and for its template."""
+def view_on_primary(view: View) -> View:
+    """Apply `request_on_primary` to a view, and render its template on the primary too."""
 
     @wraps(view)
     def wrapper(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        with reading_primary(request):
+        with request_on_primary(request):
             response = view(request, *args, **kwargs)
         if isinstance(response, SimpleTemplateResponse):
             response.render = routers.on_primary()(response.render)  # type: ignore[method-assign]
@@ -51,7 +51,7 @@ def _user_on_primary(request: HttpRequest, user: User) -> User:
     if not user.is_authenticated or not (read_before or user._state.db != DEFAULT_DB_ALIAS):
         return user
     if session is not None and auth.SESSION_KEY in session and not session.modified:
-        user = session_reader(session.session_key)()
+        user = load_session_user(session.session_key)
     else:
         user = auth.get_user_model()._base_manager.filter(pk=user.pk).first()
     return user if user and user.is_active else AnonymousUser()

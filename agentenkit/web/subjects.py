@@ -21,29 +21,29 @@ SUBJECT_MAX_AGE = timedelta(hours=12)
 def sign_subject(agent: str, subject: Any, user: User = None, *, request: HttpRequest | None = None) -> str:
     """A token with which to start threads about `subject`, for `SUBJECT_MAX_AGE`.
 
-    It serves only `user`, or the sender of `request`, who may be a visitor. With neither, it serves whoever has it.
+    Only `user` can use it, or the sender of `request`, who may be a visitor. With neither, anyone who has it can.
     """
-    holder = ""
+    owner = ""
     if request is not None:
         # Makes sure that the browser gets a CSRF cookie.
         get_token(request)
-        holder = _holders(user_of(request), request)[0]
+        owner = _owner_hashes(user_of(request), request)[0]
     elif user is not None:
-        if not (holders := _holders(user)):
+        if not (owners := _owner_hashes(user)):
             raise ValueError("A token cannot be bound to an anonymous user. For a visitor, pass request= instead.")
-        holder = holders[0]
-    return signing.dumps([agent, subject_key(subject), holder], salt=SUBJECT_SALT)
+        owner = owners[0]
+    return signing.dumps([agent, subject_key(subject), owner], salt=SUBJECT_SALT)
 
 
 def read_subject(request: HttpRequest, user: User, token: str) -> tuple[str, Any]:
     """The agent's name and the subject, if any, that a token was signed for. `user` is who sent the request."""
     try:
-        agent, key, holder = signing.loads(token, salt=SUBJECT_SALT, max_age=SUBJECT_MAX_AGE)
+        agent, key, owner = signing.loads(token, salt=SUBJECT_SALT, max_age=SUBJECT_MAX_AGE)
     except signing.SignatureExpired:
         raise _stale_subject() from None
     except (signing.BadSignature, ValueError):
         raise Refused(_("The subject's token is not valid. Reload the page."), reason="invalid") from None
-    if holder and holder not in _holders(user, request):
+    if owner and owner not in _owner_hashes(user, request):
         raise _stale_subject()
     subject = load_subject(key)
     if key and subject is None:
@@ -51,8 +51,8 @@ def read_subject(request: HttpRequest, user: User, token: str) -> tuple[str, Any
     return agent, subject
 
 
-def _holders(user: User, request: HttpRequest | None = None) -> list[str]:
-    """What a token for this person may be bound to, best first. Hashed, since anyone can decode a token."""
+def _owner_hashes(user: User, request: HttpRequest | None = None) -> list[str]:
+    """The identities that this person's token may be bound to, best first. Hashed, since anyone can decode a token."""
     names = [owner_key(user)] if user.is_authenticated or getattr(user, "key", "") else []
     # Before their first message, a visitor has no session. Their CSRF secret lasts until they log in.
     if request and not user.is_authenticated and (secret := request.META.get("CSRF_COOKIE")):

@@ -2,9 +2,8 @@
 
 import ipaddress
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 from importlib import import_module
 
 from django.conf import settings
@@ -27,43 +26,34 @@ def user_of(request: HttpRequest) -> User:
 
 
 @contextmanager
-def sender(request: HttpRequest, user: User) -> Iterator[User]:
-    """A new visitor gets a key, so that they can own threads. Their session keeps it only if the block succeeds."""
+def identified_sender(request: HttpRequest, user: User) -> Iterator[User]:
+    """Yield the user. A new visitor gets a key to own threads with, which is saved only if the block succeeds."""
     if user.is_authenticated or user.key:
         yield user
         return
     visitor = access.Visitor(secrets.token_hex(16), user.address)
     yield visitor
     request.session[VISITOR_KEY] = visitor.key
-    # Now, so that a stream in the same response can read it.
+    # Save now, so that a stream in the same response can read it.
     request.session.save()
 
 
-def spare_session_cookie(request: HttpRequest) -> None:
-    """For a script's request. Django deletes the cookie of an ended session: just after a login, the new one."""
+def keep_session_cookie(request: HttpRequest) -> None:
+    """For AJAX. Django deletes an ended session's cookie, so a request sent just before a login would undo it."""
     request.COOKIES.pop(settings.SESSION_COOKIE_NAME, None)
 
 
-def session_reader(session_key: str | None) -> Callable[[], User]:
-    """Reads who holds a session anew on each call, since a socket or a stream outlives a logout."""
-
-    @routers.on_primary()
-    def read() -> User:
-        request = HttpRequest()
-        request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
-        request.user = auth.get_user(request)
-        return user_of(request)
-
-    return read
-
-
-def rereader(request: HttpRequest, authenticate: Callable[[HttpRequest], User]) -> Callable[[], User]:
-    """As `session_reader`, for a token client."""
-    return lambda: authenticate(copy(request)) or access.Visitor()
+@routers.on_primary()
+def load_session_user(session_key: str | None) -> User:
+    """Query for the session's current user. A socket or a stream calls this again, since it can outlive a logout."""
+    request = HttpRequest()
+    request.session = import_module(settings.SESSION_ENGINE).SessionStore(session_key)
+    request.user = auth.get_user(request)
+    return user_of(request)
 
 
 def address_of(request: HttpRequest) -> str:
-    """The client's address as the outermost of `PROXIES` saw it. An IPv6 client has a whole /64 to choose from."""
+    """The client's address, as the outermost of `PROXIES` saw it. For IPv6 its /64, all of which one client can use."""
     hops = [*filter(None, request.headers.get("X-Forwarded-For", "").split(",")), request.META.get("REMOTE_ADDR", "")]
     try:
         address = ipaddress.ip_address(hops[max(len(hops) - 1 - config().proxies, 0)].strip())

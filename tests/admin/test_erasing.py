@@ -156,7 +156,7 @@ def test_an_export_has_no_summary_and_no_request_of_someone_else(user):
 
 
 def test_pruning_deletes_threads_whose_subject_went_unnoticed(user, monkeypatch):
-    monkeypatch.setattr("agentenkit.actions.cascades.followed", {"auth.permission"})
+    monkeypatch.setattr("agentenkit.actions.cascades.connected_labels", {"auth.permission"})
     gone, kept = Permission.objects.all()[:2]
     threads = [Clerk.enqueue("Hi", subject=subject).thread for subject in (gone, kept, kept, kept)]
     for thread, subject in zip(threads[2:], ["renamed.model:1", "auth.permission:x"], strict=True):

@@ -320,14 +320,14 @@ def test_a_wait_that_could_never_end_fails_its_call_and_not_the_run(user, wrong)
 
 
 def test_an_approval_that_the_expiry_overtakes_is_told_so(user, monkeypatch):
-    checked = responding.answerable
+    checked = responding.answerable_call
 
     def then_expire(*args, **kwargs):
         call = checked(*args, **kwargs)
         testing.time_out(run)
         return call
 
-    monkeypatch.setattr(responding, "answerable", then_expire)
+    monkeypatch.setattr(responding, "answerable_call", then_expire)
     with ScriptedModel(call("refund", amount=5), "Too late"):
         run = agent_with(refund_tool(True)).run("Refund", user=user)
         assert (reason_of(testing.approve, run, user), run.text, refunds()) == ("conflict", "Too late", [])

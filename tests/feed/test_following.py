@@ -79,7 +79,7 @@ def test_a_session_that_ended_unannounced_hears_nothing_once_its_trust_is_over(u
         monkeypatch.setattr(follower, trust, 0)
         thread.emit("secret")
 
-    assert after(user, thread, end_session_and_emit, reread=lambda: session[0]) == feed.Gone(deleted=False)
+    assert after(user, thread, end_session_and_emit, reload_user=lambda: session[0]) == feed.Gone(deleted=False)
 
 
 def overheard(follower, *, before=lambda: None):

@@ -20,7 +20,7 @@ from ag_ui import core
 from django import forms
 from django.utils.translation import gettext as _
 
-from agentenkit.definitions.tool_results import A_DAY, Ask
+from agentenkit.definitions.tool_results import DEFAULT_WAIT, Ask
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine.history import result_of, shortened_result
 from agentenkit.errors import Refused, ToolError
@@ -88,7 +88,7 @@ def tool_for(call: Call) -> Tool | None:
     facts = call.provider
     if not (kind := facts.get("kind")):
         return None
-    timeout = timedelta(seconds=min(max(_seconds_left(facts), 1), A_DAY.total_seconds()))
+    timeout = timedelta(seconds=min(max(_seconds_left(facts), 1), DEFAULT_WAIT.total_seconds()))
 
     def run(arguments: dict[str, Any]) -> Any:
         if kind == "question":

@@ -15,7 +15,7 @@ from agentenkit.errors import Refused
 from agentenkit.llm.types import Listener, Reply, Usage
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.utils import values
-from agentenkit.utils.json_patch import patched
+from agentenkit.utils.json_patch import apply_patch
 
 logger = logging.getLogger(__name__)
 
@@ -171,7 +171,7 @@ class ReplyBuilder:
 
     def _patch(self, patch: list[Any]) -> None:
         try:
-            self._set_state(patched(self.remote_run.state, patch, MAX_STATE_CHARS))
+            self._set_state(apply_patch(self.remote_run.state, patch, MAX_STATE_CHARS))
         except Refused as error:
             if error.reason == "too_large":
                 raise ProtocolError(error.message) from None

@@ -30,7 +30,7 @@ MAX_PARTS = 1000
 
 def read_input(request: HttpRequest, user: User, agent: type[Agent]) -> core.RunAgentInput:
     if access.can_start(user, agent) or access.threads(user).filter(agent=agent.name).exists():
-        data = read_json(request, room=HISTORY_BYTES, uploader=user)
+        data = read_json(request, extra_bytes=HISTORY_BYTES, uploader=user)
     elif agent.subject_model:
         # The policy may want to see the subject, which is in the body. A first message needs no room for history.
         data = read_json(request, uploader=user)

@@ -20,7 +20,7 @@ def run(request: HttpRequest, caller: Caller, agent: str) -> HttpResponseBase:
     if agent not in registry:
         raise Refused(_("There is no assistant of that name."), reason="not_found")
     given = read_input(request, caller.user, registry[agent])
-    with web.sender(request, caller.user) as user:
+    with web.identified_sender(request, caller.user) as user:
         followed, seq = inputs.act(request, user, registry[agent], given)
-    follower = Follower(user, followed.thread_id, Cursor(seq), reread=caller.reread)
+    follower = Follower(user, followed.thread_id, Cursor(seq), reload_user=caller.reload_user)
     return event_stream(request, follower, Events(given, followed, seq))

@@ -31,7 +31,7 @@ def respond(request: HttpRequest) -> HttpResponse:
     if decision != "submit":
         raise Refused(_("The form does not say whether to approve or reject."), reason="invalid")
 
-    card = Card(actions.answerable(user, call_id, seen=seen), request.POST)
+    card = Card(actions.answerable_call(user, call_id, seen=seen), request.POST)
     if (form := card.form) is None:
         raise Refused(_("This form is no longer available. Please reload the page."), reason="conflict")
     if isinstance(form, ArgumentsForm) and request.POST.get("unedited") and form.is_changed:

@@ -76,10 +76,10 @@ def poll(request: HttpRequest) -> HttpResponse:
     return HttpResponse(PageRenderer(follower).render(follower.catch_up()))
 
 
-def make_follower(request: HttpRequest, user: User, reread: Callable[[], User] | None = None) -> feed.Follower:
+def make_follower(request: HttpRequest, user: User, reload_user: Callable[[], User] | None = None) -> feed.Follower:
     cursor = feed.Cursor.parse(request.GET.get("cursor"))
     expected = (cursor is None or cursor.seq == 0) and bool(user.is_authenticated or user.key)
-    return feed.Follower(user, request.GET.get("thread"), cursor, reread=reread, expected=expected)
+    return feed.Follower(user, request.GET.get("thread"), cursor, reload_user=reload_user, expected=expected)
 
 
 @http.view("GET")

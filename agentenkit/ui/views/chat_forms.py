@@ -16,7 +16,7 @@ def send(request: HttpRequest) -> HttpResponse:
         agent, subject = web.read_subject(request, user, form.get("subject", ""))
     # Read one file and one byte past each limit, which is enough for the action to refuse.
     files = request.FILES.getlist("files")[: limits.max_uploads + 1]
-    with web.sender(request, user) as user:
+    with web.identified_sender(request, user) as user:
         run = actions.send(
             user,
             http.posted_text(request, "prompt"),

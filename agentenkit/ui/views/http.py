@@ -36,7 +36,7 @@ def view(method: str) -> Callable[[View], View]:
         @wraps(function)
         def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
             if ajax := is_ajax(request):
-                web.spare_session_cookie(request)
+                web.keep_session_cookie(request)
             with translation.override(supported_language(request.headers.get(HEADER))):
                 try:
                     response = function(request, **kwargs)
@@ -48,7 +48,7 @@ def view(method: str) -> Callable[[View], View]:
 
         methods = ["GET", "HEAD"] if method == "GET" else [method]
         checked = require_http_methods(methods)(csrf_protect(wrapper))
-        return transaction.non_atomic_requests(login_not_required(never_cache(web.reads_primary(checked))))
+        return transaction.non_atomic_requests(login_not_required(never_cache(web.view_on_primary(checked))))
 
     return decorate
 
