@@ -11,7 +11,7 @@ from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.models import ToolCall
-from agentenkit.models.tool_call import FOR_PEOPLE
+from agentenkit.models.tool_call import HUMAN_WAIT_REASONS
 
 
 @on_primary()
@@ -44,7 +44,7 @@ def _owner_can_respond(user: User, call: ToolCall) -> bool:
 @on_primary()
 def inbox_candidates(user: User) -> QuerySet[ToolCall]:
     """The waiting calls that this user might approve, oldest first. Check each with `can_respond`."""
-    waiting = ToolCall.objects.filter(status=ToolCall.Status.WAITING, reason__in=FOR_PEOPLE)
+    waiting = ToolCall.objects.filter(status=ToolCall.Status.WAITING, reason__in=HUMAN_WAIT_REASONS)
     needed = waiting.exclude(permission="").order_by().values_list("permission", flat=True).distinct()
     found = waiting.filter(permission__in=[name for name in needed if user.has_perm(name)]).exclude(run__user=user)
     if is_operator(user):

@@ -77,7 +77,7 @@ def withdraw(user: User, thread_id: object, tab: str) -> None:
             _set_offer(change, {})
         for call in _waiting(change.thread):
             if call.wait.get("tab") == tab:
-                calls.settle(change, call, ToolCall.Status.FAILED, CLOSED)
+                calls.end_wait(change, call, ToolCall.Status.FAILED, CLOSED)
 
 
 def claim(user: User, thread_id: object, call_id: object, tab: str) -> ToolCall:
@@ -101,7 +101,7 @@ def deliver(
         result, error = {"error": f"The tool ran. {refusal.message}"}, refusal.message
     with lock_thread(access.writable_thread(user, thread_id).pk) as change:
         call = _own_call(change, user, call_id, tab)
-        calls.settle(change, call, ToolCall.Status.DONE if error is None else ToolCall.Status.FAILED, result)
+        calls.end_wait(change, call, ToolCall.Status.DONE if error is None else ToolCall.Status.FAILED, result)
 
 
 def _may_offer(thread: Thread, tab: str) -> bool:

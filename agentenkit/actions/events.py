@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from agentenkit import bus
-from agentenkit.context.run_context import event_of
+from agentenkit.context.run_context import clean_event
 from agentenkit.errors import Refused
 from agentenkit.models import LedgerEntry, Run, SentEvent, Thread
 from agentenkit.models.event import event_key
@@ -57,7 +57,7 @@ def _deliver(event: SentEvent) -> None:
 
 
 def emit(thread: Thread, name: str, value: Any, *, durable: bool) -> None:
-    name, value = event_of(name, value)
+    name, value = clean_event(name, value)
     if durable:
         with lock_thread(thread.pk) as change:
             threads.emit(change, name, value)

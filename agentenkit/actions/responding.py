@@ -10,8 +10,8 @@ from agentenkit import access
 from agentenkit.actions import questions, run_checks
 from agentenkit.context import approvals, lineage, tool_checks
 from agentenkit.context.approvals import Review
-from agentenkit.context.run_context import Context, requester_of
-from agentenkit.context.toolbox import toolbox
+from agentenkit.context.available_tools import available_tools
+from agentenkit.context.run_context import Context, load_requester
 from agentenkit.db import is_transient
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
@@ -48,10 +48,10 @@ def respond(
     reason = run_checks.checked_text(reason, required=False)
     answer = review = edited = None
     if approved:
-        tool_checks.check_requester(call.run, call.thread, requester_of(call.run))
+        tool_checks.check_requester(call.run, call.thread, load_requester(call.run))
         if seen is None:
             _require_version_if_ambiguous(user, call, arguments)
-        if arguments is not None and _is_edit(call, given := tool_checks.as_arguments(arguments)):
+        if arguments is not None and _is_edit(call, given := tool_checks.clean_arguments(arguments)):
             edited, review = given, _review_edit(call, given)
         elif call.reason == ToolCall.Reason.QUESTION:
             answer = questions.checked_answer(call, payload)
@@ -73,7 +73,7 @@ def respond(
             audit("edited", user, call=call, before=call.arguments, after=edited)
             change.update(call, edited_arguments=edited)
         if review and (review.has_new_defaults or not may_approve):
-            calls.ask_again(change, call, permission=permission, defaults=review.defaults)
+            calls.reopen_approval(change, call, permission=permission, defaults=review.defaults)
             runs.resume_if_answered(change, call.run_id)
             return call
         if review:
@@ -156,13 +156,13 @@ def tool_of(call: ToolCall) -> Tool | None:
 def _tool_in_context(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
     """Yield the call's tool and context inside the agents' `around_step`, since a rule may depend on the tenant."""
     try:
-        agents = lineage.of_call(call, call.thread)
+        agents = lineage.for_call(call, call.thread)
     except LookupError:
         yield None
         return
     agent, ctx = agents[-1]
     with logs.about(call.run_id, call.run.root_id), lineage.around_step(agents):
-        tool = agent.get_tool_for(ctx, call.asked) or toolbox(agent, ctx).get(call.name)
+        tool = agent.get_tool_for(ctx, call.asked) or available_tools(agent, ctx).get(call.name)
         yield (tool, ctx) if tool else None
 
 

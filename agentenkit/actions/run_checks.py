@@ -10,7 +10,7 @@ from opentelemetry.trace import SpanKind
 
 from agentenkit import access, llm
 from agentenkit.conf import config
-from agentenkit.context.run_context import state_for
+from agentenkit.context.run_context import merge_state
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
@@ -49,7 +49,7 @@ def new_thread(
         agent=agent.name,
         subject=subject_key(subject),
         scope=agent().get_scope(user, subject) if scope is None else scope,
-        state=state_for(agent, {}, state),
+        state=merge_state(agent, {}, state),
         **fields,
     )
 

@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 from agentenkit import access
 from agentenkit.actions import run_checks
 from agentenkit.context import tool_checks
-from agentenkit.context.run_context import requester_of
+from agentenkit.context.run_context import load_requester
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, Thread
@@ -82,7 +82,7 @@ def _copy_run(last: Run, user: User, **changes: str) -> Run:
     fields = {name: getattr(last, name) for name in COPIED_FIELDS} | changes
     if user is None:
         agent, user = run_checks.agent_of(thread), last.user
-        tool_checks.check_requester(last, thread, requester_of(last))
+        tool_checks.check_requester(last, thread, load_requester(last))
         fields |= {"account": last.account, "background": last.background, "had_access": last.had_access}
     else:
         agent = run_checks.agent_if_allowed(user, thread)

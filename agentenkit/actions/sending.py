@@ -146,7 +146,7 @@ def _store(
         content: list[Part] = [Text(prompt), *kept, *files]
         message = Message.of(content, role=Message.Role.USER, sender=run.user, client_key=client_key)
         # Notifying followers can wait: the sender's page shows the message already, and the answer starts soon.
-        change.unhurried = True
+        change.delay_notice = True
         return runs.queue(change, run, message)
 
 

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.actions import run_checks
-from agentenkit.context.run_context import dump_state, state_for
+from agentenkit.context.run_context import dump_state, merge_state
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent, RunOptions, registry
 from agentenkit.definitions.context import User
@@ -47,7 +47,7 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
     run_checks.check_admission(agent, run, user)
     try:
         with create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change:
-            state = state_for(agent, change.thread.state, given)
+            state = merge_state(agent, change.thread.state, given)
             if run_at and run_at.timestamp() > timezone.now().timestamp():
                 changed = {name: state[name] for name in dump_state(given or {}) if name in state}
                 runs.schedule(change, run, prompt, changed, run_at)

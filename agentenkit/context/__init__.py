@@ -1,1 +1,1 @@
-"""What both the engine and the actions need in order to call an app author's code."""
+"""Helpers that the engine and the actions share for calling user code."""

@@ -1,4 +1,4 @@
-"""The agents around a step, outermost first. Their tenant and their model hold for the agents within."""
+"""The agents that enclose a step, outermost first. Inner agents inherit their `around_step` and their model."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,18 +11,18 @@ from agentenkit.models import Run, Thread, ToolCall
 Lineage = list[tuple[Agent, Context]]
 
 
-def above(run: Run, thread: Thread) -> Lineage:
-    """Those of the runs that a subagent's run is within."""
+def ancestors(run: Run, thread: Thread) -> Lineage:
+    """The agents of a subagent's parent runs."""
     if run.parent_call_id is None:
         return []
-    return of_call(ToolCall.objects.select_related("run").get(pk=run.parent_call_id), thread)
+    return for_call(ToolCall.objects.select_related("run").get(pk=run.parent_call_id), thread)
 
 
-def of_call(call: ToolCall, thread: Thread) -> Lineage:
-    """Ends with the agent that made the call. Raises `LookupError` if the code has lost one of them."""
+def for_call(call: ToolCall, thread: Thread) -> Lineage:
+    """The list ends with the agent that made the call. Raises `LookupError` if one is no longer registered."""
     ctx, caller = Context.of(copy_row(call.run), copy_row(thread)), registry[call.agent]
     path = _path(registry[call.run.agent], caller, set()) or [registry[call.run.agent], caller]
-    return above(call.run, thread) + [(agent(), ctx) for agent in path]
+    return ancestors(call.run, thread) + [(agent(), ctx) for agent in path]
 
 
 def _path(start: type[Agent], end: type[Agent], seen: set[type[Agent]]) -> list[type[Agent]]:

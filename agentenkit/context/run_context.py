@@ -22,7 +22,7 @@ PROGRESS_CHARS = 500
 
 @dataclass(eq=False)
 class Context:
-    """The `RunContext` that user code is given. What it changes is collected here, for the engine to commit."""
+    """The `RunContext` passed to user code. It collects that code's changes for the engine to commit."""
 
     user: User
     thread: Thread
@@ -38,14 +38,14 @@ class Context:
     stored_state: dict[str, Any] = field(default_factory=dict)
     # Events that wait for a commit: (name, value, durable).
     emitted: deque[tuple[str, Any, bool]] = field(default_factory=deque)
-    # In an atomic tool even live events wait, so that a page never hears of a write that it cannot see yet.
+    # An atomic tool's non-durable events are held too, so that a page is never told about an uncommitted write.
     atomic: bool = False
     progress_text: str = ""
     notify: Callable[[], None] = lambda: None
 
     @classmethod
     def of(cls, run: Run, thread: Thread, requester: User = None) -> Self:
-        ctx = cls(requester or requester_of(run), thread, run, load_subject(thread.subject))
+        ctx = cls(requester or load_requester(run), thread, run, load_subject(thread.subject))
         ctx.read_state()
         return ctx
 
@@ -56,9 +56,9 @@ class Context:
         return ctx
 
     def reload(self, *, lock: bool = False) -> None:
-        """Read the user and the subject again. A rollback does not reset an instance, so attempts share none."""
-        # The user is not locked: one slow tool would hold up all of their chats, and their logins.
-        self.user = requester_of(self.run)
+        """Reload the user and the subject. Attempts cannot share instances, since a rollback does not reset them."""
+        # The user's row is not locked, or one slow tool would block all of their chats and logins.
+        self.user = load_requester(self.run)
         self.subject = load_subject(self.thread.subject, lock=lock)
 
     @property
@@ -70,7 +70,7 @@ class Context:
         return len(self.agents_run)
 
     def emit(self, name: str, value: Any = None, *, durable: bool = False) -> None:
-        name, value = event_of(name, value)
+        name, value = clean_event(name, value)
         if durable or self.atomic:
             self.emitted.append((name, value, durable))
             self.notify()
@@ -93,19 +93,17 @@ class Context:
         if not (agent and agent.state_model) or values.same(dumped := dump_state(self.state), self.stored_state):
             return {}
         state = dump_state(valid_state(agent.state_model, dumped))
-        return {
-            name: value for name, value in state.items() if not values.same(self.stored_state.get(name, ...), value)
-        }
+        return {key: value for key, value in state.items() if not values.same(self.stored_state.get(key, ...), value)}
 
 
-def requester_of(run: Run) -> User:
-    """Read anew, with no cached permissions."""
+def load_requester(run: Run) -> User:
+    """Load the user from the database, so that no permissions are cached."""
     if run.user_id is not None:
         return queries.user.first(pk=run.user_id)
     return AnonymousUser() if run.account.startswith("address:") else None
 
 
-def event_of(name: str, value: Any) -> tuple[str, Any]:
+def clean_event(name: str, value: Any) -> tuple[str, Any]:
     if not 0 < len(name) <= 200:
         raise Refused(_("An event's name must have 1 to 200 characters."), reason="invalid")
     return values.clean_text(name), values.bounded_json(value, _("The event's value"))
@@ -120,16 +118,16 @@ def valid_state(model: type[BaseModel], state: Mapping[str, Any]) -> BaseModel:
 
 def dump_state(state: BaseModel | Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(state, BaseModel):
-        # A value of the wrong type is for validation to report.
+        # No warnings: validation reports values of the wrong type.
         state = state.model_dump(mode="json", round_trip=True, by_alias=False, warnings=False)
     dumped: dict[str, Any] = values.bounded_json(dict(state), _("The state"))
     return dumped
 
 
-def state_for(
+def merge_state(
     agent: type[Agent], stored: Mapping[str, Any], given: BaseModel | Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """The whole state that results from laying `given` over `stored`, with defaults for the rest."""
+    """Return the validated state from merging `given` into `stored`, with defaults for missing fields."""
     if agent.state_model is None:
         if given:
             raise Refused(_("This agent keeps no state."), reason="invalid")

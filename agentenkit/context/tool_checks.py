@@ -6,7 +6,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from agentenkit import access
-from agentenkit.context.run_context import Context, requester_of
+from agentenkit.context.run_context import Context, load_requester
 from agentenkit.db import is_transient
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
@@ -19,7 +19,7 @@ from agentenkit.utils import values
 logger = logging.getLogger(__name__)
 
 
-def as_arguments(value: Any) -> dict[str, Any]:
+def clean_arguments(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Refused(_("The arguments must be a JSON object."), reason="invalid")
     arguments: dict[str, Any] = values.bounded_json(value, _("The arguments"))
@@ -33,12 +33,12 @@ def check_active(user: User) -> None:
 
 @on_primary()
 def check_requester(run: Run, thread: Thread, user: User) -> None:
-    """Before a run goes on after a wait, in which its requester may have lost their account or their access."""
+    """Called before a run resumes, since its user may have been deactivated or lost access while it waited."""
     check_active(user)
     if user is not None and (run.had_access or not run.background):
         if not user.is_authenticated:
             user = access.Visitor(thread.visitor, run.account.removeprefix("address:"))
-        # A policy may hide the thread of a background run from the start.
+        # A policy may never have let the user see a background run's thread, so that is not required.
         if not (access.can_still_start(user, thread) and (run.background or access.find_thread(user, thread.pk))):
             raise _requester_lost_access()
 
@@ -49,13 +49,13 @@ def _requester_lost_access() -> Refused:
 
 def check_permission(tool: Tool, ctx: Context) -> None:
     if tool.permission:
-        user = requester_of(ctx.run)
+        user = load_requester(ctx.run)
         if user is None or not user.has_perm(tool.permission):
             raise Refused(_("This user does not have permission to use this tool."), reason="forbidden")
 
 
-def approval_for(tool: Tool, ctx: Context, arguments: dict[str, Any]) -> bool | str:
-    """False, True for the thread's user, or a permission. Raises `Refused` for a call that must not run."""
+def required_approval(tool: Tool, ctx: Context, arguments: dict[str, Any]) -> bool | str:
+    """Return False, True (the thread's user approves) or a permission. Raises `Refused` if the call must not run."""
     needed: object = tool.approval
     try:
         keywords = tool.validate(arguments)
@@ -70,6 +70,6 @@ def approval_for(tool: Tool, ctx: Context, arguments: dict[str, Any]) -> bool | 
             raise
         logger.exception("The validation or the approval rule of the tool %s failed.", tool.name)
         needed = None
-    if isinstance(needed, bool | str) and (isinstance(needed, bool) or is_permission(needed)):
+    if isinstance(needed, bool) or (isinstance(needed, str) and is_permission(needed)):
         return needed
     raise Refused(_("This call was refused by the tool's approval rule."), reason="invalid")

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from django.db import Error, InterfaceError, OperationalError, connection
 
@@ -12,6 +12,7 @@ from agentenkit.db.connections import close_connections
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 RETRY_SECONDS = 600
 # PostgreSQL ended a transaction that stood still. Django calls that an InternalError.
@@ -26,12 +27,12 @@ def is_transient(error: BaseException) -> bool:
     return stood_still or isinstance(error, OperationalError | InterfaceError)
 
 
-def retry_on_db_error(work: Callable[[], T], *, seconds: float = RETRY_SECONDS) -> T:
+def retry_on_db_error(work: Callable[[*Args], T], *args: *Args, seconds: float = RETRY_SECONDS) -> T:
     """Do `work`, again and again while the database is busy or away."""
     deadline, pause = time.monotonic() + seconds, 0.0
     while True:
         try:
-            return work()
+            return work(*args)
         except Error as error:
             if not is_transient(error) or connection.in_atomic_block or time.monotonic() > deadline:
                 raise

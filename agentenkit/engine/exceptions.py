@@ -1,8 +1,8 @@
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit.llm.types import FailureCode, ModelFailure
+from agentenkit.llm.types import ModelFailure
 
-FOR_PEOPLE = {
+MODEL_ERROR_MESSAGES = {
     "rate_limited": _("The model is getting too many requests. Please try again in a moment."),
     "unavailable": _("The model is not available right now. Please try again in a moment."),
     "timeout": _("The model took too long to answer. Please try again."),
@@ -16,7 +16,7 @@ FOR_PEOPLE = {
 
 
 class Failure(Exception):
-    """Ends the run. `message` is for the person, and `detail` for operators."""
+    """Fails the run. `message` is shown to the user, and `detail` to operators."""
 
     def __init__(self, code: str, message: str, detail: str = "") -> None:
         super().__init__(message)
@@ -25,23 +25,20 @@ class Failure(Exception):
 
 class ModelGaveUp(Failure):
     def __init__(self, last: ModelFailure) -> None:
-        super().__init__(f"model_{last.code}", str(FOR_PEOPLE[last.code]), last.detail)
-        self.why: FailureCode = last.code
+        super().__init__(f"model_{last.code}", str(MODEL_ERROR_MESSAGES[last.code]), last.detail)
+        self.model_code = last.code
 
 
 class EmptyReply(Failure):
     CODE = "empty_reply"
 
     def __init__(self, *, truncated: bool = False) -> None:
-        if truncated:
-            message = _("The model was cut off before it gave an answer. Please try again.")
-        else:
-            message = _("The model gave no answer. Please try again.")
-        super().__init__(self.CODE, str(message))
+        cut_off = _("The model was cut off before it gave an answer. Please try again.")
+        super().__init__(self.CODE, str(cut_off if truncated else _("The model gave no answer. Please try again.")))
 
 
 class Interrupted(BaseException):
-    """The run was stopped or taken over, or its worker is draining. Not an Exception, so that nothing swallows it."""
+    """The run was stopped or taken over, or the worker is shutting down. `except Exception` must not catch it."""
 
 
 class SubjectGone(Failure):

@@ -1,4 +1,4 @@
-"""What a worker has in hand while it holds a run."""
+"""The in-memory state of a run while a worker holds its lease."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -30,10 +30,10 @@ from agentenkit.utils import values
 T = TypeVar("T")
 
 PAUSES_SECONDS = 1
-BRIEF_SECONDS = 0.01
+KEEP_CONNECTION_SECONDS = 0.01
 
 
-def agent_named(name: str) -> Agent:
+def get_agent(name: str) -> Agent:
     if name not in registry:
         raise _unknown_agent(name)
     return registry[name]()
@@ -45,35 +45,35 @@ def _unknown_agent(name: str) -> Failure:
 
 @contextmanager
 def running(run: Run) -> Iterator[None]:
-    """On each thread that works for a run: its requester's language, its id for the logs, and no replica."""
+    """Set up a Python thread to work on a run: activate its language, tag the logs, and read from the primary."""
     with translation.override(run.language or settings.LANGUAGE_CODE), logs.about(run.pk, run.root_id), on_primary():
         yield
 
 
 def single_threaded() -> bool:
-    """Whether other threads cannot share our rows: in a test case's transaction, or an in-memory database."""
+    """Whether other threads cannot see our rows, as in a TestCase's transaction or an in-memory database."""
     return connection.in_atomic_block or bool(getattr(connection, "is_in_memory_db", bool)())
 
 
 class Execution:
-    def __init__(self, lease: Lease, *, drains: bool) -> None:
+    def __init__(self, lease: Lease, *, release_on_shutdown: bool) -> None:
         self.lease, self.run = lease, lease.run
-        # `Agent.run()` has a caller who waits, and nobody to hand over to.
-        self._drains = drains
+        # False for `Agent.run()`, whose caller is waiting, so the run cannot be passed to another worker.
+        self._release_on_shutdown = release_on_shutdown
         self.single_threaded = single_threaded()
         self._transactions = db.TransactionGuard()
-        self.agent = agent_named(self.run.agent)
+        self.agent = get_agent(self.run.agent)
         self.ctx = Context.of(copy_row(self.run), copy_row(lease.thread), lease.requester)
         if self.ctx.subject_gone:
             raise SubjectGone
         try:
-            self.above = lineage.above(self.run, lease.thread)
+            self.ancestors = lineage.ancestors(self.run, lease.thread)
         except KeyError as error:
             raise _unknown_agent(error.args[0]) from None
-        # The run's agent, the networks below it, and last the agent whose turn it is.
+        # The run's agent, then any nested networks, and last the agent whose turn it is.
         self.agents = [self.agent]
         self.history = History(self.run, lease.thread)
-        # The instructions and tools of the last step, which the next records only if they differ.
+        # The previous step's instructions and tools. A step stores them only if they have changed.
         self.last_sent: object = None
         self._pauses: set[tuple[str, str]] = set()
         self._pauses_read = -float("inf")
@@ -84,7 +84,7 @@ class Execution:
             tool_checks.check_active(self.ctx.user)
 
     def refresh(self) -> None:
-        """Read again what someone else has changed."""
+        """Reload the history if someone else has changed the thread."""
         if self.lease.stale:
             self.lease.stale = False
             try:
@@ -92,11 +92,11 @@ class Execution:
             except BaseException:
                 self.lease.stale = True
                 raise
-        # Also drops what hooks did to the state in a step that was never committed.
-        self._follow_thread()
+        # This also discards state changes that hooks made in a step that was never committed.
+        self.update_context()
 
     def lineage(self, ctx: Context | None = None) -> list[tuple[Agent, Context]]:
-        return self.above + [(agent, ctx or self.ctx) for agent in self.agents]
+        return self.ancestors + [(agent, ctx or self.ctx) for agent in self.agents]
 
     @contextmanager
     def around_step(self, ctx: Context | None = None) -> Iterator[None]:
@@ -104,14 +104,14 @@ class Execution:
             yield
 
     def reload(self) -> None:
-        """Give the hooks the user and the subject as they are now, or a deleted subject as it last was."""
+        """Reload the user and the subject. If the subject was deleted, keep the old instance."""
         subject = self.ctx.subject
         self.ctx.reload()
         if self.ctx.subject_gone:
             self.ctx.subject = subject
 
     def check_requester(self) -> None:
-        """Before tools run. The model may have taken minutes, and the tool before this one too."""
+        """Check before a tool runs that the user is still active, since the previous call may have taken minutes."""
         self.reload()
         tool_checks.check_active(self.ctx.user)
 
@@ -122,21 +122,21 @@ class Execution:
 
     @property
     def draining(self) -> bool:
-        return self._drains and bool(draining)
+        return self._release_on_shutdown and bool(draining)
 
     def check(self) -> None:
         if self.lease.interrupted or self.draining:
             raise Interrupted
 
     def wait(self, seconds: float | None) -> None:
-        """Until something needs attention, holding no connection."""
-        attention = self.lease.attention
-        # Giving a connection back and taking another costs more than a quick tool does.
-        if not attention.wait(BRIEF_SECONDS):
+        """Block until `lease.wakeup` is set or the time is up, without holding a database connection."""
+        wakeup = self.lease.wakeup
+        # Keep the connection briefly: returning it and getting another takes longer than a fast tool.
+        if not wakeup.wait(KEEP_CONNECTION_SECONDS):
             if not self.single_threaded:
                 db.close_connections()
-            attention.wait(seconds and max(seconds - BRIEF_SECONDS, 0))
-        attention.clear()
+            wakeup.wait(seconds and max(seconds - KEEP_CONNECTION_SECONDS, 0))
+        wakeup.clear()
 
     def sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -145,7 +145,7 @@ class Execution:
             self.wait(left)
 
     def commit(self, transition: Callable[[Change], T], ctx: Context | None = None) -> T:
-        """Make a transition, with the events that user code has emitted."""
+        """Commit a transition, together with the events that user code has emitted."""
         self._transactions.check()
         ctx = ctx or self.ctx
         emitted = [ctx.emitted.popleft() for _each in range(len(ctx.emitted))]
@@ -155,17 +155,16 @@ class Execution:
             return transition(change)
 
         result = self.lease.write(whole)
-        self._show_rows()
-        self.observe()
+        self._copy_rows()
+        self.call_on_event()
         return result
 
     def commit_step(self, transition: Callable[[Change], T]) -> T:
-        """Make the transition that gains a step, with what its hooks did to the state."""
+        """Commit the transition that finishes a step, together with its hooks' changes to the state."""
         changes = self.ctx.state_changes()
 
         def whole(change: Change) -> T:
-            leases.reset_crashes(change, self.run)
-            threads.write_state(change, self.run, changes)
+            leases.record_progress(change, self.run, changes)
             return transition(change)
 
         result = self.commit(whole)
@@ -173,21 +172,21 @@ class Execution:
             self.ctx.read_state()
         return result
 
-    def tool_committed(self) -> None:
-        self._follow_thread()
-        self.observe()
-
-    def _follow_thread(self) -> None:
-        self._show_rows()
+    def update_context(self) -> None:
+        self._copy_rows()
         self.ctx.read_state()
 
-    def _show_rows(self) -> None:
-        # Copies: user code that refreshed the lease's own rows would move the fence.
+    def _copy_rows(self) -> None:
+        # User code gets copies. Calling refresh_from_db() on the lease's own rows would hide a takeover.
         self.ctx.run, self.ctx.thread = copy_row(self.run), copy_row(self.lease.thread)
 
-    def observe(self) -> None:
-        events = self.lease.unobserved
-        observers.tell(self.agents, self.ctx, [events.pop(0) for _each in range(len(events))])
+    def call_on_event(self) -> None:
+        pending = self.lease.pending_events
+        events = [pending.pop(0) for _each in range(len(pending))]
+        for agent in self.agents:
+            for event in events if agent.overrides("on_event") else ():
+                with observers.logging_errors(agent, "on_event"):
+                    agent.on_event(self.ctx, event)
 
 
 def write_events(change: Change, run: Run, emitted: Sequence[tuple[str, object, bool]]) -> None:

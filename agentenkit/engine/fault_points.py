@@ -21,7 +21,7 @@ hooks: list[Callable[[Point, Run], None]] = []
 
 
 class Crash(BaseException):
-    """Leaves everything as a killed worker would."""
+    """Simulates a killed worker: nothing is cleaned up."""
 
 
 def point(name: Point, run: Run) -> None:

@@ -1,4 +1,4 @@
-"""What stands between a final answer and the end of a run: its validation, and the thread's title."""
+"""The last steps of a run: validating structured output, and generating the thread's title."""
 
 import json
 import logging
@@ -28,31 +28,31 @@ from agentenkit.utils import values
 
 logger = logging.getLogger(__name__)
 
-CORRECTIONS = 2
+MAX_CORRECTIONS = 2
 FENCED = re.compile(r"\s*```(?:json)?(.*)```\s*", re.DOTALL)
 TITLE = "Write a title of at most six words for this message, in its language. Answer with the title alone."
-TITLE_READS_CHARS = 2000
+TITLE_INPUT_CHARS = 2000
 
 
-def json_in(text: str) -> str:
-    """Models without a JSON mode like to fence it."""
+def strip_code_fence(text: str) -> str:
+    """Models without a JSON mode often wrap JSON in a Markdown code fence."""
     return (match[1] if (match := FENCED.fullmatch(text)) else text).strip()
 
 
-def problem_with(output_model: type[BaseModel] | None, answer: Message | None) -> str:
+def validation_error(output_model: type[BaseModel] | None, answer: Message | None) -> str:
     if not output_model:
         return ""
     if answer and answer.ending == Message.Ending.TRUNCATED:
         return _("it was cut off, so it must be shorter")
     try:
-        output_model.model_validate_json(json_in(answer.text if answer else ""))
+        output_model.model_validate_json(strip_code_fence(answer.text if answer else ""))
     except ValidationError as error:
         return describe(error)[:2000]
     return ""
 
 
-def output_within(output_model: type[BaseModel] | None, text: str) -> str:
-    """The valid JSON among other words. Only the first few brackets are tried, since each try may read to the end."""
+def find_valid_json(output_model: type[BaseModel] | None, text: str) -> str:
+    """Find valid JSON inside other text. Try only the first few brackets, since each try may scan the whole text."""
     if output_model:
         for bracket in islice(re.finditer(r"[{\[]", text), 5):
             with suppress(ValueError, RecursionError):
@@ -62,17 +62,16 @@ def output_within(output_model: type[BaseModel] | None, text: str) -> str:
     return ""
 
 
-def ask_again(execution: Execution, turn: list[Message], problem: str) -> None:
+def request_correction(execution: Execution, turn: list[Message], problem: str) -> None:
     run = execution.run
-    if sum(each.role == Message.Role.SYSTEM and each.run_id == run.pk for each in turn) >= CORRECTIONS:
+    if sum(each.role == Message.Role.SYSTEM and each.run_id == run.pk for each in turn) >= MAX_CORRECTIONS:
         raise Failure("invalid_output", _("The model did not give an answer in the form that is needed."), problem)
     text = _("That answer is not valid: %s. Answer again, with the JSON alone.") % problem
-    note = Message.of([Text(text)], role=Message.Role.SYSTEM, run=run, parent_call_id=run.parent_call_id)
-    execution.history.add(execution.commit(partial(threads.append, message=note)))
+    execution.history.add(execution.commit(partial(threads.append_note, run=run, text=text)))
 
 
 def wants_title(execution: Execution) -> bool:
-    """In a thread's first turn, unless someone has renamed it."""
+    """True in a thread's first turn, unless someone has renamed the thread."""
     if not execution.agent.model_titles or execution.run.root_id or execution.history.summary:
         return False
     asked = [message for message in execution.history.messages if message.role == Message.Role.USER]
@@ -80,28 +79,28 @@ def wants_title(execution: Execution) -> bool:
 
 
 def write_title(execution: Execution) -> None:
-    """A thread without a better title is no reason to fail its run."""
+    """Errors are only logged, since a missing title should not fail the run."""
     asked = next(message for message in execution.history.messages if message.role == Message.Role.USER)
-    answered, title = None, ""
+    model_call, title = None, ""
     try:
         with execution.around_step():
             guards = Guards(execution, "title")
             turns = guards.get_history([Turn("user", [Text(asked.text)])])
             request = guards.before_model(Request(models_for(execution)[0], "", turns))
-            # Cut after the guards, since a scrubber may not recognise half of a secret.
-            if text := "\n\n".join(text_of(turn.parts) for turn in request.turns)[:TITLE_READS_CHARS].strip():
+            # Truncate after the guards run, since a guard may not recognise half of a secret.
+            if text := "\n\n".join(text_of(turn.parts) for turn in request.turns)[:TITLE_INPUT_CHARS].strip():
                 request = replace(request, instructions=TITLE, turns=[Turn("user", [Text(text)])])
-                answered = call_model(execution, Step.Kind.TITLE, request, [])
-                title = _title_in(answered.reply, guards)
+                model_call = call_model(execution, Step.Kind.TITLE, request, [])
+                title = _guarded_title(model_call.reply, guards)
     except Exception as error:
         unforeseen = not isinstance(error, Failure | Refused)
         logger.warning("The thread keeps its first title: %s", error, exc_info=unforeseen)
-    if answered:
-        execution.commit(partial(_store_title, answered, title, execution.lease.thread.title))
+    if model_call:
+        execution.commit(partial(_store_title, model_call, title, execution.lease.thread.title))
 
 
-def _title_in(reply: Reply, guards: Guards) -> str:
-    """Without what a guard wrote around it, such as a disclaimer."""
+def _guarded_title(reply: Reply, guards: Guards) -> str:
+    """Return the title after the guards ran, without any text that they added around it, such as a disclaimer."""
     title = text_of(reply.parts).strip()
     if reply.truncated or not title:
         return ""
@@ -112,7 +111,7 @@ def _title_in(reply: Reply, guards: Guards) -> str:
     return threads.title_from(title.strip("\"'“”#* "))
 
 
-def _store_title(answered: ModelCall, title: str, replaces: str, change: Change) -> None:
-    answered.end(change)
+def _store_title(model_call: ModelCall, title: str, replaces: str, change: Change) -> None:
+    model_call.end(change)
     if title and change.thread.title == replaces:
         threads.update(change, title=title)

@@ -1,4 +1,4 @@
-"""Passes each request and reply through the hooks of the agents around it, innermost first."""
+"""Passes each request and reply through the hooks of the current agent and its enclosing agents, innermost first."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -11,11 +11,11 @@ from agentenkit.engine.execution import Execution
 from agentenkit.engine.history import shortened
 from agentenkit.llm.types import Reply, Request, Turn
 
-# "answer" is the agent's own or its network's member's, and "subagent" is an answer as a parent's guard sees it.
+# An answer is "answer" to the guards of its own agent and networks, and "subagent" to those of a parent run.
 Kind = Literal["answer", "subagent", "route", "summary", "title"]
 
 HOOKS = ("get_history", "before_model", "after_model")
-# Follows instructions that a guard may edit but not replace. If it is gone afterwards, the guard replaced them.
+# Appended to instructions that a guard may edit but not replace. If it is missing afterwards, they were replaced.
 END_OF_INSTRUCTIONS = "\n\n(End of instructions.)"
 
 
@@ -34,21 +34,21 @@ class Guard:
     agent: Agent
     ctx: Context
     kind: Kind
-    # A network's member that is not around the request, but shares the conversation in it.
-    bystander: bool = False
+    # Another member of the network. It does not make the request, but its part of the conversation is in it.
+    sibling: bool = False
 
     def around_hook(self) -> AbstractContextManager[object]:
-        """The caller has entered the `around_step` of all but the bystanders."""
-        return self.agent.around_step(self.ctx) if self.bystander else nullcontext()
+        """The caller has already entered every `around_step` except those of the siblings."""
+        return self.agent.around_step(self.ctx) if self.sibling else nullcontext()
 
     def get_history(self, turns: list[Turn]) -> list[Turn]:
-        """A bystander filters one exchange at a time, so that its window on the last turns does not bind the others."""
-        pieces = _exchanges(turns) if self.bystander else [turns]
+        """A sibling filters one exchange at a time, so that a hook that keeps only the last turns drops none."""
+        pieces = _exchanges(turns) if self.sibling else [turns]
         with self.around_hook():
             return [turn for piece in pieces for turn in self.agent.get_history(self.ctx, piece)]
 
     def before_model(self, request: Request) -> Request:
-        """A guard may have been written for its agent's answers alone, so only there may it change everything."""
+        """A guard may be written only for its agent's answers, so it can change only part of any other request."""
         given = GuardedRequest(**_fields_of(request, Request), kind=self.kind)
         if self.kind == "answer":
             return self.agent.before_model(self.ctx, given) or given
@@ -57,7 +57,7 @@ class Guard:
         with self.around_hook():
             changed = self.agent.before_model(self.ctx, given) or given
         request = replace(request, turns=changed.turns)
-        if not self.bystander:
+        if not self.sibling:
             request.model = changed.model
             if END_OF_INSTRUCTIONS in changed.instructions:
                 request.instructions = changed.instructions.replace(END_OF_INSTRUCTIONS, "")
@@ -68,30 +68,30 @@ class Guard:
         given.parts = list(given.parts)
         with self.around_hook():
             changed = self.agent.after_model(self.ctx, given) or given
-        # A guard that builds a new `Reply` seldom copies these.
+        # A guard that builds a new `Reply` usually forgets to copy these.
         truncated, provider = reply.truncated or changed.truncated, changed.provider or reply.provider
         return replace(changed, truncated=truncated, provider=provider)
 
 
 class Guards:
-    """Those of one request and its reply. Make and use it inside `claim.around_step()`."""
+    """The guards for one request and its reply. Create and use it inside `execution.around_step()`."""
 
     def __init__(self, execution: Execution, kind: Kind) -> None:
         self.kind = kind
-        # Only answers commit what guards do to the state.
+        # A guard's changes to the state are saved only for answers.
         ctx = execution.ctx if kind == "answer" else execution.ctx.branch()
-        guards = [] if kind == "answer" else [Guard(each, ctx, kind, bystander=True) for each in _bystanders(execution)]
+        guards = [] if kind == "answer" else [Guard(each, ctx, kind, sibling=True) for each in _siblings(execution)]
         guards += [Guard(agent, ctx, kind) for agent in reversed(execution.agents)]
-        guards += [Guard(*parent, "subagent" if kind == "answer" else kind) for parent in reversed(execution.above)]
+        guards += [Guard(*parent, "subagent" if kind == "answer" else kind) for parent in reversed(execution.ancestors)]
         self._guards = {hook: [each for each in guards if each.agent.overrides(hook)] for hook in HOOKS}
 
     @property
     def allow_streaming(self) -> bool:
-        """`after_model` cannot take back what was shown, so only its own agent can waive it."""
+        """`after_model` cannot retract streamed text, so every agent with that hook must set `stream = True`."""
         return all(guard.agent.stream for guard in self._guards["after_model"])
 
     def get_history(self, turns: list[Turn]) -> list[Turn]:
-        """Gives a copy, which hooks may change."""
+        """Return a copy, which hooks may modify."""
         if self._guards["get_history"] or self._guards["before_model"]:
             turns = [replace(turn, parts=list(turn.parts)) for turn in turns]
         for guard in self._guards["get_history"]:
@@ -99,7 +99,7 @@ class Guards:
         return turns
 
     def before_model(self, request: Request) -> Request:
-        """Long results are shortened last, since a scrubber may not recognise half of a secret."""
+        """Shorten long results last, since a guard may not recognise half of a secret."""
         for guard in self._guards["before_model"]:
             request = guard.before_model(request)
         guarded = GuardedRequest(**_fields_of(request, Request), kind=self.kind)
@@ -117,7 +117,7 @@ def _fields_of(value: object, base: type[Request | Reply]) -> dict[str, Any]:
 
 
 def _exchanges(turns: list[Turn]) -> list[list[Turn]]:
-    """Each user turn with the turns that answer it."""
+    """Group each user turn with the turns that answer it."""
     exchanges: list[list[Turn]] = []
     for turn in turns:
         if turn.role == "user" or not exchanges:
@@ -126,8 +126,8 @@ def _exchanges(turns: list[Turn]) -> list[list[Turn]]:
     return exchanges
 
 
-def _bystanders(execution: Execution) -> Iterator[Agent]:
-    """The members with guards that have answered in the conversation, or that may."""
+def _siblings(execution: Execution) -> Iterator[Agent]:
+    """The network's other members that have guards, and that have already answered or are enabled."""
     around = {type(agent) for agent in execution.agents}
     for member in _members(type(execution.agent), set()):
         if member not in around and any(map(member.overrides, HOOKS)):
@@ -137,7 +137,7 @@ def _bystanders(execution: Execution) -> Iterator[Agent]:
 
 
 def _members(agent: type[Agent], seen: set[type[Agent]]) -> Iterator[type[Agent]]:
-    """At any depth, each after its own members."""
+    """Yield a network's members recursively, innermost first."""
     for member in agent.agents if issubclass(agent, Network) else ():
         if member not in seen:
             seen.add(member)

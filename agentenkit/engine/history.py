@@ -1,11 +1,13 @@
-"""A run's conversation: read once for each claim, added to in memory, and told to the model as turns."""
+"""A run's conversation: loaded once for each lease, extended in memory, and converted to turns for the model."""
 
 import logging
+import math
 import unicodedata
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 
 from agentenkit.conf import config
 from agentenkit.llm.types import Media, Result, Turn
@@ -16,7 +18,7 @@ from agentenkit.utils import values
 
 logger = logging.getLogger(__name__)
 
-# In bytes of text that would cost as much. A PDF's pages are not counted, so its size stands in.
+# Estimated cost, in bytes of text. A PDF is estimated from its file size, since we do not count its pages.
 TURN_SIZE = 16
 IMAGE_SIZE = 6000
 REMOVED = "[Removed by a moderator.]"
@@ -44,34 +46,30 @@ class History:
         self.calls[message.pk] = list(calls)
 
     def since(self, seq: int) -> list[Message]:
-        """What the agents and the engine said after `seq`. An operator's reply neither ends a turn nor begins one."""
-        recent = []
-        for message in reversed(self.messages):
-            if message.seq <= seq:
-                break
-            if message.role != Message.Role.OPERATOR:
-                recent.append(message)
-        return recent[::-1]
+        """The messages after `seq`, except operators' replies, which neither start nor end a turn."""
+        recent = takewhile(lambda message: message.seq > seq, reversed(self.messages))
+        return [message for message in recent if message.role != Message.Role.OPERATOR][::-1]
+
+    def last_answer(self, after: int, before: float = math.inf) -> Message | None:
+        answers = [each for each in self.since(after) if each.role == Message.Role.ASSISTANT and each.seq < before]
+        return answers[-1] if answers else None
 
     def summary_turns(self) -> list[Turn]:
         return [Turn("user", [Text(f"A summary of the conversation so far:\n{self.summary}")])] if self.summary else []
 
     def turns(self) -> list[Turn]:
-        """With whole results. A model is sent them `shortened`."""
-        turns = self.summary_turns()
-        for message in self.messages:
-            turns += self.turns_of(message)
-        return turns
+        """Tool results are in full here. `shortened` truncates them before they are sent."""
+        return self.summary_turns() + [turn for message in self.messages for turn in self.turns_of(message)]
 
     def turns_of(self, message: Message) -> list[Turn]:
-        """A call and its result are never apart, since both come from one message."""
+        """A call and its result come from the same message, so compaction never separates them."""
         if message.pk not in self._turns:
             self._turns[message.pk] = _turns(message, self.calls[message.pk])
         return self._turns[message.pk]
 
 
 def is_empty(parts: Iterable[object]) -> bool:
-    """Reasoning, white space and invisible characters are no answer."""
+    """Reasoning, white space and invisible characters do not count as an answer."""
     return not any(isinstance(part, Call) or (isinstance(part, Text) and _is_visible(part.text)) for part in parts)
 
 
@@ -80,38 +78,36 @@ def _is_visible(text: str) -> bool:
 
 
 def marked_text(message: Message) -> str:
-    """For a reader who gets the text without the message's `ending`."""
+    """The text, with a marker if it was truncated, for callers that do not see `message.ending`."""
     return message.text + CUT_OFF if message.ending == Message.Ending.TRUNCATED else message.text
 
 
 def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
     content = message.content
     if message.role in (Message.Role.USER, Message.Role.SYSTEM):
-        said: list[Text | Media] = [part for part in content if isinstance(part, Text) and part.text.strip()]
-        said += [_file(part) for part in content if isinstance(part, File)]
+        user_parts: list[Text | Media] = [part for part in content if isinstance(part, Text) and part.text.strip()]
+        user_parts += [_file(part) for part in content if isinstance(part, File)]
         if effects := [part for part in content if isinstance(part, Effect)]:
-            said.append(Text(_effects(effects)))
-        return [Turn("user", [*said] if said and not message.redacted else [Text(REMOVED)])]
+            user_parts.append(Text(_effects(effects)))
+        return [Turn("user", [*user_parts] if user_parts and not message.redacted else [Text(REMOVED)])]
     parts = [part for part in content if isinstance(part, Text | Reasoning | Call)]
     if message.redacted:
         parts = [Text(REMOVED), *(part for part in parts if isinstance(part, Call))]
     elif message.ending == Message.Ending.STOPPED:
-        # Half a thought has no signature, and providers refuse it.
+        # Incomplete reasoning has no signature, so providers reject it.
         parts = [part for part in parts if isinstance(part, Text)]
     if is_empty(parts):
         return []
     if message.ending == Message.Ending.TRUNCATED:
         parts.insert(next((at for at, part in enumerate(parts) if isinstance(part, Call)), len(parts)), Text(CUT_OFF))
-    turns = [Turn("assistant", [*parts], message.provider)]
-    if calls:
-        turns.append(Turn("tool", [result_of(call) for call in calls]))
-    return turns
+    results = [Turn("tool", [result_of(call) for call in calls])] if calls else []
+    return [Turn("assistant", [*parts], message.provider), *results]
 
 
 def result_of(call: ToolCall) -> Result:
     asked, failed = call.asked, call.status == ToolCall.Status.FAILED
-    # Each provider has its own way to mark a failure, so it gets the bare message.
-    result = call.result.get("error", call.result) if failed else call.result
+    # Send only the error message, since each provider has its own way to mark a failed call.
+    result = call.result.get("error", call.result) if failed and call.result else call.result
     text = result if isinstance(result, str) else values.dumps(result)
     if call.edited_arguments is not None:
         text = f"{EDITED}{values.dumps(call.edited_arguments)}. Do not try the old ones.]\n{text}"
@@ -119,7 +115,7 @@ def result_of(call: ToolCall) -> Result:
 
 
 def shortened(turns: Iterable[Turn]) -> list[Turn]:
-    """With each result cut to MAX_RESULT_CHARS_FOR_MODEL."""
+    """Truncate each tool result to MAX_RESULT_CHARS_FOR_MODEL."""
     return [
         replace(turn, parts=[shortened_result(part) if isinstance(part, Result) else part for part in turn.parts])
         if turn.role == "tool"
@@ -158,7 +154,7 @@ def _file(part: File) -> Text | Media:
 
 
 def size_of(turns: Iterable[Turn]) -> int:
-    """In bytes. A token is about four of them, and never less than one."""
+    """The size in bytes. A token is about four bytes, and at least one."""
     size = 0
     for turn in turns:
         size += TURN_SIZE

@@ -22,7 +22,7 @@ from agentenkit.transitions.change import lock_thread
 
 POLL_SECONDS = 0.1
 
-# While set, what is queued is driven right here, and needs no wake-up.
+# While true, queued runs are executed on this thread, so no Celery message is sent for them.
 driving: ContextVar[bool] = ContextVar("agentenkit_driving", default=False)
 
 
@@ -54,14 +54,14 @@ async def arun(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -
     if await sync_to_async(lambda: connection.in_atomic_block)():
         return await sync_to_async(run)(agent, prompt, **options)
 
-    def apart() -> Run:
+    def run_and_close() -> Run:
         try:
             return run(agent, prompt, **options)
         finally:
             db.close_connections()
 
-    # Not on Django's one shared thread, which a run would hold for minutes.
-    return await sync_to_async(apart, thread_sensitive=False)()
+    # Avoid Django's shared sync thread, which a run could block for minutes.
+    return await sync_to_async(run_and_close, thread_sensitive=False)()
 
 
 def drive(root: Run) -> None:
@@ -70,9 +70,9 @@ def drive(root: Run) -> None:
     with _driving():
         while working := list(family.filter(Q(status=Run.Status.QUEUED) | ~Q(worker="")).order_by("worker", "seq")):
             if not working[0].worker:
-                advance(root.thread_id, working[0].pk, drains=False)
+                advance(root.thread_id, working[0].pk, release_on_shutdown=False)
                 continue
-            # A worker took it first. Should that one die, there may be no sweeper but us.
+            # A worker has the run. Recover it here if that worker dies, since no sweeper may be running.
             time.sleep(POLL_SECONDS)
             with lock_thread(root.thread_id) as change:
                 leases.recover(change, working[0].pk)

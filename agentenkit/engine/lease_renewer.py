@@ -1,4 +1,4 @@
-"""One thread for all of a process's runs: it listens for stops, renews the leases and saves the drafts."""
+"""One background thread in each process checks for stopped runs, renews leases and saves drafts."""
 
 import logging
 import mmap
@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from agentenkit import db
 from agentenkit.conf import config
 from agentenkit.engine.stream_buffer import Stream
+from agentenkit.models import queries
 from agentenkit.telemetry.outages import OutageLog
 from agentenkit.transitions import leases, steps
 from agentenkit.transitions.leases import Lease
@@ -30,11 +31,11 @@ class Drain:
 
     def __init__(self) -> None:
         self._flag: bytearray | mmap.mmap = bytearray(1)
-        # How long an answer that is streaming may take to finish before it is left for another worker.
+        # Seconds that a streaming answer gets to finish before the run is passed to another worker.
         self.grace: float = 5
 
     def share_with_forks(self) -> None:
-        """Under prefork only the parent hears the signal."""
+        """Keep the flag in shared memory, since under prefork only the parent process receives the signal."""
         self._flag = mmap.mmap(-1, 1)
 
     def begin(self) -> None:
@@ -71,7 +72,7 @@ class LeaseRenewer:
         db.use_own_connection()
         busy_at = renewed_at = saved_at = time.monotonic()
         outage = OutageLog(logger, "Leases cannot be renewed for now")
-        while not self._retire(busy_at):
+        while not self._stop_if_idle(busy_at):
             time.sleep(POLL_SECONDS)
             now = time.monotonic()
             if not (held := self.leases.copy()):
@@ -81,7 +82,7 @@ class LeaseRenewer:
                 if now - renewed_at >= config().lease_seconds / 4:
                     leases.renew(self.name, [lease.run.pk for lease in held])
                     renewed_at = now
-                self._listen(held)
+                self._check_for_stops(held)
                 if now - saved_at >= SAVE_SECONDS:
                     saved_at = now
                     self._save()
@@ -89,24 +90,24 @@ class LeaseRenewer:
                 db.close_connections()
         db.close_connections()
 
-    def _retire(self, busy_at: float) -> bool:
+    def _stop_if_idle(self, busy_at: float) -> bool:
         with self._lock:
             self._running = bool(self.leases) or time.monotonic() - busy_at < IDLE_SECONDS
             return not self._running
 
-    def _listen(self, held: set[Lease]) -> None:
-        standing = leases.held_by(self.name)
+    def _check_for_stops(self, held: set[Lease]) -> None:
+        current = set(queries.runs_of_worker(name=self.name))
         for lease in held:
-            if (lease.run.pk, lease.run.epoch) not in standing:
+            if (lease.run.pk, lease.run.epoch) not in current:
                 lease.interrupt()
             elif draining:
-                lease.attention.set()
+                lease.wakeup.set()
 
     def _save(self) -> None:
-        additions = {stream: addition for stream in self.streams.copy() if (addition := stream.unsaved())}
-        steps.save_drafts(additions.values())
-        for stream, addition in additions.items():
-            stream.saved(addition)
+        updates = {stream: update for stream in self.streams.copy() if (update := stream.unsaved())}
+        steps.save_drafts(updates.values())
+        for stream, update in updates.items():
+            stream.saved(update)
 
 
 lease_renewer = per_process(LeaseRenewer)

@@ -1,10 +1,12 @@
-"""One model call: its budget, its attempts and fallbacks, and a step for each attempt."""
+"""Calls a model with budgets, retries and fallbacks. Each attempt is stored as a step."""
 
 import logging
+import math
 import random
 import time
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 from agentenkit import bus, llm
@@ -17,7 +19,7 @@ from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.engine.stream_buffer import Stream
 from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
 from agentenkit.models import Step
-from agentenkit.parts import Call, Reasoning, Text
+from agentenkit.parts import Call
 from agentenkit.transitions import budgets, steps
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.steps import StepUsage
@@ -26,36 +28,38 @@ from agentenkit.utils import background, values
 logger = logging.getLogger(__name__)
 
 ATTEMPTS = 3
-# A provider that asks for a longer wait is passed over for the next.
+# If Retry-After is longer than this many seconds, use the next fallback instead of waiting.
 MAX_RETRY_AFTER = 120
-# What a provider adds to a request for tools, in tokens.
+# Tokens that a provider adds to a request that has tools.
 TOOLS_PREAMBLE = 600
 
 
 @dataclass
 class ModelCall:
-    """A reply whose step is still open, for the caller to end with whatever follows from it."""
+    """A reply whose step is still running. The caller ends the step in the commit that stores the result."""
 
     step: Step
     reply: Reply
-    spent: StepUsage
+    usage: StepUsage
     stream: Stream
     model: ModelConfig
 
     def end(self, change: Change, status: Step.Status = Step.Status.DONE, **fields: Any) -> None:
-        steps.end(change, self.step, status, self.spent, **fields)
+        steps.end(change, self.step, status, self.usage, **fields)
+
+    def fail(self, execution: Execution, error: str) -> None:
+        execution.commit(partial(self.end, status=Step.Status.FAILED, error=error))
 
 
 def call_model(
     execution: Execution, kind: Step.Kind, request: Request, fallbacks: list[ModelConfig], *, shown: bool = False
 ) -> ModelCall:
-    number = 0
+    numbers = count(1)
     for model in [request.model, *fallbacks]:
         llm.warm([model])
         for attempt in range(1, ATTEMPTS + 1):
-            number += 1
             try:
-                return _attempt(execution, kind, replace(request, model=model), number, shown)
+                return _attempt(execution, kind, replace(request, model=model), next(numbers), shown)
             except ModelFailure as error:
                 failure = error
             logger.warning("Attempt %s at %s failed: %s", attempt, model.name, failure.detail)
@@ -68,13 +72,8 @@ def call_model(
 
 
 def backoff(attempt: int) -> float:
-    """Spread out, so that runs which failed together do not come back together."""
+    """Exponential, with jitter so that runs that failed together do not retry together."""
     return float(config().retry_seconds * 2 ** (attempt - 1) * random.uniform(1, 1.5))  # noqa: S311
-
-
-def request_size(request: Request) -> int:
-    beside = [request.instructions, request.output_schema, *([t.name, t.description, t.schema] for t in request.tools)]
-    return size_of(request.turns) + len(values.dumps(beside).encode(errors="replace"))
 
 
 def _attempt(execution: Execution, kind: Step.Kind, request: Request, number: int, shown: bool) -> ModelCall:
@@ -85,49 +84,50 @@ def _attempt(execution: Execution, kind: Step.Kind, request: Request, number: in
             reply = _stream(execution, request, stream, meter)
             spans.describe_reply(span, reply)
     except ModelFailure as failure:
-        usage, output = meter.usage, meter.output
-        # A model may have been thinking in silence when its stream was lost.
-        charged = usage or output or (meter.accepted and failure.code in ("cut", "timeout"))
-        spent = _spent(step, request, usage, output) if charged else StepUsage()
+        # A lost stream may be billed even without output, since the model may have been reasoning.
+        charged = meter.usage or meter.output or (meter.accepted and failure.code in ("cut", "timeout"))
+        usage = _step_usage(step, request, meter.usage, meter.output) if charged else StepUsage()
         error = values.clean_text(f"{failure.code}: {failure.detail}")
-        execution.commit(lambda change: steps.end(change, step, Step.Status.FAILED, spent, error=error))
+        execution.commit(lambda change: steps.end(change, step, Step.Status.FAILED, usage, error=error))
         raise
     except Interrupted:
-        execution.commit(partial(_break_off, execution, stream, _spent(step, request, meter.usage, meter.output)))
+        usage = _step_usage(step, request, meter.usage, meter.output)
+        execution.commit(partial(_end_interrupted, execution, stream, usage))
         raise
     fault_points.point("model_answered", execution.run)
-    output = meter.output if meter.cut_off else "".join(map(_text_in, reply.parts))
-    return ModelCall(step, reply, _spent(step, request, reply.usage or meter.usage, output), stream, request.model)
+    texts = (part.arguments if isinstance(part, Call) else part.text for part in reply.parts)
+    output = meter.output if meter.cut_off else "".join(texts)
+    return ModelCall(step, reply, _step_usage(step, request, reply.usage or meter.usage, output), stream, request.model)
 
 
 def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int, shown: bool) -> Step:
-    model, size = request.model, request_size(request)
-    tokens = steps.tokens_in(size)
+    extras = [request.instructions, request.output_schema, *([t.name, t.description, t.schema] for t in request.tools)]
+    size = size_of(request.turns) + len(values.dumps(extras).encode(errors="replace"))
+    model, tokens = request.model, steps.tokens_in(size)
     step = Step(
         run=execution.run,
         kind=kind,
         agent=execution.agents[-1].name,
         model=model.name[:200],
         attempt=number,
-        request=_record_of(execution, request),
+        request=_request_summary(execution, request),
         input_tokens=tokens,
         cost_micros=llm.request_micros(request, Usage(input_tokens=tokens)),
         output_price=(llm.request_micros(request, Usage(output_tokens=1000)) or 0) / 1000,
         estimated=True,
     )
-    most_tokens, most_micros = 0, None
-    if limits := budgets.limits(
-        execution.lease.thread, execution.run, [type(agent) for agent, _ctx in execution.lineage()]
-    ):
+    max_tokens, max_micros = 0, None
+    agents = [type(agent) for agent, _ctx in execution.lineage()]
+    if limits := budgets.limits(execution.lease.thread, execution.run, agents):
         cap = {**model.options, **request.options}.get("max_tokens") or config().budgeted_output_tokens
         request.options = request.options | {"max_tokens": cap}
-        # The dearest case: a token for each byte.
+        # Reserve for the worst case: one token for each byte.
         size += TOOLS_PREAMBLE if request.tools else 0
-        most_tokens, most_micros = size + cap, llm.most_micros(request, size, cap)
+        max_tokens, max_micros = size + cap, llm.most_micros(request, size, cap)
 
     def begin(change: Change) -> None:
         execution.check()
-        step.reservation = budgets.reserve(change, limits, most_tokens, most_micros)
+        step.reservation = budgets.reserve(change, limits, max_tokens, max_micros)
         steps.begin(change, step, streams=shown)
 
     execution.commit(begin)
@@ -135,29 +135,26 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
     return step
 
 
-def _record_of(execution: Execution, request: Request) -> dict[str, Any]:
-    # A model's own OPTIONS stay out, since they may hold a tenant's secrets.
-    steady = {"instructions": request.instructions, "tools": [tool.name for tool in request.tools]}
-    record = {"turns": len(request.turns), "options": request.options} | (
-        {} if steady == execution.last_sent else steady
-    )
-    execution.last_sent = steady
-    cleaned: dict[str, Any] = values.clean_json(record)
-    return cleaned
+def _request_summary(execution: Execution, request: Request) -> dict[str, Any]:
+    # The model's OPTIONS are not stored, since they may contain a tenant's secrets.
+    setup = {"instructions": request.instructions, "tools": [tool.name for tool in request.tools]}
+    changed = {} if setup == execution.last_sent else setup
+    execution.last_sent = setup
+    return dict(values.clean_json({"turns": len(request.turns), "options": request.options} | changed))
 
 
 def _stream(execution: Execution, request: Request, stream: Stream, meter: llm.Meter) -> Reply:
     future = background.submit(llm.complete(request, stream.append, meter))
-    future.add_done_callback(lambda _future: execution.lease.attention.set())
+    future.add_done_callback(lambda _future: execution.lease.wakeup.set())
     if stream.shown and not execution.single_threaded:
         lease_renewer().streams.add(stream)
     bus.publisher().streams.add(stream)
-    deadline = None
+    deadline = math.inf
     try:
         while not future.done():
-            if execution.draining and deadline is None:
-                deadline = time.monotonic() + draining.grace
-            if execution.lease.interrupted or (deadline is not None and time.monotonic() >= deadline):
+            if execution.draining:
+                deadline = min(deadline, time.monotonic() + draining.grace)
+            if execution.lease.interrupted or time.monotonic() >= deadline:
                 raise Interrupted
             execution.wait(None)
         return future.result()
@@ -168,16 +165,16 @@ def _stream(execution: Execution, request: Request, stream: Stream, meter: llm.M
         bus.publisher().streams.discard(stream)
 
 
-def _break_off(execution: Execution, stream: Stream, spent: StepUsage, change: Change) -> None:
+def _end_interrupted(execution: Execution, stream: Stream, usage: StepUsage, change: Change) -> None:
     if execution.run.stop_requested and stream.shown:
-        steps.stop(change, stream.step, stream.reasoning, stream.text, spent)
+        steps.stop(change, stream.step, stream.reasoning, stream.text, usage)
     else:
         status = Step.Status.STOPPED if execution.run.stop_requested else Step.Status.ABANDONED
-        steps.end(change, stream.step, status, spent)
+        steps.end(change, stream.step, status, usage)
 
 
-def _spent(step: Step, request: Request, usage: Usage | None, output: str) -> StepUsage:
-    """What the provider did not report is estimated from the `output`."""
+def _step_usage(step: Step, request: Request, usage: Usage | None, output: str) -> StepUsage:
+    """If the provider did not report usage, estimate it from `output`."""
     if usage is None:
         return steps.estimate(step, output)
     if usage.partial:
@@ -185,7 +182,3 @@ def _spent(step: Step, request: Request, usage: Usage | None, output: str) -> St
         usage = replace(usage, output_tokens=tokens, cost_usd=None)
     tokens_used = (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.reasoning_tokens)
     return StepUsage(*tokens_used, llm.request_micros(request, usage), estimated=usage.partial)
-
-
-def _text_in(part: Text | Reasoning | Call) -> str:
-    return part.arguments if isinstance(part, Call) else part.text

@@ -1,7 +1,7 @@
-"""Hooks that only watch. One that fails is logged, and harms nothing."""
+"""Hooks that only observe a run. Their exceptions are logged and do not affect it."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.dispatch import receiver
@@ -10,7 +10,7 @@ from agentenkit import signals
 from agentenkit.context.run_context import Context
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent
-from agentenkit.models import Event, Run, Thread
+from agentenkit.models import Run, Thread
 from agentenkit.telemetry import logs
 
 logger = logging.getLogger(__name__)
@@ -24,17 +24,10 @@ def logging_errors(agent: Agent, hook: str) -> Iterator[None]:
         logger.exception("%s.%s failed.", type(agent).__name__, hook)
 
 
-def tell(agents: Sequence[Agent], ctx: Context, events: Sequence[Event]) -> None:
-    for agent in agents:
-        for event in events if agent.overrides("on_event") else ():
-            with logging_errors(agent, "on_event"):
-                agent.on_event(ctx, event)
-
-
 @receiver(signals.run_ended)
 @on_primary()
-def end_of_run(run: Run, **kwargs: object) -> None:
-    """A run ends in exactly one transition, so this is called once, wherever that was made."""
+def call_on_run_end(run: Run, **kwargs: object) -> None:
+    """Called once for each run, in whichever process committed the transition that ended it."""
     if run.definition and run.definition.overrides("on_run_end"):
         agent = run.definition()
         with logs.about(run.pk, run.root_id), logging_errors(agent, "on_run_end"):

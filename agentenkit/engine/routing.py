@@ -1,4 +1,4 @@
-"""Whose turn it is in a network. Each decision is a step, and where a run stands follows from those steps."""
+"""Chooses the next agent in a network. Each decision is stored as a step, from which a run's position is rebuilt."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,16 +10,15 @@ from agentenkit.definitions.agents import Agent, ModelChooses, Network
 from agentenkit.definitions.context import TurnResult
 from agentenkit.engine import compaction, fault_points
 from agentenkit.engine.exceptions import EmptyReply, Failure
-from agentenkit.engine.execution import Execution, agent_named
+from agentenkit.engine.execution import Execution, get_agent
 from agentenkit.engine.guards import Guards
 from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.model_calls import ModelCall
 from agentenkit.errors import Refused
-from agentenkit.llm.types import Request, ToolSpec, Turn
+from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
 from agentenkit.models import Pause, Step
 from agentenkit.parts import Call, Text, text_of
 from agentenkit.transitions import steps
-from agentenkit.transitions.change import Change
 from agentenkit.utils import values
 
 DONE = ToolSpec("done", "The user's last message has been dealt with.", {"type": "object", "properties": {}})
@@ -35,7 +34,7 @@ The agents:
 class Frame:
     network: Network
     agents_run: list[str] = field(default_factory=list)
-    # Those in this run, since a retry gets a new allowance.
+    # Counts only this run's turns, so that a retry starts again from zero.
     turns: int = 0
 
 
@@ -46,7 +45,7 @@ class NetworkPosition:
         # The networks that have not ended, outermost first.
         self.frames = [Frame(root)] if isinstance(root, Network) else []
         self.agent: Agent | None = None if self.frames else root
-        # The agent's turn began after this.
+        # The `seq` after which the current agent's turn began.
         self.since = run.turn_seq
         if self.frames:
             turn = Step.objects.filter(run__thread=run.thread_id, run__parent_call=run.parent_call_id)
@@ -64,7 +63,7 @@ class NetworkPosition:
                 self.frames[-1].agents_run.append(ended.network.name)
             return
         self.frames[-1].turns += step.run_id == self.execution.run.pk
-        chosen = agent_named(step.decision)
+        chosen = get_agent(step.decision)
         if isinstance(chosen, Network):
             self.frames.append(Frame(chosen))
         else:
@@ -83,39 +82,38 @@ class NetworkPosition:
             execution.ctx.agents_run = list(self.frames[-1].agents_run)
         if isinstance(execution.agent, Network):
             since = self.since if self.agent else float("inf")
-            earlier = [
-                m for m in execution.history.since(execution.run.turn_seq) if m.role == "assistant" and m.seq < since
-            ]
-            execution.ctx.last_result = TurnResult(earlier[-1].agent, marked_text(earlier[-1])) if earlier else None
+            last = execution.history.last_answer(execution.run.turn_seq, before=since)
+            execution.ctx.last_result = TurnResult(last.agent, marked_text(last)) if last else None
 
     def route(self) -> None:
-        """The agent, if any, has had its turn: let the innermost network decide."""
+        """End the current agent's turn, if any, and let the innermost network choose the next agent."""
         self._end_turn()
         self._set_agents()
         execution, frame = self.execution, self.frames[-1]
-        network, answered = frame.network, None
+        network, model_call = frame.network, None
         with execution.around_step():
             chosen = network.route(execution.ctx)
             if chosen is ModelChooses:
-                answered, chosen = self._ask_model(frame)
-        step = answered.step if answered else Step(run=execution.run, kind=Step.Kind.ROUTE, agent=network.name)
+                model_call, chosen = self._ask_model(frame)
+        step = model_call.step if model_call else Step(run=execution.run, kind=Step.Kind.ROUTE, agent=network.name)
         try:
-            self._check(frame, chosen, answered)
+            self._check(frame, chosen, model_call.reply if model_call else None)
         except Failure as failure:
-            if answered:
-                execution.commit(partial(answered.end, status=Step.Status.FAILED, error=failure.message))
+            if model_call:
+                model_call.fail(execution, failure.message)
             raise
-        execution.commit_step(partial(_commit, step, answered, chosen.name if chosen else ""))
+        end_step = model_call.end if model_call else partial(steps.record_decision, step=step)
+        execution.commit_step(partial(end_step, decision=chosen.name if chosen else ""))
         self._apply(step)
         self._set_agents()
         fault_points.point("routed", execution.run)
 
-    def _check(self, frame: Frame, chosen: type[Agent] | None, answered: ModelCall | None) -> None:
+    def _check(self, frame: Frame, chosen: type[Agent] | None, reply: Reply | None) -> None:
         network = frame.network
-        if answered and answered.reply.truncated and not any(isinstance(part, Call) for part in answered.reply.parts):
+        if reply and reply.truncated and not any(isinstance(part, Call) for part in reply.parts):
             raise EmptyReply(truncated=True)
-        # Before the decision is stored, so that a retry finds the silent agent still at its turn.
-        if chosen is None and len(self.frames) == 1 and not network.output_model and self._ends_in_silence():
+        # Fail before storing the decision, so that a retry asks the same agent again.
+        if chosen is None and len(self.frames) == 1 and not network.output_model and self._last_answer_is_empty():
             raise EmptyReply
         if chosen is not None and chosen not in network.agents:
             detail = f"{type(network).__name__}.route returned {chosen!r}, which is not among its agents."
@@ -123,10 +121,9 @@ class NetworkPosition:
         if chosen is not None and frame.turns >= network.max_turns:
             raise Failure("max_turns", _("The assistant reached its limit of %s turns.") % network.max_turns)
 
-    def _ends_in_silence(self) -> bool:
-        turn = self.execution.history.since(self.execution.run.turn_seq)
-        answers = [each for each in turn if each.role == "assistant"]
-        return bool(answers) and is_empty(answers[-1].content) and not agent_named(answers[-1].agent).allow_empty
+    def _last_answer_is_empty(self) -> bool:
+        last = self.execution.history.last_answer(self.execution.run.turn_seq)
+        return last is not None and is_empty(last.content) and not get_agent(last.agent).allow_empty
 
     def _ask_model(self, frame: Frame) -> tuple[ModelCall | None, type[Agent] | None]:
         execution, network = self.execution, frame.network
@@ -143,30 +140,22 @@ class NetworkPosition:
         acted = [Turn("user", [Text(f"[These agents have acted: {', '.join(frame.agents_run)}. Route.]")])]
 
         def request_for(model: ModelConfig) -> Request:
-            request = guards.before_model(
-                Request(model, own_instructions, guards.get_history(execution.history.turns()))
-            )
+            history = guards.get_history(execution.history.turns())
+            request = guards.before_model(Request(model, own_instructions, history))
             instructions = f"{request.instructions}\n\n{INSTRUCTIONS.format(agents=listing)}".strip()
             turns = request.turns + acted if frame.agents_run else request.turns
             return replace(request, instructions=instructions, turns=turns, tools=tools)
 
-        answered = compaction.call_with_room(execution, Step.Kind.ROUTE, request_for)
-        # A message must get some answer, whatever the router says.
-        return answered, agents.get(_choice(answered), None if frame.agents_run else next(iter(agents.values())))
+        model_call = compaction.call_with_compaction(execution, Step.Kind.ROUTE, request_for)
+        # If no agent has run yet and the model chose none, use the first, so that the user gets an answer.
+        return model_call, agents.get(_choice(model_call), None if frame.agents_run else next(iter(agents.values())))
 
 
-def _choice(answered: ModelCall) -> str:
-    for part in answered.reply.parts:
+def _choice(model_call: ModelCall) -> str:
+    for part in model_call.reply.parts:
         if isinstance(part, Call):
             try:
                 return str(values.loads(part.arguments)["name"]) if part.name == "select_agent" else ""
             except (Refused, LookupError, TypeError):
                 return ""
-    return text_of(answered.reply.parts).strip()
-
-
-def _commit(step: Step, answered: ModelCall | None, decision: str, change: Change) -> None:
-    if answered:
-        answered.end(change, decision=decision)
-    else:
-        steps.record_decision(change, step, decision)
+    return text_of(model_call.reply.parts).strip()

@@ -1,4 +1,4 @@
-"""What the span of a model call says."""
+"""OpenTelemetry spans for model calls."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from agentenkit.models import Run
 from agentenkit.parts import Call
 from agentenkit.telemetry import tracing
 
-# Where the conventions' name for a provider is not ours.
+# Providers whose name in OpenTelemetry's GenAI conventions differs from ours.
 PROVIDERS = {
     "openai-chat": "openai",
     "openai-responses": "openai",
@@ -27,8 +27,9 @@ PROVIDERS = {
 @contextmanager
 def model_span(run: Run, request: Request) -> Iterator[Span]:
     provider, _colon, model = request.model.name.partition(":")
-    about = {"provider.name": PROVIDERS.get(provider, provider), "request.model": model}
-    with tracing.span("chat", model, about | {"conversation.id": str(run.thread_id)}, kind=SpanKind.CLIENT) as span:
+    attributes = {"provider.name": PROVIDERS.get(provider, provider), "request.model": model}
+    attributes["conversation.id"] = str(run.thread_id)
+    with tracing.span("chat", model, attributes, kind=SpanKind.CLIENT) as span:
         if tracing.takes_content(span):
             tracing.add_content(span, "system_instructions", [{"type": "text", "content": request.instructions}])
             tracing.add_content(span, "input.messages", [_message(turn.role, turn.parts) for turn in request.turns])

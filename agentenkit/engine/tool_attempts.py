@@ -1,20 +1,19 @@
-"""One attempt at a tool call, on a thread of its own, since Python cannot stop one that overruns."""
+"""One attempt at a tool call. It runs on its own thread, since Python cannot interrupt a tool that times out."""
 
 import threading
 import time
 from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import partial
 from typing import Any, Literal
 
-from django.contrib.auth import get_user_model
 from django.db import DEFAULT_DB_ALIAS, Error, connection, connections, transaction
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from agentenkit import db
 from agentenkit.compat.django import test_case_blocks
+from agentenkit.context.approvals import load_approver
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
@@ -37,62 +36,54 @@ SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true), set_c
 
 
 class Abandoned(BaseException):
-    """Rolls back an atomic tool that nobody waits for any more."""
+    """Rolls back an atomic tool after the engine has stopped waiting for it."""
 
 
 class Attempt:
     def __init__(
-        self, execution: Execution, tool: Tool, call: ToolCall, arguments: dict[str, Any], *, delay: float = 0
+        self, execution: Execution, tool: Tool, call: ToolCall, arguments: dict[str, Any], delay: float
     ) -> None:
-        self.arguments = arguments
-        self.execution, self.tool, self.call, self.number, self.delay = execution, tool, call, call.attempt, delay
-        approver = call.decided_by_id and get_user_model()._base_manager.filter(pk=call.decided_by_id).first()
-        self.ctx = self._new_context(approver or None)
+        self.execution, self.tool, self.call, self.arguments = execution, tool, call, arguments
+        self.number, self.delay, self.atomic = call.attempt, delay, tool.guarantee == "atomic"
+        self.ctx = self._new_context(load_approver(call))
         self._reload()
         self.deadline = time.monotonic() + delay + tool.timeout
         self.reported = ""
         self.done = False
         self.outcome: Outcome | None = None
-        # An atomic tool's outcome went in with its own writes.
+        # An atomic tool's outcome was committed in the tool's own transaction.
         self.committed = False
-        # The database failed under an atomic tool, which is no fault of the tool's.
+        # An atomic tool hit a transient database error, which does not count against its `retries`.
         self.database_failed = False
-        # A lost lease or a test's crash, for the engine's thread to raise.
+        # LeaseLost or a simulated crash, which the engine's thread re-raises.
         self.fatal: BaseException | None = None
-        # Decided once, by whichever comes first: the tool's outcome, or the engine giving up on it.
+        # Set once, by whichever happens first: the tool finishes, or the engine stops waiting for it.
         self._winner: Literal["tool", "engine"] | None = None
         self._lock = threading.Lock()
-        self._dead = False
+        # Set by a simulated crash, after which the tool's result is never written.
+        self.crashed = False
         self._traceparent = tracing.traceparent()
 
     def _new_context(self, approver: User) -> Context:
-        return self.execution.ctx.branch(
-            approved_by=approver,
-            idempotency_key=str(self.call.pk),
-            atomic=self.tool.guarantee == "atomic",
-            notify=self.execution.lease.attention.set,
-        )
+        ctx, notify = self.execution.ctx, self.execution.lease.wakeup.set
+        return ctx.branch(approved_by=approver, idempotency_key=str(self.call.pk), atomic=self.atomic, notify=notify)
 
     def _reload(self) -> None:
         """An atomic tool's user and subject are read inside its transaction."""
-        if self.tool.takes_context and not self.ctx.atomic:
+        if self.tool.takes_context and not self.atomic:
             self.ctx.reload()
 
     def start(self) -> None:
-        if self.tool.guarantee == "atomic":
-            self.execution.lease.writers.add(self)
+        if self.atomic:
+            self.execution.lease.atomic_attempts.add(self)
         if self.execution.single_threaded:
             self._run()
         else:
             start_thread("tool", self._run_on_thread)
 
     def abandon(self) -> bool:
-        """Stop waiting for it. False if its outcome came first."""
+        """Stop waiting for the tool. Return False if it has already finished."""
         return self._wins("engine")
-
-    def die(self) -> None:
-        """As if its process had: whatever the tool goes on to do is never written."""
-        self._dead = True
 
     def _wins(self, side: Literal["tool", "engine"]) -> bool:
         with self._lock:
@@ -113,7 +104,7 @@ class Attempt:
                 db.retry_on_db_error(self._reload)
             fault_points.point("tool_starting", self.execution.run)
             with self._span(), self.execution.around_step(self.ctx):
-                if self.tool.guarantee == "atomic":
+                if self.atomic:
                     self._run_atomic()
                 else:
                     self.outcome = self._invoke()
@@ -122,22 +113,22 @@ class Attempt:
         except Abandoned:
             return
         except Exception as error:
-            self.database_failed = self.tool.guarantee == "atomic" and db.is_transient(error)
-            self.outcome = self.outcome or tool_outcomes.of_error(error, self.call)
+            self.database_failed = self.atomic and db.is_transient(error)
+            self.outcome = self.outcome or tool_outcomes.from_error(error, self.call)
         except BaseException as error:
             self.fatal = error
         finally:
-            self.execution.lease.writers.discard(self)
+            self.execution.lease.atomic_attempts.discard(self)
         if self._wins("tool"):
             self.done = True
-            self.execution.lease.attention.set()
+            self.execution.lease.wakeup.set()
         else:
-            self.settle_late()
+            self.save_late_result()
 
     @contextmanager
     def _span(self) -> Iterator[None]:
-        about = {"tool.name": self.tool.name, "tool.call.id": str(self.call.pk), "tool.type": "function"}
-        with tracing.span("execute_tool", self.tool.name, about, parent=self._traceparent) as span:
+        attributes = {"tool.name": self.tool.name, "tool.call.id": str(self.call.pk), "tool.type": "function"}
+        with tracing.span("execute_tool", self.tool.name, attributes, parent=self._traceparent) as span:
             tracing.add_content(span, "tool.call.arguments", self.arguments)
             yield
             tracing.add_content(span, "tool.call.result", self.outcome and self.outcome.result)
@@ -153,18 +144,18 @@ class Attempt:
         except (SystemExit, CancelledError) as error:
             raise RuntimeError(f"The tool raised {type(error).__name__}.") from error
         fault_points.point("tool_returned", self.execution.run)
-        return tool_outcomes.of_return(value, self.call, self.ctx)
+        return tool_outcomes.from_return(value, self.call, self.ctx)
 
     def _run_atomic(self) -> None:
         try:
             self._transact(fence_first=False)
         except LeaseLost:
-            # The tool itself may have ended its run, by deleting its thread or user. If not, the fence fails again.
+            # The tool may have ended its own run by deleting its thread or user. Otherwise the lease check fails again.
             self.ctx = self._new_context(self.ctx.approved_by)
             self._transact(fence_first=True)
 
     def _transact(self, *, fence_first: bool) -> None:
-        """As a rule the fence comes last, so that the thread is locked only for a moment."""
+        """Normally the lease is checked after the tool returns, so that the thread is locked only briefly."""
         lease, change = self.execution.lease, None
         try:
             with transaction.atomic():
@@ -197,23 +188,20 @@ class Attempt:
     def _open_transaction(self) -> None:
         lock_sqlite()
         if connection.vendor == "postgresql" and not any(test_case_blocks()):
-            # Neither a frozen worker nor a tool past its timeout keeps the host's rows locked.
+            # Limit how long a frozen worker or a timed-out tool can keep the host's rows locked.
             with connection.cursor() as cursor:
                 cursor.execute(SET_TIMEOUTS, {"limit": f"{int(self.tool.timeout * 1000) + 1000}ms"})
 
-    def settle_late(self) -> None:
-        """A plain tool did finish. That settles its own attempt, even for a worker that has lost the run."""
-        if self.outcome and not self.outcome.unknown and self.tool.guarantee == "plain" and not self._dead:
+    def save_late_result(self) -> None:
+        """Save the result of a plain tool that finished after it was abandoned, even if the lease has been lost."""
+        if self.outcome and not self.outcome.unknown and self.tool.guarantee == "plain" and not self.crashed:
             with suppress(Refused, Error):
-                db.retry_on_db_error(partial(self._settle_late, self.outcome))
+                db.retry_on_db_error(self._write_late_result, self.outcome)
 
-    def _settle_late(self, outcome: Outcome) -> None:
-        unsettled = Q(status__in=[Status.RUNNING, Status.READY]) | Q(
-            status=Status.WAITING, reason=ToolCall.Reason.INTERRUPTED
-        )
+    def _write_late_result(self, outcome: Outcome) -> None:
+        attempt = ToolCall.objects.filter(pk=self.call.pk, attempt=self.number, message__redacted=False)
+        interrupted = Q(status=Status.WAITING, reason=ToolCall.Reason.INTERRUPTED)
         with lock_thread(self.call.thread_id) as change:
-            if call := ToolCall.objects.filter(
-                unsettled, pk=self.call.pk, attempt=self.number, message__redacted=False
-            ).first():
+            if call := attempt.filter(Q(status__in=[Status.RUNNING, Status.READY]) | interrupted).first():
                 outcome.write(change, call, self.ctx)
                 runs.resume_if_answered(change, call.run_id)

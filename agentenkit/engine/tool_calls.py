@@ -1,10 +1,9 @@
-"""Runs one message's tool calls side by side, and commits each result as it comes."""
+"""Runs one message's tool calls concurrently, and commits each result as it arrives."""
 
 import time
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 from django.utils.translation import gettext as _
 
@@ -22,20 +21,23 @@ from agentenkit.models import Pause, ToolCall
 from agentenkit.transitions import calls
 from agentenkit.transitions.change import Change
 
+P = ParamSpec("P")
+CallWrite = Callable[Concatenate[Change, ToolCall, P], None]
 Status = ToolCall.Status
+RUNNABLE = (Status.READY, Status.RUNNING)
 
-# How often an atomic tool is begun again because the database failed under it.
+# How many times an atomic tool is retried after a transient database error.
 DATABASE_RETRIES = 5
 PROGRESS_SECONDS = 0.2
 
 
-def take_turns(execution: Execution, one: Tool, other: Tool) -> bool:
-    """Whether both may write through `ctx`, so that each must see what the other wrote."""
+def must_run_serially(execution: Execution, one: Tool, other: Tool) -> bool:
+    """Whether both tools may write through `ctx`, in which case each must see the other's writes."""
     if not (one.takes_context and other.takes_context):
         return False
     if execution.agent.state_model is not None:
         return True
-    # A page's or an MCP server's tool is given `ctx`, but never saves the user or the subject.
+    # Browser and MCP tools receive `ctx`, but never save the user or the subject.
     are_local = not (one.source or other.source)
     return are_local and (bool(execution.lease.thread.subject) or "atomic" in (one.guarantee, other.guarantee))
 
@@ -47,136 +49,135 @@ def check_may_run(execution: Execution, tool: Tool) -> None:
 
 
 class ToolRound:
-    def __init__(self, execution: Execution, tools: dict[str, Tool], open_calls: list[ToolCall]) -> None:
+    def __init__(self, execution: Execution, tools: dict[str, Tool], tool_calls: list[ToolCall]) -> None:
         self.execution, self.tools = execution, tools
-        self.todo = [call for call in open_calls if call.status != Status.WAITING]
+        self.todo = [call for call in tool_calls if call.status in RUNNABLE]
         self.attempts: list[Attempt] = []
         self.failures: Counter[tuple[ToolCall, bool]] = Counter()
         self.reported_at = 0.0
 
     def run(self) -> None:
-        """Until each call has a result or waits. A draining worker finishes those that have begun."""
+        """Run until every call has a result or is waiting. During shutdown, only finish the calls already started."""
         try:
-            self._launch()
+            self._start_pending()
             while self.attempts:
                 if not any(attempt.done for attempt in self.attempts):
-                    self.execution.wait(self._pause())
+                    self.execution.wait(self._wait_timeout())
                 for attempt in list(self.attempts):
-                    self._attend(attempt)
+                    self._poll(attempt)
                 if self.execution.lease.interrupted:
                     raise Interrupted
-                self._launch()
+                self._start_pending()
         except fault_points.Crash:
             for attempt in self.attempts:
-                attempt.die()
+                attempt.crashed = True
             raise
         finally:
             for attempt in self.attempts:
                 if not attempt.abandon():
-                    attempt.settle_late()
+                    attempt.save_late_result()
 
-    def _pause(self) -> float:
-        if any(self._has_news(attempt) for attempt in self.attempts):
+    def _wait_timeout(self) -> float:
+        if any(self._has_unsaved_progress(attempt) for attempt in self.attempts):
             return max(self.reported_at + PROGRESS_SECONDS - time.monotonic(), 0)
         return max(min(attempt.deadline for attempt in self.attempts) - time.monotonic(), 0.01)
 
-    def _launch(self) -> None:
+    def _start_pending(self) -> None:
         for call in list(self.todo):
             tool = self.execution.agents[-1].get_tool_for(self.execution.ctx, call.asked) or self.tools.get(call.name)
             if call.status == Status.READY and (self.execution.draining or self.execution.lease.interrupted):
                 continue
-            if tool and any(take_turns(self.execution, tool, each.tool) for each in self.attempts):
+            if tool and any(must_run_serially(self.execution, tool, each.tool) for each in self.attempts):
                 continue
             self.todo.remove(call)
             if tool and tool.source == call.source:
-                self._begin(tool, call, again=call.status == Status.READY)
+                self._begin(tool, call, recheck=call.status == Status.READY)
             elif call.source:
-                self._if_still(call, partial(calls.refuse, call=call, message=_("This tool is no longer available.")))
+                self._commit_if_runnable(calls.refuse, call, _("This tool is no longer available."))
             else:
                 raise Failure("unknown_tool", _("The tool “%s” no longer exists on this site.") % call.name)
 
-    def _begin(self, tool: Tool, call: ToolCall, *, again: bool, delay: float = 0) -> None:
-        """A call that was stored as running was checked a moment ago. Any other may have waited for days."""
-        arguments = self._start_again(tool, call) if again else call.arguments
+    def _begin(self, tool: Tool, call: ToolCall, *, recheck: bool, delay: float = 0) -> None:
+        """`recheck` is false only for a call that was just checked and stored as running. Others may be days old."""
+        arguments = self._recheck_and_start(tool, call) if recheck else call.arguments
         if arguments is not None:
-            attempt = retry_on_db_error(partial(Attempt, self.execution, tool, call, arguments, delay=delay))
+            attempt = retry_on_db_error(Attempt, self.execution, tool, call, arguments, delay)
             self.attempts.append(attempt)
             attempt.start()
 
-    def _start_again(self, tool: Tool, call: ToolCall) -> dict[str, Any] | None:
-        """Put the call through the rules in force. Gives the arguments to run it with, or None if it may not run."""
+    def _recheck_and_start(self, tool: Tool, call: ToolCall) -> dict[str, Any] | None:
+        """Check permission and approval again. Mark the call running and return its arguments, or return None."""
         retry_on_db_error(self.execution.check_requester)
         try:
             with self.execution.around_step():
-                retry_on_db_error(partial(check_may_run, self.execution, tool))
-                review = retry_on_db_error(partial(approvals.review, tool, self.execution.ctx, call))
-                approved = retry_on_db_error(partial(approvals.is_approved, call, review))
+                retry_on_db_error(check_may_run, self.execution, tool)
+                review = retry_on_db_error(approvals.review, tool, self.execution.ctx, call)
+                approved = retry_on_db_error(approvals.is_approved, call, review)
         except Refused as refusal:
-            self._if_still(call, partial(calls.refuse, call=call, message=refusal.message))
+            self._commit_if_runnable(calls.refuse, call, refusal.message)
             return None
         if approved:
-            return review.arguments if self._if_still(call, partial(self._start, tool, call)) else None
-        self._if_still(
-            call, partial(calls.ask_again, call=call, permission=review.permission, defaults=review.defaults)
-        )
+            return review.arguments if self._commit_if_runnable(self._start, call, tool) else None
+        self._commit_if_runnable(calls.reopen_approval, call, permission=review.permission, defaults=review.defaults)
         return None
 
-    def _start(self, tool: Tool, call: ToolCall, change: Change) -> None:
+    def _start(self, change: Change, call: ToolCall, tool: Tool) -> None:
         if self.execution.run.stop_requested:
             raise Interrupted
         calls.start(change, call, tool.guarantee)
 
-    def _attend(self, attempt: Attempt) -> None:
+    def _poll(self, attempt: Attempt) -> None:
         if attempt.fatal:
             raise attempt.fatal
         if attempt.done and attempt.outcome:
             if not attempt.committed:
-                self._conclude(attempt, attempt.outcome)
+                self._handle_outcome(attempt, attempt.outcome)
         elif time.monotonic() >= attempt.deadline and attempt.abandon():
-            self._conclude(attempt, tool_outcomes.of_timeout(attempt.tool.timeout))
+            self._handle_outcome(attempt, tool_outcomes.from_timeout(attempt.tool.timeout))
         else:
-            self._report(attempt)
+            self._save_progress(attempt)
             return
         self.attempts.remove(attempt)
         if attempt.tool.takes_context:
             retry_on_db_error(self.execution.reload)
-        self.execution.tool_committed()
+        self.execution.update_context()
+        self.execution.call_on_event()
         fault_points.point("tool_committed", self.execution.run)
 
-    def _conclude(self, attempt: Attempt, outcome: Outcome) -> None:
+    def _handle_outcome(self, attempt: Attempt, outcome: Outcome) -> None:
         call, tool = attempt.call, attempt.tool
         self.failures[call, attempt.database_failed] += 1
         failed = self.failures[call, attempt.database_failed]
         if outcome.unknown and tool.guarantee == "plain":
-            self._if_still(call, partial(calls.interrupt, call=call))
+            self._commit_if_runnable(calls.interrupt, call)
         elif outcome.retryable and failed <= (DATABASE_RETRIES if attempt.database_failed else tool.retries):
-            self._begin(tool, call, again=True, delay=backoff(failed))
+            self._begin(tool, call, recheck=True, delay=backoff(failed))
         else:
-            self._if_still(call, partial(outcome.write, call=call, ctx=attempt.ctx))
+            self._commit_if_runnable(outcome.write, call, attempt.ctx)
 
-    def _has_news(self, attempt: Attempt) -> bool:
+    def _has_unsaved_progress(self, attempt: Attempt) -> bool:
         ctx = attempt.ctx
         return not attempt.done and (ctx.progress_text != attempt.reported or bool(ctx.emitted and not ctx.atomic))
 
-    def _report(self, attempt: Attempt) -> None:
-        if self._has_news(attempt) and time.monotonic() >= self.reported_at + PROGRESS_SECONDS:
+    def _save_progress(self, attempt: Attempt) -> None:
+        if self._has_unsaved_progress(attempt) and time.monotonic() >= self.reported_at + PROGRESS_SECONDS:
             call, ctx = attempt.call, attempt.ctx
             attempt.reported, self.reported_at = ctx.progress_text, time.monotonic()
 
             def report(change: Change) -> None:
                 if call.status == Status.RUNNING and call.progress != attempt.reported:
-                    calls.report(change, call, attempt.reported)
+                    calls.update(change, call, progress=attempt.reported)
 
             self.execution.commit(report, None if ctx.atomic else ctx)
 
-    def _if_still(self, call: ToolCall, transition: Callable[[Change], object]) -> bool:
-        """Unless the call was settled meanwhile: by a late result, or by an atomic commit that seemed to fail."""
+    def _commit_if_runnable(self, write: CallWrite[P], call: ToolCall, /, *args: P.args, **kwargs: P.kwargs) -> bool:
+        """Skip it if a late result, or an atomic commit that only seemed to fail, has already finished the call."""
 
         def guarded(change: Change) -> bool:
             if self.execution.lease.stale:
                 call.refresh_from_db(fields=["status", "attempt"])
-            if still := call.status in (Status.READY, Status.RUNNING):
-                transition(change)
-            return still
+            if runnable := call.status in RUNNABLE:
+                write(change, call, *args, **kwargs)
+            return runnable
 
         return self.execution.commit(guarded)

@@ -1,4 +1,4 @@
-"""What a tool's return or exception means for its call."""
+"""Converts a tool's return value or exception to the outcome that is stored on its call."""
 
 import logging
 import traceback
@@ -9,7 +9,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from agentenkit.conf import config
-from agentenkit.context.run_context import Context, state_for
+from agentenkit.context.run_context import Context, merge_state
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.tool_results import Ask, Delegate, InBrowser, ToolResult, Wait
 from agentenkit.engine.execution import write_events
@@ -17,7 +17,7 @@ from agentenkit.errors import OutcomeUnknown, Refused, ToolError
 from agentenkit.models import Message, Run, ToolCall
 from agentenkit.parts import Text
 from agentenkit.telemetry import tracing
-from agentenkit.transitions import calls, leases, runs, sent_events, threads
+from agentenkit.transitions import calls, leases, runs, sent_events
 from agentenkit.transitions.change import Change
 from agentenkit.utils import values
 from agentenkit.utils.links import safe_link
@@ -30,22 +30,21 @@ MAX_SOURCES = 50
 
 @dataclass(frozen=True)
 class Outcome:
-    """Made on the tool's thread and ready to store, so that nothing can go wrong with it under the lock."""
+    """Built and validated on the tool's thread, so that writing it cannot fail while the thread's row is locked."""
 
     status: ToolCall.Status
     result: Any = None
-    # More of the call's fields; for a wait, the arguments of `calls.wait`.
+    # Other fields to set on the call. For a wait, the arguments of `calls.wait`.
     fields: dict[str, Any] = field(default_factory=dict)
     child: tuple[Run, str] | None = None
     state_changes: dict[str, Any] = field(default_factory=dict)
-    # An unforeseen error, which `retries=` covers.
+    # An unexpected error, to which the tool's `retries` applies.
     retryable: bool = False
-    # It may have had its effect.
+    # The tool may or may not have had its side effect.
     unknown: bool = False
 
     def write(self, change: Change, call: ToolCall, ctx: Context) -> None:
-        leases.reset_crashes(change, call.run)
-        threads.write_state(change, call.run, self.state_changes)
+        leases.record_progress(change, call.run, self.state_changes)
         if not (ctx.atomic and self.status == Status.FAILED):
             write_events(change, call.run, list(ctx.emitted))
         if self.status != Status.WAITING:
@@ -59,39 +58,39 @@ class Outcome:
             runs.queue(change, run, Message.of([Text(task)], role=Message.Role.USER))
 
 
-def of_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
+def from_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
     """Raises `Refused` if the tool left the state invalid."""
     changes = ctx.state_changes()
     fields: dict[str, Any]
     if isinstance(value, Delegate):
         run = _child(value, call, ctx.run)
         fields = {"reason": Reason.SUBAGENT, "timeout": None, "wait": {"run": str(run.pk)}}
-        return Outcome(Status.WAITING, None, fields, (run, value.task), changes)
+        return Outcome(Status.WAITING, fields=fields, child=(run, value.task), state_changes=changes)
     if isinstance(value, Ask | Wait | InBrowser):
-        return Outcome(Status.WAITING, None, _wait(value, ctx) | {"timeout": value.timeout}, None, changes)
+        return Outcome(Status.WAITING, fields=_wait(value, ctx) | {"timeout": value.timeout}, state_changes=changes)
     if isinstance(value, ToolResult):
         fields = {"private": True, "display": _storable(value.display), "sources": _sources(value)}
-        return Outcome(Status.DONE, _storable(value.content), fields, None, changes)
-    return Outcome(Status.DONE, _storable(value), {}, None, changes)
+        return Outcome(Status.DONE, _storable(value.content), fields=fields, state_changes=changes)
+    return Outcome(Status.DONE, _storable(value), state_changes=changes)
 
 
-def of_error(error: Exception, call: ToolCall) -> Outcome:
+def from_error(error: Exception, call: ToolCall) -> Outcome:
     if isinstance(error, ToolError | Refused):
         return Outcome(Status.FAILED, {"error": _storable(str(error))})
     if isinstance(error, OutcomeUnknown):
         return Outcome(Status.FAILED, {"error": _("The tool gave no answer.")}, retryable=True, unknown=True)
     logger.error("The tool %s failed.", call.name, exc_info=error)
     detail = values.clean_text("".join(traceback.format_exception(error))[-20_000:])
-    return Outcome(Status.FAILED, {"error": _("The tool failed.")}, {"error_detail": detail}, retryable=True)
+    return Outcome(Status.FAILED, {"error": _("The tool failed.")}, fields={"error_detail": detail}, retryable=True)
 
 
-def of_timeout(seconds: float) -> Outcome:
+def from_timeout(seconds: float) -> Outcome:
     message = _("The tool did not finish within %s seconds.") % f"{seconds:g}"
     return Outcome(Status.FAILED, {"error": message}, retryable=True, unknown=True)
 
 
 def _storable(value: Any) -> Any:
-    """The tool has run, so whatever is wrong with its result, the call did not fail."""
+    """Never raises: the tool has already run, so a result that cannot be stored must not fail the call."""
     try:
         value = values.clean_json(value)
         encoded = (value if isinstance(value, str) else values.dumps(value)).encode()
@@ -100,9 +99,8 @@ def _storable(value: Any) -> Any:
         return "[The tool ran, but its result is not JSON, or is nested too deeply.]"
     if len(encoded) <= (limit := config().max_result_bytes):
         return value
-    return (
-        f"[Cut: only the first {limit} of {len(encoded)} bytes were kept.]\n{encoded[:limit].decode(errors='ignore')}"
-    )
+    kept = encoded[:limit].decode(errors="ignore")
+    return f"[Cut: only the first {limit} of {len(encoded)} bytes were kept.]\n{kept}"
 
 
 def _sources(result: ToolResult) -> list[dict[str, str]]:
@@ -149,5 +147,5 @@ def _child(delegate: Delegate, call: ToolCall, parent: Run) -> Run:
         language=parent.language,
         traceparent=tracing.traceparent(),
         extra=parent.extra,
-        state=state_for(agent, {}),
+        state=merge_state(agent, {}),
     )

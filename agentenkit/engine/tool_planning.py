@@ -4,6 +4,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit.context import tool_checks
+from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.defaults import Defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tool_results import DEFAULT_WAIT
@@ -11,42 +12,59 @@ from agentenkit.definitions.tools import Tool
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.tool_calls import check_may_run
 from agentenkit.errors import Refused
-from agentenkit.models import ToolCall
+from agentenkit.llm.types import Reply
+from agentenkit.models import Message, ToolCall
 from agentenkit.parts import Call
 from agentenkit.utils import values
 
-Status = ToolCall.Status
+Status, Reason = ToolCall.Status, ToolCall.Reason
+MAX_CALLS = 128
 
 
-def plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, position: int) -> ToolCall:
-    """Decide what becomes of a call: it runs, waits for approval, or fails with an error that the model can act on."""
+def plan_calls(execution: Execution, tools: dict[str, Tool], message: Message, reply: Reply) -> list[ToolCall]:
+    parts = [part for part in message.content if isinstance(part, Call)]
+    planned = [retry_on_db_error(_plan_call, execution, tools, part, at) for at, part in enumerate(parts[:MAX_CALLS])]
+    if len(parts) > MAX_CALLS:
+        counts = {"made": sum(isinstance(part, Call) for part in reply.parts), "limit": MAX_CALLS}
+        error = _(
+            "This reply has %(made)s calls, and only the first %(limit)s were taken. "
+            "This call and those after it were not run. Make them again if they are needed."
+        )
+        planned.append(_refuse(_new_call(execution, parts[MAX_CALLS], MAX_CALLS), error % counts))
+    return planned
+
+
+def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, position: int) -> ToolCall:
+    """Decide whether a call runs, waits for approval, or fails with an error for the model."""
     if position == 0:
         execution.check_requester()
     tool = execution.agents[-1].get_tool_for(execution.ctx, asked) or tools.get(asked.name)
-    call = ToolCall(
-        thread=execution.lease.thread,
-        run=execution.run,
-        position=position,
-        agent=execution.agents[-1].name,
-        name=asked.name[:100],
-        patience=tool.approval_timeout if tool else DEFAULT_WAIT,
-    )
-    now = timezone.now()
+    call, now = _new_call(execution, asked, position, tool), timezone.now()
     try:
-        call.proposed_arguments = tool_checks.as_arguments(values.loads(asked.arguments.strip() or "{}"))
+        call.proposed_arguments = tool_checks.clean_arguments(values.loads(asked.arguments.strip() or "{}"))
         if tool is None:
             raise Refused(_("There is no tool of that name. These exist: %s.") % ", ".join(tools))
         call.source, call.guarantee = tool.source, tool.guarantee
         check_may_run(execution, tool)
-        needed = tool_checks.approval_for(tool, execution.ctx, call.proposed_arguments)
+        needed = tool_checks.required_approval(tool, execution.ctx, call.proposed_arguments)
     except Refused as refusal:
-        call.status, call.result, call.ended_at = Status.FAILED, {"error": refusal.message}, now
-        return call
+        return _refuse(call, refusal.message)
     call.defaults = Defaults(Schema.of(tool.schema), call.proposed_arguments).found
     if needed:
-        call.status, call.reason, call.expires_at = Status.WAITING, ToolCall.Reason.APPROVAL, now + call.patience
+        call.status, call.reason, call.expires_at = Status.WAITING, Reason.APPROVAL, now + call.approval_timeout
         call.permission = "" if needed is True else needed
     elif position == 0 or not tool.takes_context:
-        # Any other may have to wait for its turn.
+        # Other calls stay READY, since they may have to run one at a time.
         call.status, call.attempt, call.started_at = Status.RUNNING, 1, now
+    return call
+
+
+def _new_call(execution: Execution, asked: Call, position: int, tool: Tool | None = None) -> ToolCall:
+    call = ToolCall(thread=execution.lease.thread, run=execution.run, position=position, name=asked.name[:100])
+    call.agent, call.approval_timeout = execution.agents[-1].name, tool.approval_timeout if tool else DEFAULT_WAIT
+    return call
+
+
+def _refuse(call: ToolCall, error: str) -> ToolCall:
+    call.status, call.result, call.ended_at = Status.FAILED, {"error": error}, timezone.now()
     return call

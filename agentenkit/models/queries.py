@@ -7,7 +7,7 @@ from django.db.models import BigIntegerField, CharField, Func, IntegerField, UUI
 
 from agentenkit.db.prepared import Parameter, Prepared
 from agentenkit.models import Event, Message, Pause, Run, Thread, ToolCall
-from agentenkit.models.thread import BULKY
+from agentenkit.models.thread import LARGE_FIELDS
 from agentenkit.models.tool_call import OPEN
 
 # Typed as Any, since the ORM's stubs expect values.
@@ -19,8 +19,8 @@ BETWEEN = {"thread": THREAD, "seq__gt": AFTER, "seq__lte": Parameter("until", Bi
 COUNT = Func("pk", function="COUNT", output_field=IntegerField())
 QUEUED, RUNNING = Run.Status.QUEUED, Run.Status.RUNNING
 
-thread = Prepared(lambda: Thread.objects.filter(pk=PK).defer(*BULKY))
-thread_with_run = Prepared(lambda: Thread.objects.filter(pk=PK).select_related("run").defer(*BULKY))
+thread = Prepared(lambda: Thread.objects.filter(pk=PK).defer(*LARGE_FIELDS))
+thread_with_run = Prepared(lambda: Thread.objects.filter(pk=PK).select_related("run").defer(*LARGE_FIELDS))
 user = Prepared(
     lambda: get_user_model()._base_manager.filter(pk=Parameter("pk", Run._meta.get_field("user").target_field))
 )
@@ -39,7 +39,7 @@ queued_run = Prepared(
     lambda: (
         Run.objects.filter(pk=PK, status=QUEUED, scheduled__isnull=True)
         .select_related("thread", "user")
-        .defer(*(f"thread__{name}" for name in BULKY))
+        .defer(*(f"thread__{name}" for name in LARGE_FIELDS))
     )
 )
 history = Prepared(

@@ -128,7 +128,7 @@ class Run(models.Model):
         return self.status in ACTIVE
 
     @property
-    def parked(self) -> bool:
+    def suspended(self) -> bool:
         """It waits, and no worker has it. While it waits only for subagents that work, it counts as running."""
         return self.status in (self.Status.WAITING, self.Status.RUNNING) and not self.worker
 

@@ -11,7 +11,7 @@ from agentenkit.models.fields import OrderedJSONField
 from agentenkit.utils import lazy_imports
 
 # Large columns, which locking and following a thread do not load.
-BULKY = ("summary", "page")
+LARGE_FIELDS = ("summary", "page")
 
 
 def subject_key(subject: models.Model | None) -> str:

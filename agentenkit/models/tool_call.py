@@ -12,7 +12,7 @@ from agentenkit.parts import Call
 from agentenkit.utils import lazy_imports
 
 OPEN = ["ready", "running", "waiting"]
-FOR_PEOPLE = ["approval", "question", "interrupted"]
+HUMAN_WAIT_REASONS = ["approval", "question", "interrupted"]
 
 
 class ToolCall(models.Model):
@@ -68,7 +68,7 @@ class ToolCall(models.Model):
     # The permission needed to answer. Empty: the thread's user answers.
     permission = models.CharField(_("permission"), max_length=200, blank=True)
     # How long an approval or interruption stays open.
-    patience = models.DurationField()
+    approval_timeout = models.DurationField(db_column="patience")
     expires_at = models.DateTimeField(_("expires"), null=True)
     decided_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", verbose_name=_("decided by")
@@ -122,7 +122,7 @@ class ToolCall(models.Model):
 
     @property
     def waits_for_person(self) -> bool:
-        return self.status == self.Status.WAITING and self.reason in FOR_PEOPLE
+        return self.status == self.Status.WAITING and self.reason in HUMAN_WAIT_REASONS
 
     @property
     def overdue(self) -> bool:

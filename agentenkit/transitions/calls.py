@@ -1,4 +1,4 @@
-"""A tool call's life. Every kind of wait begins in `wait` and ends in `settle`."""
+"""Changes to a tool call's status. Every kind of wait starts in `wait` and ends in `end_wait`."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -31,8 +31,8 @@ TIMED_OUT = {
 }
 
 
-def propose(change: Change, call: ToolCall) -> None:
-    """Store a call already running, waiting or refused, as the engine planned it, to save a commit."""
+def create(change: Change, call: ToolCall) -> None:
+    """Insert a call with the status that the engine planned (even running or failed), which saves a commit."""
     call.seq = change.next_seq + (call.status not in (Status.READY, Status.RUNNING))
     change.add(call)
     change.record(Event.Type.TOOL_CALL, call=call, attempt=call.attempt)
@@ -48,29 +48,29 @@ def start(change: Change, call: ToolCall, guarantee: str) -> None:
     change.record(Event.Type.TOOL_CALL, call=call, attempt=call.attempt)
 
 
-def report(change: Change, call: ToolCall, progress: str) -> None:
-    change.update(call, progress=progress, seq=change.next_seq)
+def update(change: Change, call: ToolCall, **fields: Any) -> None:
+    change.update(call, seq=change.next_seq, **fields)
     change.record(Event.Type.TOOL_PROGRESS, call=call)
 
 
 def finish(change: Change, call: ToolCall, status: ToolCall.Status, result: Any, **fields: Any) -> None:
-    change.inbox |= call.waits_for_person
+    change.inbox_changed |= call.waits_for_person
     change.update(call, status=status, result=result, ended_at=timezone.now(), seq=change.next_seq, **fields)
     _announce_result(change, call)
 
 
 def refuse(change: Change, call: ToolCall, message: str) -> None:
-    """It may not run now. If an earlier attempt may have had its effect, that is what the model must hear."""
+    """Finish a call that may not run. If an earlier attempt may have had an effect, the model is told that instead."""
     if _may_have_had_effect(call):
         finish(change, call, Status.UNKNOWN, UNKNOWN | {"reason": message})
     else:
         finish(change, call, Status.FAILED, {"error": message})
 
 
-def ask_again(change: Change, call: ToolCall, *, permission: str, defaults: dict[str, Any]) -> None:
-    """The approval that it has, if any, no longer covers it."""
+def reopen_approval(change: Change, call: ToolCall, *, permission: str, defaults: dict[str, Any]) -> None:
+    """Ask for approval again, because any earlier approval is no longer valid."""
     reason = Reason.INTERRUPTED if _may_have_had_effect(call) else Reason.APPROVAL
-    wait(change, call, reason, call.patience, permission=permission, defaults=defaults, decided_by=None)
+    wait(change, call, reason, call.approval_timeout, permission=permission, defaults=defaults, decided_by=None)
 
 
 def _may_have_had_effect(call: ToolCall) -> bool:
@@ -83,7 +83,7 @@ def _announce_result(change: Change, call: ToolCall) -> None:
 
 
 def wait(change: Change, call: ToolCall, reason: ToolCall.Reason, timeout: timedelta | None, **fields: Any) -> None:
-    """Only a subagent's wait has no deadline of its own: the child's waits and limits bound it."""
+    """`timeout` is None only for a subagent, whose own timeouts and limits end the wait."""
     expires_at = None if timeout is None else timezone.now() + timeout
     change.update(call, status=Status.WAITING, reason=reason, expires_at=expires_at, seq=change.next_seq, **fields)
     _announce_wait(change, call)
@@ -92,7 +92,7 @@ def wait(change: Change, call: ToolCall, reason: ToolCall.Reason, timeout: timed
 def _announce_wait(change: Change, call: ToolCall) -> None:
     change.record(Event.Type.INPUT_REQUIRED, call=call, reason=str(call.reason))
     if call.waits_for_person:
-        change.inbox = True
+        change.inbox_changed = True
         card: dict[str, Any] = {"reason": str(call.reason), "permission": call.permission, "arguments": call.arguments}
         audit("requested", call=call, **card, **_defaults_of(call))
         change.signal(signals.input_requested, call=call)
@@ -103,43 +103,41 @@ def _defaults_of(call: ToolCall) -> dict[str, Any]:
 
 
 def interrupt(change: Change, call: ToolCall) -> None:
-    """Nobody saw a running call end. Only a person may repeat a plain one."""
+    """Handle a running call whose outcome is unknown. A plain tool runs again only if a person approves."""
     if call.guarantee == "plain":
-        wait(change, call, Reason.INTERRUPTED, call.patience)
+        wait(change, call, Reason.INTERRUPTED, call.approval_timeout)
     else:
-        change.update(call, status=Status.READY, seq=change.next_seq)
-        change.record(Event.Type.TOOL_PROGRESS, call=call)
+        update(change, call, status=Status.READY)
 
 
-def settle(change: Change, call: ToolCall, status: ToolCall.Status, result: Any = None, **fields: Any) -> None:
-    """End a wait, with a result or by making the call ready to run. The last one in a pause resumes the run."""
+def end_wait(change: Change, call: ToolCall, status: ToolCall.Status, result: Any = None, **fields: Any) -> None:
+    """End a wait with a result, or by making the call ready to run. The run resumes once no call is waiting."""
     if status == Status.READY:
-        change.inbox = True
-        change.update(call, status=status, seq=change.next_seq, **fields)
-        change.record(Event.Type.TOOL_PROGRESS, call=call)
+        change.inbox_changed = True
+        update(change, call, status=status, **fields)
     else:
         finish(change, call, status, result, **fields)
     runs.resume_if_answered(change, call.run_id)
 
 
 def decide(change: Change, call: ToolCall, user: User, *, approved: bool, reason: str, answer: Any) -> None:
-    """A person answers a card."""
+    """Record a person's response to an approval, a question or an interrupted call."""
     fields = {"decided_by": user if user.is_authenticated else None}
     why: dict[str, Any] = {"reason": reason} if reason else {}
     change.record(Event.Type.HITL_RESPONSE, call=call, approved=approved)
     if not approved:
         audit("rejected", user, call=call, before=call.proposed_arguments, **why)
         if call.reason == Reason.INTERRUPTED:
-            settle(change, call, Status.UNKNOWN, UNKNOWN | why, **fields)
+            end_wait(change, call, Status.UNKNOWN, UNKNOWN | why, **fields)
         else:
             result = REJECTED if call.reason == Reason.APPROVAL else DECLINED
-            settle(change, call, Status.DENIED, result | why, **fields)
+            end_wait(change, call, Status.DENIED, result | why, **fields)
     elif call.reason == Reason.QUESTION:
         audit("answered", user, call=call, answer=answer)
-        settle(change, call, Status.DONE, answer, **fields)
+        end_wait(change, call, Status.DONE, answer, **fields)
     else:
         audit("approved", user, call=call, before=call.proposed_arguments, after=call.arguments, **_defaults_of(call))
-        settle(change, call, Status.READY, None, **fields)
+        end_wait(change, call, Status.READY, None, **fields)
 
 
 def expire(change: Change, run: Run) -> None:
@@ -156,29 +154,28 @@ def expire(change: Change, run: Run) -> None:
 
 
 def cancel(change: Change, call: ToolCall) -> None:
-    """Its run is ending. A call that may have had an effect is never recorded as not run."""
+    """Cancel a call whose run is ending. If it may have had an effect, its status becomes UNKNOWN."""
     if call.waits_for_person:
         audit("withdrawn", call=call)
     in_a_tab = call.reason == Reason.BROWSER and "tab" in call.wait
-    began = call.attempt and (call.status != Status.WAITING or call.reason == Reason.INTERRUPTED or in_a_tab)
-    if began and call.guarantee != "atomic":
+    if _may_have_had_effect(call) and (call.status != Status.WAITING or call.reason == Reason.INTERRUPTED or in_a_tab):
         finish(change, call, Status.UNKNOWN, UNKNOWN)
     else:
         finish(change, call, Status.CANCELLED, CANCELLED)
 
 
-def take_sent_events(change: Change, calls: Iterable[ToolCall]) -> None:
+def apply_sent_events(change: Change, calls: Iterable[ToolCall]) -> None:
     waiting = [call for call in calls if call.status == Status.WAITING and call.reason == Reason.EVENT]
     sent = SentEvent.objects.in_bulk([call.event_key for call in waiting])
     for call in waiting:
         if call.event_key in sent:
-            settle(change, call, Status.DONE, sent[call.event_key].data)
+            end_wait(change, call, Status.DONE, sent[call.event_key].data)
 
 
 def deliver(key: str) -> None:
-    """Wake what waits for a committed event. A wait that commits after this looks for the event as its run parks."""
+    """End the waits for a committed event. A wait that commits later finds the event when its run is suspended."""
     waiting = ToolCall.objects.filter(event_key=key, status=Status.WAITING).exclude(event_key="")
     for thread_id in set(waiting.values_list("thread_id", flat=True)):
         with lock_thread(thread_id) as change:
-            take_sent_events(change, waiting.filter(thread=thread_id))
+            apply_sent_events(change, waiting.filter(thread=thread_id))
     SentEvent.objects.filter(key=key).update(delivered=True)

@@ -20,11 +20,11 @@ from agentenkit.db.server_side import takes_batches
 from agentenkit.db.writes import BatchedWrites
 from agentenkit.models import Event, Message, Run, Thread, ToolCall, queries
 
-# These go out with the next tick, so that a burst of quick steps costs its followers one read.
-UNHURRIED = {Event.Type.STEP_STARTED, Event.Type.TOOL_CALL, Event.Type.TOOL_PROGRESS, Event.Type.TOOL_CALL_RESULT}
-LISTED = {Event.Type.STATE_CHANGE, Event.Type.THREAD_UPDATED, Event.Type.HISTORY_CHANGED}
+# Followers are notified of these on the next tick, so that a burst of fast steps costs them only one read.
+DELAYED_EVENTS = {Event.Type.STEP_STARTED, Event.Type.TOOL_CALL, Event.Type.TOOL_PROGRESS, Event.Type.TOOL_CALL_RESULT}
+THREAD_LIST_EVENTS = {Event.Type.STATE_CHANGE, Event.Type.THREAD_UPDATED, Event.Type.HISTORY_CHANGED}
 
-# A process that freezes inside a transition loses its lock after the first; others wait for it up to the second.
+# A process that freezes in a transition loses its lock after 3 seconds. Others wait up to 10 seconds for it.
 TIMEOUTS = (
     " AND set_config('idle_in_transaction_session_timeout', '3s', true) IS NOT NULL"
     " AND set_config('lock_timeout', '10s', true) IS NOT NULL"
@@ -33,18 +33,19 @@ TIMEOUTS = (
 LOCK = " FOR NO KEY UPDATE"
 READ_VERSION = "SELECT seq, run_id FROM agentenkit_thread WHERE id = %s"
 # Well under SQLite's limit on a statement's parameters.
-EVENTS_AT_ONCE = 100
+EVENT_BATCH_SIZE = 100
 
 
 class Change:
-    """One transition of one locked thread. Each records at least one event, so an unmoved `seq` means no change."""
+    """The writes of one transition on a locked thread. Each records an event, so `seq` increases with every change."""
 
     def __init__(self, thread: Thread, writes: BatchedWrites) -> None:
         self.thread, self.writes = thread, writes
         self.events: list[Event] = []
         self.stamp = random.getrandbits(62)
-        self.unhurried = False
-        self.inbox = False
+        # Notify followers on the next tick instead of immediately.
+        self.delay_notice = False
+        self.inbox_changed = False
         self._thread_fields = {"seq"}
         self._before: list[tuple[Model, dict[str, Any]]] = []
         self._hints: list[bus.Item] = []
@@ -105,7 +106,7 @@ class Change:
         self.events.clear()
 
     def committed(self) -> bool:
-        """After a lost connection, under the thread's lock."""
+        """Whether this change was committed before the connection was lost. Call it with the thread locked."""
         return bool(self.events) and (
             Event.objects.filter(thread=self.thread, seq=self.events[0].seq, stamp=self.stamp).exists()
         )
@@ -126,27 +127,28 @@ class Change:
 
     def _add_events(self) -> None:
         if self.events:
-            if self.listed:
+            if self.list_changed:
                 self.update(self.thread, updated_at=timezone.now())
             if self.thread._state.adding:
                 self.writes.insert(self.thread)
             else:
                 self.writes.update(self.thread, sorted(self._thread_fields))
-            for at in range(0, len(self.events), EVENTS_AT_ONCE):
-                self.writes.insert(*self.events[at : at + EVENTS_AT_ONCE])
+            for at in range(0, len(self.events), EVENT_BATCH_SIZE):
+                self.writes.insert(*self.events[at : at + EVENT_BATCH_SIZE])
 
     @property
-    def listed(self) -> bool:
-        """Whether the owner's list shows it, which a subagent's change of state does not."""
-        return any(event.type in LISTED and "parentToolCallId" not in event.data for event in self.events)
+    def list_changed(self) -> bool:
+        """Whether the owner's thread list must be updated. A subagent's change of status does not affect it."""
+        return any(event.type in THREAD_LIST_EVENTS and "parentToolCallId" not in event.data for event in self.events)
 
     def announce(self) -> None:
         for item in self._hints:
             bus.post(item)
         if self.events:
-            now = not (self.unhurried or all(event.type in UNHURRIED for event in self.events))
-            notice = bus.Notice(str(self.thread.pk), self.thread.seq, self.thread.owner, self.listed, self.inbox)
-            bus.post(notice, now=now or self.inbox)
+            now = not (self.delay_notice or all(event.type in DELAYED_EVENTS for event in self.events))
+            thread = self.thread
+            notice = bus.Notice(str(thread.pk), thread.seq, thread.owner, self.list_changed, self.inbox_changed)
+            bus.post(notice, now=now or self.inbox_changed)
         for signal, rows in self._signals:
             signal.send_robust(type(next(iter(rows.values()))), **rows)
 
@@ -155,7 +157,7 @@ class Change:
 def lock_thread(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Change]:
     """Lock a thread, or raise `Refused` if it is gone.
 
-    PostgreSQL's timeouts last to the end of a transaction, so a caller's gets them only if it asks, with `bounded`.
+    PostgreSQL's timeouts last for the whole transaction, so inside a caller's they are set only with `bounded`.
     """
     connection = connections[DEFAULT_DB_ALIAS]
     suffix = LOCK if connection.vendor == "postgresql" else ""
@@ -170,7 +172,7 @@ def lock_thread(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Chan
 
 
 def lock_sqlite() -> None:
-    """SQLite has one lock, taken by a transaction's first write. One that has read first may fail to get it."""
+    """Take SQLite's write lock now. A transaction that reads before its first write may fail to get it."""
     connection = connections[DEFAULT_DB_ALIAS]
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
@@ -179,7 +181,7 @@ def lock_sqlite() -> None:
 
 @contextmanager
 def create_thread(thread: Thread) -> Iterator[Change]:
-    """Its row is written last, as the transition leaves it. Foreign keys are checked only at the commit."""
+    """The thread's row is inserted last, with its final values. Foreign keys are only checked at commit."""
     with transaction.atomic(), _transition(thread, connections[DEFAULT_DB_ALIAS]) as change:
         yield change
 
@@ -194,12 +196,12 @@ def _transition(thread: Thread, connection: BaseDatabaseWrapper) -> Iterator[Cha
 
 
 class NeedsLock(BaseException):
-    """Not an Exception, so that nothing within a transition swallows it."""
+    """Retry the transition with `lock_thread`. `except Exception` must not catch it."""
 
 
 @contextmanager
 def lock_optimistically(known: Thread) -> Iterator[Change]:
-    """As `lock_thread`, in half the round trips, which saves about 1 ms a step.
+    """Like `lock_thread`, with half the round trips, which saves about 1 ms a step.
 
     The transition is made on a copy of the thread. Its writes are then sent in one batch, behind a statement that locks
     the thread and reads its version. They are committed only if the copy had that version.

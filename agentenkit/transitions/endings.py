@@ -21,28 +21,28 @@ def complete(change: Change, run: Run, text: str) -> None:
 
 
 def cancel(change: Change, run: Run) -> None:
-    steps.close_open(change, run, stopped=True)
+    steps.end_running(change, run, stopped=True)
     _cancel_calls(change, run, OPEN)
     _end(change, run, Run.Status.CANCELLED)
 
 
 def cancel_all(change: Change, *, scheduled: bool) -> None:
-    """End a thread's runs here and now, where a stop would let each worker save its text afterwards."""
+    """Cancel a thread's runs immediately. Unlike `stop`, this does not let their workers save the streamed text."""
     active = Run.objects.filter(thread=change.thread, status__in=ACTIVE)
     while run := (active if scheduled else active.filter(scheduled__isnull=True)).order_by("depth").first():
         cancel(change, run)
 
 
 def fail(change: Change, run: Run, code: str, message: str, detail: str = "") -> None:
-    """`message` is for the person, and `detail` for operators."""
-    steps.close_open(change, run)
+    """`message` is shown to the user, and `detail` to operators."""
+    steps.end_running(change, run)
     _cancel_calls(change, run, OPEN)
     detail = clean_text(detail[-DETAIL_CHARS:])
     _end(change, run, Run.Status.FAILED, error_code=code[:100], error=clean_text(message), error_detail=detail)
 
 
 def stop(change: Change, run: Run) -> bool:
-    """A running run is flagged for its worker, who has the text so far. Any other ends now."""
+    """If a worker has the run, ask it to stop, since it has the streamed text. Otherwise cancel the run now."""
     if run.worker:
         change.update(run, stop_requested=True)
         change.record(Event.Type.THREAD_UPDATED, run=run)
@@ -66,24 +66,24 @@ def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
     if run.scheduled is None:
         runs.set_status(change, run, status, **fields)
     else:
-        # It never took part in the thread, whose state must not seem to change.
+        # A scheduled run never started, so it records no STATE_CHANGE, which clients would apply to the thread.
         change.update(run, status=status.value, **fields)
         change.record(Event.Type.THREAD_UPDATED, run=run)
-    # Its receivers may find the row deleted.
+    # Cache the thread, since it may be deleted by the time the signal's receivers run.
     run.thread = change.thread
     change.signal(signals.run_ended, run=run)
     if run.parent_call_id:
-        _answer_parent(change, run, run.parent_call_id)
+        _finish_parent_call(change, run, run.parent_call_id)
 
 
-def _answer_parent(change: Change, child: Run, call_id: uuid.UUID) -> None:
+def _finish_parent_call(change: Change, child: Run, call_id: uuid.UUID) -> None:
     call = ToolCall.objects.get(pk=call_id)
     if call.status != ToolCall.Status.WAITING:
         return
     if child.status == Run.Status.COMPLETED:
         structured = child.definition and child.definition.output_model
-        calls.settle(change, call, ToolCall.Status.DONE, clean_json(loads(child.text)) if structured else child.text)
+        calls.end_wait(change, call, ToolCall.Status.DONE, clean_json(loads(child.text)) if structured else child.text)
     elif child.status == Run.Status.FAILED:
-        calls.settle(change, call, ToolCall.Status.FAILED, {"error": child.error})
+        calls.end_wait(change, call, ToolCall.Status.FAILED, {"error": child.error})
     else:
-        calls.settle(change, call, ToolCall.Status.CANCELLED, calls.CANCELLED)
+        calls.end_wait(change, call, ToolCall.Status.CANCELLED, calls.CANCELLED)

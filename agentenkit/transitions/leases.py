@@ -1,4 +1,4 @@
-"""Who may write for a run: claims, the fence, renewal, and the three ways to give a run up."""
+"""A lease lets one worker write for a run. Each write is fenced: it first checks that the lease is still held."""
 
 import threading
 import uuid
@@ -21,7 +21,7 @@ from agentenkit.db.clock import database_time
 from agentenkit.db.querysets import copy_row
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Run, Thread, ToolCall, queries
-from agentenkit.transitions import calls, endings, runs, steps
+from agentenkit.transitions import calls, endings, runs, steps, threads
 from agentenkit.transitions.change import Change, NeedsLock, lock_optimistically, lock_thread
 
 T = TypeVar("T")
@@ -30,39 +30,39 @@ MAX_CRASHES = 3
 
 
 class LeaseLost(BaseException):
-    """The run is no longer this worker's. Not an Exception, so that nothing on the way out swallows it."""
+    """This worker no longer holds the run's lease. `except Exception` must not catch it."""
 
 
-class CrashSuspect(Exception):
-    """One more crash would fail this run, so it must not share a process with another such."""
+class CrashProneRun(Exception):
+    """One more crash would fail this run, so it must not share a process with another run in that state."""
 
 
 @dataclass(eq=False)
 class Lease:
     run: Run
-    # As this lease's last commit left it.
+    # The thread as of this lease's last commit.
     thread: Thread
-    # As the claim read them.
+    # The run's user, loaded when the lease was acquired.
     requester: Any
     # Someone else changed the thread, so what the holder has in memory may be old.
     stale: bool = False
-    # The run was stopped, deleted or taken over. The next write tells which.
+    # The run was stopped, deleted or taken over. The next write finds out which.
     interrupted: bool = False
-    # Set for that, and for whatever else the holder waits on.
-    attention: threading.Event = field(default_factory=threading.Event)
-    # Committed, and not yet shown to the agent's `on_event`.
-    unobserved: list[Event] = field(default_factory=list)
-    # Atomic tools at work, which write for the run from their own threads.
-    writers: set[object] = field(default_factory=set)
+    # Wakes the engine's thread: on an interruption, a shutdown, a model's reply, or a tool's progress or result.
+    wakeup: threading.Event = field(default_factory=threading.Event)
+    # Committed events that have not yet been passed to the agent's `on_event`.
+    pending_events: list[Event] = field(default_factory=list)
+    # Running atomic tools, which write for the run from their own threads.
+    atomic_attempts: set[object] = field(default_factory=set)
     _contended: bool = False
 
     def interrupt(self) -> None:
         self.interrupted = True
-        self.attention.set()
+        self.wakeup.set()
 
     @contextmanager
     def lock_thread(self) -> Iterator[Change]:
-        """A fenced transition. Call `committed` once the transaction that holds it has."""
+        """Lock the thread and check the lease. Call `committed` after the enclosing transaction commits."""
         with self._locked() as change:
             self._fence(change)
             yield change
@@ -80,7 +80,7 @@ class Lease:
             raise LeaseLost from None
 
     def _fence(self, change: Change) -> None:
-        # Where the thread stands as we left it, nothing needs to be read.
+        # If the thread is unchanged since our last commit, the lease is still held and no query is needed.
         self._contended = change.thread.version != self.thread.version
         if not self._contended:
             return
@@ -94,17 +94,17 @@ class Lease:
 
     def committed(self, change: Change) -> None:
         self.thread = change.thread
-        self.unobserved += change.events
+        self.pending_events += change.events
 
     def write(self, transition: Callable[[Change], T]) -> T:
-        """Make a fenced transition exactly once, through any outage of the database."""
+        """Check the lease and commit a transition exactly once, retrying while the database is unavailable."""
 
         def fenced(change: Change) -> T:
             self._fence(change)
             return transition(change)
 
-        alone = not (self.writers or self._contended or self.interrupted)
-        change, result = _exactly_once(self._locked, fenced, RETRY_SECONDS, known=self.thread if alone else None)
+        uncontended = not (self.atomic_attempts or self._contended or self.interrupted)
+        change, result = _exactly_once(self._locked, fenced, RETRY_SECONDS, known=self.thread if uncontended else None)
         self.committed(change)
         return result
 
@@ -113,98 +113,86 @@ def _exactly_once(
     locked: Callable[[], AbstractContextManager[Change]],
     transition: Callable[[Change], T],
     seconds: float,
-    known: Thread | None = None,
+    known: Thread | None,
 ) -> tuple[Change, T]:
-    """A commit that seemed to fail may have landed, which the next attempt finds out under the lock."""
-    made: list[tuple[Change, T]] = []
+    """A commit that raised an error may still have succeeded. The next attempt checks that under the lock."""
+    attempts: list[tuple[Change, T]] = []
 
     def attempt() -> tuple[Change, T]:
-        if known and not made:
+        if known and not attempts:
             try:
                 return make(lock_optimistically(known))
             except NeedsLock:
-                made.clear()
+                attempts.clear()
         return make(locked())
 
     def make(transaction: AbstractContextManager[Change]) -> tuple[Change, T]:
         with transaction as change:
-            landed = bool(made) and made[0][0].committed()
-            if not landed:
-                if made:
-                    made.pop()[0].undo()
+            was_committed = bool(attempts) and attempts[0][0].committed()
+            if not was_committed:
+                if attempts:
+                    attempts.pop()[0].undo()
                 try:
-                    made.append((change, transition(change)))
+                    attempts.append((change, transition(change)))
                 except BaseException:
                     change.undo()
                     raise
-        if landed:
-            # Only now: receivers must not run under the lock, nor again if this attempt's own commit fails.
-            made[0][0].announce()
-        return made[0]
+        if was_committed:
+            # Announce after the block, so that receivers run without the lock, and only once if this commit fails too.
+            attempts[0][0].announce()
+        return attempts[0]
 
     return retry_on_db_error(attempt, seconds=seconds)
 
 
-def acquire(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, suspects: bool = True) -> Lease | None:
-    """Take a queued run. A wake-up for any other does nothing."""
+def acquire(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, allow_crash_prone: bool = True) -> Lease | None:
+    """Acquire the lease of a queued run. Return None if the run is not queued."""
     seconds = config().lease_seconds
-    if (seen := retry_on_db_error(partial(queries.queued_run.first, pk=run_id), seconds=seconds)) is None:
+    if (queued := retry_on_db_error(partial(queries.queued_run.first, pk=run_id), seconds=seconds)) is None:
         return None
 
     def take(change: Change) -> Run | None:
-        run = copy_row(seen) if change.thread.version == seen.thread.version else queries.queued_run.first(pk=run_id)
-        if run is None:
+        unchanged = change.thread.version == queued.thread.version
+        if (run := copy_row(queued) if unchanged else queries.queued_run.first(pk=run_id)) is None:
             return None
-        if is_suspect(run) and not suspects:
-            raise CrashSuspect
+        if is_crash_prone(run) and not allow_crash_prone:
+            raise CrashProneRun
         if run.started_at is None:
             change.signal(signals.run_started, run=run)
-        runs.set_status(
-            change,
-            run,
-            Run.Status.RUNNING,
-            epoch=run.epoch + 1,
-            worker=worker,
-            started_at=run.started_at or timezone.now(),
-            next_wake_at=database_time(seconds),
-        )
-        # The first step follows at once.
-        change.unhurried = True
+        times = {"started_at": run.started_at or timezone.now(), "next_wake_at": database_time(seconds)}
+        runs.set_status(change, run, Run.Status.RUNNING, epoch=run.epoch + 1, worker=worker, **times)
+        # The first step starts immediately, so followers are notified of both together.
+        change.delay_notice = True
         return run
 
     try:
-        change, run = _exactly_once(partial(lock_thread, thread_id), take, seconds, known=seen.thread)
+        change, run = _exactly_once(partial(lock_thread, thread_id), take, seconds, known=queued.thread)
     except Refused:
         return None
     if run is None:
         return None
-    requester = seen.user if run.user_id == seen.user_id else run.user
-    return Lease(run, change.thread, requester, unobserved=list(change.events))
+    requester = queued.user if run.user_id == queued.user_id else run.user
+    return Lease(run, change.thread, requester, pending_events=list(change.events))
 
 
-def is_suspect(run: Run) -> bool:
+def is_crash_prone(run: Run) -> bool:
     return run.crashes >= MAX_CRASHES - 1
 
 
-def reset_crashes(change: Change, run: Run) -> None:
-    """Reset the crash count after a committed step."""
+def record_progress(change: Change, run: Run, state_changes: dict[str, Any]) -> None:
+    """When a step or a tool call finishes: reset the crash count, and save what user code changed in the state."""
     if run.crashes:
         change.update(run, crashes=0)
-
-
-def held_by(worker: str) -> set[tuple[uuid.UUID, int]]:
-    """The runs that a worker should still be working on, with their epochs."""
-    return set(queries.runs_of_worker(name=worker))
+    threads.write_state(change, run, state_changes)
 
 
 def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
-    ours = Run.objects.filter(pk__in=run_ids, status=Run.Status.RUNNING, worker=worker)
-    until = database_time(config().lease_seconds)
+    held = Run.objects.filter(pk__in=run_ids, status=Run.Status.RUNNING, worker=worker)
     if connection.vendor != "postgresql":
-        ours.update(next_wake_at=until)
+        held.update(next_wake_at=database_time(config().lease_seconds))
         return
-    # Waiting for one locked row would let every other lease lapse, and could deadlock with a stop.
-    free, params = sql_of(ours.values("pk"))
+    # Skip locked rows: waiting for one would let the other leases expire, and could deadlock with a stop.
+    free, params = sql_of(held.values("pk"))
     with connection.cursor() as cursor:
         cursor.execute(
             "UPDATE agentenkit_run SET next_wake_at = statement_timestamp() + make_interval(secs => %s)"  # noqa: S608
@@ -213,32 +201,32 @@ def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
         )
 
 
-def park(change: Change, run: Run) -> bool:
-    """Let go of a run that waits. False if the last answer came first, or a stop."""
-    calls.take_sent_events(change, ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
-    return not run.stop_requested and runs.park(change, run)
+def suspend(change: Change, run: Run) -> bool:
+    """Release a run whose calls are waiting. Return False if none waits any longer, or a stop was requested."""
+    calls.apply_sent_events(change, ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
+    return not run.stop_requested and runs.suspend(change, run)
 
 
-def release_to_queue(change: Change, run: Run, *, crashes: int | None = None) -> None:
-    """Put a running run back in the queue, with what it was in the middle of undone or put to a person."""
+def release_to_queue(change: Change, run: Run, *, crashed: bool = False) -> None:
+    """Requeue a running run. Its current step is abandoned, and its running calls are interrupted."""
     if run.stop_requested:
         endings.cancel(change, run)
         return
-    steps.close_open(change, run)
+    steps.end_running(change, run)
     for call in ToolCall.objects.filter(run=run, status=ToolCall.Status.RUNNING).order_by("position"):
         calls.interrupt(change, call)
-    runs.requeue(change, run, crashes=run.crashes if crashes is None else crashes)
+    runs.requeue(change, run, crashes=run.crashes + 1 if crashed else run.crashes)
 
 
 def recover(change: Change, run_id: uuid.UUID) -> None:
-    """Take a run from a worker whose lease has lapsed."""
+    """Take a run back from a worker whose lease has expired."""
     lapsed = Run.objects.filter(pk=run_id, status=Run.Status.RUNNING, next_wake_at__lte=database_time())
-    # Conditional, since a renewal does not take the thread's lock.
+    # A conditional UPDATE, since a renewal does not take the thread's lock.
     if not lapsed.update(epoch=F("epoch") + 1, worker=""):
         return
     run = Run.objects.get(pk=run_id)
     if run.crashes + 1 < MAX_CRASHES or run.stop_requested:
-        release_to_queue(change, run, crashes=run.crashes + 1)
+        release_to_queue(change, run, crashed=True)
     else:
-        detail = f"Its worker was lost {MAX_CRASHES} times with no step gained."
+        detail = f"Its worker was lost {MAX_CRASHES} times without finishing a step."
         endings.fail(change, run, "crashed", _("The assistant kept crashing on this request, and gave up."), detail)

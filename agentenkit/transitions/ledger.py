@@ -19,7 +19,7 @@ def record(change: Change) -> None:
     runs = Run.objects.filter(thread=thread)
     # A plain `delete()` stops nothing first, and a running step holds part of a budget.
     for run in runs.filter(steps__status=Step.Status.RUNNING):
-        steps.close_open(change, run)
+        steps.end_running(change, run)
     # The deletion may already have listed the events that it will remove.
     change.events.clear()
 

@@ -93,7 +93,7 @@ def erase_answers(change: Change, calls: QuerySet[ToolCall]) -> None:
 
 
 def record_removal(change: Change) -> None:
-    change.inbox = True
+    change.inbox_changed = True
     change.record(Event.Type.HISTORY_CHANGED, removed=True)
 
 

@@ -1,4 +1,4 @@
-"""A run's way into the queue, and back into it."""
+"""Queues, suspends and resumes runs."""
 
 from datetime import datetime
 from typing import Any
@@ -14,7 +14,7 @@ from agentenkit.parts import Text
 from agentenkit.transitions import threads
 from agentenkit.transitions.change import Change
 
-# How long a queued run's wake-up may take before a sweeper thinks it lost.
+# Seconds after which a sweeper assumes that a queued run's Celery message was lost.
 WAKE_SECONDS = 3
 
 
@@ -24,7 +24,7 @@ def refuse_if_busy(change: Change) -> None:
 
 
 def queue(change: Change, run: Run, message: Message | None = None) -> Run:
-    """Store a new run, after the message that asks for it."""
+    """Store a new run, after the message that started it."""
     change.add(run, **_begin(change, run, message))
     _announce(change, run)
     return run
@@ -39,7 +39,7 @@ def schedule(change: Change, run: Run, prompt: str, state: dict[str, Any], at: d
 
 
 def activate(change: Change, run: Run) -> None:
-    """A scheduled run is due. It waits its turn while the thread is busy or locked."""
+    """Queue a scheduled run that is due, or postpone it if the thread is busy or locked."""
     if change.thread.locked or (change.thread.run and change.thread.run.active):
         change.update(run, next_wake_at=database_time(WAKE_SECONDS))
         return
@@ -68,37 +68,35 @@ def set_status(change: Change, run: Run, status: Run.Status, **fields: Any) -> N
 
 
 def _announce(change: Change, run: Run) -> None:
-    facts = {"state": str(run.status), "agent": run.agent}
-    facts |= {name: at.isoformat() for name, at in [("startedAt", run.started_at), ("endedAt", run.ended_at)] if at}
+    data: dict[str, Any] = {"state": str(run.status), "agent": run.agent}
+    data |= {name: at.isoformat() for name, at in [("startedAt", run.started_at), ("endedAt", run.ended_at)] if at}
     if run.error_code:
-        facts |= {"error": run.error, "errorCode": run.error_code}
+        data |= {"error": run.error, "errorCode": run.error_code}
     if run.parent_call_id:
-        facts["parentToolCallId"] = str(run.parent_call_id)
-    change.record(Event.Type.STATE_CHANGE, run=run, message=None, call=None, **facts)
+        data["parentToolCallId"] = str(run.parent_call_id)
+    change.record(Event.Type.STATE_CHANGE, run=run, **data)
     if run.status == Run.Status.QUEUED:
         change.signal(signals.run_queued, run=run)
 
 
 def requeue(change: Change, run: Run, **fields: Any) -> None:
     set_status(change, run, Run.Status.QUEUED, worker="", next_wake_at=database_time(WAKE_SECONDS), **fields)
-    _tell_parent(change, run)
+    _update_parent(change, run)
 
 
-def park(change: Change, run: Run) -> bool:
-    """Let a run wait, holding nothing, until its first deadline. False if none of its calls waits."""
+def suspend(change: Change, run: Run) -> bool:
+    """Leave a run without a worker until its earliest deadline. Return False if none of its calls is waiting."""
     waits = list(ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
     if not waits:
         return False
     first = min((call.expires_at for call in waits if call.expires_at), default=None)
     fields = {"worker": "", "next_wake_at": first and database_time(first.timestamp() - timezone.now().timestamp())}
     children = [call.wait["run"] for call in waits if call.reason == ToolCall.Reason.SUBAGENT]
-    if len(children) == len(waits) and not Run.objects.filter(pk__in=children, status=Run.Status.WAITING).exists():
-        status = Run.Status.RUNNING
-    else:
-        status = Run.Status.WAITING
+    waiting_children = Run.objects.filter(pk__in=children, status=Run.Status.WAITING)
+    status = Run.Status.WAITING if len(children) < len(waits) or waiting_children.exists() else Run.Status.RUNNING
     if status != run.status:
         set_status(change, run, status, **fields)
-        _tell_parent(change, run)
+        _update_parent(change, run)
     else:
         change.update(run, **fields)
         change.record(Event.Type.THREAD_UPDATED, run=run)
@@ -106,12 +104,12 @@ def park(change: Change, run: Run) -> bool:
 
 
 def resume_if_answered(change: Change, run_id: Any) -> None:
-    """A parked run goes on once nothing waits. One that a worker has finds out when it tries to park."""
+    """Requeue a suspended run once no call is waiting. A worker that holds the run notices when it tries to suspend."""
     run = Run.objects.get(pk=run_id)
-    if run.parked and not park(change, run):
+    if run.suspended and not suspend(change, run):
         requeue(change, run)
 
 
-def _tell_parent(change: Change, run: Run) -> None:
+def _update_parent(change: Change, run: Run) -> None:
     if run.parent_call_id:
         resume_if_answered(change, ToolCall.objects.get(pk=run.parent_call_id).run_id)

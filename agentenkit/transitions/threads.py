@@ -5,19 +5,24 @@ from typing import Any
 
 from agentenkit import signals
 from agentenkit.models import Event, Message, Run, ToolCall
-from agentenkit.parts import Effect
+from agentenkit.parts import Effect, Text
 from agentenkit.transitions.change import Change
 from agentenkit.utils.values import dumps, same
 
 TITLE_CHARS = 60
 
 
-def append(change: Change, message: Message, **facts: Any) -> Message:
+def append(change: Change, message: Message, **data: Any) -> Message:
     message.thread, message.seq = change.thread, change.next_seq
     change.add(message)
-    change.record(Event.Type.MESSAGE_APPENDED, message=message, **facts)
+    change.record(Event.Type.MESSAGE_APPENDED, message=message, **data)
     change.signal(signals.message_added, message=message)
     return message
+
+
+def append_note(change: Change, run: Run, text: str) -> Message:
+    note = Message.of([Text(text)], role=Message.Role.SYSTEM, run=run, parent_call_id=run.parent_call_id)
+    return append(change, note)
 
 
 def title_from(text: str) -> str:
@@ -39,7 +44,7 @@ def set_state(change: Change, state: dict[str, Any]) -> None:
 
 
 def write_state(change: Change, run: Run, fields: Mapping[str, Any]) -> None:
-    """Field by field, so that a late writer undoes nobody else's. A subagent's state is its own."""
+    """Merge only the changed fields, so that concurrent changes are kept. A subagent's state is stored on its run."""
     if fields and run.root_id:
         stored = Run.objects.values_list("state", flat=True).get(pk=run.pk)
         change.update(run, state=stored | dict(fields))
@@ -53,23 +58,23 @@ def emit(change: Change, name: str, value: Any, run: Run | None = None) -> None:
 
 
 def rewind(change: Change, seq: int, state: dict[str, Any]) -> None:
-    """Take the messages from `seq` on out of the conversation, and say which of their tool calls still stand."""
+    """Remove the messages from `seq` on from the conversation, and add a note of the tool calls that already ran."""
     thread = change.thread
-    leaving = Message.objects.filter(thread=thread, seq__gte=seq, superseded=False)
-    ran = ToolCall.objects.filter(message__in=leaving, attempt__gt=0).exclude(reason=ToolCall.Reason.SUBAGENT)
-    effects = [part for note in leaving.filter(role=Message.Role.SYSTEM) for part in note.content]
+    removed = Message.objects.filter(thread=thread, seq__gte=seq, superseded=False)
+    ran = ToolCall.objects.filter(message__in=removed, attempt__gt=0).exclude(reason=ToolCall.Reason.SUBAGENT)
+    effects = [part for note in removed.filter(role=Message.Role.SYSTEM) for part in note.content]
     effects += [effect for call in ran.order_by("message__seq", "position") if (effect := _effect(call))]
-    leaving.update(superseded=True)
+    removed.update(superseded=True)
     if thread.summary_seq >= seq:
         change.update(thread, summary="", summary_seq=0)
     set_state(change, state)
     change.record(Event.Type.HISTORY_CHANGED)
-    if standing := [effect for effect in effects if isinstance(effect, Effect)]:
-        append(change, Message.of(standing, role=Message.Role.SYSTEM))
+    if with_effect := [effect for effect in effects if isinstance(effect, Effect)]:
+        append(change, Message.of(with_effect, role=Message.Role.SYSTEM))
 
 
 def _effect(call: ToolCall) -> Effect | None:
-    # A tool that got as far as a wait has run. One that failed or was stopped may have, unless it was atomic.
+    # A tool that started a wait has run. One that failed or was stopped may have had an effect, unless it was atomic.
     certain = call.status == ToolCall.Status.DONE or call.reason in (ToolCall.Reason.EVENT, ToolCall.Reason.QUESTION)
     if certain or call.guarantee != "atomic":
         return Effect(str(call.pk), call.name, dumps(call.arguments), certain)

@@ -17,7 +17,7 @@ from django.utils.safestring import SafeString
 from agentenkit import access, feed
 from agentenkit.definitions.context import User
 from agentenkit.models import Message, ToolCall
-from agentenkit.models.thread import BULKY, load_subject
+from agentenkit.models.thread import LARGE_FIELDS, load_subject
 from agentenkit.ui import display
 from agentenkit.ui.cards import Card
 from agentenkit.ui.fragments import Viewer
@@ -147,7 +147,7 @@ def _candidates(user: User) -> QuerySet[ToolCall]:
 
 
 def _with_threads(calls: QuerySet[ToolCall]) -> QuerySet[ToolCall]:
-    return calls.select_related("thread__user", "run__user").defer(*(f"thread__{name}" for name in BULKY))
+    return calls.select_related("thread__user", "run__user").defer(*(f"thread__{name}" for name in LARGE_FIELDS))
 
 
 def _card(viewer: Viewer, call: ToolCall) -> SafeString:

@@ -8,7 +8,7 @@ from agentenkit import access
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.models import AuditRecord, ToolCall
-from agentenkit.models.tool_call import FOR_PEOPLE
+from agentenkit.models.tool_call import HUMAN_WAIT_REASONS
 from agentenkit.ui import display
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
@@ -50,7 +50,7 @@ class Outcome:
         may_answer = (
             access.can_respond(user, call) and policy().inbox(user, ToolCall.objects.filter(pk=call.pk)).exists()
         )
-        if not (own or (may_answer and (decisions or call.reason in FOR_PEOPLE))):
+        if not (own or (may_answer and (decisions or call.reason in HUMAN_WAIT_REASONS))):
             return None
         latest = own or [action for action, _actor in decisions if action != "edited"]
         return cls(call, next(iter(latest), ""), bool(own), may_answer and call.reason != Reason.QUESTION)
@@ -65,7 +65,7 @@ class Outcome:
                 return _("It was interrupted, and waits for someone to check whether it took effect.")
         elif call.reason == Reason.INTERRUPTED and call.status == Status.WAITING:
             return _("Nobody knows whether it took effect.")
-        elif call.waits_for_person or (call.status == Status.EXPIRED and call.reason in FOR_PEOPLE):
+        elif call.waits_for_person or (call.status == Status.EXPIRED and call.reason in HUMAN_WAIT_REASONS):
             return _("Nobody answered in time.")
         if call.reason == Reason.QUESTION and self.decision in ("answered", "rejected"):
             return ""

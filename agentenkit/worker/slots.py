@@ -9,7 +9,7 @@ from agentenkit import db
 from agentenkit.conf import config
 from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.engine.runner import advance
-from agentenkit.transitions.leases import CrashSuspect, is_suspect
+from agentenkit.transitions.leases import CrashProneRun, is_crash_prone
 from agentenkit.utils.background import per_process
 
 SUSPECT_WAIT_SECONDS = 2
@@ -40,8 +40,8 @@ class Slots:
                 return
             self.busy, self.background = self.busy + 1, self.background + background
         try:
-            advance(thread_id, run_id, suspects=False)
-        except CrashSuspect:
+            advance(thread_id, run_id, allow_crash_prone=False)
+        except CrashProneRun:
             self._run_suspect(thread_id, run_id)
         finally:
             with self._lock:
@@ -67,7 +67,7 @@ class Slots:
 
     def _admit_suspect(self, run_id: uuid.UUID) -> bool:
         """The previous suspect need not have ended: once it commits a step, it is no longer one."""
-        cleared = {lease.run.pk for lease in lease_renewer().leases.copy() if not is_suspect(lease.run)}
+        cleared = {lease.run.pk for lease in lease_renewer().leases.copy() if not is_crash_prone(lease.run)}
         with self._lock:
             if admitted := self._suspect is None or self._suspect in cleared:
                 self._suspect = run_id

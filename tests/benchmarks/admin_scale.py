@@ -116,7 +116,7 @@ def seed():
         agent=agent,
         name="'tool-' || n % 20",
         status="CASE WHEN n % 4000 = 16 THEN 'waiting' ELSE 'done' END",
-        patience="interval '1 day'",
+        approval_timeout="interval '1 day'",
         created_at=moment(CALLS),
     )
     insert(AuditRecord, RUNS, action="'approved'", actor=f"1 + n % {USERS}", thread_id=of_thread(RUNS))

@@ -102,7 +102,7 @@ def desk(live_site, browser):
 
 def wait_again(waiting, **fields):
     with lock_thread(waiting.thread_id) as change:
-        calls.wait(change, waiting, ToolCall.Reason.APPROVAL, waiting.patience, **fields)
+        calls.wait(change, waiting, ToolCall.Reason.APPROVAL, waiting.approval_timeout, **fields)
 
 
 @on_each_device
@@ -134,7 +134,7 @@ def test_nothing_moves_in_the_inbox_when_a_card_ends_elsewhere_or_another_arrive
     else:
         with lock_thread(first.thread_id) as change:
             change.update(first, expires_at=timezone.now())
-            change.inbox = True
+            change.inbox_changed = True
     third = desk.ask(7)
     # As old as a call that waited for someone else until now.
     ToolCall.objects.filter(pk=third.pk).update(created_at=first.created_at)

@@ -105,7 +105,7 @@ def on_postgres(test):
 
 
 def transition(work, before_commit=lambda: None):
-    """On a thread of its own."""
+    """Run the function on another thread."""
     with lock_thread(Thread.objects.create(agent="any").pk) as change:
         work(change)
         change.writes.send()

@@ -1,4 +1,4 @@
-"""While a call waits, the code and the people may change. What runs is what was approved, by someone who still may."""
+"""Code and permissions may change while a call waits. Only what a still-entitled person approved may run."""
 
 from datetime import timedelta
 from typing import Literal
@@ -32,7 +32,7 @@ def _model():
 
 
 def ship(*, default=False, approval=True, **options):
-    """One release of the tool."""
+    """Define the tool as one version of the host's code would."""
 
     def ship(order: int, express: bool = default):
         ran.append((order, express))
@@ -45,7 +45,7 @@ def sent(agent, user):
 
 
 def change(user, **fields):
-    """As `update` does, with no signal."""
+    """Change the row without sending a signal, like `QuerySet.update`."""
     get_user_model().objects.filter(pk=user.pk).update(**fields)
     user.refresh_from_db()
 

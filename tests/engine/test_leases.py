@@ -1,4 +1,4 @@
-"""A worker's writes rest on its copy of the thread, and must notice whenever that is old."""
+"""A worker writes using its own copy of the thread, and must notice when that copy is out of date."""
 
 import pytest
 from django.db import OperationalError, connection

@@ -261,7 +261,7 @@ def test_an_event_wakes_every_wait_early_or_late_and_the_first_data_wins():
 def test_a_sweeper_delivers_an_event_whose_sender_died_after_its_commit():
     with ScriptedModel(call("waiter"), "Done"):
         run = agent_with(waiter).run("Go")
-        # In a test case no commit comes, and so no delivery.
+        # A TestCase never commits, so the event is not delivered on commit.
         send_event("ticket.answered", key=7)
         assert testing.finish(run).status == "WAITING_FOR_INPUT"
         sweeper.deliver_events()

@@ -5,13 +5,13 @@ from tests.faults.fleets import LEASE, Fleet
 
 
 class Workers:
-    """A site's ordinary workers, which pass from test to test since each takes seconds to start."""
+    """A site's workers, reused between tests since each takes seconds to start."""
 
     def __init__(self, site):
         self.site, self.ordinary = site, []
 
     def __call__(self, count):
-        """Gives so many, and ends all others."""
+        """Return this many workers, and stop all others."""
         self.ordinary = [worker for worker in self.ordinary if worker.alive and "Warm shutdown" not in worker.log][
             :count
         ]

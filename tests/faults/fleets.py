@@ -1,4 +1,4 @@
-"""Runs in every state on a real site, each with a client that follows it, for a fault to strike at once."""
+"""Starts runs in every state on a real site, each followed by a client, so that one fault hits them all."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from tests.support.users import make_user
 from tests.support.waiting import eventually
 
 LEASE = 3
-# Goes silent halfway until its worker lets go of it, and is whole the next time.
+# Stalls halfway until the worker disconnects. The next request gets the whole answer.
 STALLS = {"words": 60, "fault": "stall", "times": 1}
 FLOWS = {"words": 200, "rate": 50}
 

@@ -1,4 +1,4 @@
-"""Breaks one of a site's processes every few seconds, and mends it a little later."""
+"""Breaks one of a site's processes every few seconds, and restores it a little later."""
 
 import signal
 import time
@@ -18,7 +18,7 @@ class Monkey:
     def __init__(self, site, random):
         self.site, self.random = site, random
         self.faults = Counter()
-        # By process: whether its time has come, and what mends it.
+        # For each process: a check for whether to restore it yet, and the function that does.
         self.broken = {}
         self.deck = []
 

@@ -1,4 +1,4 @@
-"""Prompts that script a whole run, with the steps and calls that it must come to."""
+"""Prompts that script a whole run, with the steps and calls that it should produce."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -35,7 +35,7 @@ def check_run(run, runs, calls, steps, events):
     if run.active:
         children = [each for each in runs if each.active and each.parent_call_id in {call.pk for call in open_calls}]
         assert run.next_wake_at or children, "Nothing will ever wake the run"
-        assert not run.parked or any(call.status == "waiting" for call in open_calls), "The run waits for nothing"
+        assert not run.suspended or any(call.status == "waiting" for call in open_calls), "The run waits for nothing"
     else:
         assert not open_calls, "An ended run has a call with no result"
         assert run.status != "FAILED" or (run.error and run.error_code), "The run failed without a reason"

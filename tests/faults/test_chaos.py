@@ -63,7 +63,7 @@ class Client:
         for card in self.view.pending:
             if (version := (card["toolCallId"], card["version"])) not in self.answered:
                 self.answered.add(version)
-                # A plain tool that was cut off is never allowed a second go, so none may begin twice.
+                # An interrupted plain tool is always rejected here, so none may start twice.
                 answer = {"toolCallId": card["toolCallId"], "approved": card["reason"] == "approval"}
                 about = {"threadId": self.thread_id, "version": card["version"]}
                 self.insist("POST", "respond", [200, 409], json=answer | about)
@@ -111,7 +111,7 @@ def test_no_run_is_lost_and_no_effect_doubled_while_everything_breaks(make_site)
         conversations = [pool.submit(client.converse, sessions) for client in clients]
         monkey.play(lambda: not all(each.done() for each in conversations))
     site.postgres.wait_until_ready()
-    # Whatever a thawed worker still had in hand is written, or refused, before it exits.
+    # A thawed worker's pending writes are committed or refused before it exits.
     for worker in site.workers:
         worker.terminate() if worker.is_ready() else worker.kill()
     for worker in site.workers:

@@ -119,7 +119,7 @@ def name_of(events):
 
 @pytest.fixture(params=["landed", "lost"])
 def unsure_commits(request, monkeypatch):
-    """The first commit of each transition breaks off, after it reached the database or before. Gives those."""
+    """Lose the connection in each transition's first commit, before or after it succeeds. Return those transitions."""
     commit, save, broken, saved = BaseDatabaseWrapper._commit, Change.save, set(), {}
 
     def remember(change):
@@ -159,7 +159,7 @@ def ended():
 
 
 def again_if_unsure(action):
-    """As a client does whose request broke off."""
+    """Retry, like a client whose request failed."""
     try:
         return action()
     except OperationalError:

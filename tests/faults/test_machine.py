@@ -29,7 +29,7 @@ from tests.testapp.models import Effect
 
 CALLS = st.lists(st.sampled_from([tool.name for tool in TOOLS]), min_size=1, max_size=3)
 TURNS = st.tuples(st.lists(CALLS, max_size=2), st.booleans(), st.sampled_from(["Done, at last.", {"fault": 400}]))
-# The how-manieth fault point that a worker reaches.
+# The index of the fault point, in the order that a worker reaches them.
 MOMENTS = st.integers(1, 9)
 MANAGER = "testapp.approve_refund"
 
@@ -45,7 +45,7 @@ class Conversation(RuleBasedStateMachine):
         first = self.plan(turn)
         self.thread_id = first.send(self.user, subject=self.account).thread_id
         self.accepted, self.finished, self.pieces = [first.prompt], {}, []
-        # The first hears every word and looks after every move. The second only looks now and then.
+        # The first tab receives all streamed text and reads after every move. The second reads only occasionally.
         self.tabs = [Tab(self.user, self.thread_id) for _ in range(2)]
 
     def plan(self, turn):

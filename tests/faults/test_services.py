@@ -52,7 +52,7 @@ def test_workers_keep_their_runs_while_the_database_is_away_for_three_leases(sit
     eventually(lambda: "depot" in str(streaming.watcher.entries.copy()))
     connection.close()
     site.postgres.stop()
-    # These tools end in the dark, and keep their results. The others are still at work afterwards.
+    # These tools finish during the outage and keep their results. The others are still running after it.
     first.trace.release()
     time.sleep(3 * LEASE)
     site.postgres.start()
@@ -125,12 +125,12 @@ def test_a_tool_far_longer_than_the_lease_runs_once_however_often_it_is_woken(si
     assert (len(fleet.trace.starts), member.run.epoch) == (3, 1)
 
 
-def test_a_run_goes_on_whose_answer_event_or_child_arrives_just_as_it_parks(site, workers):
+def test_a_run_goes_on_whose_answer_event_or_child_arrives_just_as_it_is_suspended(site, workers):
     workers(2)
     fleet = Fleet(site)
 
     def race(number):
-        """Each answers as early as it can, and the tool beside the wait moves the moment of parking."""
+        """Each answers as early as it can, and the tool beside the wait varies when the run is suspended."""
         beside = use(Trace(), "idempotent", seconds=number * 0.01)["calls"]
         key = f"{fleet.user.pk} {number}"
         waits = [use(Trace(), "approved_atomic"), call("wait_for", key=key), call("faults_helper", task=script("Hi"))]

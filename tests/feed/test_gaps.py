@@ -100,7 +100,7 @@ def delegate(thread, position, seq):
     message.parts += Message.of([Call(f"c{position}", "ask", "{}")]).parts
     message.save()
     about = {"thread": thread, "agent": "sub"}
-    made = {"run": thread.run, "message": message, "position": position, "name": "ask", "patience": timedelta()}
+    made = {"run": thread.run, "message": message, "position": position, "name": "ask", "approval_timeout": timedelta()}
     call = ToolCall.objects.create(seq=seq, **made, **about)
     run = Run.objects.create(root=thread.run, parent_call=call, status="COMPLETED", ended_at=now(), seq=seq, **about)
     Message.of([Text(f"Part {position}")], role="assistant", run=run, parent_call=call, seq=seq, **about).save()

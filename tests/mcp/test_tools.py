@@ -77,7 +77,7 @@ def test_the_host_sets_approval_tool_by_tool(server, user):
         ("waiting", "testapp.approve_refund"),
         ("waiting", ""),
     ]
-    assert {each.patience for each in ToolCall.objects.all()} == {timedelta(hours=1)}
+    assert {each.approval_timeout for each in ToolCall.objects.all()} == {timedelta(hours=1)}
 
 
 def test_a_permission_guards_a_servers_tools(server, user):

@@ -74,7 +74,7 @@ def test_an_approved_call_that_waits_again_says_so_or_is_a_card_again(user, mana
     call = waiting(user)
     call.respond(manager)
     with lock_thread(call.thread_id) as change:
-        calls.wait(change, call, ToolCall.Reason.APPROVAL, call.patience, permission="testapp.request_refund")
+        calls.wait(change, call, ToolCall.Reason.APPROVAL, call.approval_timeout, permission="testapp.request_refund")
     assert f"You approved Repay for {user.username}. It has not run: it needs someone else" in told(manager, call)
     assert "Amount" not in told(manager, call)
     ToolCall.objects.update(permission=APPROVE)

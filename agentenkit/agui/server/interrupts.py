@@ -11,7 +11,7 @@ from agentenkit.api.serializers import pending_input
 from agentenkit.definitions.context import User
 from agentenkit.feed import Pending
 from agentenkit.models import Thread, ToolCall
-from agentenkit.models.tool_call import FOR_PEOPLE
+from agentenkit.models.tool_call import HUMAN_WAIT_REASONS
 
 APPROVAL_SCHEMA = {
     "type": "object",
@@ -53,7 +53,7 @@ def interrupt(pending: Pending, *, names_call: bool) -> core.Interrupt:
 def answered(thread: Thread, entries: list[core.ResumeEntry]) -> list[tuple[ToolCall, core.ResumeEntry]]:
     """An entry for an interrupt that is not open answers nothing."""
     by_id = {entry.interrupt_id: entry for entry in entries}
-    cards = thread.calls.filter(status=ToolCall.Status.WAITING, reason__in=FOR_PEOPLE) if entries else ()
+    cards = thread.calls.filter(status=ToolCall.Status.WAITING, reason__in=HUMAN_WAIT_REASONS) if entries else ()
     return [(call, by_id[interrupt_id(call)]) for call in cards if interrupt_id(call) in by_id]
 
 

@@ -12,8 +12,8 @@ from agentenkit.definitions.tool_results import Delegate
 from agentenkit.definitions.tools import Tool, tool
 
 
-def toolbox(agent: Agent, ctx: Context) -> dict[str, Tool]:
-    """By name. A tool from a toolset or a page never shadows one that the code defines."""
+def available_tools(agent: Agent, ctx: Context) -> dict[str, Tool]:
+    """Return the tools by name. A toolset's or a page's tool never overrides one defined in code."""
     defined: list[Tool] = []
     listed: list[Tool] = []
     toolsets: dict[str, object] = {}
@@ -21,7 +21,7 @@ def toolbox(agent: Agent, ctx: Context) -> dict[str, Tool]:
         if isinstance(item, Tool):
             defined.append(item)
         elif not isinstance(item, type):
-            # Their tools would share names, and a call approved for one would reach the other while it is down.
+            # Their tools would share names, so if one were down, a call approved for it would go to the other.
             if (name := getattr(item, "name", "")) and toolsets.setdefault(name, item) is not item:
                 raise ImproperlyConfigured(f"Two MCP servers or toolsets are named {name!r}.")
             listed += item.list_tools(ctx)
