@@ -52,7 +52,8 @@ class Stream:
             self._closed = True
 
     def add_receiver(self, request: bus.TextRequest) -> None:
-        if self.shown and request.step == self._step_id:
+        # A request before the first piece needs no answer: its sender will get that piece, and ask again.
+        if request.step == self._step_id and self.shown and self._thread_id not in self._sent:
             self._sent[request.address] = min(request.offset, self._sent.get(request.address, request.offset))
             # At once for a client that still waits for the first word.
             bus.publisher().add_source(self, now=request.offset == 0)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from django.utils import timezone
+
 from agentenkit import access
 from agentenkit.bus import Piece
 from agentenkit.db.routers import on_primary
@@ -96,8 +98,11 @@ class Follower:
         return []
 
     @on_primary()
-    def catch_up(self, *, repair: bool = True) -> list[Update]:
-        """Read the new events. With `repair`, also read the saved drafts, and check for a pause and a live worker."""
+    def catch_up(self, *, repair: bool = True, min_run_age: float = 0) -> list[Update]:
+        """Read the new events. With `repair`, also read the saved drafts, and check for a pause and a live worker.
+
+        That is left out for an active run that was sent less than `min_run_age` seconds ago.
+        """
         if needs_reauth := self.needs_reauth:
             self.user, self._find = self.reload_user() if self.reload_user else self.user, None
         same_user = owner_key(self.user) == self.owner
@@ -120,6 +125,8 @@ class Follower:
             self._authorized_at = time.monotonic()
         if self.status and not repair and thread.seq == self.seq:
             return []
+        if min_run_age and thread.run and thread.run.active:
+            repair = repair and (timezone.now() - thread.run.created_at).total_seconds() > min_run_age
         previous = self.status
         status = status_of(thread, self.user, thorough=repair or (previous is not None and previous.phase == "paused"))
         if not 0 <= self.seq <= thread.seq <= self.seq + MAX_MISSED:

@@ -27,6 +27,8 @@ READERS = 4
 # A client that falls further behind loses the oldest hints, and repairs from the database.
 MAX_WAITING = 500
 CHECK_SECONDS = 2
+# The request for the rest of an answer waits this long, so that it does not compete with showing the first word.
+REQUEST_SECONDS = 0.012
 
 readers = per_process(lambda: ThreadPoolExecutor(READERS, thread_name_prefix="agentenkit-reader"))
 
@@ -99,7 +101,9 @@ class Hub:
             for box in self.topics.get(f"access {item.owner}" if isinstance(item, bus.Recheck) else key, ()):
                 box.put(item)
             if isinstance(item, bus.Piece) and topic == item.thread and topic in self.topics:
-                self.request_text(item.step, item.offset + len(item.text))
+                self.subscription.loop.call_later(
+                    REQUEST_SECONDS, self.request_text, item.step, item.offset + len(item.text)
+                )
 
     def request_text(self, step: str, offset: int) -> None:
         bus.post(bus.TextRequest(step, offset, self.subscription.address))

@@ -130,7 +130,8 @@ class ReadSchedule:
         first = follower.status is None
         self.read_at = self.repair_at = math.inf
         try:
-            updates = follower.catch_up(repair=repair)
+            # A client that has just sent is waiting for the first word, and has little to repair.
+            updates = follower.catch_up(repair=repair, min_run_age=SILENCE_SECONDS if first else 0)
         except Error as error:
             logger.warning("A follower waits for the database: %s", error)
             self.repair_at = time.monotonic() + SILENCE_SECONDS

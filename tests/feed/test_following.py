@@ -1,15 +1,17 @@
 import asyncio
 import uuid
 from contextlib import aclosing
+from datetime import timedelta
 
 import pytest
 from asgiref.sync import async_to_sync
 from django.contrib.auth.models import AnonymousUser
 from django.db import OperationalError
+from django.utils import timezone
 
 from agentenkit import access, actions, bus, feed, tool
 from agentenkit.feed import follower, hub, streaming
-from agentenkit.models import Pause, Step, Thread
+from agentenkit.models import Pause, Run, Step, Thread
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with
 from tests.support.users import make_user
@@ -147,6 +149,7 @@ def test_alarms_need_no_more_of_a_timer_than_uvloop_gives(monkeypatch):
 
 def test_a_silent_run_is_looked_at_less_and_less_often(user):
     schedule = streaming.ReadSchedule(feed.Follower(user, agent_with().enqueue("Go", user=user).thread_id), print)
+    Run.objects.update(created_at=timezone.now() - timedelta(minutes=1))
     waits = []
     for _ in range(5):
         schedule.repair_at = 0

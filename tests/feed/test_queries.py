@@ -5,6 +5,7 @@ import re
 import threading
 import uuid
 from contextlib import aclosing
+from datetime import timedelta
 from functools import partial
 
 import pytest
@@ -13,6 +14,7 @@ from django.db import connection
 
 from agentenkit import actions, bus, feed, testing, tool
 from agentenkit.feed import follower, hub, streaming
+from agentenkit.models import Run
 from agentenkit.testing import ScriptedModel, call
 from tests.feed.test_bus import until
 from tests.feed.test_following import All
@@ -79,6 +81,16 @@ def test_a_short_chat_is_read_once_for_its_first_word_and_once_for_its_end(user,
 
     async_to_sync(follow)()
     assert reads == [*at_first, NEW_MESSAGE, NEW_MESSAGE]
+
+
+@pytest.mark.parametrize(("age", "more"), [(0, set()), (1000, {"worker", "step"})])
+def test_a_stream_that_is_opened_right_after_the_send_reads_no_more_than_its_events(user, reads, age, more):
+    run = testing.crash(actions.send(user, "Go", agent=agent_with().name), at="model_started")
+    Run.objects.update(created_at=run.created_at - timedelta(seconds=age))
+    requests = []
+    schedule = streaming.ReadSchedule(feed.Follower(user, run.thread_id, feed.Cursor(0)), lambda *a: requests.append(a))
+    schedule.read([])
+    assert (set(reads[0]), requests) == ({*NEW_MESSAGE, *more}, [(str(run.steps.get().pk), 0)])
 
 
 def test_a_tools_result_is_read_without_its_message(user, reads):
