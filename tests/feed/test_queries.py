@@ -31,7 +31,7 @@ def reads(monkeypatch):
 
     def recorded(self, **options):
         def note(execute, sql, *rest):
-            tables.append(re.search(r'(?:FROM "agentenkit_|EXECUTE agentenkit_select_)([a-z]+)', sql)[1])
+            tables.append(re.search(r'(?:FROM "(?:agentenkit_)?|EXECUTE agentenkit_select_)([a-z]+)', sql)[1])
             return execute(sql, *rest)
 
         tables = []
