@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from django.utils import translation
+from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 from opentelemetry.trace import SpanKind
 
@@ -59,8 +59,8 @@ def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Ru
         account = ""
     else:
         account = owner_key(user) if user.is_authenticated else f"address:{getattr(user, 'address', '')}"
-    language = translation.get_language() or ""
-    fields = {"account": account, "max_steps": agent.max_steps, "queue": agent.queue, "language": language} | fields
+    locale = {"language": translation.get_language() or "", "time_zone": timezone.get_current_timezone_name()[:64]}
+    fields = {"account": account, "max_steps": agent.max_steps, "queue": agent.queue, **locale} | fields
     # Open a span, so that the whole run is one trace even if the request is not traced.
     with tracing.span("queue_agent", agent.name, {"agent.name": agent.name}, kind=SpanKind.PRODUCER):
         fields["traceparent"] = tracing.traceparent()

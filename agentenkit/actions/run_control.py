@@ -14,7 +14,7 @@ from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change, lock_thread
 
 # The fields that a retried or regenerated run copies from the last one.
-COPIED_FIELDS = ["max_steps", "model", "provider_options", "extra", "language", "queue"]
+COPIED_FIELDS = ["max_steps", "model", "provider_options", "extra", "language", "time_zone", "queue", "batch"]
 
 
 def stop(user: User, thread_id: object) -> None:

@@ -22,6 +22,8 @@ from agentenkit.transitions import runs, threads
 from agentenkit.transitions.change import create_thread, lock_thread
 from agentenkit.utils.values import clean_text
 
+MAX_BATCH_CHARS = 100
+
 
 @on_primary()
 def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
@@ -36,11 +38,13 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
     )
     if thread.agent != agent.name:
         raise Refused(_("This conversation is with another assistant."), reason="invalid")
+    if len(batch := clean_text(str(options.get("batch") or ""))) > MAX_BATCH_CHARS:
+        raise Refused(_("A batch's name may have %s characters at most.") % MAX_BATCH_CHARS, reason="invalid")
     key = options.get("idempotency_key") or ""
     key = key and digest(agent.name, thread.scope, key)
     if existing := _existing_run(key):
         return existing
-    run = run_checks.new_run(agent, thread, user, background=True, idempotency_key=key)
+    run = run_checks.new_run(agent, thread, user, background=True, idempotency_key=key, batch=batch)
     run.had_access = bool(run.user) and access.can_start(
         user, agent, options.get("subject") or load_subject(thread.subject)
     )

@@ -5,6 +5,8 @@ from inspect import isfunction
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack, cast
 
 from asgiref.sync import sync_to_async
+from django.utils import timezone
+from django.utils.text import Truncator
 from pydantic import BaseModel
 
 from agentenkit.definitions.context import RunContext, User
@@ -13,6 +15,7 @@ from agentenkit.parts import Call
 from agentenkit.utils import lazy_imports
 
 if TYPE_CHECKING:
+    from django.core.files import File
     from django.db.models import Model
 
     from agentenkit.llm.types import Reply, Request, Turn
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 # `declared` has every subclass that sets `name`, and `registry` the last of each name. A check reports duplicates.
 declared: list[type["Agent"]] = []
 registry: dict[str, type["Agent"]] = {}
+
+SUBJECT_CHARS = 1000
 
 
 class RunOptions(TypedDict, total=False):
@@ -31,6 +36,8 @@ class RunOptions(TypedDict, total=False):
     state: BaseModel | Mapping[str, Any] | None
     run_at: datetime | None
     idempotency_key: str
+    batch: str
+    attachments: "Sequence[File[Any]]"
 
 
 class Agent:
@@ -89,6 +96,20 @@ class Agent:
     def get_instructions(self, ctx: RunContext) -> str:
         return self.instructions
 
+    def describe_subject(self, ctx: RunContext) -> str:
+        """What the model is told of `ctx.subject`, before the conversation. Return "" to tell it nothing."""
+        kind, text = ctx.subject._meta.verbose_name, Truncator(str(ctx.subject)).chars(SUBJECT_CHARS)
+        return f"[This conversation is about the {kind} with the key {ctx.subject.pk}: {text}]"
+
+    def describe_date(self, ctx: RunContext) -> str:
+        """What is added to the instructions. Each change spoils the provider's cache, so it has no time of day."""
+        zone = timezone.get_current_timezone()
+        return f"Today is {datetime.now(zone):%A, %Y-%m-%d}, in the time zone {zone}."
+
+    def upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Is given a stored state that `state_model` no longer accepts. Return it in the new form."""
+        return state
+
     def get_tools(self, ctx: RunContext) -> Sequence["Tool | Toolset | type[Agent]"]:
         return self.tools
 
@@ -118,6 +139,9 @@ class Agent:
 
     def on_event(self, ctx: RunContext, event: "Event") -> None:
         """Called for each event that the run's worker commits."""
+
+    def on_output(self, ctx: RunContext, output: Any) -> None:
+        """Runs in the transaction that completes the run, so its writes count exactly once."""
 
     def on_run_end(self, ctx: RunContext) -> None:
         """Called once, however the run ended, in the process that ended it."""

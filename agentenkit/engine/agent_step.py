@@ -8,6 +8,7 @@ from agentenkit import llm
 from agentenkit.conf import ModelConfig
 from agentenkit.context.available_tools import available_tools
 from agentenkit.context.browser_tools import page_context
+from agentenkit.context.situation import instructions_with_date, subject_turns
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, fault_points, final_answer
@@ -54,7 +55,7 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
 
 def _request(execution: Execution, guards: Guards, tools: dict[str, Tool], model: ModelConfig) -> Request:
     agent, ctx = execution.agents[-1], execution.ctx
-    turns = guards.get_history(execution.history.turns())
+    turns = subject_turns(agent, ctx) + guards.get_history(execution.history.turns())
     if context := page_context(agent, ctx):
         # Insert it as late as possible: a provider's prompt cache is valid only up to the first change.
         at = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=0)
@@ -68,7 +69,7 @@ def _request(execution: Execution, guards: Guards, tools: dict[str, Tool], model
     offered = [tool for tool in tools.values() if not execution.is_paused(Pause.Kind.TOOL, tool.name)]
     request = Request(
         model,
-        str(agent.get_instructions(ctx)),
+        instructions_with_date(agent, ctx),
         turns,
         [ToolSpec(tool.name, tool.description, tool.schema) for tool in offered],
         dict(execution.run.provider_options),

@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.db import connection
-from django.utils import translation
+from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
 from agentenkit import bus, db
@@ -45,9 +46,22 @@ def _unknown_agent(name: str) -> Failure:
 
 @contextmanager
 def running(run: Run) -> Iterator[None]:
-    """Set up a Python thread to work on a run: activate its language, tag the logs, and read from the primary."""
-    with translation.override(run.language or settings.LANGUAGE_CODE), logs.about(run.pk, run.root_id), on_primary():
+    """Set up a Python thread for a run: activate its language and time zone, tag the logs, and use no replica."""
+    with (
+        translation.override(run.language or settings.LANGUAGE_CODE),
+        timezone.override(_time_zone(run.time_zone)),
+        logs.about(run.pk, run.root_id),
+        on_primary(),
+    ):
         yield
+
+
+def _time_zone(name: str) -> ZoneInfo | None:
+    """None, for the site's own, if the name is no zone's, as that of a fixed offset."""
+    try:
+        return ZoneInfo(name)
+    except (ValueError, LookupError):
+        return None
 
 
 def single_threaded() -> bool:

@@ -145,6 +145,7 @@ def _child(delegate: Delegate, call: ToolCall, parent: Run) -> Run:
         queue=agent.queue or parent.queue,
         max_steps=agent.max_steps,
         language=parent.language,
+        time_zone=parent.time_zone,
         traceparent=tracing.traceparent(),
         extra=parent.extra,
         state=merge_state(agent, {}),
