@@ -12,12 +12,12 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="run",
             name="batch",
-            field=models.CharField(blank=True, db_default="", max_length=100, verbose_name="batch"),
+            field=models.CharField(blank=True, db_default="", default="", max_length=100, verbose_name="batch"),
         ),
         migrations.AddField(
             model_name="run",
             name="time_zone",
-            field=models.CharField(blank=True, db_default="", max_length=64),
+            field=models.CharField(blank=True, db_default="", default="", max_length=64),
         ),
         migrations.AddIndex(
             model_name="run",

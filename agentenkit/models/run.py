@@ -73,13 +73,13 @@ class Run(models.Model):
     # A scheduled run keeps its "prompt" and "state" here, and takes no part in the thread until it is due.
     scheduled = models.JSONField(null=True)
     idempotency_key = models.CharField(max_length=64, blank=True)
-    batch = models.CharField(_("batch"), max_length=100, blank=True, db_default="")
+    batch = models.CharField(_("batch"), max_length=100, blank=True, default="", db_default="")
 
     max_steps = models.PositiveIntegerField(default=25)
     model = models.CharField(max_length=100, blank=True)
     provider_options = models.JSONField(default=dict)
     language = models.CharField(max_length=20, blank=True)
-    time_zone = models.CharField(max_length=64, blank=True, db_default="")
+    time_zone = models.CharField(max_length=64, blank=True, default="", db_default="")
     traceparent = models.CharField(max_length=55, blank=True)
     # Whatever else the client sent. Untrusted.
     extra = models.JSONField(default=dict)
