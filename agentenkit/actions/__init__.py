@@ -6,7 +6,7 @@ from agentenkit.actions.events import emit, send_event
 from agentenkit.actions.ledger import close_thread
 from agentenkit.actions.questions import question_form
 from agentenkit.actions.responding import answerable_call, respond, tool_of
-from agentenkit.actions.run_control import regenerate, retry, stop, stop_run
+from agentenkit.actions.run_control import regenerate, retry, retry_run, stop, stop_run
 from agentenkit.actions.sending import send
 from agentenkit.actions.starting import enqueue, import_history
 from agentenkit.actions.state import set_state

@@ -6,6 +6,7 @@ from agentenkit import access
 from agentenkit.actions import run_checks
 from agentenkit.context import tool_checks
 from agentenkit.context.run_context import load_requester
+from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, Thread
@@ -37,15 +38,33 @@ def stop_run(run: Run, *, operator: User = None) -> bool:
 def retry(user: User, thread_id: object, *, operator: bool = False) -> Run:
     """Continue the thread's last run, which failed or was stopped, from its committed steps."""
     thread = _moderated_thread(user, thread_id) if operator else access.writable_thread(user, thread_id)
-    last = thread.run
+    return _retry(thread.run, None, operator=user) if operator else _retry(thread.run, user)
+
+
+@on_primary()
+def retry_run(run: Run) -> Run:
+    """Retry from the host's code. If the run has already been retried, return the run that continued it."""
+    turn = Run.objects.filter(thread=run.thread_id, root=None, scheduled__isnull=True).order_by("seq")
+    last = turn.filter(pk=run.pk).first()
+    try:
+        return _retry(last, None)
+    except Refused:
+        if last and (existing := turn.filter(turn_seq=last.turn_seq, seq__gt=last.seq).first()):
+            return existing
+        raise
+
+
+def _retry(last: Run | None, user: User, *, operator: User = None) -> Run:
     if last is None or last.status not in (Run.Status.FAILED, Run.Status.CANCELLED):
         raise Refused(_("There is no failed or stopped answer to retry."), reason="conflict")
-    run = _copy_run(last, None if operator else user)
+    run = _copy_run(last, user)
     run.turn_seq, run.state = last.turn_seq, last.state
-    with lock_thread(thread.pk) as change:
+    with lock_thread(last.thread_id) as change:
         _check_still_latest(change, last)
         if operator:
-            audit("retried", user, run=last, target=last.agent)
+            audit("retried", operator, run=last, target=last.agent)
+        elif user is None:
+            run_checks.check_unlocked(change.thread)
         else:
             run_checks.enforce_send_limits(change, run)
         unfinished = Message.objects.filter(run=last, ending=Message.Ending.STOPPED)

@@ -15,6 +15,9 @@ Point = Literal[
     "tool_committed",
     "routed",
     "parking",
+    "output_starting",
+    "output_returned",
+    "output_committed",
 ]
 
 hooks: list[Callable[[Point, Run], None]] = []

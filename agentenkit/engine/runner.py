@@ -13,7 +13,7 @@ from agentenkit.context.available_tools import available_tools
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.tools import Tool
-from agentenkit.engine import agent_step, fault_points, final_answer
+from agentenkit.engine import agent_step, completion, fault_points, final_answer
 from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
 from agentenkit.engine.execution import Execution, running, single_threaded
 from agentenkit.engine.history import is_empty, marked_text
@@ -66,7 +66,8 @@ def advance(
 def _only_answer_missing(run: Run) -> bool:
     """Whether the last step's tools all finished and one of them ran, which presumably deleted the subject."""
     last = run.messages.filter(role=Message.Role.ASSISTANT).order_by("seq").last()
-    calls = list(last.calls.all()) if last and not run.definition.output_model else []
+    needs_answer = run.definition.output_model or run.definition.overrides("on_output")
+    calls = list(last.calls.all()) if last and not needs_answer else []
     ran = any(call.status == ToolCall.Status.DONE and call.reason not in EXTERNAL_WAITS for call in calls)
     return ran and not any(call.open for call in calls)
 
@@ -114,7 +115,8 @@ class Runner:
         calls = execution.history.calls[last.pk] if last else []
         agent = position.agent
         # If the previous run got an empty reply, its retry calls the model again.
-        unanswered = not last or (last.run_id != self.run.pk and is_empty(last.content))
+        retries_empty = last and last.run_id != self.run.pk and is_empty(last.content)
+        unanswered = not last or (retries_empty and not (agent and agent.allow_empty))
         if open_calls := [call for call in calls if call.open]:
             self._continue_calls(open_calls)
         elif agent and (calls or unanswered):
@@ -134,7 +136,8 @@ class Runner:
             if taken >= limit:
                 raise Failure("max_steps", _("The assistant reached its limit of %s steps.") % limit)
         self._check_available(agent)
-        can_complete = not (self.position.frames or agent.output_model or final_answer.wants_title(execution))
+        more_to_do = self.position.frames or agent.output_model or agent.overrides("on_output")
+        can_complete = not (more_to_do or final_answer.wants_title(execution))
         # Empty structured output fails validation later. A network's member may end its turn with only a tool call.
         hands_over = bool(self.position.frames) and any(execution.history.calls[message.pk] for message in turn)
         allow_empty = bool(agent.allow_empty or agent.output_model or hands_over)
@@ -186,4 +189,7 @@ class Runner:
             final_answer.write_title(execution)
         text = marked_text(last) if last else ""
         text = final_answer.strip_code_fence(text) if execution.agent.output_model else text
-        execution.commit_step(partial(endings.complete, run=self.run, text=text))
+        if execution.agent.overrides("on_output"):
+            completion.complete_with_output(execution, text)
+        else:
+            execution.commit_step(partial(endings.complete, run=self.run, text=text))

@@ -1,5 +1,5 @@
 import uuid
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 from django.db import models
@@ -163,3 +163,7 @@ class Run(models.Model):
         stopped = bool(lazy_imports.actions.stop_run(self))
         self.refresh_from_db()
         return stopped
+
+    def retry(self) -> "Run":
+        """Continue a failed or stopped run from its finished steps, and return the new run. Raises `Refused`."""
+        return cast(Run, lazy_imports.actions.retry_run(self))

@@ -21,6 +21,7 @@ from tests.faults.views import Tab
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
+OUTPUT_POINTS = {"output_starting", "output_returned", "output_committed"}
 NEVER_REACHED = {"alone": {"routed", "parking"}, "network": {"parking"}, "subagent": {"routed"}, "approval": {"routed"}}
 
 
@@ -74,7 +75,7 @@ def test_a_crash_at_any_point_loses_nothing_and_repeats_only_what_may_be(crash_e
         assert asked <= (kind == "plain" and point in ("answer_committed", "tool_starting", "tool_returned"))
         abandoned = Step.objects.filter(run__thread=run.thread, status="abandoned").count()
         assert abandoned == (point in ("model_started", "model_answered"))
-    assert set(get_args(fault_points.Point)) - crashed_at == NEVER_REACHED[place]
+    assert set(get_args(fault_points.Point)) - crashed_at == NEVER_REACHED[place] | OUTPUT_POINTS
 
 
 def test_a_plain_tool_that_was_cut_off_is_not_repeated_unless_someone_approves(user):

@@ -1,0 +1,126 @@
+"""Completes a run in one transaction with its agent's `on_output`."""
+
+import logging
+import traceback
+import uuid
+from contextlib import nullcontext, suppress
+from itertools import count
+
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
+from django.utils.translation import gettext as _
+
+from agentenkit import db
+from agentenkit.compat.django import test_case_blocks
+from agentenkit.context import tool_checks
+from agentenkit.context.run_context import Context
+from agentenkit.engine import fault_points
+from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
+from agentenkit.engine.execution import Execution, write_events
+from agentenkit.engine.model_calls import backoff
+from agentenkit.engine.tool_attempts import SET_TIMEOUTS
+from agentenkit.engine.tool_calls import DATABASE_RETRIES
+from agentenkit.errors import Refused
+from agentenkit.transitions import endings, leases
+from agentenkit.transitions.change import Change, lock_sqlite, lock_thread
+from agentenkit.transitions.leases import LeaseLost
+
+logger = logging.getLogger(__name__)
+
+# How long PostgreSQL lets the transaction stand still or wait for a lock.
+TIMEOUT = "60s"
+
+
+def complete_with_output(execution: Execution, text: str) -> None:
+    for attempt in count(1):
+        try:
+            _Attempt(execution, text).run()
+            break
+        except (Failure, Refused):
+            raise
+        except Exception as error:
+            if not db.is_transient(error) or attempt > DATABASE_RETRIES:
+                logger.error("%s.on_output failed.", type(execution.agent).__name__, exc_info=error)
+                detail = "".join(traceback.format_exception(error))
+                raise Failure("on_output", _("The answer could not be saved."), detail) from None
+        execution.sleep(backoff(attempt))
+        # Wait here while the database is away, so that an outage does not use up the attempts.
+        db.retry_on_db_error(execution.reload)
+    fault_points.point("output_committed", execution.run)
+    execution.update_context()
+    execution.call_on_event()
+
+
+class _Attempt:
+    def __init__(self, execution: Execution, text: str) -> None:
+        self.execution, self.text = execution, text
+        self.change: Change | None = None
+
+    def run(self) -> None:
+        try:
+            try:
+                self._transact(fence_first=False)
+            except LeaseLost:
+                # The hook may have ended its own run by deleting its thread or user. Otherwise this fails again.
+                self._transact(fence_first=True)
+        except Exception as error:
+            # The connection may have dropped after the commit, or an `on_commit` callback may have raised.
+            if not (self.change and db.retry_on_db_error(_was_committed, self.change)):
+                if self.change:
+                    self.change.undo()
+                raise
+            logger.warning("The run was completed, in spite of an error.", exc_info=error)
+            self.change.announce()
+        if self.change is None:
+            raise LeaseLost
+        self.execution.lease.committed(self.change)
+
+    def _transact(self, *, fence_first: bool) -> None:
+        """Normally the lease is checked after the hook returns, so that the thread is locked only briefly."""
+        execution, run = self.execution, self.execution.run
+        # The key is the same for a retry of the run, which continues its turn.
+        ctx = execution.ctx.branch(atomic=True, idempotency_key=str(uuid.uuid5(run.thread_id, str(run.turn_seq))))
+        returned = False
+        fault_points.point("output_starting", run)
+        with execution.around_step(ctx), transaction.atomic():
+            if fence_first:
+                with execution.lease.lock_thread():
+                    pass
+            self._call_hook(ctx)
+            state_changes = ctx.state_changes()
+            fault_points.point("output_returned", run)
+            with suppress(LeaseLost) if fence_first else nullcontext(), execution.lease.lock_thread() as change:
+                if run.stop_requested:
+                    raise Interrupted
+                self.change = change
+                leases.record_progress(change, run, state_changes)
+                write_events(change, run, [*execution.ctx.emitted, *ctx.emitted])
+                endings.complete(change, run, self.text)
+            returned = True
+        if not returned:
+            raise RuntimeError("An around_step swallowed the exception of on_output.")
+
+    def _call_hook(self, ctx: Context) -> None:
+        lock_sqlite()
+        if connection.vendor == "postgresql" and not any(test_case_blocks()):
+            with connection.cursor() as cursor:
+                cursor.execute(SET_TIMEOUTS, {"limit": TIMEOUT})
+        ctx.reload(lock=True)
+        if ctx.subject_gone:
+            raise SubjectGone
+        tool_checks.check_active(ctx.user)
+        agent = self.execution.agent
+        output = agent.output_model.model_validate_json(self.text) if agent.output_model else self.text
+        # A rollback would not undo a write to a subject in another database.
+        alias = ctx.subject._state.db if ctx.subject else DEFAULT_DB_ALIAS
+        guard = nullcontext() if alias == DEFAULT_DB_ALIAS else connections[alias].execute_wrapper(db.refuse_writes)
+        try:
+            with guard, db.TransactionGuard():
+                agent.on_output(ctx, output)
+        except SystemExit as error:
+            raise RuntimeError("on_output raised SystemExit.") from error
+
+
+def _was_committed(change: Change) -> bool:
+    with suppress(Refused), lock_thread(change.thread.pk):
+        return change.committed()
+    return False
