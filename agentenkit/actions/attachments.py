@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
 
+from django.core.files import File as DjangoFile
 from django.core.files.base import ContentFile
+from django.utils.encoding import force_bytes
 from django.utils.translation import gettext as _
 
 from agentenkit import access
@@ -37,6 +41,18 @@ class Upload:
     data: bytes = b""
     url: str = ""
     media_type: str = ""
+
+
+def upload_from(file: "DjangoFile[Any]") -> Upload:
+    """Leaves the host's file as it found it: closed, or open at its start."""
+    if not isinstance(file, DjangoFile):
+        raise TypeError(f"An attachment must be a Django File, such as ContentFile(data, name=…), not {type(file)}.")
+    name, was_closed = PurePath(file.name or "file").name, file.closed
+    with file.open("rb") if was_closed else nullcontext():
+        check_size(name, file.size)
+        data = b"".join(map(force_bytes, file.chunks()))
+        file.seek(0)
+    return Upload(name, data)
 
 
 def check_size(name: str, size: int) -> None:

@@ -10,7 +10,7 @@ from opentelemetry.trace import SpanKind
 
 from agentenkit import access, llm
 from agentenkit.conf import config
-from agentenkit.context.run_context import merge_state
+from agentenkit.context.state import merge_state
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
@@ -27,8 +27,8 @@ from agentenkit.utils.values import clean_text
 RETRY_AFTER = 5
 
 
-def checked_text(text: str, *, required: bool = True) -> str:
-    limit = config().max_prompt_chars
+def checked_text(text: str, *, required: bool = True, limit: int = 0) -> str:
+    limit = limit or config().max_prompt_chars
     if len(text) > limit:
         message = _("The message has %(length)s characters, and the limit is %(limit)s.")
         raise Refused(message % {"length": len(text), "limit": limit}, reason="too_large")

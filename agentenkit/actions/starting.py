@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from django.db import IntegrityError
+from django.db.models.fields.files import FieldFile
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit import access
-from agentenkit.actions import run_checks
-from agentenkit.context.run_context import dump_state, merge_state
+from agentenkit.actions import attachments, run_checks
+from agentenkit.context.state import dump_state, merge_state, upgraded
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent, RunOptions, registry
 from agentenkit.definitions.context import User
@@ -23,6 +24,8 @@ from agentenkit.transitions.change import create_thread, lock_thread
 from agentenkit.utils.values import clean_text
 
 MAX_BATCH_CHARS = 100
+# More than any model reads. A shorter prompt that does not fit the model fails its run, where it can be seen.
+MAX_PROMPT_CHARS = 10_000_000
 
 
 @on_primary()
@@ -31,10 +34,14 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
         raise TypeError(f"A run has no option {min(unknown)!r}. Choose from {', '.join(RunOptions.__annotations__)}.")
     if not agent.name or registry.get(agent.name) is not agent:
         raise TypeError(f"{agent.__name__} needs a `name` of its own before it can run.")
-    prompt = run_checks.checked_text(str(prompt))
+    # A model's file field may be blank.
+    files = [file for file in options.get("attachments") or () if file or not isinstance(file, FieldFile)]
+    uploads = [attachments.upload_from(file) for file in files]
+    prompt = run_checks.checked_text(str(prompt), required=not uploads, limit=MAX_PROMPT_CHARS)
+    title = threads.title_from(prompt.strip() or clean_text(uploads[0].name))
     user, given, run_at = options.get("user"), options.get("state"), options.get("run_at")
     thread = options.get("thread") or run_checks.new_thread(
-        agent, user, options.get("subject"), options.get("scope"), given, title=threads.title_from(prompt)
+        agent, user, options.get("subject"), options.get("scope"), given, title=title
     )
     if thread.agent != agent.name:
         raise Refused(_("This conversation is with another assistant."), reason="invalid")
@@ -50,16 +57,21 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
     )
     run_checks.check_admission(agent, run, user)
     try:
-        with create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change:
-            state = merge_state(agent, change.thread.state, given)
+        with (
+            attachments.stored(thread, uploads) as (parts, rows),
+            create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change,
+        ):
+            for row in rows:
+                change.add(row)
+            state = merge_state(agent, upgraded(agent, change.thread.state), given)
             if run_at and run_at.timestamp() > timezone.now().timestamp():
                 changed = {name: state[name] for name in dump_state(given or {}) if name in state}
-                runs.schedule(change, run, prompt, changed, run_at)
+                runs.schedule(change, run, prompt, parts, changed, run_at)
             else:
                 runs.refuse_if_busy(change)
                 run_checks.check_unlocked(change.thread)
                 threads.set_state(change, state)
-                runs.queue(change, run, Message.of([Text(prompt)], role=Message.Role.USER, sender=run.user))
+                runs.queue(change, run, Message.of([Text(prompt), *parts], role=Message.Role.USER, sender=run.user))
     except (Refused, IntegrityError):
         if existing := _existing_run(key):
             return existing

@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from agentenkit import access
 from agentenkit.actions import run_checks
 from agentenkit.conf import config
-from agentenkit.context.run_context import dump_state, merge_state
+from agentenkit.context.state import dump_state, merge_state, upgraded
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Run
@@ -39,7 +39,7 @@ def write_shared(change: Change, wanted: dict[str, Any]) -> None:
     changed = values.changed_keys(shared, wanted)
     if refused := changed - set(agent.writable):
         raise Refused(_("These fields cannot be changed: %s.") % ", ".join(sorted(refused)), reason="invalid")
-    kept = {name: field for name, field in thread.state.items() if name not in changed}
+    kept = {name: field for name, field in upgraded(agent, thread.state).items() if name not in changed}
     threads.set_state(change, merge_state(agent, kept, {name: wanted[name] for name in changed & wanted.keys()}))
 
 

@@ -10,6 +10,7 @@ from agentenkit.api.decorators import endpoint
 from agentenkit.api.parsers import parse, read_json, subject_for, uploads_from
 from agentenkit.api.renderer import RunRenderer, ThreadRenderer
 from agentenkit.api.sse import event_stream
+from agentenkit.models import Run
 
 OPENAPI = Path(__file__).with_name("openapi.json")
 
@@ -41,7 +42,9 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
     if request.headers.get("Accept") == "text/event-stream":
         # An edit removes messages, so its stream begins with a snapshot.
         cursor = None if given.edit_message_id else feed.Cursor(queued.turn_seq - 1)
-        follower = feed.Follower(user, queued.thread_id, cursor, reload_user=caller.reload_user)
+        follower = feed.Follower(
+            user, queued.thread_id, cursor, just_sent=queued.status == Run.Status.QUEUED, reload_user=caller.reload_user
+        )
         return event_stream(request, follower, RunRenderer(queued, follower.cursor, _files_url(request)))
     return JsonResponse({"accepted": True, "threadId": queued.thread_id, "runId": queued.pk}, status=202)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from agentenkit.context.run_context import Context
-from agentenkit.db.querysets import copy_row
 from agentenkit.definitions.agents import Agent, Network, registry
 from agentenkit.models import Run, Thread, ToolCall
 
@@ -20,7 +19,7 @@ def ancestors(run: Run, thread: Thread) -> Lineage:
 
 def for_call(call: ToolCall, thread: Thread) -> Lineage:
     """The list ends with the agent that made the call. Raises `LookupError` if one is no longer registered."""
-    ctx, caller = Context.of(copy_row(call.run), copy_row(thread)), registry[call.agent]
+    ctx, caller = Context.of(call.run, thread), registry[call.agent]
     path = _path(registry[call.run.agent], caller, set()) or [registry[call.run.agent], caller]
     return ancestors(call.run, thread) + [(agent(), ctx) for agent in path]
 

@@ -1,16 +1,15 @@
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 from django.contrib.auth.models import AnonymousUser
 from django.utils.translation import gettext as _
-from pydantic import BaseModel, ValidationError
 
 from agentenkit import bus
-from agentenkit.conf import describe
+from agentenkit.context.state import dump_state, upgraded, valid_state
 from agentenkit.db.querysets import copy_row
-from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import TurnResult, User
 from agentenkit.errors import Refused
 from agentenkit.models import Run, Thread, queries
@@ -25,8 +24,9 @@ class Context:
     """The `RunContext` passed to user code. It collects that code's changes for the engine to commit."""
 
     user: User
-    thread: Thread
-    run: Run
+    # The engine's own rows. User code gets copies, since calling refresh_from_db() on these would hide a takeover.
+    _thread: Thread
+    _run: Run
     subject: Any
     state: Any = None
     approved_by: User = None
@@ -49,21 +49,35 @@ class Context:
         ctx.read_state()
         return ctx
 
+    @cached_property
+    def thread(self) -> Thread:
+        return copy_row(self._thread)
+
+    @cached_property
+    def run(self) -> Run:
+        return copy_row(self._run)
+
+    def set_rows(self, run: Run, thread: Thread) -> None:
+        """They are copied when they are first used, which in most steps is never."""
+        self._run, self._thread = run, thread
+        for copied in ("run", "thread"):
+            vars(self).pop(copied, None)
+
     def branch(self, **fields: Any) -> Self:
         """A context for one attempt at a tool call, whose changes count only if it succeeds."""
-        ctx = replace(self, thread=copy_row(self.thread), run=copy_row(self.run), emitted=deque(), **fields)
+        ctx = replace(self, emitted=deque(), **fields)
         ctx.read_state()
         return ctx
 
     def reload(self, *, lock: bool = False) -> None:
         """Reload the user and the subject. Attempts cannot share instances, since a rollback does not reset them."""
         # The user's row is not locked, or one slow tool would block all of their chats and logins.
-        self.user = load_requester(self.run)
-        self.subject = load_subject(self.thread.subject, lock=lock)
+        self.user = load_requester(self._run)
+        self.subject = load_subject(self._thread.subject, lock=lock)
 
     @property
     def subject_gone(self) -> bool:
-        return bool(self.thread.subject) and self.subject is None
+        return bool(self._thread.subject) and self.subject is None
 
     @property
     def turn_count(self) -> int:
@@ -75,21 +89,22 @@ class Context:
             self.emitted.append((name, value, durable))
             self.notify()
         else:
-            bus.post(bus.Live(str(self.thread.pk), name, values.dumps(value)))
+            bus.post(bus.Live(str(self._thread.pk), name, values.dumps(value)))
 
     def progress(self, text: str) -> None:
         self.progress_text = values.clean_text(str(text)[:PROGRESS_CHARS])
         self.notify()
 
     def read_state(self) -> None:
-        agent = self.run.definition
+        agent = self._run.definition
         if agent and agent.state_model:
-            self.state = valid_state(agent.state_model, self.run.state if self.run.root_id else self.thread.state)
+            stored = self._run.state if self._run.root_id else self._thread.state
+            self.state = valid_state(agent.state_model, upgraded(agent, stored))
             self.stored_state = dump_state(self.state)
 
     def state_changes(self) -> dict[str, Any]:
         """The fields that user code changed, validated. Raises `Refused`."""
-        agent = self.run.definition
+        agent = self._run.definition
         if not (agent and agent.state_model) or values.same(dumped := dump_state(self.state), self.stored_state):
             return {}
         state = dump_state(valid_state(agent.state_model, dumped))
@@ -107,29 +122,3 @@ def clean_event(name: str, value: Any) -> tuple[str, Any]:
     if not 0 < len(name) <= 200:
         raise Refused(_("An event's name must have 1 to 200 characters."), reason="invalid")
     return values.clean_text(name), values.bounded_json(value, _("The event's value"))
-
-
-def valid_state(model: type[BaseModel], state: Mapping[str, Any]) -> BaseModel:
-    try:
-        return model.model_validate_json(values.dumps(state), by_name=True)
-    except ValidationError as error:
-        raise Refused(_("The state is not valid. %s") % describe(error), reason="invalid") from None
-
-
-def dump_state(state: BaseModel | Mapping[str, Any]) -> dict[str, Any]:
-    if isinstance(state, BaseModel):
-        # No warnings: validation reports values of the wrong type.
-        state = state.model_dump(mode="json", round_trip=True, by_alias=False, warnings=False)
-    dumped: dict[str, Any] = values.bounded_json(dict(state), _("The state"))
-    return dumped
-
-
-def merge_state(
-    agent: type[Agent], stored: Mapping[str, Any], given: BaseModel | Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """Return the validated state from merging `given` into `stored`, with defaults for missing fields."""
-    if agent.state_model is None:
-        if given:
-            raise Refused(_("This agent keeps no state."), reason="invalid")
-        return dict(stored)
-    return dump_state(valid_state(agent.state_model, {**stored, **dump_state(given or {})}))

@@ -102,12 +102,12 @@ class Agent:
         return f"[This conversation is about the {kind} with the key {ctx.subject.pk}: {text}]"
 
     def describe_date(self, ctx: RunContext) -> str:
-        """What is added to the instructions. Each change spoils the provider's cache, so it has no time of day."""
+        """Sent after the instructions. Each change spoils the provider's cache, so it has no time of day."""
         zone = timezone.get_current_timezone()
         return f"Today is {datetime.now(zone):%A, %Y-%m-%d}, in the time zone {zone}."
 
     def upgrade_state(self, state: dict[str, Any]) -> dict[str, Any]:
-        """Is given a stored state that `state_model` no longer accepts. Return it in the new form."""
+        """Convert a stored state that `state_model` refuses, or that has fields which it no longer knows."""
         return state
 
     def get_tools(self, ctx: RunContext) -> Sequence["Tool | Toolset | type[Agent]"]:

@@ -21,8 +21,6 @@ class RunContext(Protocol):
 
     # AnonymousUser for a visitor, and None in a background run.
     user: User
-    thread: "Thread"
-    run: "Run"
     subject: Any
     # An instance of the agent's `state_model`. Changes are committed with the step.
     state: Any
@@ -32,6 +30,12 @@ class RunContext(Protocol):
     # In a network: the names of the agents that have had a turn, in order, and the last one's answer.
     agents_run: list[str]
     last_result: TurnResult | None
+
+    @property
+    def thread(self) -> "Thread": ...
+
+    @property
+    def run(self) -> "Run": ...
 
     @property
     def turn_count(self) -> int: ...

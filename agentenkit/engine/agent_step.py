@@ -8,7 +8,6 @@ from agentenkit import llm
 from agentenkit.conf import ModelConfig
 from agentenkit.context.available_tools import available_tools
 from agentenkit.context.browser_tools import page_context
-from agentenkit.context.situation import instructions_with_date, subject_turns
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, fault_points, final_answer
@@ -55,7 +54,10 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
 
 def _request(execution: Execution, guards: Guards, tools: dict[str, Tool], model: ModelConfig) -> Request:
     agent, ctx = execution.agents[-1], execution.ctx
-    turns = subject_turns(agent, ctx) + guards.get_history(execution.history.turns())
+    turns = guards.get_history(execution.history.turns())
+    if ctx.subject is not None and (about := agent.describe_subject(ctx)):
+        # Not an instruction, since it often holds a user's text. Filtered separately, so that a window keeps it.
+        turns = guards.get_history([Turn("user", [Text(values.clean_text(str(about)))])]) + turns
     if context := page_context(agent, ctx):
         # Insert it as late as possible: a provider's prompt cache is valid only up to the first change.
         at = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=0)
@@ -69,11 +71,12 @@ def _request(execution: Execution, guards: Guards, tools: dict[str, Tool], model
     offered = [tool for tool in tools.values() if not execution.is_paused(Pause.Kind.TOOL, tool.name)]
     request = Request(
         model,
-        instructions_with_date(agent, ctx),
+        str(agent.get_instructions(ctx)),
         turns,
         [ToolSpec(tool.name, tool.description, tool.schema) for tool in offered],
         dict(execution.run.provider_options),
         agent.output_model.model_json_schema() if agent.output_model else None,
+        str(agent.describe_date(ctx)),
     )
     return guards.before_model(request)
 

@@ -1,8 +1,10 @@
 """The in-memory state of a run while a worker holds its lease."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
@@ -14,7 +16,7 @@ from django.utils.translation import gettext as _
 from agentenkit import bus, db
 from agentenkit.context import lineage, tool_checks
 from agentenkit.context.run_context import Context
-from agentenkit.db.querysets import copy_row
+from agentenkit.context.state import StateOutdated, upgraded
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.engine import observers
@@ -27,6 +29,8 @@ from agentenkit.transitions import leases, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease
 from agentenkit.utils import values
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -77,7 +81,8 @@ class Execution:
         self.single_threaded = single_threaded()
         self._transactions = db.TransactionGuard()
         self.agent = get_agent(self.run.agent)
-        self.ctx = Context.of(copy_row(self.run), copy_row(lease.thread), lease.requester)
+        self._upgrade_state()
+        self.ctx = Context.of(self.run, lease.thread, lease.requester)
         if self.ctx.subject_gone:
             raise SubjectGone
         try:
@@ -96,6 +101,17 @@ class Execution:
                 tool_checks.check_requester(self.run, lease.thread, self.ctx.user)
         else:
             tool_checks.check_active(self.ctx.user)
+
+    def _upgrade_state(self) -> None:
+        """Store the upgraded state whole, since steps write only the fields that they change."""
+        stored = self.run.state if self.run.root_id else self.lease.thread.state
+        try:
+            state = upgraded(type(self.agent), stored)
+        except StateOutdated as error:
+            logger.error("%s", error.detail)
+            raise Failure(error.reason, error.message, error.detail) from error
+        if state is not stored:
+            self.lease.write(partial(threads.replace_state, run=self.run, state=state))
 
     def refresh(self) -> None:
         """Reload the history if someone else has changed the thread."""
@@ -169,7 +185,7 @@ class Execution:
             return transition(change)
 
         result = self.lease.write(whole)
-        self._copy_rows()
+        self.ctx.set_rows(self.run, self.lease.thread)
         self.call_on_event()
         return result
 
@@ -187,12 +203,8 @@ class Execution:
         return result
 
     def update_context(self) -> None:
-        self._copy_rows()
+        self.ctx.set_rows(self.run, self.lease.thread)
         self.ctx.read_state()
-
-    def _copy_rows(self) -> None:
-        # User code gets copies. Calling refresh_from_db() on the lease's own rows would hide a takeover.
-        self.ctx.run, self.ctx.thread = copy_row(self.run), copy_row(self.lease.thread)
 
     def call_on_event(self) -> None:
         pending = self.lease.pending_events

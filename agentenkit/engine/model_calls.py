@@ -101,7 +101,8 @@ def _attempt(execution: Execution, kind: Step.Kind, request: Request, number: in
 
 
 def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int, shown: bool) -> Step:
-    extras = [request.instructions, request.output_schema, *([t.name, t.description, t.schema] for t in request.tools)]
+    tools = [[tool.name, tool.description, tool.schema] for tool in request.tools]
+    extras = [request.instructions, request.date, request.output_schema, *tools]
     size = size_of(request.turns) + len(values.dumps(extras).encode(errors="replace"))
     model, tokens = request.model, steps.tokens_in(size)
     step = Step(

@@ -9,7 +9,8 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from agentenkit.conf import config
-from agentenkit.context.run_context import Context, merge_state
+from agentenkit.context.run_context import Context
+from agentenkit.context.state import merge_state
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.tool_results import Ask, Delegate, InBrowser, ToolResult, Wait
 from agentenkit.engine.execution import write_events

@@ -39,12 +39,13 @@ def _stores_by_default(request: Request, model: Model) -> bool:
 
 
 def parameters_of(request: Request, model: Model) -> ModelRequestParameters:
+    instructions = [ai.InstructionPart(request.instructions), ai.InstructionPart(request.date, dynamic=True)]
     parameters = ModelRequestParameters(
         function_tools=[
             ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.schema)
             for tool in request.tools
         ],
-        instruction_parts=[ai.InstructionPart(request.instructions)] if request.instructions else [],
+        instruction_parts=[part for part in instructions if part.content],
     )
     if request.output_schema is not None:
         parameters.output_mode = "native" if model.profile.get("supports_json_schema_output") else "prompted"

@@ -60,6 +60,8 @@ class Request:
     options: dict[str, Any] = field(default_factory=dict)
     # The answer's text must be JSON of this schema.
     output_schema: dict[str, Any] | None = None
+    # A sentence with today's date. It is sent after the instructions, which a provider can then cache from day to day.
+    date: str = ""
 
 
 @dataclass(frozen=True, slots=True)

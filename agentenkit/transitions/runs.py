@@ -1,5 +1,6 @@
 """Queues, suspends and resumes runs."""
 
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +11,7 @@ from agentenkit import signals
 from agentenkit.db.clock import database_time
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, ToolCall
-from agentenkit.parts import Text
+from agentenkit.parts import File, Text
 from agentenkit.transitions import threads
 from agentenkit.transitions.change import Change
 
@@ -30,8 +31,8 @@ def queue(change: Change, run: Run, message: Message | None = None) -> Run:
     return run
 
 
-def schedule(change: Change, run: Run, prompt: str, state: dict[str, Any], at: datetime) -> Run:
-    run.scheduled = {"prompt": prompt, "state": state}
+def schedule(change: Change, run: Run, prompt: str, files: list[File], state: dict[str, Any], at: datetime) -> Run:
+    run.scheduled = {"prompt": prompt, "state": state} | ({"files": list(map(asdict, files))} if files else {})
     run.next_wake_at = database_time(at.timestamp() - timezone.now().timestamp())
     change.add(run)
     change.record(Event.Type.THREAD_UPDATED)
@@ -45,7 +46,8 @@ def activate(change: Change, run: Run) -> None:
         return
     assert run.scheduled is not None
     threads.write_state(change, run, run.scheduled["state"])
-    message = Message.of([Text(run.scheduled["prompt"])], role=Message.Role.USER, sender_id=run.user_id)
+    files = [File(**file) for file in run.scheduled.get("files", ())]
+    message = Message.of([Text(run.scheduled["prompt"]), *files], role=Message.Role.USER, sender_id=run.user_id)
     change.update(run, scheduled=None, **_begin(change, run, message))
     _announce(change, run)
 

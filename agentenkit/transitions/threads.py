@@ -43,14 +43,20 @@ def set_state(change: Change, state: dict[str, Any]) -> None:
         change.record(Event.Type.THREAD_UPDATED if same(thread.shared_state, shared) else Event.Type.SHARED_STATE)
 
 
-def write_state(change: Change, run: Run, fields: Mapping[str, Any]) -> None:
-    """Merge only the changed fields, so that concurrent changes are kept. A subagent's state is stored on its run."""
-    if fields and run.root_id:
-        stored = Run.objects.values_list("state", flat=True).get(pk=run.pk)
-        change.update(run, state=stored | dict(fields))
+def replace_state(change: Change, run: Run, state: dict[str, Any]) -> None:
+    """A subagent has a state of its own. Any other run uses its thread's."""
+    if run.root_id:
+        change.update(run, state=state)
         change.record(Event.Type.THREAD_UPDATED)
-    elif fields:
-        set_state(change, change.thread.state | dict(fields))
+    else:
+        set_state(change, state)
+
+
+def write_state(change: Change, run: Run, fields: Mapping[str, Any]) -> None:
+    """Write only these fields, so that a late writer does not undo another's changes."""
+    if fields:
+        stored = Run.objects.values_list("state", flat=True).get(pk=run.pk) if run.root_id else change.thread.state
+        replace_state(change, run, stored | dict(fields))
 
 
 def emit(change: Change, name: str, value: Any, run: Run | None = None) -> None:

@@ -13,7 +13,7 @@ from agentenkit.ui.status_regions import StatusRegions
 
 
 class PageRenderer:
-    """A `feed.following.Renderer`."""
+    """A `feed.streaming.Renderer`."""
 
     def __init__(self, follower: Follower) -> None:
         self.follower = follower

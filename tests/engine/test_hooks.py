@@ -37,7 +37,8 @@ def test_hooks_shape_the_request(user):
         agent.run("Second", user=user, thread=first.thread)
     request = model.requests[1]
     assert (request.instructions, [each.name for each in request.tools]) == (f"shop-7 order {user.pk}", ["late"])
-    assert said(request) == [("user", "Second"), ("user", "(be brief)")]
+    (_role, about), *window = said(request)
+    assert (about.endswith(": order 7]"), window) == (True, [("user", "Second"), ("user", "(be brief)")])
     with pytest.raises(Refused, match="needs a subject"):
         agent.enqueue("Go")
 
