@@ -1,6 +1,7 @@
 """A ready ASGI application: Django, and the chat's sockets."""
 
 import gc
+from importlib import import_module
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.asgi import get_asgi_application
@@ -13,6 +14,8 @@ def _build() -> ProtocolTypeRouter:
     from agentenkit.routing import websocket_urlpatterns
 
     refuse_to_start_if_wrong()
+    # Otherwise the first message would wait for this import.
+    import_module("agentenkit.worker.outbox")
     # What is loaded by now lives as long as the process, so the garbage collector need not scan it again.
     gc.freeze()
     return ProtocolTypeRouter({"http": http, "websocket": URLRouter(websocket_urlpatterns)})

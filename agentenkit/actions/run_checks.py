@@ -6,7 +6,6 @@ from typing import Any
 
 from django.utils import timezone, translation
 from django.utils.translation import gettext as _
-from opentelemetry.trace import SpanKind
 
 from agentenkit import access, llm
 from agentenkit.conf import config
@@ -19,7 +18,6 @@ from agentenkit.llm.types import Usage
 from agentenkit.models import Pause, Run, Thread, queries
 from agentenkit.models.event import digest
 from agentenkit.models.thread import load_subject, owner_key, subject_key
-from agentenkit.telemetry import tracing
 from agentenkit.transitions import budgets, counters
 from agentenkit.transitions.change import Change
 from agentenkit.utils.values import clean_text
@@ -62,7 +60,10 @@ def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Ru
     locale = {"language": translation.get_language() or "", "time_zone": timezone.get_current_timezone_name()[:64]}
     fields = {"account": account, "max_steps": agent.max_steps, "queue": agent.queue, **locale} | fields
     # Open a span, so that the whole run is one trace even if the request is not traced.
-    with tracing.span("queue_agent", agent.name, {"agent.name": agent.name}, kind=SpanKind.PRODUCER):
+    # Imported here, to keep OpenTelemetry out of `django.setup()`.
+    from agentenkit.telemetry import tracing
+
+    with tracing.span("queue_agent", agent.name, {"agent.name": agent.name}, kind=tracing.PRODUCER):
         fields["traceparent"] = tracing.traceparent()
     return Run(thread=thread, user=user if user and user.is_authenticated else None, agent=agent.name, **fields)
 

@@ -1,21 +1,23 @@
 """A thread's entries as an operator reads them: as plain text, with what was superseded or private."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.http import Http404, HttpRequest
 from django.utils.translation import gettext as _
 
-from agentenkit import feed
 from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Thread, ToolCall
 
+if TYPE_CHECKING:
+    from agentenkit.feed import Entry
+
 
 @dataclass(frozen=True)
 class Line:
-    entry: feed.Entry
+    entry: "Entry"
     # For a tool entry, the message that made the call. None while it streams.
     message: Message | None
     speaker: str
@@ -39,6 +41,8 @@ def call_contents(call: ToolCall, *, whole: bool = False) -> formatting.Facts:
 
 def transcript(request: HttpRequest, thread: Thread, end: int | None = None) -> dict[str, Any]:
     """The entries before the URL's `before`, or else before `end`, or else the latest and any streaming text."""
+    from agentenkit import feed
+
     if not can_read(request):
         return {}
     cursor = feed.Cursor.parse(request.GET.get("before"))
@@ -58,7 +62,7 @@ def transcript(request: HttpRequest, thread: Thread, end: int | None = None) -> 
     return {"thread": thread, "lines": lines, "older": page.before, "paged": cursor is not None}
 
 
-def _line(entry: feed.Entry, message: Message | None) -> Line:
+def _line(entry: "Entry", message: Message | None) -> Line:
     if call := entry.call:
         state = formatting.badge(call.status, call.get_status_display())
         return Line(entry, message, call.name, state, call_contents(call))

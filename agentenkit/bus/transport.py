@@ -9,9 +9,6 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any, get_args
 
-from channels import DEFAULT_CHANNEL_LAYER
-from channels.layers import InMemoryChannelLayer, channel_layers, get_channel_layer
-
 from agentenkit.bus.items import EVERYONE, Item
 from agentenkit.db.site_id import site_id
 from agentenkit.telemetry.outages import OutageLog
@@ -29,6 +26,8 @@ _local_subscriptions: set["Subscription"] = set()
 
 def shared_layer() -> Any:
     """The channel layer, if it reaches other processes."""
+    from channels.layers import InMemoryChannelLayer, get_channel_layer
+
     layer = get_channel_layer()
     return None if isinstance(layer, InMemoryChannelLayer) else layer
 
@@ -61,6 +60,9 @@ class Subscription:
     """Calls `receive(topic, items)` on the loop that created it. After a broadcast, the topic may be another's."""
 
     def __init__(self, receive: Callable[[str, list[Item]], None]) -> None:
+        from channels import DEFAULT_CHANNEL_LAYER
+        from channels.layers import channel_layers
+
         self.receive, self.loop = receive, asyncio.get_running_loop()
         # A topic that reaches only this subscription.
         self.address = uuid.uuid4().hex

@@ -1,22 +1,32 @@
 """Django system checks."""
 
+from collections.abc import Callable
+from typing import Any
+
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
+from django.utils.module_loading import import_string
 
-from agentenkit.checks.agents import check_agents
-from agentenkit.checks.browser_tools import check_browser_tools
-from agentenkit.checks.routers import check_routers
-from agentenkit.checks.settings import check_deployment, check_settings
 from agentenkit.compat import django
 
 TAG = "agentenkit"
 
+
+def _lazy(path: str) -> Callable[..., Any]:
+    """A check that is imported when it runs, and not by `django.setup()`."""
+
+    def check(**kwargs: Any) -> Any:
+        return import_string(f"{__name__}.{path}")(**kwargs)
+
+    return check
+
+
 checks.register(django.check, TAG)
-checks.register(check_settings, TAG)
-checks.register(check_routers, TAG)
-checks.register(check_agents, TAG)
-checks.register(check_browser_tools, TAG)
-checks.register(check_deployment, TAG, deploy=True)
+checks.register(_lazy("settings.check_settings"), TAG)
+checks.register(_lazy("routers.check_routers"), TAG)
+checks.register(_lazy("agents.check_agents"), TAG)
+checks.register(_lazy("browser_tools.check_browser_tools"), TAG)
+checks.register(_lazy("settings.check_deployment"), TAG, deploy=True)
 
 
 def refuse_to_start_if_wrong() -> None:

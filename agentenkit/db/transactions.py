@@ -7,7 +7,6 @@ from typing import Any
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
-from psycopg.pq import TransactionStatus
 
 from agentenkit.compat.django import atomic_blocks
 
@@ -48,6 +47,8 @@ def _roll_back(database: BaseDatabaseWrapper, depth: int) -> bool:
 def _in_transaction(database: BaseDatabaseWrapper) -> bool:
     """Only the driver knows of a BEGIN that was sent as SQL."""
     if database.vendor == "postgresql":
+        from psycopg.pq import TransactionStatus
+
         return database.connection.info.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
     return bool(database.connection.in_transaction) if database.vendor == "sqlite" else not database.get_autocommit()
 

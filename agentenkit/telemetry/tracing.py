@@ -11,6 +11,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from agentenkit.conf import config
 from agentenkit.utils import values
 
+PRODUCER = SpanKind.PRODUCER
+
 _tracer = trace.get_tracer("agentenkit")
 _propagator = TraceContextTextMapPropagator()
 

@@ -10,9 +10,9 @@ from kombu import Exchange, Queue
 from agentenkit.compat.celery import routed_queue
 from agentenkit.conf import is_embedded
 from agentenkit.db.site_id import site_id
+from agentenkit.tasks import TASK
 from agentenkit.utils.background import per_process
 
-TASK = "agentenkit.advance"
 WORKER_OPTIONS: dict[str, Any] = {
     "prefetch_multiplier": 1,
     "without_gossip": True,

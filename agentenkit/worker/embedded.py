@@ -2,14 +2,7 @@
 
 import atexit
 import time
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
-
-from django.core.handlers.asgi import ASGIHandler
-from django.core.handlers.wsgi import WSGIHandler
-from django.core.signals import request_started
-from django.dispatch import receiver
 
 from agentenkit import llm
 from agentenkit.compat.celery import DaemonPool
@@ -28,17 +21,6 @@ def start() -> None:
     if not embedded_started().locked() and is_embedded() and embedded_started().acquire(blocking=False):
         atexit.register(_drain)
         start_thread("worker", _work)
-
-
-@receiver(request_started)
-def start_with_first_request(sender: type, scope: Mapping[str, Any] | None = None, **kwargs: object) -> None:
-    # Skip tests: Django's test client has other handlers, and Channels' communicators name no server.
-    if (
-        isinstance(sender, type)
-        and issubclass(sender, WSGIHandler | ASGIHandler)
-        and (scope is None or "server" in scope)
-    ):
-        start()
 
 
 def _work() -> None:

@@ -6,17 +6,16 @@ import queue
 import time
 from typing import NamedTuple
 
-from django.dispatch import receiver
 from kombu import Queue
 
-from agentenkit import signals
 from agentenkit.conf import is_embedded
 from agentenkit.engine.inline import driving
 from agentenkit.engine.lease_renewer import draining
 from agentenkit.models import Run
+from agentenkit.tasks import TASK
 from agentenkit.telemetry.outages import OutageLog
 from agentenkit.utils.background import per_process, start_thread
-from agentenkit.worker.app import TASK, celery_app, embedded_started, on_redis, site_queue
+from agentenkit.worker.app import celery_app, embedded_started, on_redis, site_queue
 
 logger = logging.getLogger(__name__)
 
@@ -83,8 +82,7 @@ def _destination(queue: str) -> Queue | str | None:
 outbox = per_process(Outbox)
 
 
-@receiver(signals.run_queued)
-def wake_worker(run: Run, **kwargs: object) -> None:
+def wake_worker(run: Run) -> None:
     if driving.get() or (is_embedded() and (draining or not embedded_started().locked())):
         return
     if not (run.priority == Run.Priority.BACKGROUND and outbox().is_over_background_rate()):

@@ -9,7 +9,7 @@ from django.db import connection, transaction
 
 from agentenkit import send_event
 from agentenkit.models import Event, Run, Thread, Worker
-from agentenkit.worker.app import TASK
+from agentenkit.tasks import TASK
 from tests.agents.faults import KINDS, Trace
 from tests.faults.fleets import FLOWS, LEASE, STALLS, Fleet
 from tests.faults.plans import plan, use

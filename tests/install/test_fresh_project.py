@@ -1,5 +1,6 @@
 """The package as it is installed, in a project as `startproject` makes it."""
 
+from importlib.metadata import distributions
 from zipfile import ZipFile
 
 import pytest
@@ -34,6 +35,12 @@ def test_the_wheel_holds_the_whole_app_and_nothing_else(wheel):
     assert {f"agentenkit/{name}" for name in [*wanted, "api/openapi.json", "py.typed"]} <= held
     # Django reads only compiled translations.
     assert {name.removesuffix(".po") + ".mo" for name in held if name.endswith(".po")} <= held
+
+
+def test_the_package_has_its_readme_and_classifiers(from_wheel):
+    (package,) = distributions(path=[str(from_wheel)])
+    assert (ROOT / "README.md").read_text().strip() in package.read_text("METADATA")
+    assert "Framework :: Django" in package.metadata.get_all("Classifier")
 
 
 def test_a_git_url_installs_what_the_wheel_does(from_git, from_wheel):

@@ -1,10 +1,12 @@
 """Each process loads only the large libraries that it uses."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
+from tests.install.projects import QUICKSTART, Project
 from tests.support.sites import ROOT, clean_environment
 
 WEB = """
@@ -43,3 +45,32 @@ def test_a_process_loads_no_library_that_it_does_not_use(code, used, unused):
     done = subprocess.run([sys.executable, "-c", code], env=env, cwd=ROOT, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()
     assert set(done.stdout.decode().split()) & (used | unused) == used
+
+
+def modules_after_setup(project):
+    code = "import sys, django; django.setup(); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=project.env, cwd=project.directory, capture_output=True, check=True
+    )
+    return set(done.stdout.decode().split())
+
+
+@pytest.mark.parametrize("host", ["", "from celery import Celery\napp = Celery('mysite')\n"], ids=["plain", "celery"])
+def test_setup_imports_fewer_than_250_more_modules_and_every_receiver(tmp_path, host):
+    with Project(tmp_path, packages=ROOT) as project:
+        project.add("mysite/__init__.py", host)
+        without = modules_after_setup(project)
+        project.follow(QUICKSTART)
+        # Daphne's app imports Twisted, and production leaves it out.
+        project.add("mysite/settings.py", 'INSTALLED_APPS.remove("daphne")\n')
+        added = modules_after_setup(project) - without
+    print(len(added), sorted(added))
+    assert "mysite.agents" in added
+    assert len(added) < 250
+    # A receiver in a module that is imported later would miss signals.
+    receivers = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for path in (ROOT / "agentenkit").rglob("*.py")
+        if "contrib" not in path.parts and re.search(r"^@receiver\((?!setting_changed)", path.read_text(), re.MULTILINE)
+    }
+    assert receivers <= added
