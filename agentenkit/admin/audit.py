@@ -3,7 +3,6 @@ from contextlib import suppress
 from typing import Any
 
 from django.contrib import admin, messages
-from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
@@ -12,15 +11,13 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
 from agentenkit.actions import admin_search, moderation
-from agentenkit.admin import formatting
+from agentenkit.admin import bulk, formatting
 from agentenkit.admin.base import can_read
 from agentenkit.admin.filters import ActionFilter
 from agentenkit.admin.live_pages import ThreadRowAdmin
 from agentenkit.models import AuditRecord
 
 SEARCHED_USERS = 100
-# The fields in which the list posts its action and selection.
-SELECTION = ["action", "select_across", ACTION_CHECKBOX_NAME]
 
 
 class AuditRecordAdmin(ThreadRowAdmin):
@@ -44,7 +41,7 @@ class AuditRecordAdmin(ThreadRowAdmin):
     @admin.action(description=gettext_lazy("Remove the content of selected records"), permissions=["erase"])
     def clear_content(self, request: HttpRequest, records: QuerySet[AuditRecord]) -> HttpResponse | None:
         if "confirmed" not in request.POST:
-            chosen = [(name, value) for name in SELECTION for value in request.POST.getlist(name)]
+            chosen = bulk.selection(request)
             count = moderation.with_removable_content(records).count()
             title = _("Remove the content of these audit records?")
             return self.render(request, "clear", title, count=count, chosen=chosen, back=request.get_full_path())

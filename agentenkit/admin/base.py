@@ -12,6 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllow
 from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, URLPattern, path, reverse
 from django.utils.html import format_html
+from django.utils.http import urlencode
 
 from agentenkit import access, web
 from agentenkit.actions.operator_access import DELETE
@@ -88,6 +89,9 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             return reverse(f"admin:agentenkit_{name}", args=args, current_app=self.admin_site.name)
         except NoReverseMatch:
             return ""
+
+    def batch_url(self, view: str, name: str) -> str:
+        return f"{self.url(f'batch_{view}')}?{urlencode({'name': name})}"
 
     def link(self, model: str, pk: object, text: object = "") -> str:
         return format_html('<a href="{}">{}</a>', self.url(f"{model}_change", pk), text or str(pk)[:8]) if pk else ""

@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit.actions.admin_search import users_named
+from agentenkit.actions.batches import IS_LATEST
 from agentenkit.definitions.agents import registry
 from agentenkit.utils.values import clean_text
 
@@ -63,6 +64,24 @@ class ScopeFilter(InputFilter):
     parameter_name = "scope"
 
 
+class BatchFilter(InputFilter):
+    title = _("batch")
+    parameter_name = "batch"
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        # Not stripped, since a batch's name may begin or end with a space.
+        return queryset.filter(batch=clean_text(name)) if (name := self.value()) else queryset
+
+
+class AttemptFilter(ExactFilter):
+    title = _("attempt")
+    parameter_name = "attempt"
+    labels = {"latest": _("Latest"), "retried": _("Retried")}
+
+    def condition(self, value: str) -> Q:
+        return Q(IS_LATEST if value == "latest" else ~IS_LATEST, root=None)
+
+
 class ToolFilter(InputFilter):
     title = _("tool")
     parameter_name = "name"
@@ -81,6 +100,9 @@ class ActionFilter(ExactFilter):
         "withdrawn": _("Withdrawn"),
         "cancelled": _("Cancelled"),
         "retried": _("Retried"),
+        "batch_cancel": _("Began to cancel a batch"),
+        "batch_retry": _("Began to retry a batch"),
+        "batch_done": _("Finished cancelling or retrying a batch"),
         "replied": _("Replied"),
         "redacted": _("Redacted"),
         "removed": _("Text removed"),

@@ -35,7 +35,7 @@ class ReportAdmin(ReadOnlyAdmin):
     def render_report(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
         # The page extends Django's change list, which adds an inline style unless `actions_on_top` is set.
         frame = {"cl": {"opts": self.opts}, "actions_on_top": True}
-        return self.render(request, template, capfirst(self.opts.verbose_name), **frame, **context)
+        return self.render(request, template, capfirst(self.opts.verbose_name_plural), **frame, **context)
 
 
 def days_of(request: HttpRequest) -> int:

@@ -1,36 +1,36 @@
 import uuid
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import Max, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy, ngettext
+from django.utils.translation import gettext_lazy
 
 from agentenkit import actions
-from agentenkit.actions import admin_search, operator_access, usage
-from agentenkit.admin import formatting
+from agentenkit.actions import admin_search, batches, operator_access, usage
+from agentenkit.admin import bulk, formatting
 from agentenkit.admin.base import can_read
-from agentenkit.admin.filters import AgentFilter, UserFilter
+from agentenkit.admin.filters import AgentFilter, AttemptFilter, BatchFilter, UserFilter
 from agentenkit.admin.live_pages import LiveAdmin
 from agentenkit.admin.timelines import timeline
 from agentenkit.admin.transcripts import transcript
 from agentenkit.definitions.policy import MODERATE
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Run
-from agentenkit.models.run import ACTIVE
 
 
 class RunAdmin(LiveAdmin):
     routes = LiveAdmin.routes | {"<uuid:pk>/live/": "live", "<uuid:pk>/cancel/": "cancel", "<uuid:pk>/retry/": "retry"}
-    lookups = ["status", "created_at", "background", "thread", "user"]
+    lookups = ["status", "created_at", "background", "thread", "user", "error_code"]
     list_display = ["short_id", "agent", "requester", "live_state", "created_at", "duration", "tokens", "cost"]
-    list_filter = ["status", UserFilter, "created_at", "background", AgentFilter]
+    list_filter = ["status", UserFilter, "created_at", "background", BatchFilter, AttemptFilter, AgentFilter]
     search_help_text = gettext_lazy(
         "An id, user, agent or error code. If you may read transcripts, messages and tool calls."
     )
-    actions = ["cancel_runs"]
+    actions = ["cancel_runs", "retry_runs"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         return super().get_queryset(request).prefetch_related("user")
@@ -68,6 +68,10 @@ class RunAdmin(LiveAdmin):
             (_("User"), self.requester(row)),
             (_("Thread"), self.link("thread", thread.pk)),
             (_("Part of"), self.link("run", row.root_id)),
+            (
+                _("Batch"),
+                row.batch and format_html('<a href="{}">{}</a>', self.batch_url("show", row.batch), row.batch),
+            ),
             (_("Scope"), thread.scope),
             (_("Created"), row.created_at),
             (_("Due"), row.next_wake_at if row.scheduled else None),
@@ -103,14 +107,16 @@ class RunAdmin(LiveAdmin):
         return self.run_action(request, cancel, self.url("run_change", pk))
 
     @admin.action(description=gettext_lazy("Cancel selected runs"), permissions=["moderate"])
-    def cancel_runs(self, request: HttpRequest, runs: QuerySet[Run]) -> None:
-        count = 0
-        for run in runs.filter(status__in=ACTIVE).prefetch_related(None).order_by("depth"):
-            # Its thread may have been deleted since.
-            with suppress(Refused):
-                count += bool(actions.stop_run(run, operator=request.user))
-        done = ngettext("%s run was cancelled.", "%s runs were cancelled.", count) % count
-        self.message_user(request, done, messages.SUCCESS if count else messages.WARNING)
+    def cancel_runs(self, request: HttpRequest, runs: QuerySet[Run]) -> HttpResponse:
+        return self.apply_to_selection(request, "cancel", runs)
+
+    @admin.action(description=gettext_lazy("Retry selected runs"), permissions=["moderate"])
+    def retry_runs(self, request: HttpRequest, runs: QuerySet[Run]) -> HttpResponse:
+        return self.apply_to_selection(request, "retry", runs)
+
+    def apply_to_selection(self, request: HttpRequest, operation: str, runs: QuerySet[Run]) -> HttpResponse:
+        apply_slice = partial(batches.apply_slice, request.user, operation, runs.prefetch_related(None))
+        return bulk.work(self, request, operation, apply_slice, request.get_full_path())
 
     def retry_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
         operator_access.require(request.user, MODERATE)

@@ -1,6 +1,6 @@
 """What we rely on in Django's ORM beyond its documentation. `check` is a system check that all of it still works."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -82,6 +82,17 @@ def atomic_blocks(connection: BaseDatabaseWrapper) -> list[Atomic]:
 def test_case_blocks() -> list[bool]:
     """For each open atomic block of the default database, whether it is a `TestCase`'s, which is never committed."""
     return [getattr(block, "_from_testcase", False) for block in atomic_blocks(connections[DEFAULT_DB_ALIAS])]
+
+
+def take_commit_callbacks(wanted: Callable[[Any], bool]) -> list[Callable[[], Any]]:
+    """Take these `on_commit` callbacks off the default database, for the caller to run."""
+    entries, taken = connections[DEFAULT_DB_ALIAS].run_on_commit, []
+    for index, (savepoints, callback, robust) in enumerate(entries):
+        if wanted(callback):
+            taken.append(callback)
+            # Replaced and not removed, since `captureOnCommitCallbacks` remembers a position in the list.
+            entries[index] = (savepoints, lambda: None, robust)
+    return taken
 
 
 def reload_routers() -> None:

@@ -3,6 +3,7 @@
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit.models.operations import Pause, Worker
+from agentenkit.models.run import Run
 from agentenkit.models.step import Step
 
 
@@ -25,3 +26,11 @@ class Catalogue(Pause):
         proxy = True
         default_permissions = ()
         verbose_name = verbose_name_plural = _("agents and tools")
+
+
+class Batch(Run):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = _("batch")
+        verbose_name_plural = _("batches")

@@ -4,14 +4,18 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any, Self
 
 from django.conf import settings
 
-from agentenkit import llm
+from agentenkit import llm, signals
+from agentenkit.conf import config
 from agentenkit.errors import RunFailed
 from agentenkit.llm import local
-from agentenkit.llm.types import Listener, ModelFailure, Reply, Request
+from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Usage
+from agentenkit.models import Run
+from agentenkit.testing.commits import sending_signals
 from agentenkit.testing.steps import Step, play
 
 
@@ -34,10 +38,11 @@ class FunctionModel:
         current = getattr(settings, "AGENTENKIT", {})
         models = {
             # Prices and limits stay, so that budgets behave as they do in production.
-            alias: {**(model if isinstance(model, dict) else {}), "MODEL": self, "FALLBACKS": []}
+            alias: {**(model if isinstance(model, dict) else {}), "MODEL": self, "FALLBACKS": [], **_prices(alias)}
             for alias, model in {"default": {}, **current.get("MODELS", {})}.items()
         }
         self._installed.enter_context(override_settings(AGENTENKIT={**current, "MODELS": models}))
+        self._installed.enter_context(sending_signals())
         complete = llm.complete
 
         # Also replace a model that `get_model` returns as a dict, which the settings do not cover.
@@ -53,6 +58,19 @@ class FunctionModel:
         self._installed.close()
 
 
+def _prices(alias: str) -> dict[str, Any]:
+    """The listed prices of the model that is replaced, since they are looked up by its name. With no model, zero."""
+    model, tokens = config().models.get(alias), 100_000
+    if model is None:
+        return {"PRICES": {"INPUT": 0, "OUTPUT": 0}}
+    if model.prices:
+        return {"PRICES": model.prices}
+    usages = {"INPUT": Usage(input_tokens=tokens), "OUTPUT": Usage(output_tokens=tokens)}
+    costs = {name: llm.cost_micros(model, usage) for name, usage in usages.items()}
+    prices = {name: Decimal(micros) / tokens for name, micros in costs.items() if micros is not None}
+    return {"PRICES": prices} if len(prices) == len(usages) else {}
+
+
 class ScriptedModel(FunctionModel):
     """Answers each request with its next step. Leaving its `with` block checks that the script was followed."""
 
@@ -62,6 +80,18 @@ class ScriptedModel(FunctionModel):
         self._unused = deque(steps)
         self._expected = len(steps)
         self._failed_assertions: list[AssertionError] = []
+        self._failed_runs: list[str] = []
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        signals.run_ended.connect(self._note_failure)
+        self._installed.callback(signals.run_ended.disconnect, self._note_failure)
+        return self
+
+    def _note_failure(self, run: Run, **kwargs: object) -> None:
+        if run.status == Run.Status.FAILED:
+            cause = f"A run of {run.agent} failed with {run.error_code}: {run.error}\n{run.error_detail}"
+            self._failed_runs.append(cause.strip())
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
         try:
@@ -83,7 +113,9 @@ class ScriptedModel(FunctionModel):
         if self._failed_assertions:
             raise self._failed_assertions[0]
         if len(self.requests) != self._expected:
-            raise AssertionError(self._mismatch())
+            # A failed run explains why steps are unused. After too many calls, the script itself failed the run.
+            causes = self._failed_runs if len(self.requests) < self._expected else []
+            raise AssertionError("\n".join([*causes, self._mismatch()]))
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         super().__exit__(kind, error, trace)
@@ -96,7 +128,7 @@ class ScriptedModel(FunctionModel):
 @contextmanager
 def block_real_models() -> Iterator[None]:
     """Refuse every call to a provider, and fail on leaving if there was one."""
-    with llm.real_models_blocked() as asked_for:
+    with llm.real_models_blocked() as asked_for, sending_signals():
         try:
             yield
         except RunFailed:

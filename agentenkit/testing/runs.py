@@ -12,10 +12,12 @@ from agentenkit.definitions.context import User
 from agentenkit.engine import fault_points, inline
 from agentenkit.models import Run, ToolCall
 from agentenkit.models.event import event_key
+from agentenkit.testing.commits import sending_signals
 from agentenkit.transitions import calls, leases, runs
 from agentenkit.transitions.change import lock_thread
 
 
+@sending_signals()
 def finish(run: Run) -> Run:
     """Work on a queued run, scheduled or not, until it ends or waits. Unlike `Agent.run`, a failure raises nothing."""
     run.refresh_from_db()
@@ -35,21 +37,25 @@ def pending(run: Run, tool: str | None = None) -> ToolCall:
     return found[0]
 
 
+@sending_signals()
 def approve(run: Run, user: User, *, tool: str | None = None, arguments: dict[str, Any] | None = None) -> Run:
     pending(run, tool).respond(user, approved=True, arguments=arguments)
     return finish(run)
 
 
+@sending_signals()
 def reject(run: Run, user: User, *, tool: str | None = None, reason: str = "") -> Run:
     pending(run, tool).respond(user, approved=False, reason=reason)
     return finish(run)
 
 
+@sending_signals()
 def answer(run: Run, user: User, payload: Any, *, tool: str | None = None) -> Run:
     pending(run, tool).respond(user, payload=payload)
     return finish(run)
 
 
+@sending_signals()
 def deliver(run: Run, name: str, *, key: object = "", data: Any = None, scope: str | None = None) -> Run:
     """`send_event`, by default in the run's scope, without waiting for a commit that a test case never makes."""
     scope = str(run.thread.scope if scope is None else scope)
@@ -58,6 +64,7 @@ def deliver(run: Run, name: str, *, key: object = "", data: Any = None, scope: s
     return finish(run)
 
 
+@sending_signals()
 def time_out(run: Run, *, tool: str | None = None) -> Run:
     call = pending(run, tool)
     ToolCall.objects.filter(pk=call.pk).update(expires_at=timezone.now())
@@ -85,6 +92,7 @@ def crash(run: Run, *, at: fault_points.Point, skip: int = 0) -> Run:
     raise AssertionError(f"The run came to {run.status} without crashing at {at!r}.")
 
 
+@sending_signals()
 def recover(run: Run) -> Run:
     """Do what a sweeper does once a crashed worker's lease has lapsed. `finish` then resumes the run."""
     held = Run.objects.filter(Q(pk=run.pk) | Q(root=run), thread=run.thread_id).exclude(worker="")

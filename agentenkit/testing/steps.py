@@ -7,6 +7,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, TypeAlias
 from uuid import uuid4
 
+from pydantic import BaseModel
+
 from agentenkit.llm.types import Listener, Media, Reply, Request, Usage
 from agentenkit.parts import Call, Reasoning, Text, reasoning_of
 from agentenkit.utils.values import clean_json, dumps
@@ -27,7 +29,7 @@ class Say:
     truncated: bool = False
 
 
-Piece: TypeAlias = str | Say | Call | BaseException
+Piece: TypeAlias = str | Say | Call | BaseModel | BaseException
 Step: TypeAlias = "Piece | Sequence[Piece] | Callable[[Request], Step]"
 
 
@@ -51,8 +53,10 @@ async def play(step: Step, request: Request, listener: Listener) -> Reply:
                 reply.parts.append(replace(piece, id=piece.id or f"call_{uuid4().hex[:24]}"))
             case str() | Say():
                 await _say(Say(piece) if isinstance(piece, str) else piece, reply, listener)
+            case BaseModel():
+                await _say(Say(piece.model_dump_json(by_alias=True, round_trip=True)), reply, listener)
             case _:
-                raise TypeError(f"A step is made of text, say(), call() and exceptions, not {piece!r}.")
+                raise TypeError(f"A step is made of text, say(), call(), outputs and exceptions, not {piece!r}.")
     reply.usage = Usage(
         input_tokens=_tokens([Text(request.instructions), *(part for turn in request.turns for part in turn.parts)]),
         output_tokens=_tokens(reply.parts),

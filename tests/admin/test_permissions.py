@@ -37,7 +37,7 @@ def pages_of(run):
 
 
 def lists():
-    names = ["thread", "run", "toolcall", "auditrecord", "overview", "usagereport", "catalogue"]
+    names = ["thread", "run", "batch", "toolcall", "auditrecord", "overview", "usagereport", "catalogue"]
     return [url(f"{name}_changelist") for name in names] + [url("overview_live")]
 
 

@@ -16,7 +16,7 @@ from agentenkit.checks.settings import check_deployment
 from agentenkit.definitions.agents import RunOptions
 from agentenkit.definitions.tools import Options
 from agentenkit.llm.types import FailureCode
-from agentenkit.models import Event
+from agentenkit.models import Event, Message, Step
 from tests.docs.blocks import DOCS
 from tests.support.sites import ROOT
 
@@ -30,6 +30,11 @@ def found_in(files, pattern):
 
 def public(*classes):
     return {name for each in classes for name in [*vars(each), *inspect.get_annotations(each)] if name[0] != "_"}
+
+
+def fields_and_choices(model):
+    fields = model._meta.fields
+    return {field.name for field in fields} | {value for field in fields for value, _ in field.choices or () if value}
 
 
 def exports():
@@ -56,6 +61,8 @@ KINDS = {
     "policy": ("Names", lambda: public(Policy)),
     "remote agent": ("Names", lambda: public(RemoteAgent) - public(Agent)),
     "agent": ("Agent", lambda: public(Agent, Network, RunContext) | set(RunOptions.__annotations__)),
+    "message": ("Message fields", lambda: fields_and_choices(Message)),
+    "step": ("Step fields", lambda: fields_and_choices(Step)),
     "tool": ("Tool options", lambda: set(Options.__annotations__)),
     "settings": ("Settings", lambda: {key.upper() for s in conf.Section.__subclasses__() for key in s.model_fields}),
     "commands": ("Commands", lambda: {name for name, app in get_commands().items() if app == "agentenkit"}),

@@ -1,10 +1,11 @@
 import pytest
+from pydantic import BaseModel, Field
 
-from agentenkit import RunFailed, llm
+from agentenkit import Refused, RunFailed, llm
 from agentenkit.conf import config
 from agentenkit.llm.types import ModelFailure, Request, Turn
 from agentenkit.parts import Reasoning, Text, text_of
-from agentenkit.testing import FunctionModel, ScriptedModel, block_real_models, call, say
+from agentenkit.testing import FunctionModel, ScriptedModel, block_real_models, call, finish, say
 from agentenkit.utils import background
 from tests.llm.provider import complete
 from tests.support.engine import agent_with
@@ -112,3 +113,36 @@ def test_a_call_to_a_provider_fails_the_test_and_is_not_sent(mock_model):
     assert not mock_model.requests("Blocked from leaving")
     with block_real_models(), ScriptedModel("Fine"):
         assert text_of(complete(request()).parts) == "Fine"
+
+
+@pytest.mark.django_db
+def test_a_step_can_be_an_output():
+    class Verdict(BaseModel):
+        is_spam: bool = Field(alias="isSpam")
+
+    with ScriptedModel(Verdict(isSpam=True)):
+        assert agent_with(output_model=Verdict).run("Hello").output == Verdict(isSpam=True)
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("models", [{"default": "anthropic:claude-sonnet-4-6"}, {}], ids=["listed", "none"])
+def test_a_money_budget_does_not_stop_a_script(configure, models):
+    configure(MODELS=models)
+    agent = agent_with(budgets=[{"PER": "agent", "COST": 5}])
+    with ScriptedModel("Hi"):
+        step = finish(agent.enqueue("Hello")).steps.get()
+    assert step.cost_micros == (step.input_tokens * 3 + step.output_tokens * 15 if models else 0)
+
+
+@pytest.mark.django_db
+def test_a_money_budget_is_used_up_at_the_real_models_prices(configure):
+    configure(MODELS={"default": "anthropic:claude-sonnet-4-6"})
+    with ScriptedModel(), pytest.raises(Refused, match="used up"):
+        agent_with(budgets=[{"PER": "agent", "COST": "0.01"}]).run("Hello")
+
+
+@pytest.mark.django_db
+def test_a_run_that_fails_before_it_calls_the_model_shows_its_cause():
+    agent = agent_with(get_instructions=lambda self, ctx: 1 / 0)
+    with pytest.raises(AssertionError, match=r"(?s)failed with error.*ZeroDivisionError"), ScriptedModel("Unused"):
+        finish(agent.enqueue("Hello"))
