@@ -35,7 +35,14 @@ def run(request, settings, monkeypatch):
             patch.setattr(publishing, "event_loop", lambda: loop)
             patch.setattr(publishing, "publisher", publisher)
             patch.setattr(bus, "publisher", publisher)
-            await asyncio.wait_for(scenario(), 30)
+            done, _late = await asyncio.wait([asyncio.create_task(scenario())], timeout=30)
+            # Again and again, since redis-py can swallow a cancellation while it reconnects.
+            while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks, timeout=0.1)
+            assert done, "The scenario did not end"
+            done.pop().result()
 
     return async_to_sync(within_time)
 
