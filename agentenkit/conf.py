@@ -12,6 +12,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -116,6 +117,8 @@ class Config(Section):
     # Whether streams are read by `llm/fast/`, or by the SDKs alone.
     fast_streaming: bool = True
     retry_seconds: PositiveFloat = 0.5
+    # How long a background run waits for a model that is down or limits its rate.
+    background_retry_seconds: NonNegativeFloat = 3600
     worker_threads: PositiveInt = 256
     background_threads: PositiveInt = 32
 

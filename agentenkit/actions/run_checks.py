@@ -93,12 +93,12 @@ def check_choices(agent: type[Agent], model: str, options: Mapping[str, Any]) ->
             raise Refused(_("This assistant does not offer that value for the option “%s”.") % name, reason="invalid")
 
 
-def check_admission(agent: type[Agent], run: Run, user: User) -> None:
-    """Refuse if the agent is paused, `Policy.admit` refuses, or a budget is used up."""
-    if (Pause.Kind.AGENT, agent.name) in queries.pauses():
+def check_admission(agent: type[Agent], run: Run, user: User, *, can_hold: bool = False) -> None:
+    """Refuse if `Policy.admit` does. Unless a worker can hold the run, also for a pause or a budget that is used up."""
+    if not can_hold and (Pause.Kind.AGENT, agent.name) in queries.pauses():
         raise Refused(_("This assistant is paused. Please try again later."), reason="paused")
     policy().admit(user, agent, run.thread.scope)
-    if limits := budgets.limits(run.thread, run, [agent]):
+    if not can_hold and (limits := budgets.limits(run.thread, run, [agent])):
         tokens, micros = 1, None
         model = config().models.get(run.model or agent.model or "default")
         # Which model a hook will choose is not known until the run begins.

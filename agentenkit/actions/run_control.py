@@ -107,7 +107,7 @@ def _copy_run(last: Run, user: User, **changes: str) -> Run:
         agent = run_checks.agent_if_allowed(user, thread)
         run_checks.check_queue()
     run = run_checks.new_run(agent, thread, user, **fields)
-    run_checks.check_admission(agent, run, user)
+    run_checks.check_admission(agent, run, user, can_hold=run.background)
     return run
 
 

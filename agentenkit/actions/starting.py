@@ -29,7 +29,7 @@ MAX_PROMPT_CHARS = 10_000_000
 
 
 @on_primary()
-def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
+def enqueue(agent: type[Agent], prompt: str, caller_waits: bool = False, /, **options: Unpack[RunOptions]) -> Run:
     if unknown := options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"A run has no option {min(unknown)!r}. Choose from {', '.join(RunOptions.__annotations__)}.")
     if not agent.name or registry.get(agent.name) is not agent:
@@ -55,7 +55,7 @@ def enqueue(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> R
     run.had_access = bool(run.user) and access.can_start(
         user, agent, options.get("subject") or load_subject(thread.subject)
     )
-    run_checks.check_admission(agent, run, user)
+    run_checks.check_admission(agent, run, user, can_hold=not caller_waits)
     try:
         with (
             attachments.stored(thread, uploads) as (parts, rows),

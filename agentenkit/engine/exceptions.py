@@ -1,6 +1,7 @@
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit.llm.types import ModelFailure
+from agentenkit.transitions.holds import Hold
 
 MODEL_ERROR_MESSAGES = {
     "rate_limited": _("The model is getting too many requests. Please try again in a moment."),
@@ -27,6 +28,14 @@ class ModelGaveUp(Failure):
     def __init__(self, last: ModelFailure) -> None:
         super().__init__(f"model_{last.code}", str(MODEL_ERROR_MESSAGES[last.code]), last.detail)
         self.model_code = last.code
+
+
+class Held(Failure):
+    """Ends the lease, and leaves the run queued. Raise it only for a reason that is in `lease.holds`."""
+
+    def __init__(self, hold: Hold) -> None:
+        super().__init__(hold.reason.value, str(hold.reason.label))
+        self.hold = hold
 
 
 class EmptyReply(Failure):

@@ -1,7 +1,8 @@
 """`Agent.run()`: the same engine, on the caller's thread, with no broker."""
 
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Unpack
@@ -43,8 +44,8 @@ def run(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
             "run() commits each step, so it cannot be called in a transaction. Use enqueue(), or call it outside."
         )
     with _driving():
-        started = actions.enqueue(agent, prompt, **options)
-    drive(started)
+        started = actions.enqueue(agent, prompt, True, **options)
+    drive(started, hold_for=())
     if started.status == Run.Status.FAILED:
         raise RunFailed(started)
     return started
@@ -64,13 +65,16 @@ async def arun(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -
     return await sync_to_async(run_and_close, thread_sensitive=False)()
 
 
-def drive(root: Run) -> None:
-    """Advance a run and its subagents until it ends or waits, and refresh it."""
+def drive(root: Run, *, hold_for: Collection[Run.Hold] = (Run.Hold.PAUSED, Run.Hold.BUDGET)) -> None:
+    """Advance a run and its subagents until it ends, waits or is held, and refresh it."""
     family = Run.objects.filter(Q(pk=root.pk) | Q(root=root), thread=root.thread_id, scheduled__isnull=True)
+    family = family.filter(Q(status=Run.Status.QUEUED) | ~Q(worker="")).order_by("worker", "seq")
+    tried: set[uuid.UUID] = set()
     with _driving():
-        while working := list(family.filter(Q(status=Run.Status.QUEUED) | ~Q(worker="")).order_by("worker", "seq")):
+        while working := [run for run in family.all() if not (run.hold and hold_for and run.pk in tried)]:
             if not working[0].worker:
-                advance(root.thread_id, working[0].pk, release_on_shutdown=False)
+                tried.add(working[0].pk)
+                advance(root.thread_id, working[0].pk, release_on_shutdown=False, hold_for=hold_for)
                 continue
             # A worker has the run. Recover it here if that worker dies, since no sweeper may be running.
             time.sleep(POLL_SECONDS)

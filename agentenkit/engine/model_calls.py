@@ -9,19 +9,24 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from django.utils import timezone
+
 from agentenkit import bus, llm
 from agentenkit.conf import ModelConfig, config
-from agentenkit.engine import fault_points, spans
-from agentenkit.engine.exceptions import Interrupted, ModelGaveUp
+from agentenkit.db import retry_on_db_error
+from agentenkit.engine import fault_points, outages, spans
+from agentenkit.engine.exceptions import Held, Interrupted, ModelGaveUp
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.history import size_of
 from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.engine.stream_buffer import Stream
+from agentenkit.errors import Refused
 from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
-from agentenkit.models import Step
+from agentenkit.models import Run, Step
 from agentenkit.parts import Call
 from agentenkit.transitions import budgets, steps
 from agentenkit.transitions.change import Change
+from agentenkit.transitions.holds import Hold
 from agentenkit.transitions.steps import StepUsage
 from agentenkit.utils import background, values
 
@@ -30,6 +35,7 @@ logger = logging.getLogger(__name__)
 ATTEMPTS = 3
 # If Retry-After is longer than this many seconds, use the next fallback instead of waiting.
 MAX_RETRY_AFTER = 120
+MAX_BUDGET_WAIT = 3600
 # Tokens that a provider adds to a request that has tools.
 TOOLS_PREAMBLE = 600
 
@@ -54,21 +60,39 @@ class ModelCall:
 def call_model(
     execution: Execution, kind: Step.Kind, request: Request, fallbacks: list[ModelConfig], *, shown: bool = False
 ) -> ModelCall:
-    numbers = count(1)
+    numbers, run = count(1), execution.run
+    waits = Run.Hold.OUTAGE in execution.lease.holds and config().background_retry_seconds
+    # Those of the models that the run could wait for.
+    gates: list[outages.Gate] = []
     for model in [request.model, *fallbacks]:
+        gate = retry_on_db_error(outages.Gate.enter, run, model) if waits else None
+        if gate and not gate.is_open:
+            gates.append(gate)
+            continue
         llm.warm([model])
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                return _attempt(execution, kind, replace(request, model=model), next(numbers), shown)
+                model_call = _attempt(execution, kind, replace(request, model=model), next(numbers), shown)
             except ModelFailure as error:
                 failure = error
+            else:
+                if gate:
+                    retry_on_db_error(gate.succeeded)
+                return model_call
             logger.warning("Attempt %s at %s failed: %s", attempt, model.name, failure.detail)
-            if not (failure.retryable or failure.code == "quota"):
-                raise ModelGaveUp(failure)
-            if not failure.retryable or attempt == ATTEMPTS or (failure.retry_after or 0) > MAX_RETRY_AFTER:
+            worth_waiting = gate.retries_at_once(failure) if gate else (failure.retry_after or 0) <= MAX_RETRY_AFTER
+            if not (failure.retryable and worth_waiting and attempt < ATTEMPTS):
                 break
             execution.sleep(max(failure.retry_after or 0, backoff(attempt)))
-    raise ModelGaveUp(failure)
+        if gate and failure.retryable:
+            retry_on_db_error(gate.failed, failure)
+            gates.append(gate)
+        elif not (failure.retryable or failure.code == "quota"):
+            # A fallback that cannot take the request is no reason to stop waiting for the model before it.
+            if failure.code == "context_length" or not gates:
+                raise ModelGaveUp(failure)
+            break
+    raise outages.hold_or_give_up(run, gates) if gates else ModelGaveUp(failure)
 
 
 def backoff(attempt: int) -> float:
@@ -131,7 +155,15 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
         step.reservation = budgets.reserve(change, limits, max_tokens, max_micros)
         steps.begin(change, step, streams=shown)
 
-    execution.commit(begin)
+    try:
+        execution.commit(begin)
+    except Refused as refusal:
+        if refusal.reason != "billing" or Run.Hold.BUDGET not in execution.lease.holds:
+            raise
+        # Look again before the renewal too: running calls give back what they do not use, and a budget may be raised.
+        age = (timezone.now() - (execution.run.started_at or timezone.now())).total_seconds()
+        seconds = min(max(age, backoff(3)), MAX_BUDGET_WAIT, budgets.seconds_to_renewal(limits, max_tokens, max_micros))
+        raise Held(Hold(Run.Hold.BUDGET, seconds)) from None
     fault_points.point("model_started", execution.run)
     return step
 

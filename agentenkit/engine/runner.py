@@ -3,6 +3,7 @@
 import logging
 import traceback
 import uuid
+from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from functools import partial
 
@@ -11,10 +12,10 @@ from django.utils.translation import gettext as _
 from agentenkit import db
 from agentenkit.context.available_tools import available_tools
 from agentenkit.db import retry_on_db_error
-from agentenkit.definitions.agents import Agent
+from agentenkit.definitions.agents import Agent, Network
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import agent_step, completion, fault_points, final_answer
-from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
+from agentenkit.engine.exceptions import Failure, Held, Interrupted, SubjectGone
 from agentenkit.engine.execution import Execution, running, single_threaded
 from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.lease_renewer import lease_renewer
@@ -23,23 +24,31 @@ from agentenkit.engine.tool_calls import ToolRound
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Pause, Run, Step, ToolCall
 from agentenkit.telemetry import tracing
-from agentenkit.transitions import endings, leases, threads
+from agentenkit.transitions import endings, holds, leases, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease, LeaseLost
 
 logger = logging.getLogger(__name__)
 
+# A sweeper releases the run when the pause ends, so this is only a safety net.
+PAUSE_SECONDS = 24 * 3600
 EXTERNAL_WAITS = (ToolCall.Reason.QUESTION, ToolCall.Reason.EVENT, ToolCall.Reason.BROWSER)
 
 
 def advance(
-    thread_id: uuid.UUID, run_id: uuid.UUID, *, allow_crash_prone: bool = True, release_on_shutdown: bool = True
+    thread_id: uuid.UUID,
+    run_id: uuid.UUID,
+    *,
+    allow_crash_prone: bool = True,
+    release_on_shutdown: bool = True,
+    hold_for: Collection[Run.Hold] = tuple(Run.Hold),
 ) -> None:
     """Execute a queued run until it ends, is suspended, or this worker loses its lease."""
     lease = leases.acquire(thread_id, run_id, lease_renewer().name, allow_crash_prone=allow_crash_prone)
     if lease is None:
         return
     run = lease.run
+    lease.holds = hold_for if run.background else ()
     attributes = {"agent.name": run.agent, "conversation.id": str(thread_id)}
     with (
         nullcontext() if single_threaded() else lease_renewer().renewing(lease),
@@ -55,6 +64,8 @@ def advance(
                 retry_on_db_error(runner.next)
         except Interrupted:
             lease.write(partial(leases.release_to_queue, run=run))
+        except Held as held:
+            lease.write(partial(holds.hold, run=run, hold=held.hold))
         except Exception as error:
             if isinstance(error, SubjectGone) and retry_on_db_error(_only_answer_missing, run):
                 lease.write(partial(_complete_with_note, run, error.message))
@@ -146,8 +157,22 @@ class Runner:
         # Calls that need no approval run now, while the others wait.
         self._run_calls(tools, execution.history.calls[execution.history.messages[-1].pk])
 
+    def _hold_if_paused(self, tools: Collection[str] = ()) -> None:
+        """A background run waits for its agent, for those around it, and for the tools that it is about to run."""
+        if Run.Hold.PAUSED in self.execution.lease.holds:
+            needed = [(Pause.Kind.AGENT, agent.name) for agent, _ctx in self.execution.lineage()]
+            for pause in needed + [(Pause.Kind.TOOL, name) for name in tools]:
+                self._hold_if_all_paused([pause])
+
+    def _hold_if_all_paused(self, pauses: list[tuple[Pause.Kind, str]]) -> None:
+        if pauses and all(self.execution.is_paused(*pause) for pause in pauses):
+            raise Held(holds.Hold(Run.Hold.PAUSED, PAUSE_SECONDS, [holds.key_of(*pause) for pause in pauses]))
+
     def _check_available(self, agent: Agent) -> None:
         execution = self.execution
+        self._hold_if_paused()
+        if isinstance(agent, Network) and self.position.frames and not self.position.agent and execution.lease.holds:
+            self._hold_if_all_paused([(Pause.Kind.AGENT, member.name) for member in agent.agents])
         if any(execution.is_paused(Pause.Kind.AGENT, each.name) for each in execution.agents):
             raise Failure("paused", _("This assistant is paused. Please try again later."))
         if agent.overrides("is_enabled"):
@@ -161,6 +186,9 @@ class Runner:
         any_waiting = len(runnable) < len(open_calls)
         # An approved call runs only when no other call is waiting. A call that needed no approval runs now.
         if due := [call for call in runnable if not (any_waiting and call.reason)]:
+            # A held run has no open card or running call, since nothing would handle its deadline or its result.
+            if all(call.status == ToolCall.Status.READY for call in open_calls):
+                self._hold_if_paused([call.name for call in due])
             with execution.around_step():
                 tools = available_tools(execution.agents[-1], execution.ctx)
             self._run_calls(tools, due)
@@ -190,6 +218,7 @@ class Runner:
         text = marked_text(last) if last else ""
         text = final_answer.strip_code_fence(text) if execution.agent.output_model else text
         if execution.agent.overrides("on_output"):
+            self._hold_if_paused()
             completion.complete_with_output(execution, text)
         else:
             execution.commit_step(partial(endings.complete, run=self.run, text=text))

@@ -81,6 +81,8 @@ def _activity(run: Run | None, calls: list[ToolCall], pending: list[Pending], th
         return "no_worker", _("No worker is running"), _("Your message is saved, and will be answered when one starts.")
     if run.stop_requested:
         return "stopping", _("Stopping"), ""
+    if hold := run.hold or (run.background and run.suspended and not pending and _hold_of_subagent(run)):
+        return "queued", str(Run.Hold(hold).label), ""
     if run.status == Run.Status.QUEUED:
         return "queued", _("Queued"), ""
     if pending:
@@ -88,6 +90,10 @@ def _activity(run: Run | None, calls: list[ToolCall], pending: list[Pending], th
     if calls:
         return "tool", _("Using a tool"), ", ".join(dict.fromkeys(call.name for call in calls))
     return "thinking", _("Thinking"), ""
+
+
+def _hold_of_subagent(run: Run) -> str | None:
+    return Run.objects.filter(thread=run.thread_id, root=run).exclude(hold="").values_list("hold", flat=True).first()
 
 
 def pending_of(call: ToolCall, user: User) -> Pending:

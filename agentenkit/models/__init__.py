@@ -6,7 +6,7 @@ from agentenkit.models.event import Event, SentEvent
 from agentenkit.models.ledger import LedgerEntry
 from agentenkit.models.memory import Memory
 from agentenkit.models.message import Attachment, Message
-from agentenkit.models.operations import Counter, Pause, Worker
+from agentenkit.models.operations import Counter, Outage, Pause, Worker
 from agentenkit.models.run import Run
 from agentenkit.models.step import Step
 from agentenkit.models.thread import Thread
@@ -20,6 +20,7 @@ __all__ = [
     "LedgerEntry",
     "Memory",
     "Message",
+    "Outage",
     "Pause",
     "Run",
     "SentEvent",

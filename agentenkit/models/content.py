@@ -20,6 +20,7 @@ CONTENT_FREE = {
     "LedgerEntry": {"scope", "thread_agent", "agent", "model"},
     "Memory": {"scope", "store"},
     "Message": {"agent", "client_key"},
+    "Outage": {"key", "code"},
     "Pause": {"name"},
     "PendingRemoval": {"store", "user", "scope"},
     "Run": {
@@ -29,6 +30,7 @@ CONTENT_FREE = {
         "queue",
         "idempotency_key",
         "batch",
+        "hold_keys",
         "time_zone",
         "model",
         "language",

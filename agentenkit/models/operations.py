@@ -52,6 +52,26 @@ class Pause(models.Model):
         return f"{self.kind} {self.name}"
 
 
+class Outage(models.Model):
+    """A model and key that lately failed a background run or limited its rate. See `engine/outages.py`."""
+
+    key = models.CharField(primary_key=True, max_length=16)
+    code = models.CharField(max_length=20)
+    failures = models.PositiveBigIntegerField(default=0)
+    calls_left = models.PositiveIntegerField(default=0)
+    # When one call may try although none are left, in database time, and the seconds from then to the next.
+    until = models.DateTimeField()
+    delay = models.FloatField()
+    # When it began, or the model last answered.
+    since = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ["view"]
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class Counter(models.Model):
     """What has been used of a rate limit or budget, or one slot of that. It outlives the threads that used it."""
 

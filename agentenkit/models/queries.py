@@ -45,6 +45,7 @@ queued_run = Prepared(
 history = Prepared(
     lambda: Message.objects.filter(thread=THREAD, superseded=False, parent_call=None, seq__gt=AFTER).order_by("seq")
 )
+hold_keys = Prepared(lambda: Run.objects.exclude(hold_keys="").values_list("hold_keys").distinct())
 runs_of_worker = Prepared(
     lambda: Run.objects.filter(status=RUNNING, worker=NAME, stop_requested=False).values_list("pk", "epoch")
 )

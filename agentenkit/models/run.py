@@ -25,6 +25,12 @@ class Run(models.Model):
         CANCELLED = "CANCELLED", _("Stopped")
         FAILED = "FAILED", _("Failed")
 
+    class Hold(models.TextChoices):
+        PAUSED = "paused", _("Waiting to be resumed")
+        BUDGET = "budget", _("Waiting for the budget")
+        RATE_LIMIT = "rate_limit", _("Waiting for the model's rate limit")
+        OUTAGE = "outage", _("Waiting for the model to be available")
+
     class Priority(models.IntegerChoices):
         RECOVERED = 0
         PERSON = 1
@@ -75,6 +81,13 @@ class Run(models.Model):
     idempotency_key = models.CharField(max_length=64, blank=True)
     batch = models.CharField(_("batch"), max_length=100, blank=True, default="", db_default="")
 
+    # Why a queued background run is not started yet, and the keys of the pauses or outages that it waits for.
+    hold = models.CharField(max_length=20, choices=Hold, blank=True, default="", db_default="")
+    hold_keys = models.CharField(max_length=200, blank=True, default="", db_default="")
+    # How often, and since when, the model has failed it since its last committed step.
+    failures = models.PositiveIntegerField(default=0, db_default=0)
+    failing_since = models.DateTimeField(null=True)
+
     max_steps = models.PositiveIntegerField(default=25)
     model = models.CharField(max_length=100, blank=True)
     provider_options = models.JSONField(default=dict)
@@ -120,6 +133,9 @@ class Run(models.Model):
             ),
             models.Index(fields=["account", "status"], name="agentenkit_run_account"),
             models.Index(fields=["batch", "status"], condition=~Q(batch=""), name="agentenkit_run_batch"),
+            models.Index(
+                fields=["hold_keys", "failures", "next_wake_at"], condition=~Q(hold_keys=""), name="agentenkit_run_held"
+            ),
             models.Index(fields=["-created_at"], name="agentenkit_run_created"),
         ]
 

@@ -29,6 +29,8 @@ class Limit:
     expires: float
     # Whether many people's runs count against it.
     shared: bool
+    # Whether it starts again each day or month.
+    renews: bool
 
     def check(self, total: counters.Total) -> None:
         if total.used > self.amount:
@@ -69,9 +71,9 @@ def _limits(budget: Budget, declared_by: str, thread: Thread, run: Run) -> Itera
         period, end = f"{now:%Y-%m}", (today.replace(day=1) + timedelta(days=32)).replace(day=1)
     key, shared = digest(declared_by, budget.per, owner, period), budget.per not in ("run", "user")
     if budget.tokens is not None:
-        yield Limit(f"t{key}", budget.tokens, end.timestamp(), shared)
+        yield Limit(f"t{key}", budget.tokens, end.timestamp(), shared, renews=bool(period))
     if budget.cost is not None:
-        yield Limit(f"m{key}", int(budget.cost * 1_000_000), end.timestamp(), shared)
+        yield Limit(f"m{key}", int(budget.cost * 1_000_000), end.timestamp(), shared, renews=bool(period))
 
 
 def require_price(limits: list[Limit], micros: int | None) -> None:
@@ -94,6 +96,15 @@ def check(limits: list[Limit], tokens: int, micros: int | None) -> None:
     for limit, used in zip(limits, counters.totals([limit.key for limit in limits]) if limits else (), strict=True):
         if used + max(_amount(limit.key, tokens, micros), 1) > limit.amount:
             raise _used_up()
+
+
+def seconds_to_renewal(limits: list[Limit], tokens: int, micros: int | None) -> float:
+    """For a call that `reserve` refused. Raises `Refused` if no wait would make room for it."""
+    require_price(limits, micros)
+    check([limit for limit in limits if not limit.renews], tokens, micros)
+    if any(_amount(limit.key, tokens, micros) > limit.amount for limit in limits):
+        raise _used_up()
+    return min(limit.expires for limit in limits) - timezone.now().timestamp()
 
 
 def settle(change: Change, reservation: dict[str, int], tokens: int, micros: int | None) -> None:

@@ -54,6 +54,8 @@ class Lease:
     pending_events: list[Event] = field(default_factory=list)
     # Running atomic tools, which write for the run from their own threads.
     atomic_attempts: set[object] = field(default_factory=set)
+    # The reasons for which the run may be held instead of failing.
+    holds: Collection[Run.Hold] = ()
     _contended: bool = False
 
     def interrupt(self) -> None:
@@ -180,9 +182,11 @@ def is_crash_prone(run: Run) -> bool:
 
 
 def record_progress(change: Change, run: Run, state_changes: dict[str, Any]) -> None:
-    """When a step or a tool call finishes: reset the crash count, and save what user code changed in the state."""
+    """When a step or a tool call finishes: reset the failure counts, and save what user code changed in the state."""
     if run.crashes:
         change.update(run, crashes=0)
+    if run.failing_since:
+        change.update(run, failures=0, failing_since=None)
     threads.write_state(change, run, state_changes)
 
 

@@ -65,6 +65,8 @@ def _begin(change: Change, run: Run, message: Message | None) -> dict[str, Any]:
 
 
 def set_status(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
+    if run.hold:
+        fields |= {"hold": "", "hold_keys": ""}
     change.update(run, status=status.value, **fields)
     _announce(change, run)
 
@@ -77,12 +79,13 @@ def _announce(change: Change, run: Run) -> None:
     if run.parent_call_id:
         data["parentToolCallId"] = str(run.parent_call_id)
     change.record(Event.Type.STATE_CHANGE, run=run, **data)
-    if run.status == Run.Status.QUEUED:
+    if run.status == Run.Status.QUEUED and not run.hold:
         change.signal(signals.run_queued, run=run)
 
 
 def requeue(change: Change, run: Run, **fields: Any) -> None:
-    set_status(change, run, Run.Status.QUEUED, worker="", next_wake_at=database_time(WAKE_SECONDS), **fields)
+    fields.setdefault("next_wake_at", database_time(WAKE_SECONDS))
+    set_status(change, run, Run.Status.QUEUED, worker="", **fields)
     _update_parent(change, run)
 
 

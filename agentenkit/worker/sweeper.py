@@ -17,7 +17,7 @@ from agentenkit.errors import Refused
 from agentenkit.models import Run, SentEvent, Worker
 from agentenkit.models.run import ACTIVE
 from agentenkit.telemetry.outages import OutageLog
-from agentenkit.transitions import calls, leases, runs
+from agentenkit.transitions import calls, holds, leases, runs
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.background import start_thread
 from agentenkit.worker import cleanup
@@ -142,7 +142,7 @@ class Sweeper:
             self.cleanup_at = now + cleanup.INTERVAL.total_seconds()
             # On its own thread, since a memory store may be slow.
             start_thread("cleanup", cleanup.finish_deletions)
-        if any_due:
+        if holds.release() or any_due:
             handle_deadlines()
             self._wake(slots().free, background=False)
             self._wake(slots().free_for_background, background=True)

@@ -1,13 +1,24 @@
 """Background jobs: saving the output, retrying, and waiting through pauses, used-up budgets and outages."""
 
+from datetime import timedelta
+
 import pytest
-from django.db import OperationalError, transaction
+from django.db import OperationalError, connection, transaction
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 from pydantic import BaseModel
 
-from agentenkit import Network, Refused, RunFailed, actions, testing
+from agentenkit import Network, Refused, RunFailed, actions, testing, tool
+from agentenkit.db.clock import database_time
 from agentenkit.engine import fault_points
-from agentenkit.models import Run, Thread
+from agentenkit.engine.runner import advance
+from agentenkit.feed.status import status_of
+from agentenkit.llm.types import ModelFailure
+from agentenkit.models import Counter, Outage, Pause, Run, Step, Thread
 from agentenkit.testing import ScriptedModel, call
+from agentenkit.transitions import holds
+from agentenkit.worker import sweeper
+from tests.support import models as mock
 from tests.support.engine import agent_with, in_thread
 from tests.testapp.models import Effect
 
@@ -133,3 +144,143 @@ def test_a_run_is_retried_once_and_only_while_it_is_the_last(user):
     assert run.retry() == again
     with pytest.raises(Refused, match="moved on"):
         again.retry()
+
+
+def work(*runs):
+    """Do what a worker does when it is woken for each of these runs."""
+    for run in runs:
+        advance(run.thread_id, run.pk)
+        run.refresh_from_db()
+    return [run.hold or run.status for run in runs]
+
+
+def label(run):
+    return status_of(Thread.objects.get(pk=run.thread_id), None, thorough=False).label
+
+
+def released():
+    """The runs that a sweeper stops holding."""
+    held = list(Run.objects.exclude(hold="").values_list("pk", flat=True))
+    holds.release()
+    return list(sweeper.due().filter(pk__in=held, hold=""))
+
+
+def test_a_paused_agent_takes_background_work_and_holds_it_until_it_is_resumed():
+    agent = saver()
+    early = agent.enqueue("Early")
+    pause = Pause.objects.create(kind="agent", name=agent.name)
+    runs = [early, agent.enqueue("Late"), agent.enqueue("Stopped")]
+    with pytest.raises(Refused, match="paused"):
+        agent.run("Now")
+    assert (work(*runs), released(), label(early)) == (["paused"] * 3, [], "Waiting to be resumed")
+    assert (testing.finish(early).status, early.worker) == ("QUEUED", "")
+    assert (runs[2].stop(), runs[2].status, runs[2].hold) == (True, "CANCELLED", "")
+    pause.delete()
+    with ScriptedModel("One", "Two"):
+        assert work(*released()) == ["COMPLETED"] * 2
+
+
+@pytest.mark.parametrize("kind", ["agent", "tool"])
+def test_an_approved_call_of_a_background_run_waits_for_the_end_of_a_pause(user, kind):
+    agent = agent_with(tool(lambda: "sent", name="send", approval=True))
+    with ScriptedModel(call("send"), "Done"):
+        run = testing.finish(agent.enqueue("Go", user=user))
+        pause = Pause.objects.create(kind=kind, name=agent.name if kind == "agent" else "send")
+        assert (testing.approve(run, user).hold, run.calls.get().status) == ("paused", "ready")
+        pause.delete()
+        assert (work(*released()), run.calls.get().result) == (["COMPLETED"], "sent")
+
+
+def test_a_run_says_why_its_subagent_is_held():
+    helper = agent_with()
+    run = agent_with(helper).enqueue("Go")
+    with ScriptedModel(call(helper.name, task="Look"), "Found", "Done"):
+        work(run)
+        pause = Pause.objects.create(kind="agent", name=helper.name)
+        assert (testing.finish(run).status, label(run)) == ("RUNNING", "Waiting to be resumed")
+        pause.delete()
+        assert testing.finish(run).text == "Done"
+
+
+def test_background_work_waits_for_a_budget_that_renews():
+    agent = agent_with(budgets=[{"PER": "agent", "TOKENS": 10_000}])
+    with ScriptedModel("One", "Two"):
+        agent.run("First")
+        Counter.objects.update(used=10_000)
+        with pytest.raises(Refused, match="used up"):
+            agent.run("Now")
+        assert work(run := agent.enqueue("Later")) == ["budget"]
+        Counter.objects.all().delete()
+        assert work(run) == ["COMPLETED"]
+
+
+@pytest.mark.parametrize("per", ["run", "agent"])
+def test_background_work_that_no_renewal_makes_room_for_fails(per):
+    run = agent_with(budgets=[{"PER": per, "TOKENS": 10}]).enqueue("Go")
+    assert (work(run), run.error_code) == (["FAILED"], "billing")
+
+
+def end_the_wait():
+    Outage.objects.update(until=database_time(-1))
+
+
+def test_a_run_backs_off_through_an_outage_at_no_cost_in_steps(configure, settings):
+    configure(MODELS=settings.AGENTENKIT["MODELS"], RETRY_SECONDS=0.001)
+    run = agent_with(max_steps=1).enqueue(mock.script({"text": "Bug", "fault": 503, "times": 12}))
+    for _attempt in range(10):
+        assert (work(run), run.status, run.worker, run.crashes) == (["outage"], "QUEUED", "", 0)
+        end_the_wait()
+    assert (label(run), run.steps.count()) == ("Waiting for the model to be available", holds.KEPT_FAILURES)
+    assert not sweeper.due().exists()
+    assert (work(run), run.failures) == (["COMPLETED"], 0)
+
+
+def test_a_run_gives_up_after_an_hour_whether_or_not_it_got_a_turn():
+    agent = agent_with()
+    runs = [agent.enqueue(mock.script({"fault": 429})) for _each in range(2)]
+    assert work(*runs) == ["rate_limit"] * 2
+    long_ago = timezone.now() - timedelta(seconds=3601)
+    Run.objects.update(failing_since=long_ago)
+    Outage.objects.update(since=long_ago)
+    end_the_wait()
+    assert (work(*runs), {run.error_code for run in runs}) == (["FAILED"] * 2, {"model_rate_limited"})
+
+
+def test_background_runs_respect_a_rate_limit_together_and_come_back_gradually(configure, mock_model, user):
+    configure(RETRY_SECONDS=60)
+    tenant = {"MODEL": "openai-chat:mock", "BASE_URL": mock_model.url, "API_KEY": "another-key"}
+    agent, other = agent_with(), agent_with(get_model=lambda self, ctx: tenant)
+    first = agent.enqueue(mock.script({"text": "Bug", "fault": 429, "times": 1}))
+    runs = [agent.enqueue(mock.script("Bug")) for _each in range(7)]
+    assert (work(first, *runs), Step.objects.count(), released()) == (["rate_limit"] * 8, 1, [])
+
+    assert work(other.enqueue("Hello")) == ["COMPLETED"]
+    with CaptureQueriesContext(connection) as queries:
+        assert work(actions.send(user, "Hello", agent=agent.name)) == ["COMPLETED"]
+    assert "agentenkit_outage" not in str(queries.captured_queries)
+    assert agent.run("Hello").status == "COMPLETED"
+
+    end_the_wait()
+    assert [work(*released()) for _each in range(3)] == [["COMPLETED"] * count for count in (1, 2, 4)]
+
+
+def test_a_run_that_keeps_failing_holds_up_no_others(configure):
+    configure(RETRY_SECONDS=0.001)
+    agent = agent_with()
+    assert work(bad := agent.enqueue(mock.script({"fault": 500}))) == ["outage"]
+    Outage.objects.all().delete()
+    assert (work(bad), Outage.objects.count()) == (["outage"], 0)
+
+
+def test_background_runs_go_straight_to_the_fallback_of_a_limited_model(configure, settings):
+    with_fallback = settings.AGENTENKIT["MODELS"]["default"] | {"FALLBACKS": [testing.FunctionModel(lambda _: "Spare")]}
+    configure(MODELS={"default": with_fallback}, RETRY_SECONDS=60)
+    runs = [agent_with().enqueue(mock.script({"fault": 429})) for _each in range(2)]
+    assert (work(*runs), [run.steps.count() for run in runs]) == (["COMPLETED"] * 2, [2, 1])
+
+
+def test_a_long_retry_after_is_waited_for_without_a_worker():
+    run = agent_with().enqueue("Go")
+    with ScriptedModel(ModelFailure("unavailable", "Down", retry_after=600)):
+        assert work(run) == ["outage"]
+    assert run.next_wake_at > timezone.now() + timedelta(seconds=500)
