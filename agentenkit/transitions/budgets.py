@@ -30,7 +30,7 @@ class Limit:
     # Whether many people's runs count against it.
     shared: bool
     # Whether it starts again each day or month.
-    renews: bool
+    renews: bool = True
 
     def check(self, total: counters.Total) -> None:
         if total.used > self.amount:

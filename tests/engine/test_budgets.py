@@ -95,7 +95,7 @@ def test_fifty_runs_at_once_cannot_overspend(configure):
     with FunctionModel(lambda request: say(LONG, delay=0.3)):
         queued = [agent.enqueue("Go") for _ in range(50)]
         ended = [each.result(120) for each in [in_thread(testing.finish, run) for run in queued]]
-    assert {run.error_code for run in ended} == {"", "billing"}
+    assert {(run.status, run.hold) for run in ended} == {("COMPLETED", ""), ("QUEUED", "budget")}
     assert counted() == spent() <= 1000
 
 

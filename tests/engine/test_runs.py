@@ -87,7 +87,7 @@ def test_a_wrong_call_gives_the_model_an_error_and_later_turns_work(mock_model, 
     agent, prompt = agent_with(add, ping), mock.script({"calls": [{"name": name, "args": args}]}, "Sorry")
     # The script itself may be longer than a prompt.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("agentenkit.actions.run_checks.checked_text", str)
+        patch.setattr("agentenkit.actions.run_checks.checked_text", lambda text, **limits: text)
         run = agent.run(prompt)
     assert expected in mock_model.requests(prompt)[1]["body"]["messages"][-1]["content"]
     assert agent.run(mock.script("Again"), thread=run.thread).text == "Again"
