@@ -183,6 +183,21 @@ def test_leaving_while_a_handler_runs_is_an_error_for_the_model_and_no_second_ru
     eventually(lambda: thread.refresh_from_db() or thread.page.get("tools"))
 
 
+def test_a_tab_takes_over_even_if_its_first_offer_was_still_on_its_way(chat):
+    chat.js(HANG % 600)
+    chat.play(call("hang"), phase="waiting")
+    until(chat.page, "log.length")
+    thread, other, held = chat.thread, Piloted(chat.second_tab().page, chat.model), []
+    other.page.route("**/offer/", lambda route: held.append((route, route.fetch())), times=1)
+    other.js(HANG % 600)
+    eventually(lambda: other.page.evaluate("1") and held)
+    chat.page.close()
+    other.reaches("idle")
+    route, response = held[0]
+    route.fulfill(response=response)
+    eventually(lambda: other.page.evaluate("1") and (thread.refresh_from_db() or thread.page.get("tools")))
+
+
 def test_a_call_that_no_tab_had_begun_runs_once_after_a_reload(open_piloted):
     chat = open_piloted(SCRIPT + EMBED)
     wire = Wire(chat.page)

@@ -114,15 +114,18 @@ def test_a_send_in_a_transaction_that_rolls_back_starts_nothing(site, workers, m
 def test_a_tool_far_longer_than_the_lease_runs_once_however_often_it_is_woken(site, workers):
     workers(2)
     fleet = Fleet(site)
-    member = fleet.send(use(fleet.trace, *KINDS), "Done")
-    wake(site, member.run, times=10)
+    # An atomic tool that takes `ctx` runs beside no other that does.
+    member, atomic = (fleet.send(use(fleet.trace, *kinds), "Done") for kinds in (["idempotent", "plain"], ["atomic"]))
+    for each in (member, atomic):
+        wake(site, each.run, times=10)
     eventually(lambda: len(fleet.trace.starts) == 3)
-    wake(site, member.run, times=10)
+    for each in (member, atomic):
+        wake(site, each.run, times=10)
     eventually(lambda: (member.run.next_wake_at - member.run.started_at).total_seconds() > 4 * LEASE)
     fleet.land()
     wake(site, member.run)
-    fleet.land([fleet.send("Afterwards"), member])
-    assert (len(fleet.trace.starts), member.run.epoch) == (3, 1)
+    fleet.land([fleet.send("Afterwards"), member, atomic])
+    assert (len(fleet.trace.starts), member.run.epoch, atomic.run.epoch) == (3, 1, 1)
 
 
 def test_a_run_goes_on_whose_answer_event_or_child_arrives_just_as_it_is_suspended(site, workers):

@@ -66,8 +66,11 @@ export class Tab {
 
   /** Sends the offer if it has changed, or `again` since the server may hold another tab's or none. */
   offer({ again = false } = {}) {
-    if (again) this.#serverOffer = EMPTY_OFFER;
-    this.#enqueue(() => this.#offer());
+    this.#enqueue(() => {
+      // Only now, since the response to an earlier offer would set it again.
+      if (again) this.#serverOffer = EMPTY_OFFER;
+      return this.#offer();
+    });
   }
 
   async #offer() {
