@@ -108,7 +108,15 @@ def release(*, default=1, rule=True):
 TOOLS = release()
 
 
-class Helper(Agent):
+class SavesOutput(Agent):
+    def on_output(self, ctx, output):
+        Effect.objects.create(name="output", key=str(ctx.run.pk))
+        ctx.emit("saved", durable=True)
+        if ctx.state:
+            ctx.state.outputs += 1
+
+
+class Helper(SavesOutput):
     name = "faults_helper"
     tools = TOOLS
 
@@ -119,6 +127,10 @@ class Clerk(Agent):
     tools = [*TOOLS, kill_worker, freeze_worker, wait_for, Helper]
 
 
+class Saver(SavesOutput, Clerk):
+    name = "faults_saver"
+
+
 class Opener(Agent):
     name = "faults_opener"
 
@@ -126,9 +138,10 @@ class Opener(Agent):
 class Tally(BaseModel):
     routed: list[int] = []
     calls: list[str] = []
+    outputs: int = 0
 
 
-class Desk(Network):
+class Desk(SavesOutput, Network):
     """The opener, then the clerk. A routing step or a tool's write that counted twice would show in the state."""
 
     name = "faults_desk"

@@ -21,8 +21,13 @@ class Plan:
 
 
 def plan(*steps, place="alone"):
-    """The steps are played by the clerk, by the clerk as a network's second agent, or by a subagent of either."""
+    """The steps are played by the clerk, by the clerk as a network's second agent, or by a subagent of either.
+
+    All but the clerk have an `on_output`. The "saver" is a clerk that has one too.
+    """
     calls = Counter(each["name"] for step in steps if isinstance(step, dict) for each in step.get("calls", []))
+    if place == "saver":
+        return Plan("faults_saver", script(*steps), Counter(faults_saver=len(steps)), calls)
     answers = Counter(faults_clerk=len(steps))
     if "subagent" in place:
         answers = Counter(faults_helper=len(steps), faults_clerk=2)

@@ -28,6 +28,10 @@ def check_run(run, runs, calls, steps, events):
     states = [event.data["state"] for event in events if event.run_id == run.pk and event.type == "STATE_CHANGE"]
     assert all(state in ACTIVE for state in states[:-1]), f"The run went on after its end: {states}"
     assert states[-1] == run.status, f"The run is {run.status}, and announced {states}"
+    saves = run.status == "COMPLETED" and bool(run.definition) and run.definition.overrides("on_output")
+    outputs = Effect.objects.filter(name="output", key=str(run.pk)).count()
+    emitted = sum(event.run_id == run.pk and event.data.get("name") == "saved" for event in events)
+    assert outputs == emitted == saves, f"A {run.status} run has {outputs} outputs, and announced {emitted}"
     open_calls = [call for call in calls if call.run_id == run.pk and call.open]
     if not run.worker:
         assert not [step for step in steps if step.run_id == run.pk and step.status == "running"], "A step is orphaned"
@@ -82,5 +86,6 @@ def check_ran_as_planned(thread_id, plan):
     if plan.agent == "faults_desk":
         decisions = done.filter(kind="route").order_by("seq").values_list("decision", flat=True)
         assert (list(decisions), thread.state["routed"]) == (["faults_opener", "faults_clerk", ""], [0, 1, 2])
+        assert thread.state["outputs"] == 1, "The output's write to the state was lost or repeated"
         own = thread.calls.filter(status="done", run__root=None).exclude(name="faults_helper")
         assert sorted(thread.state["calls"]) == sorted(str(call.pk) for call in own), "A write to the state was lost"

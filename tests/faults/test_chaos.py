@@ -38,7 +38,7 @@ def random_plan(random):
         return use(Trace(), *names, seconds=round(random.uniform(0, 1), 2)) | {"text": "Let me see."}
 
     steps = [tools() for _ in range(random.randint(1, 2))]
-    place = random.choice(["alone", *PLACES, "subagent in a network"])
+    place = random.choice(["saver", *PLACES, "subagent in a network"])
     return plan(*steps, {"words": random.randint(20, 80), "rate": 50}, place=place)
 
 
@@ -93,7 +93,9 @@ def figures():
         "answers cut off and replaced": Step.objects.filter(status="abandoned").count(),
         "atomic calls": len(atomic),
         "atomic calls begun again": sum(call.attempt > 1 for call in atomic),
-        "atomic effects": Effect.objects.count(),
+        "atomic effects": Effect.objects.filter(name="atomic").count(),
+        "runs with on_output": Run.objects.exclude(agent="faults_clerk").count(),
+        "outputs saved": Effect.objects.filter(name="output").count(),
         "plain calls": len(plain),
         "plain calls interrupted": Event.objects.filter(data__reason="interrupted").count(),
         "plain calls begun twice": sum(starts > 1 for starts in plain),
@@ -131,3 +133,4 @@ def test_no_run_is_lost_and_no_effect_doubled_while_everything_breaks(make_site)
     assert not problems, "\n".join(problems)
     assert (found["runs"], found["completed"], found["plain calls begun twice"]) == (RUNS, RUNS, 0)
     assert found["atomic effects"] == found["atomic calls"]
+    assert found["outputs saved"] == found["runs with on_output"]

@@ -1,7 +1,7 @@
 """A crash at each named point, and a lost connection at each commit, in this process."""
 
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, product
 from typing import get_args
 
 import pytest
@@ -22,7 +22,7 @@ from tests.faults.views import Tab
 pytestmark = pytest.mark.django_db(transaction=True)
 
 OUTPUT_POINTS = {"output_starting", "output_returned", "output_committed"}
-NEVER_REACHED = {"alone": {"routed", "parking"}, "network": {"parking"}, "subagent": {"routed"}, "approval": {"routed"}}
+NEVER_REACHED = {"alone": {"routed", "parking", *OUTPUT_POINTS}, "network": {"parking"}, "subagent": {"routed"}, "approval": {"routed", *OUTPUT_POINTS}, "saver": {"routed", "parking"},}
 
 
 def approve_all(run, user):
@@ -61,8 +61,7 @@ def crash_everywhere(monkeypatch, user):
     return everywhere
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("place", [*PLACES, "approval"])
+@pytest.mark.parametrize(("place", "kind"), [*product([*PLACES, "approval"], KINDS), ("saver", "atomic")])
 def test_a_crash_at_any_point_loses_nothing_and_repeats_only_what_may_be(crash_everywhere, kind, place):
     name = f"approved_{kind}" if place == "approval" else kind
     crashed_at = set()
@@ -75,7 +74,7 @@ def test_a_crash_at_any_point_loses_nothing_and_repeats_only_what_may_be(crash_e
         assert asked <= (kind == "plain" and point in ("answer_committed", "tool_starting", "tool_returned"))
         abandoned = Step.objects.filter(run__thread=run.thread, status="abandoned").count()
         assert abandoned == (point in ("model_started", "model_answered"))
-    assert set(get_args(fault_points.Point)) - crashed_at == NEVER_REACHED[place] | OUTPUT_POINTS
+    assert set(get_args(fault_points.Point)) - crashed_at == NEVER_REACHED[place]
 
 
 def test_a_plain_tool_that_was_cut_off_is_not_repeated_unless_someone_approves(user):
@@ -168,7 +167,7 @@ def again_if_unsure(action):
         return action()
 
 
-@pytest.mark.parametrize("place", [*PLACES, "subagent in a network"])
+@pytest.mark.parametrize("place", [*PLACES, "saver", "subagent in a network"])
 def test_each_write_counts_once_when_no_commit_is_confirmed(unsure_commits, ended, configure, user, place):
     configure(RETRY_SECONDS=0.01)
     trace = Trace()
