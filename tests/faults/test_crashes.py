@@ -22,7 +22,13 @@ from tests.faults.views import Tab
 pytestmark = pytest.mark.django_db(transaction=True)
 
 OUTPUT_POINTS = {"output_starting", "output_returned", "output_committed"}
-NEVER_REACHED = {"alone": {"routed", "parking", *OUTPUT_POINTS}, "network": {"parking"}, "subagent": {"routed"}, "approval": {"routed", *OUTPUT_POINTS}, "saver": {"routed", "parking"},}
+NEVER_REACHED = {
+    "alone": {"routed", "parking", *OUTPUT_POINTS},
+    "network": {"parking"},
+    "subagent": {"routed"},
+    "approval": {"routed", *OUTPUT_POINTS},
+    "saver": {"routed", "parking"},
+}
 
 
 def approve_all(run, user):

@@ -4,11 +4,11 @@ import psutil
 import pytest
 from django.utils import timezone
 
-from agentenkit.models import Event, Run, Step, Thread, Worker
-from tests.agents.faults import Trace
+from agentenkit.models import Event, Outage, Pause, Run, Step, Thread, Worker
+from tests.agents.faults import Saver, Trace
 from tests.faults.fleets import FLOWS, LEASE, STALLS, Fleet
-from tests.faults.plans import use
-from tests.faults.promises import check_promises
+from tests.faults.plans import plan, use
+from tests.faults.promises import check_promises, check_ran_as_planned
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.once
@@ -130,6 +130,21 @@ def test_a_rolling_deploy_lets_tools_finish_and_fails_no_run(site, workers):
     assert fleet.tool_starts() == ONCE
     assert not Event.objects.filter(thread__user=fleet.user, data__reason="interrupted")
     assert not Worker.objects.filter(name__contains=f":{old.pid}:")
+
+
+def test_background_runs_wait_through_a_pause_a_deploy_and_a_failing_model(site, workers):
+    (old,) = workers(1)
+    pause = Pause.objects.create(kind="agent", name=Saver.name)
+    plans = [plan({"text": "Bug", "fault": fault, "times": 2}, place="saver") for fault in (429, 503, None, None)]
+    runs = [Saver.enqueue(each.prompt) for each in plans]
+    eventually(lambda: Run.objects.filter(hold="paused").count() == len(runs))
+    drain(old)
+    workers(1)
+    pause.delete()
+    eventually(lambda: not Run.objects.filter(agent=Saver.name, ended_at=None).exists())
+    for run, planned in zip(runs, plans, strict=True):
+        check_ran_as_planned(run.thread_id, planned)
+    Outage.objects.all().delete()
 
 
 def test_a_run_that_keeps_killing_its_worker_fails_and_the_runs_beside_it_do_not(site, workers, mock_model):
