@@ -111,6 +111,7 @@ class Config(Section):
     max_active_runs: PositiveInt = 20
     max_queued_runs: PositiveInt = 1000
     max_subagent_depth: PositiveInt = 3
+    max_subagents: PositiveInt = 100
 
     lease_seconds: PositiveFloat = 10
     stall_seconds: PositiveFloat = 90
@@ -121,6 +122,7 @@ class Config(Section):
     background_retry_seconds: NonNegativeFloat = 3600
     worker_threads: PositiveInt = 256
     background_threads: PositiveInt = 32
+    tool_connections: PositiveInt = 24
 
     def fallback(self, given: Any) -> ModelConfig:
         """An entry of `FALLBACKS`: another alias, or a model in its own right."""

@@ -58,7 +58,13 @@ def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Ru
     else:
         account = owner_key(user) if user.is_authenticated else f"address:{getattr(user, 'address', '')}"
     locale = {"language": translation.get_language() or "", "time_zone": timezone.get_current_timezone_name()[:64]}
-    fields = {"account": account, "max_steps": agent.max_steps, "queue": agent.queue, **locale} | fields
+    fields = {
+        "account": account,
+        "scope": thread.scope,
+        "max_steps": agent.max_steps,
+        "queue": agent.queue,
+        **locale,
+    } | fields
     # Open a span, so that the whole run is one trace even if the request is not traced.
     # Imported here, to keep OpenTelemetry out of `django.setup()`.
     from agentenkit.telemetry import tracing
@@ -110,7 +116,7 @@ def check_admission(agent: type[Agent], run: Run, user: User, *, can_hold: bool 
 
 
 def check_queue() -> None:
-    """Refuse if too many runs are queued. Background runs are limited separately, and are not counted."""
+    """Refuse if too many runs are queued. Background runs and subagents are limited separately, and are not counted."""
     if queries.queued_count()[0][0] >= config().max_queued_runs:
         message = _("The assistant is very busy. Please try again in a moment.")
         raise Refused(message, reason="queue_full", retry_after=RETRY_AFTER)

@@ -1,6 +1,7 @@
 """What we rely on in Django's ORM beyond its documentation. `check` is a system check that all of it still works."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -93,6 +94,30 @@ def take_commit_callbacks(wanted: Callable[[Any], bool]) -> list[Callable[[], An
             # Replaced and not removed, since `captureOnCommitCallbacks` remembers a position in the list.
             entries[index] = (savepoints, lambda: None, robust)
     return taken
+
+
+@contextmanager
+def wrap_connect_and_close(
+    connection: BaseDatabaseWrapper,
+    connecting: Callable[[], AbstractContextManager[None]],
+    closing: Callable[[], AbstractContextManager[None]],
+) -> Iterator[None]:
+    """Inside, each connect and close of this one thread's connection happens within these context managers."""
+    connect, close = connection.connect, connection.close
+
+    def wrapped_connect() -> None:
+        with connecting():
+            connect()
+
+    def wrapped_close() -> None:
+        with closing():
+            close()
+
+    vars(connection).update(connect=wrapped_connect, close=wrapped_close)
+    try:
+        yield
+    finally:
+        del vars(connection)["connect"], vars(connection)["close"]
 
 
 def reload_routers() -> None:

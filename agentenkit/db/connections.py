@@ -1,6 +1,7 @@
 """Opens and closes the current Python thread's database connections."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -24,3 +25,15 @@ def unpooled_connection() -> BaseDatabaseWrapper:
 def use_own_connection() -> None:
     """Give this thread a connection outside the pool."""
     connections["default"] = unpooled_connection()
+
+
+@contextmanager
+def own_connection() -> Iterator[None]:
+    """Like `use_own_connection`, for one block."""
+    shared = connections["default"]
+    use_own_connection()
+    try:
+        with closing(connections["default"]):
+            yield
+    finally:
+        connections["default"] = shared

@@ -3,7 +3,7 @@
 import threading
 import time
 from asyncio import CancelledError
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from agentenkit import db
 from agentenkit.compat.django import test_case_blocks
 from agentenkit.context.approvals import load_approver
 from agentenkit.context.run_context import Context
+from agentenkit.db.limits import Borrower, tool_connections
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import fault_points, tool_outcomes
@@ -26,13 +27,16 @@ from agentenkit.telemetry import tracing
 from agentenkit.transitions import runs
 from agentenkit.transitions.change import lock_sqlite, lock_thread
 from agentenkit.transitions.leases import LeaseLost
-from agentenkit.utils.background import start_thread
+from agentenkit.utils.background import per_process, start_thread
 
 Status = ToolCall.Status
 
 SET_TIMEOUTS = """
 SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true), set_config('lock_timeout', %(limit)s, true)
 """
+
+# The attempts whose threads are still running although the engine has stopped waiting for them.
+abandoned: Callable[[], set["Attempt"]] = per_process(set)
 
 
 class Abandoned(BaseException):
@@ -47,7 +51,7 @@ class Attempt:
         self.number, self.delay, self.atomic = call.attempt, delay, tool.guarantee == "atomic"
         self.ctx = self._new_context(load_approver(call))
         self._reload()
-        self.deadline = time.monotonic() + delay + tool.timeout
+        self.borrower = Borrower(execution.run.groups, expires=time.monotonic() + delay + tool.timeout)
         self.reported = ""
         self.done = False
         self.outcome: Outcome | None = None
@@ -64,6 +68,11 @@ class Attempt:
         self.crashed = False
         self._traceparent = tracing.traceparent()
 
+    @property
+    def deadline(self) -> float:
+        """Time spent waiting for a turn at the database does not count."""
+        return self.borrower.deadline
+
     def _new_context(self, approver: User) -> Context:
         ctx, notify = self.execution.ctx, self.execution.lease.wakeup.set
         return ctx.branch(approved_by=approver, idempotency_key=str(self.call.pk), atomic=self.atomic, notify=notify)
@@ -78,22 +87,30 @@ class Attempt:
             self.execution.lease.atomic_attempts.add(self)
         if self.execution.single_threaded:
             self._run()
+            self._finish()
         else:
             start_thread("tool", self._run_on_thread)
 
     def abandon(self) -> bool:
         """Stop waiting for the tool. Return False if it has already finished."""
-        return self._wins("engine")
-
-    def _wins(self, side: Literal["tool", "engine"]) -> bool:
         with self._lock:
-            self._winner = self._winner or side
-            return self._winner == side
+            if self._winner is None:
+                self._winner = "engine"
+                abandoned().add(self)
+            return self._winner == "engine"
+
+    def _finishes_in_time(self) -> bool:
+        with self._lock:
+            self._winner = self._winner or "tool"
+            abandoned().discard(self)
+            return self._winner == "tool"
 
     def _run_on_thread(self) -> None:
         try:
             with running(self.execution.run):
-                self._run()
+                with tool_connections().applied(self.borrower):
+                    self._run()
+                self._finish()
         finally:
             db.close_connections()
 
@@ -111,15 +128,20 @@ class Attempt:
             if self.outcome is None:
                 raise RuntimeError("An around_step swallowed the tool's exception.")
         except Abandoned:
-            return
+            pass
         except Exception as error:
-            self.database_failed = self.atomic and db.is_transient(error)
-            self.outcome = self.outcome or tool_outcomes.from_error(error, self.call)
+            if self.borrower.was_disconnected:
+                self.outcome = self.outcome or tool_outcomes.from_timeout(self.tool.timeout)
+            else:
+                self.database_failed = self.atomic and db.is_transient(error)
+                self.outcome = self.outcome or tool_outcomes.from_error(error, self.call)
         except BaseException as error:
             self.fatal = error
         finally:
             self.execution.lease.atomic_attempts.discard(self)
-        if self._wins("tool"):
+
+    def _finish(self) -> None:
+        if self._finishes_in_time():
             self.done = True
             self.execution.lease.wakeup.set()
         else:
@@ -169,7 +191,7 @@ class Attempt:
                     outcome = self._invoke()
                 with suppress(LeaseLost) if fence_first else nullcontext(), lease.lock_thread() as change:
                     outcome.write(change, self.call, self.ctx)
-                if not self._wins("tool"):
+                if not self._finishes_in_time():
                     raise Abandoned
         except BaseException:
             if change:

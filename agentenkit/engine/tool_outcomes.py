@@ -51,12 +51,24 @@ class Outcome:
         if self.status != Status.WAITING:
             calls.finish(change, call, self.status, self.result, **self.fields)
             return
+        if self.child and _has_too_many_subagents(call.run):
+            error = _(
+                "This request has used all of its %s subagents, so this one was not started. "
+                "Do the rest yourself, or answer with what you have."
+            )
+            calls.finish(change, call, Status.FAILED, {"error": error % config().max_subagents})
+            return
         calls.wait(change, call, **self.fields)
         if call.reason == Reason.EVENT:
             change.signal(sent_events.wait_began, call=call)
         if self.child:
             run, task = self.child
             runs.queue(change, run, Message.of([Text(task)], role=Message.Role.USER))
+
+
+def _has_too_many_subagents(run: Run) -> bool:
+    """Call it with the thread locked, since the subagents of one run start theirs at the same time."""
+    return Run.objects.filter(thread=run.thread_id, root=run.root_id or run.pk).count() >= config().max_subagents
 
 
 def from_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
@@ -137,6 +149,7 @@ def _child(delegate: Delegate, call: ToolCall, parent: Run) -> Run:
         thread_id=parent.thread_id,
         user_id=parent.user_id,
         account=parent.account,
+        scope=parent.scope,
         agent=agent.name,
         root_id=parent.root_id or parent.pk,
         parent_call=call,

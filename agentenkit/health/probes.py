@@ -52,9 +52,13 @@ def start(probe: Callable[[], T]) -> Future[T]:
 
 
 def unserved_queues() -> set[str]:
-    """The agents' queues from which no living worker takes runs. It reads the database in any mode."""
-    served = {queue for queues in Worker.alive().values_list("queues", flat=True) for queue in queues}
-    return set() if is_embedded() else {agent.queue for agent in registry.values()} - served
+    """The agents' queues from which no worker takes runs, stuck ones aside. It reads the database in any mode."""
+    workers = list(Worker.alive())
+    # An embedded worker takes runs from every queue, and starts when it is needed.
+    if is_embedded() and not (workers and all(worker.stuck for worker in workers)):
+        return set()
+    served = {queue for worker in workers if not worker.stuck for queue in worker.queues}
+    return {agent.queue for agent in registry.values()} - served
 
 
 def try_database() -> str:
@@ -94,6 +98,9 @@ def try_channel_layer() -> str:
 
 
 def try_workers() -> str:
+    if stuck := Worker.alive().exclude(stuck="").first():
+        message = _("The worker %(name)s is stuck: %(cause)s.") % {"name": stuck, "cause": stuck.get_stuck_display()}
+        raise ProbeFailed(message, _("Restart it, and give the network calls in your hooks and tools a timeout."))
     if queues := ",".join(sorted(map(queue_name, unserved_queues()))):
         raise ProbeFailed(
             _("No worker takes runs from: %s.") % queues, _("Run: manage.py agentenkit_worker --queues %s") % queues

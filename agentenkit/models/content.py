@@ -25,6 +25,7 @@ CONTENT_FREE = {
     "PendingRemoval": {"store", "user", "scope"},
     "Run": {
         "account",
+        "scope",
         "agent",
         "worker",
         "queue",

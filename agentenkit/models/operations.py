@@ -12,9 +12,15 @@ from agentenkit.db.clock import database_time
 class Worker(models.Model):
     """A worker process's heartbeat."""
 
+    class Stuck(models.TextChoices):
+        CONNECTIONS = "connections", _("All of its database connections are held, as by hooks that hang")
+        TOOLS = "tools", _("Too many tools are still running after their timeout")
+
     name = models.CharField(_("name"), primary_key=True, max_length=200)
     threads = models.PositiveIntegerField(pgettext_lazy("of a process", "threads"))
     busy = models.PositiveIntegerField(_("busy"))
+    # Why it takes no runs, or empty.
+    stuck = models.CharField(_("stuck"), max_length=20, choices=Stuck, blank=True, default="", db_default="")
     # The queues that it takes runs from, without the site id.
     queues = models.JSONField(default=list)
     started_at = models.DateTimeField(_("started"), default=timezone.now)

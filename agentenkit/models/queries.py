@@ -27,7 +27,7 @@ user = Prepared(
 pauses = Prepared(lambda: Pause.objects.values_list("kind", "name"))
 
 # For a send. The limits themselves keep these counts small.
-queued_count = Prepared(lambda: Run.objects.filter(status=QUEUED, background=False).values_list(COUNT))
+queued_count = Prepared(lambda: Run.objects.filter(status=QUEUED, background=False, root=None).values_list(COUNT))
 active_count = Prepared(
     lambda: Run.objects.filter(account=NAME, status__in=[QUEUED, RUNNING], root=None, background=False).values_list(
         COUNT

@@ -34,7 +34,8 @@ class Run(models.Model):
     class Priority(models.IntegerChoices):
         RECOVERED = 0
         PERSON = 1
-        BACKGROUND = 2
+        SUBAGENT = 2
+        BACKGROUND = 3
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     thread = models.ForeignKey(
@@ -51,6 +52,8 @@ class Run(models.Model):
     )
     # Who is charged for it in limits and budgets: "user:<pk>", "address:<ip>" for a visitor, or empty.
     account = models.CharField(max_length=260, blank=True)
+    # A copy of its thread's scope, so that one index tells which tenants have queued runs.
+    scope = models.CharField(max_length=200, blank=True, default="", db_default="")
     agent = models.CharField(_("agent"), max_length=100)
     status = models.CharField(_("state"), max_length=20, choices=Status, default=Status.QUEUED)
 
@@ -131,6 +134,11 @@ class Run(models.Model):
             models.Index(
                 fields=["next_wake_at"], condition=Q(status="QUEUED", background=False), name="agentenkit_run_queue"
             ),
+            models.Index(
+                fields=["background", "scope", "account", "next_wake_at"],
+                condition=Q(status="QUEUED", scheduled__isnull=True),
+                name="agentenkit_run_turn",
+            ),
             models.Index(fields=["account", "status"], name="agentenkit_run_account"),
             models.Index(fields=["batch", "status"], condition=~Q(batch=""), name="agentenkit_run_batch"),
             models.Index(
@@ -153,9 +161,18 @@ class Run(models.Model):
 
     @property
     def priority(self) -> "Run.Priority":
-        if self.crashes:
-            return self.Priority.RECOVERED
-        return self.Priority.BACKGROUND if self.background else self.Priority.PERSON
+        return self.Priority.RECOVERED if self.crashes else self.kind
+
+    @property
+    def kind(self) -> "Run.Priority":
+        """Its priority unless it has just lost its worker. The subagents of a background run are background runs."""
+        if self.background:
+            return self.Priority.BACKGROUND
+        return self.Priority.SUBAGENT if self.root_id else self.Priority.PERSON
+
+    @property
+    def groups(self) -> list[str]:
+        return groups_of(self.kind, self.scope, self.account)
 
     @property
     def definition(self) -> Any:
@@ -183,3 +200,13 @@ class Run(models.Model):
     def retry(self) -> "Run":
         """Continue a failed or stopped run from its finished steps, and return the new run. Raises `Refused`."""
         return cast(Run, lazy_imports.actions.retry_run(self))
+
+
+def groups_of(kind: Run.Priority, scope: str = "", account: str = "") -> list[str]:
+    """Whose share of a worker's threads and connections a run uses, from the widest group to the narrowest."""
+    groups = [] if kind == Run.Priority.PERSON else [kind.name]
+    if scope:
+        groups.append(f"{kind.name}/{scope}")
+    if account:
+        groups.append(f"{kind.name}/{scope}/{account}")
+    return groups

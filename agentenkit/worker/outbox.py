@@ -30,6 +30,7 @@ class WakeUp(NamedTuple):
     thread: str
     run: str
     queue: str
+    groups: list[str]
 
 
 class Outbox:
@@ -41,7 +42,9 @@ class Outbox:
 
     def put(self, run: Run) -> None:
         if self.waiting.qsize() < MAX_WAITING:
-            self.waiting.put(WakeUp(int(run.priority), next(self.numbers), str(run.thread_id), str(run.pk), run.queue))
+            # A run that has lost its worker is resumed whatever its share.
+            ids, groups = (str(run.thread_id), str(run.pk)), [] if run.crashes else run.groups
+            self.waiting.put(WakeUp(int(run.priority), next(self.numbers), *ids, run.queue, groups))
 
     def is_over_background_rate(self) -> bool:
         second = int(time.monotonic())
@@ -62,7 +65,7 @@ def _send(wake_up: WakeUp) -> None:
     app = celery_app()
     app.send_task(
         TASK,
-        (wake_up.thread, wake_up.run, wake_up.priority == Run.Priority.BACKGROUND),
+        (wake_up.thread, wake_up.run, wake_up.priority == Run.Priority.BACKGROUND, wake_up.groups),
         queue=_destination(wake_up.queue),  # type: ignore[arg-type]
         # Redis takes the lowest number first, in steps of three. Other brokers differ, and get none.
         priority=wake_up.priority * 3 if on_redis(app) else None,

@@ -1,16 +1,23 @@
-"""How a worker process shares its threads between people, background runs, and runs suspected of crashing it."""
+"""How a worker process shares its threads between people, tenants, background runs and crash-prone runs."""
 
 import threading
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
+
+from django.db import Error
 
 from agentenkit import db
 from agentenkit.conf import config
+from agentenkit.db.clock import database_time
+from agentenkit.db.limits import Borrower, background_connections
 from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.engine.runner import advance
+from agentenkit.models import Run
 from agentenkit.transitions.leases import CrashProneRun, is_crash_prone
 from agentenkit.utils.background import per_process
+from agentenkit.utils.shares import Groups, Shares
 
 SUSPECT_WAIT_SECONDS = 2
 
@@ -18,36 +25,63 @@ SUSPECT_WAIT_SECONDS = 2
 class Slots:
     def __init__(self) -> None:
         self.threads = 1
-        self.busy = self.background = 0
-        # Called when a background run leaves room for the next.
-        self.on_room: Callable[[], None] = lambda: None
+        self.background = 0
+        # Why this worker takes no runs, or empty.
+        self.stuck = ""
+        # Called when a run ends that others of its kind may be waiting for. The argument is `background`.
+        self.on_room: Callable[[bool], None] = lambda background: None
+        self._shares = Shares()
         self._lock = threading.Lock()
+        self._declining = threading.Lock()
         self._suspect: uuid.UUID | None = None
 
     @property
-    def free(self) -> int:
-        return max(self.threads - self.busy, 0)
+    def busy(self) -> int:
+        return self._shares.total
 
-    @property
-    def free_for_background(self) -> int:
-        share = min(config().background_threads, max(self.threads // 2, 1))
-        return max(min(share - self.background, self.free), 0)
+    def room(self, groups: Groups, *, background: bool) -> int:
+        """How many more runs of these groups it takes now."""
+        free = 0 if self.stuck else self.threads - self.busy
+        if background:
+            share = min(config().background_threads, max(self.threads // 2, 1))
+            # That limit replaces the share of the first group, which is all background runs.
+            free, groups = min(share - self.background, free), groups[1:]
+        return self._shares.room(free, groups)
 
-    def run(self, thread_id: uuid.UUID, run_id: uuid.UUID, *, background: bool) -> None:
+    def run(self, thread_id: uuid.UUID, run_id: uuid.UUID, *, background: bool, groups: Groups) -> None:
         """Without room the run stays queued, and a sweeper wakes it again."""
         with self._lock:
-            if draining or (background and not self.free_for_background):
-                return
-            self.busy, self.background = self.busy + 1, self.background + background
+            if admitted := not draining and self.room(groups, background=background) > 0:
+                self._count(1, groups, background=background)
+        if not admitted:
+            if not (background or draining):
+                self._decline(run_id)
+            return
+        # Subagents of one thread would also use up the pool while they wait for that thread's lock.
+        is_limited = background or Run.Priority.SUBAGENT.name in groups
         try:
-            advance(thread_id, run_id, allow_crash_prone=False)
-        except CrashProneRun:
-            self._run_suspect(thread_id, run_id)
+            with background_connections().applied(Borrower(groups)) if is_limited else nullcontext():
+                try:
+                    advance(thread_id, run_id, allow_crash_prone=False)
+                except CrashProneRun:
+                    self._run_suspect(thread_id, run_id)
         finally:
             with self._lock:
-                self.busy, self.background = self.busy - 1, self.background - background
-            if background:
-                self.on_room()
+                was_full = not self.room(groups, background=background)
+                self._count(-1, groups, background=background)
+            if background or (was_full and self.threads > 1):
+                self.on_room(background)
+
+    def _count(self, change: int, groups: Groups, *, background: bool) -> None:
+        self._shares.add(groups, change)
+        self.background += change * background
+
+    def _decline(self, run_id: uuid.UUID) -> None:
+        """Somebody is waiting for this run, so do not leave it until its wake-up counts as lost."""
+        queued = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED, scheduled__isnull=True, background=False)
+        # A stuck worker may have no connection to give.
+        with self._declining, db.own_connection() if self.stuck else nullcontext(), suppress(Error):
+            queued.update(next_wake_at=database_time())
 
     def _run_suspect(self, thread_id: uuid.UUID, run_id: uuid.UUID) -> None:
         """One suspect at a time, so that a crash is not counted against the wrong one."""

@@ -6,8 +6,9 @@ import time
 import uuid
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Value
 
 from agentenkit import db
 from agentenkit.conf import config
@@ -15,18 +16,22 @@ from agentenkit.db.clock import database_time
 from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.errors import Refused
 from agentenkit.models import Run, SentEvent, Worker
-from agentenkit.models.run import ACTIVE
+from agentenkit.models.run import ACTIVE, groups_of
 from agentenkit.telemetry.outages import OutageLog
 from agentenkit.transitions import calls, holds, leases, runs
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.background import start_thread
 from agentenkit.worker import cleanup
 from agentenkit.worker.slots import slots
+from agentenkit.worker.turns import Turns
+from agentenkit.worker.watchdog import Watchdog
 
 logger = logging.getLogger(__name__)
 
 BATCH = 200
-Status = Run.Status
+Status, Kind = Run.Status, Run.Priority
+# In the order in which they get a worker's free threads.
+KINDS = (Kind.PERSON, Kind.SUBAGENT, Kind.BACKGROUND)
 # The ids of threads and runs.
 Batch = list[tuple[uuid.UUID, uuid.UUID]]
 
@@ -78,16 +83,22 @@ def deliver_events() -> None:
             calls.deliver(key)
 
 
-def overdue(queues: Collection[str] | None, room: int, *, background: bool) -> list[Run]:
+def overdue(queues: Collection[str] | None, kind: Kind, turns: Turns, room: int) -> list[Run]:
     """Queued runs to wake again, no more than there is room for. Moving their time keeps other sweepers off them."""
-    found = due().filter(status=Status.QUEUED, scheduled__isnull=True, background=background)
+    # With `Value` the SQL compares the column, which SQLite needs to use the index.
+    found = due().filter(status=Status.QUEUED, scheduled__isnull=True, background=Value(kind == Kind.BACKGROUND))
     if queues is not None:
         found = found.filter(queue__in=queues)
-    if not background:
-        found = found.order_by("-crashes", "next_wake_at")
+    if kind != Kind.BACKGROUND:
+        found = found.filter(root__isnull=kind == Kind.PERSON).order_by("-crashes", "next_wake_at")
+    found = found.only("thread_id", "queue", "crashes", "background", "root_id", "scope", "account")
     later = database_time(runs.WAKE_SECONDS)
-    waiting = found.only("thread_id", "queue", "crashes", "background")[: min(room, BATCH)]
+    waiting = turns.choose(found, min(room, BATCH))
     return [run for run in waiting if due().filter(pk=run.pk, status=Status.QUEUED).update(next_wake_at=later)]
+
+
+def room_for(kind: Kind, scope: str = "", account: str = "") -> int:
+    return slots().room(groups_of(kind, scope, account), background=kind == Kind.BACKGROUND)
 
 
 class Sweeper:
@@ -96,12 +107,16 @@ class Sweeper:
     def __init__(self, wake: Callable[[Run], None], queues: Collection[str] | None) -> None:
         self.wake, self.queues = wake, queues
         self.room = threading.Event()
+        # Whether the room was made only by background runs.
+        self.background_only = True
+        self.turns = {kind: Turns(partial(room_for, kind)) for kind in KINDS}
         self.connected_at = time.monotonic()
         self.cleanup_at = time.monotonic() + cleanup.FIRST_SECONDS
         self.recover_after = self.heartbeat_at = self.swept_at = -float("inf")
 
     def run(self) -> None:
-        slots().on_room = self.room.set
+        slots().on_room = self._on_room
+        start_thread("watchdog", Watchdog(self._save_heartbeat).run)
         outage = OutageLog(logger, "The sweeper is held up")
         while not draining:
             interval = min(config().lease_seconds / 10, 1)
@@ -110,7 +125,7 @@ class Sweeper:
                     self.swept_at = time.monotonic()
                     self.sweep()
                 else:
-                    self._wake(slots().free_for_background, background=True)
+                    self._wake([Kind.BACKGROUND] if self.background_only else KINDS)
             if outage.failing:
                 self.connected_at = -float("inf")
             db.close_connections()
@@ -144,16 +159,24 @@ class Sweeper:
             start_thread("cleanup", cleanup.finish_deletions)
         if holds.release() or any_due:
             handle_deadlines()
-            self._wake(slots().free, background=False)
-            self._wake(slots().free_for_background, background=True)
+            self._wake(KINDS)
 
-    def _wake(self, room: int, *, background: bool) -> None:
-        for run in overdue(self.queues, room, background=background):
-            self.wake(run)
+    def _on_room(self, background: bool) -> None:
+        self.background_only &= background
+        self.room.set()
+
+    def _wake(self, kinds: Collection[Kind]) -> None:
+        self.background_only, woken = True, 0
+        for kind in kinds:
+            if (room := min(room_for(kind), room_for(Kind.PERSON) - woken)) > 0:
+                for run in overdue(self.queues, kind, self.turns[kind], room):
+                    self.wake(run)
+                    woken += 1
 
     def _save_heartbeat(self) -> None:
         queues = sorted(self.queues or ())
         fields = {"threads": slots().threads, "busy": slots().busy, "queues": queues, "seen_at": database_time()}
+        fields["stuck"] = slots().stuck
         if not Worker.objects.filter(name=lease_renewer().name).update(**fields):
             Worker.objects.filter(seen_at__lt=database_time(-3600)).delete()
             Worker.objects.create(name=lease_renewer().name, **fields)

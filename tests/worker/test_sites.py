@@ -10,7 +10,7 @@ from tests.support.waiting import eventually
 
 def clone(run, times):
     """Copies of a queued run, each with its own thread and message. Enqueuing so many would take a minute."""
-    thread, own = "md5('thread' || n)::uuid", "md5('run' || n)::uuid"
+    thread, own = f"md5('thread{run.pk}' || n)::uuid", f"md5('run{run.pk}' || n)::uuid"
     for model, pk, changed in [
         (Thread, run.thread_id, {"id": thread, "run_id": own}),
         (Run, run.pk, {"id": own, "thread_id": thread}),
