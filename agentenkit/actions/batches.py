@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet
+from django.db.models import Count, F, Max, Min, OuterRef, Q, QuerySet, Subquery, UUIDField
+from django.db.models.functions import Coalesce
+from django.db.models.lookups import IsNull
 
 from agentenkit.actions import operator_access, run_control, usage
 from agentenkit.definitions.context import User
@@ -21,10 +23,14 @@ from agentenkit.transitions.audit import audit
 Status = Run.Status
 # How long one request works on runs. It is well under the 30 seconds after which gunicorn kills a worker.
 SLICE_SECONDS = 3.0
-# True of a root run unless it was retried. A retry continues the same turn of the same thread.
-IS_LATEST = ~Exists(
-    Run.objects.filter(thread=OuterRef("thread"), root=None, turn_seq=OuterRef("turn_seq"), seq__gt=OuterRef("seq"))
+# A retry continues the same turn of the same thread.
+RETRIES = Run.objects.filter(
+    thread=OuterRef("thread"), root=None, turn_seq=OuterRef("turn_seq"), seq__gt=OuterRef("seq")
 )
+# True of a root run unless it was retried. PostgreSQL would plan `~Exists` as a join, which takes quadratic time while
+# its statistics do not know of a new batch. A subquery that gives a value is one index lookup for each run.
+IS_LATEST = IsNull(Subquery(RETRIES.values("seq")[:1]), True)
+IS_RETRIED = IsNull(IS_LATEST.lhs, False)
 
 
 @dataclass
@@ -58,7 +64,7 @@ def names(operator: User, search: str = "") -> QuerySet[Run, str]:
 
 
 def summaries(operator: User, batches: Collection[str]) -> list[Summary]:
-    """In four queries. A batch in which the operator moderates nothing is left out."""
+    """In three queries. A batch in which the operator moderates nothing is left out."""
     runs = batched_runs(operator).filter(batch__in=batches)
     times = runs.values_list("batch").annotate(Min("created_at"), Max("ended_at"))
     found = {name: Summary(name, created_at, ended_at) for name, created_at, ended_at in times}
@@ -67,12 +73,12 @@ def summaries(operator: User, batches: Collection[str]) -> list[Summary]:
         found[name].counts[status] = count
         if status in ACTIVE:
             found[name].ended_at = None
-    own = usage.model_calls().filter(run__in=runs).values(key=F("run__batch"))
-    # Filtered by thread too, since `root` has no index.
-    children = Run.objects.filter(root__in=runs, thread__in=runs.values("thread"))
-    for calls in (own, usage.model_calls().filter(run__in=children).values(key=F("run__root__batch"))):
-        for row in calls.annotate(**usage.SUMS):
-            found[row["key"]].used += usage.Usage(**row)
+    # Found by thread, since `root` has no index. A thread may also have runs that are in no batch, or in another.
+    calls = usage.model_calls().filter(run__thread__in=runs.values("thread"))
+    root = Run.objects.filter(pk=Coalesce(OuterRef("run__root"), OuterRef("run"), output_field=UUIDField()))
+    for row in calls.values(key=Subquery(root.values("batch"))).annotate(**usage.SUMS):
+        if row["key"] in found:
+            found[row["key"]].used = usage.Usage(**row | {"key": None})
     return [found[name] for name in batches if name in found]
 
 
@@ -81,6 +87,12 @@ def failures(operator: User, batch: str) -> list[Any]:
     failed = batched_runs(operator).filter(IS_LATEST, batch=batch, status=Status.FAILED)
     causes = failed.values("error_code").annotate(count=Count("pk"), example=Max("error"))
     return list(causes.order_by("-count", "error_code"))
+
+
+def holds(operator: User, batch: str) -> list[tuple[str, int]]:
+    """How many queued runs are held for each reason."""
+    held = batched_runs(operator).filter(batch=batch, status=Status.QUEUED).exclude(hold="")
+    return list(held.values_list("hold").annotate(Count("pk")).order_by("hold"))
 
 
 @dataclass(frozen=True)

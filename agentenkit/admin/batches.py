@@ -51,6 +51,10 @@ class BatchAdmin(ReportAdmin):
             original=name,
             batch=batch,
             facts=[
+                *(
+                    (Run.Hold(hold).label, formatting.number(count))
+                    for hold, count in batches.holds(request.user, name)
+                ),
                 (_("Created"), batch.created_at),
                 (_("Ended"), batch.ended_at),
                 (_("Duration"), formatting.duration(batch.created_at, batch.ended_at)),

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit.actions.admin_search import users_named
-from agentenkit.actions.batches import IS_LATEST
+from agentenkit.actions.batches import IS_LATEST, IS_RETRIED
 from agentenkit.definitions.agents import registry
 from agentenkit.utils.values import clean_text
 
@@ -79,7 +79,7 @@ class AttemptFilter(ExactFilter):
     labels = {"latest": _("Latest"), "retried": _("Retried")}
 
     def condition(self, value: str) -> Q:
-        return Q(IS_LATEST if value == "latest" else ~IS_LATEST, root=None)
+        return Q(IS_LATEST if value == "latest" else IS_RETRIED, root=None)
 
 
 class ToolFilter(InputFilter):

@@ -64,6 +64,7 @@ class RunAdmin(LiveAdmin):
         stopping = row.active and row.stop_requested
         facts = [
             (_("State"), formatting.badge(row.status, _("Stopping") if stopping else row.get_status_display())),
+            (_("Reason"), row.get_hold_display() if row.status == Run.Status.QUEUED else ""),
             (_("Agent"), row.agent),
             (_("User"), self.requester(row)),
             (_("Thread"), self.link("thread", thread.pk)),

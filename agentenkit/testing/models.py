@@ -16,6 +16,7 @@ from agentenkit.llm import local
 from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Usage
 from agentenkit.models import Run
 from agentenkit.testing.commits import sending_signals
+from agentenkit.testing.runs import run_held
 from agentenkit.testing.steps import Step, play
 
 
@@ -80,18 +81,22 @@ class ScriptedModel(FunctionModel):
         self._unused = deque(steps)
         self._expected = len(steps)
         self._failed_assertions: list[AssertionError] = []
-        self._failed_runs: list[str] = []
+        self._causes: list[str] = []
 
     def __enter__(self) -> Self:
         super().__enter__()
-        signals.run_ended.connect(self._note_failure)
-        self._installed.callback(signals.run_ended.disconnect, self._note_failure)
+        for signal, receiver in [(signals.run_ended, self._note_failure), (run_held, self._note_hold)]:
+            signal.connect(receiver)
+            self._installed.callback(signal.disconnect, receiver)
         return self
 
     def _note_failure(self, run: Run, **kwargs: object) -> None:
         if run.status == Run.Status.FAILED:
             cause = f"A run of {run.agent} failed with {run.error_code}: {run.error}\n{run.error_detail}"
-            self._failed_runs.append(cause.strip())
+            self._causes.append(cause.strip())
+
+    def _note_hold(self, run: Run, **kwargs: object) -> None:
+        self._causes.append(f"A run of {run.agent} was held: {run.get_hold_display()}.")
 
     async def complete(self, request: Request, listener: Listener) -> Reply:
         try:
@@ -113,8 +118,8 @@ class ScriptedModel(FunctionModel):
         if self._failed_assertions:
             raise self._failed_assertions[0]
         if len(self.requests) != self._expected:
-            # A failed run explains why steps are unused. After too many calls, the script itself failed the run.
-            causes = self._failed_runs if len(self.requests) < self._expected else []
+            # A run that failed or was held explains why steps are unused. Too many calls are the script's fault.
+            causes = self._causes if len(self.requests) < self._expected else []
             raise AssertionError("\n".join([*causes, self._mismatch()]))
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:

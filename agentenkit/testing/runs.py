@@ -3,18 +3,22 @@
 import itertools
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
 from agentenkit import actions
 from agentenkit.db.clock import database_time
 from agentenkit.definitions.context import User
 from agentenkit.engine import fault_points, inline
-from agentenkit.models import Run, ToolCall
+from agentenkit.models import Outage, Run, ToolCall
 from agentenkit.models.event import event_key
 from agentenkit.testing.commits import sending_signals
 from agentenkit.transitions import calls, leases, runs
 from agentenkit.transitions.change import lock_thread
+
+# Tells a ScriptedModel why its steps are unused.
+run_held = Signal()  # run
 
 
 @sending_signals()
@@ -24,8 +28,29 @@ def finish(run: Run) -> Run:
     if run.active and run.scheduled is not None:
         with lock_thread(run.thread_id) as change:
             runs.activate(change, run)
-    inline.drive(run)
+    inline.drive(run, hold_for=tuple(Run.Hold))
+    while _skip_backoff(run):
+        inline.drive(run, hold_for=tuple(Run.Hold))
+    for held in _held(run):
+        run_held.send(Run, run=held)
     return run
+
+
+def _held(run: Run) -> QuerySet[Run]:
+    family = Run.objects.filter(Q(pk=run.pk) | Q(root=run), thread=run.thread_id)
+    return family.filter(status=Run.Status.QUEUED).exclude(hold="")
+
+
+def _skip_backoff(run: Run) -> bool:
+    """End the waits for a model, and count them as passed, so that a model that stays down still fails the run."""
+    held = list(_held(run).filter(hold__in=[Run.Hold.OUTAGE, Run.Hold.RATE_LIMIT]))
+    for each in held:
+        if each.failing_since and each.next_wake_at:
+            skipped = each.next_wake_at - timezone.now()
+            Run.objects.filter(pk=each.pk).update(failing_since=each.failing_since - skipped)
+    if held:
+        Outage.objects.all().delete()
+    return bool(held)
 
 
 def pending(run: Run, tool: str | None = None) -> ToolCall:

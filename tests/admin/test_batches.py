@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from agentenkit import actions, testing
 from agentenkit.actions import batches, usage
 from agentenkit.llm.types import ModelFailure
-from agentenkit.models import AuditRecord, Run, Step
+from agentenkit.models import AuditRecord, Pause, Run, Step
 from agentenkit.testing import ScriptedModel, call
 from tests.agents.console import Clerk
 from tests.support.console import MODERATE, READ, TENANTS, make_operator, url
@@ -68,7 +68,7 @@ def test_each_record_counts_once_and_every_attempt_and_subagent_is_paid_for(cons
     finished("A second record in the same thread", agent=agent, thread=first.thread)
     failed(), failed(), failed("credentials"), Clerk.enqueue("Later", batch=NAME)
     spent = usage.total(usage.model_calls())
-    finished("Elsewhere", batch="other"), finished("In none", batch="")
+    finished("Elsewhere", batch="other"), finished("In none", agent=agent, thread=first.thread, batch="")
 
     shown = console.get(page("show")).context
     assert shown["batch"].counts == {"COMPLETED": 2, "FAILED": 3, "QUEUED": 1}
@@ -81,6 +81,8 @@ def test_each_record_counts_once_and_every_attempt_and_subagent_is_paid_for(cons
     for count, link in links:
         assert console.get(link).context["cl"].result_count == count
 
+    assert list(console.get(url("run_changelist"), {"attempt": "retried"}).context["cl"].result_list) == [first]
+
     listing = console.get(url("batch_changelist"))
     assert [batch.name for batch, *_rest in listing.context["rows"]] == ["other", NAME]
     assert listing.context["rows"][1][0] == shown["batch"]
@@ -88,6 +90,13 @@ def test_each_record_counts_once_and_every_attempt_and_subagent_is_paid_for(cons
     assert len(console.get(url("batch_changelist"), {"q": "OTH"}).context["rows"]) == 1
     assert escape(page("show")) in console.get(url("run_change", first.pk)).text
     assert {console.get(page("show", name)).status_code for name in ("", "unknown", "\0")} == {404}
+
+
+def test_the_pages_say_why_runs_are_held(console):
+    Pause.objects.create(kind=Pause.Kind.AGENT, name=Clerk.name)
+    run = finished()
+    assert ("Waiting to be resumed", "1") in console.get(page("show")).context["facts"]
+    assert "Waiting to be resumed" in console.get(url("run_change", run.pk)).text
 
 
 def test_the_pages_take_a_fixed_number_of_queries(console):

@@ -11,7 +11,7 @@ import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.benchmarks import answers, browser, crowds, features, machines, servers, yardstick
+from tests.benchmarks import answers, batch, browser, crowds, features, machines, servers, yardstick
 from tests.benchmarks.clients import CLIENTS
 from tests.benchmarks.tables import verdicts
 
@@ -24,6 +24,7 @@ TARGETS = {
     "tabs": crowds.many_tabs,
     "streams": crowds.streams,
     "machines": machines.machines,
+    "batch": batch.batch,
     "browser": browser.long_tasks,
 }
 MEASURES = [*yardstick.MEASURES, *TARGETS, "targets", "features"]

@@ -30,10 +30,10 @@ LOGGING = {
 
 
 @contextmanager
-def on_core(core):
-    """Processes that start inside stay on that core."""
+def on_core(*cores):
+    """Processes that start inside stay on those cores."""
     before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {core})
+    os.sched_setaffinity(0, cores)
     try:
         yield
     finally:
@@ -47,12 +47,22 @@ def scratch():
 
 
 @contextmanager
-def model():
-    """Gives the model's URL."""
+def model_server():
     port = free_port()
     command = [sys.executable, "-m", "tests.benchmarks.model", port]
-    with scratch() as directory, Server(command, directory / "model.log", port, cwd=ROOT):
-        yield f"http://127.0.0.1:{port}/v1"
+    with scratch() as directory, Server(command, directory / "model.log", port, cwd=ROOT) as server:
+        yield server
+
+
+def url_of(model):
+    return f"http://127.0.0.1:{model.port}/v1"
+
+
+@contextmanager
+def model():
+    """Gives the model's URL."""
+    with model_server() as server:
+        yield url_of(server)
 
 
 def make_durable(postgres, *settings):
@@ -112,10 +122,10 @@ class Ours(Site):
 
 
 @contextmanager
-def ours(model_url, *, users=USERS, **options):
+def ours(model_url, *, users=USERS, cores=(SERVING,), **options):
     """Our site, with `users` who are logged in. Inside, the ORM is on its database."""
     with scratch() as directory, ExitStack() as stack:
-        with on_core(SERVING):
+        with on_core(*cores):
             site = stack.enter_context(Ours(directory, model_url=model_url, **options))
         stack.enter_context(site.attached())
         site.log_users_in(users)

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 from agentenkit import Refused, RunFailed, llm
 from agentenkit.conf import config
 from agentenkit.llm.types import ModelFailure, Request, Turn
+from agentenkit.models import Pause
 from agentenkit.parts import Reasoning, Text, text_of
 from agentenkit.testing import FunctionModel, ScriptedModel, block_real_models, call, finish, say
 from agentenkit.utils import background
@@ -146,3 +147,36 @@ def test_a_run_that_fails_before_it_calls_the_model_shows_its_cause():
     agent = agent_with(get_instructions=lambda self, ctx: 1 / 0)
     with pytest.raises(AssertionError, match=r"(?s)failed with error.*ZeroDivisionError"), ScriptedModel("Unused"):
         finish(agent.enqueue("Hello"))
+
+
+@pytest.mark.django_db
+def test_a_run_that_a_pause_holds_shows_its_cause():
+    agent = agent_with()
+    Pause.objects.create(kind=Pause.Kind.AGENT, name=agent.name)
+    with pytest.raises(AssertionError, match="held: Waiting to be resumed"), ScriptedModel("Unused"):
+        finish(agent.enqueue("Hello"))
+
+
+@pytest.mark.django_db
+def test_an_unknown_price_under_a_money_budget_is_named_as_the_cause():
+    agent = agent_with(budgets=[{"PER": "agent", "COST": 5}])
+    with pytest.raises(AssertionError, match="no known price"), ScriptedModel("Unused"):
+        finish(agent.enqueue("Hello"))
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("code", ["unavailable", "rate_limited"])
+@pytest.mark.parametrize("where", ["root", "subagent", "tenant"])
+def test_finish_skips_the_waits_of_a_run_that_backs_off(code, where):
+    helper = agent_with(description="Helps.")
+    tenant = {"get_model": lambda self, ctx: {"MODEL": "openai-chat:tenant", "API_KEY": "theirs"}}
+    agent = agent_with(helper, **tenant if where == "tenant" else {})
+    steps = [ModelFailure(code, "Down", retry_after=200)] * 5 + ["Done"]
+    with ScriptedModel(*[call(helper.name, task="Help"), *steps, "Done"] if where == "subagent" else steps):
+        assert finish(agent.enqueue("Hello")).text == "Done"
+
+
+@pytest.mark.django_db
+def test_finish_ends_a_run_whose_model_stays_down():
+    with FunctionModel(lambda asked: ModelFailure("unavailable", "Down", retry_after=600)):
+        assert finish(agent_with().enqueue("Hello")).error_code == "model_unavailable"

@@ -1,6 +1,9 @@
 from django.conf import settings
+from django.db.models import F
+from pydantic import BaseModel
 
 from agentenkit import Agent, Network, RunContext, tool
+from tests.benchmarks.host.models import Record
 
 
 @tool
@@ -75,3 +78,16 @@ class Pair(Network):
 class Relay(Pair):
     name = "relay"
     turns = 8
+
+
+class Result(BaseModel):
+    record: int
+
+
+class Classifier(Agent):
+    name = "classifier"
+    subject_model = Record
+    output_model = Result
+
+    def on_output(self, ctx: RunContext, output: Result) -> None:
+        Record.objects.filter(pk=ctx.subject.pk).update(result=output.record, saves=F("saves") + 1)
