@@ -1,6 +1,7 @@
 # make demo [PORT=8000]      the demo site; with DATABASE_URL and REDIS_URL it runs as in production
 # make test [DB=postgres] [ARGS="-k stop"]
 # make bench [ARGS="--peers"]
+# make rabbitmq              runs on a real RabbitMQ; needs Debian's rabbitmq-server
 # make lint
 # make messages              updates and compiles the translations; needs gettext
 
@@ -35,6 +36,10 @@ lint: setup
 .PHONY: chaos
 chaos: setup
 	CHAOS_RUNS=1000 $(BIN)/python -m pytest tests/faults/test_chaos.py --capture no -o faulthandler_timeout=0
+
+.PHONY: rabbitmq
+rabbitmq: setup
+	$(BIN)/python -m pytest tests/install/rabbitmq.py
 
 .PHONY: messages
 messages: setup

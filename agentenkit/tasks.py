@@ -14,6 +14,7 @@ TASK = "agentenkit.advance"
 @signals.worker_init.connect
 def connect_worker_signals(**kwargs: object) -> None:
     import_module("agentenkit.worker.lifecycle")
+    import_module("agentenkit.worker.limits")
 
 
 # `acks_late` keeps a worker from taking more tasks than it has threads. Nothing relies on redelivery.

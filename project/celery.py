@@ -1,4 +1,4 @@
-"""The site's own Celery app. agentenkit's worker uses it; a site that has none needs none."""
+"""The site's own Celery app. agentenkit's worker uses its settings; a site that has none needs none."""
 
 import os
 

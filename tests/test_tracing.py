@@ -7,6 +7,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from agentenkit import actions, testing, tool
 from agentenkit.telemetry import tracing
 from agentenkit.testing import ScriptedModel, call
+from tests.llm.conftest import provider  # noqa: F401
+from tests.llm.streams import APIS
 from tests.support.engine import agent_with
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -15,10 +17,10 @@ pytestmark = pytest.mark.django_db(transaction=True)
 @pytest.fixture
 def spans(monkeypatch):
     """A process can set its provider only once, so this one is patched in."""
-    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)
-    monkeypatch.setattr(tracing, "_tracer", provider.get_tracer("agentenkit"))
+    exporter, tracers = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    tracers.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "_TRACER_PROVIDER", tracers)
+    monkeypatch.setattr(tracing, "_tracer", tracers.get_tracer("agentenkit"))
     return exporter.get_finished_spans
 
 
@@ -56,3 +58,9 @@ def test_one_trace_leads_from_the_request_to_the_tool_and_holds_content_only_if_
     assert [chat["gen_ai.usage.output_tokens"] > 0 for chat in chats] == [True] * 4
     everything = "".join(span.to_json() for span in spans())
     assert [f"secret-{number}" in everything for number in range(4)] == [content] * 4
+
+
+@pytest.mark.parametrize("name", APIS)
+def test_a_providers_sdk_adds_no_span_that_would_count_the_tokens_again(spans, provider, name):  # noqa: F811
+    provider.ask(name, APIS[name]())
+    assert [span.name for span in spans()] == []

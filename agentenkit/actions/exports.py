@@ -14,6 +14,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit import parts
 from agentenkit.actions.erasure import UserData
+from agentenkit.db.querysets import in_chunks
 from agentenkit.definitions.context import User
 from agentenkit.models import Attachment, Message, Thread, ToolCall
 from agentenkit.utils import values
@@ -21,23 +22,21 @@ from agentenkit.utils import values
 # Its values are JSON, or iterators of further records.
 Record = dict[str, Any]
 
-CHUNK_ROWS = 100
-
 
 def user_record(user: User, data: UserData) -> Record:
     # What others asked for in a thread of theirs is the others' data.
     records = data.records.filter(requester__in=[str(user.pk), ""])
     return {
         "user": {"id": str(user.pk), "name": str(user.get_username())},
-        "threads": map(thread_record, data.threads.order_by("created_at").iterator(CHUNK_ROWS)),
+        "threads": map(thread_record, in_chunks(data.threads.order_by("created_at"))),
         "messagesInOtherThreads": _messages(data.messages.filter(redacted=False).order_by("created_at")),
         "memories": (
             {"text": memory.text, "createdAt": memory.created_at.isoformat()}
-            for memory in data.memories.order_by("created_at").iterator()
+            for memory in in_chunks(data.memories.order_by("created_at"))
         ),
         "audit": (
             {"action": row.action, "target": row.target, "content": row.content, "at": row.created_at.isoformat()}
-            for row in records.order_by("pk").iterator()
+            for row in in_chunks(records.order_by("pk"))
         ),
     }
 
@@ -60,7 +59,7 @@ def thread_record(thread: Thread) -> Record:
                 "scheduledPrompt": run.scheduled and run.scheduled["prompt"],
                 "createdAt": run.created_at.isoformat(),
             }
-            for run in thread.runs.order_by("seq").iterator(CHUNK_ROWS)
+            for run in in_chunks(thread.runs.order_by("seq"))
         ),
         "attachments": map(_attachment, thread.attachments.order_by("pk")),
     }
@@ -68,7 +67,7 @@ def thread_record(thread: Thread) -> Record:
 
 def _messages(messages: QuerySet[Message]) -> Iterator[Record]:
     calls = Prefetch("calls", ToolCall.objects.order_by("position"))
-    for message in messages.prefetch_related(calls).iterator(CHUNK_ROWS):
+    for message in in_chunks(messages.prefetch_related(calls)):
         yield {
             "id": str(message.pk),
             "role": message.role,

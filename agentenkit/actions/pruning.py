@@ -15,6 +15,7 @@ from agentenkit.actions import cascades
 from agentenkit.actions.moderation import with_removable_content
 from agentenkit.actions.threads import remove_thread
 from agentenkit.db.clock import database_time
+from agentenkit.db.querysets import in_chunks
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Counter, Run, SentEvent, Thread, Worker
 from agentenkit.models.audit import DeletedThread
@@ -66,7 +67,7 @@ def old_audit_content(before: datetime) -> QuerySet[AuditRecord]:
 def forget_deleted_threads(before: datetime) -> None:
     """Delete each `DeletedThread` that has no audit content or sent event left."""
     audited = AuditRecord.objects.filter(thread_id=OuterRef("thread_id")).exclude(content={})
-    for thread in DeletedThread.objects.filter(~Exists(audited), deleted_at__lt=before).iterator():
+    for thread in in_chunks(DeletedThread.objects.filter(~Exists(audited), deleted_at__lt=before)):
         if not SentEvent.objects.filter(key__in=thread.event_keys).exists():
             thread.delete()
 

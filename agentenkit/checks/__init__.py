@@ -26,6 +26,8 @@ checks.register(_lazy("settings.check_settings"), TAG)
 checks.register(_lazy("routers.check_routers"), TAG)
 checks.register(_lazy("agents.check_agents"), TAG)
 checks.register(_lazy("browser_tools.check_browser_tools"), TAG)
+# Without our tag, so that a server starts without loading the URLs, and still serves the host's pages.
+checks.register(_lazy("urls.check_urls"), checks.Tags.urls)
 checks.register(_lazy("settings.check_deployment"), TAG, deploy=True)
 
 

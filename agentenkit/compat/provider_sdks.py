@@ -16,10 +16,13 @@ RESOURCES = {
 
 
 def configure_client(client: Any, *, own_key: bool) -> None:
-    """Turn retries off. With `own_key`, also drop the credentials that the SDK read from the environment."""
+    """Turn retries and spans off. With `own_key`, also drop the credentials that the SDK read from the environment."""
     if hasattr(client, "max_retries"):
         client.max_retries = 0
     sdk = type(client).__module__.partition(".")[0]
+    if hasattr(client, "_set_open_telemetry"):
+        # Anthropic's span has the same tokens as ours, so they would count twice.
+        client._set_open_telemetry(False)
     if sdk == "openai" and own_key:
         client.organization = client.project = None
     for path, history in RESOURCES.get(sdk, {}).items():

@@ -1,5 +1,6 @@
 """Helpers to copy model instances, and to filter any queryset that the host's code returns."""
 
+from collections.abc import Iterator
 from copy import copy
 from typing import TypeVar
 
@@ -17,6 +18,13 @@ def copy_row(row: Row) -> Row:
     other = copy(row)
     clear_cached_relations(other)
     return other
+
+
+def in_chunks(rows: QuerySet[Row], size: int = 100) -> Iterator[Row]:
+    """Like `iterator()`, but with no server-side cursor, which PgBouncer loses between transactions."""
+    keys = list(rows.values_list("pk", flat=True))
+    for start in range(0, len(keys), size):
+        yield from rows.filter(pk__in=keys[start : start + size])
 
 
 def filterable(rows: QuerySet[Row]) -> QuerySet[Row]:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from django.db.models import Q, QuerySet
 
 from agentenkit import parts
+from agentenkit.db.querysets import in_chunks
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, SentEvent, Step, ToolCall
@@ -171,7 +172,7 @@ def _delete_files(change: Change, messages: list[Message]) -> None:
         thread=change.thread, pk__in=[file.attachment for file in files if file.attachment]
     ).delete()
     # An edit keeps the files of the message that it replaces.
-    for other in Message.objects.filter(thread=change.thread, role=Message.Role.USER).iterator():
+    for other in in_chunks(Message.objects.filter(thread=change.thread, role=Message.Role.USER)):
         kept = [part for part in other.content if part not in files]
         if len(kept) < len(other.content):
             Message.objects.filter(pk=other.pk).update(parts=parts.dump(kept))
@@ -185,7 +186,7 @@ def _blank_derived(change: Change, message: Message, runs: Collection[uuid.UUID]
     later.update(error_detail="")
     steps = Step.objects.filter(run__in=later)
     steps.update(error="")
-    for step in steps.filter(request__has_key="instructions").only("agent", "request").iterator():
+    for step in in_chunks(steps.filter(request__has_key="instructions").only("agent", "request")):
         agent = registry.get(step.agent)
         if not (agent and agent.instructions == step.request["instructions"]):
             Step.objects.filter(pk=step.pk).update(request=step.request | {"instructions": ""})

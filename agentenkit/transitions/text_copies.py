@@ -14,6 +14,7 @@ from jsonpointer import JsonPointer
 from pydantic import ValidationError
 
 from agentenkit import parts
+from agentenkit.db.querysets import in_chunks
 from agentenkit.errors import Refused
 from agentenkit.models import Attachment, Memory, Message, Run, SentEvent, Thread
 from agentenkit.models.content import FIXED_KEYS, content_fields
@@ -22,7 +23,6 @@ from agentenkit.transitions.change import Change
 from agentenkit.transitions.state_redaction import State, is_valid, made_valid
 from agentenkit.transitions.text_matching import Excerpt, Scrubber
 
-CHUNK_ROWS = 100
 TEXT_FILE = "text/plain"
 # Keys of a message part, and of its provider data from an AG-UI remote, whose values are not content.
 PART_KEYS = {"type", "id", "media_type", "attachment", "call", "provider"}
@@ -42,7 +42,7 @@ def contents(thread: Thread) -> Iterator[tuple[Model, "Field[Any, Any]", Any]]:
     """Each row, field and value in the thread that can hold content. A text file's value is its text."""
     for model in apps.get_app_config("agentenkit").get_models():
         fields = [] if model._meta.proxy else content_fields(model)
-        for row in _rows_of(thread, model).iterator(CHUNK_ROWS) if fields else ():
+        for row in in_chunks(_rows_of(thread, model)) if fields else ():
             yield from ((row, field, getattr(row, field.name)) for field in fields)
     for attachment in thread.attachments.filter(media_type=TEXT_FILE):
         yield attachment, attachment.file.field, text_of(attachment)
@@ -205,7 +205,7 @@ def _retitle(change: Change, copies: list[Copy]) -> None:
 def _drop_encrypted_data(thread: Thread) -> None:
     """Encrypted reasoning cannot be searched, and a provider refuses a signature once the conversation has changed."""
     answers = Message.objects.filter(thread=thread, role=Message.Role.ASSISTANT).only("parts", "provider")
-    for message in answers.iterator(CHUNK_ROWS):
+    for message in in_chunks(answers):
         stored = [
             part | {"provider": _unencrypted(part["provider"])} if "provider" in part else part
             for part in message.parts

@@ -10,6 +10,8 @@ from concurrent.futures import Future
 from contextvars import Context
 from typing import Any, TypeVar
 
+from agentenkit.compat import greenlets
+
 T = TypeVar("T")
 
 
@@ -42,6 +44,9 @@ def start_thread(name: str, target: Callable[[], object]) -> threading.Thread:
 
 @per_process
 def event_loop() -> asyncio.AbstractEventLoop:
+    if greenlets.patched_by():
+        # All greenlets share one real thread, and Django refuses queries on a thread that runs an event loop.
+        return greenlets.start_loop_on_real_thread()
     loop = asyncio.new_event_loop()
     start_thread("loop", loop.run_forever)
     return loop

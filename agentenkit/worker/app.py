@@ -7,7 +7,7 @@ from celery.app import app_or_default
 from django.conf import settings
 from kombu import Exchange, Queue
 
-from agentenkit.compat.celery import routed_queue
+from agentenkit.compat.celery import as_declared, routed_queue
 from agentenkit.conf import is_embedded
 from agentenkit.db.site_id import site_id
 from agentenkit.tasks import TASK
@@ -32,14 +32,21 @@ def celery_app() -> Celery:
         return host
     app = Celery("agentenkit", set_as_current=False, fixups=[])
     if is_embedded():
-        app.conf.update(broker_url="memory://localhost/", broker_transport_options={"polling_interval": 0.01})
+        app.conf.update(
+            broker_url="memory://localhost/",
+            broker_transport_options={"polling_interval": 0.01},
+            task_default_queue="agentenkit",
+            worker_enable_remote_control=False,
+        )
     else:
         app.config_from_object(settings, namespace="CELERY")
         if on_redis(app):
             # Redis need not keep a copy of each unacknowledged wake-up, since sweepers replace lost ones.
             app.conf.update(broker_transport_options={"ack_emulation": False, **app.conf.broker_transport_options})
-    # A queue of our own: this app would throw away any task of the host's that it found on a shared one.
-    app.conf.update(task_default_queue="agentenkit", worker_enable_remote_control=False)
+        # A route and not the default queue, so that a host's task that a tool sends still goes to the host's workers.
+        routes = app.conf.task_routes or ()
+        routes = routes if isinstance(routes, list | tuple) else [routes]
+        app.conf.update(task_routes=[*routes, {TASK: {"queue": "agentenkit"}}])
     return app
 
 
@@ -52,7 +59,7 @@ def queue_name(queue: str) -> str:
     return queue or routed_queue(celery_app(), TASK)
 
 
-def site_queue(queue: str) -> Queue:
-    """On Redis, wake-ups go to a queue with the site's id in its name, so that no other site takes them."""
-    name = f"{queue_name(queue)}.{site_id()}"
-    return Queue(name, Exchange(name), routing_key=name)
+def site_queue(name: str) -> Queue:
+    """Where the wake-ups for the queue `name` go. It holds no task of the host's, and none of another site's."""
+    name = f"{name}.{site_id()}"
+    return as_declared(celery_app(), Queue(name, Exchange(name), routing_key=name))

@@ -6,8 +6,6 @@ import queue
 import time
 from typing import NamedTuple
 
-from kombu import Queue
-
 from agentenkit.conf import is_embedded
 from agentenkit.engine.inline import driving
 from agentenkit.engine.lease_renewer import draining
@@ -15,7 +13,7 @@ from agentenkit.models import Run
 from agentenkit.tasks import TASK
 from agentenkit.telemetry.outages import OutageLog
 from agentenkit.utils.background import per_process, start_thread
-from agentenkit.worker.app import celery_app, embedded_started, on_redis, site_queue
+from agentenkit.worker.app import celery_app, embedded_started, on_redis, queue_name, site_queue
 
 logger = logging.getLogger(__name__)
 
@@ -66,20 +64,13 @@ def _send(wake_up: WakeUp) -> None:
     app.send_task(
         TASK,
         (wake_up.thread, wake_up.run, wake_up.priority == Run.Priority.BACKGROUND, wake_up.groups),
-        queue=_destination(wake_up.queue),  # type: ignore[arg-type]
+        queue=None if is_embedded() else site_queue(queue_name(wake_up.queue)),  # type: ignore[arg-type]
         # Redis takes the lowest number first, in steps of three. Other brokers differ, and get none.
         priority=wake_up.priority * 3 if on_redis(app) else None,
         serializer="json",
         ignore_result=True,
         retry=False,
     )
-
-
-def _destination(queue: str) -> Queue | str | None:
-    """None leaves it to the host's routes."""
-    if is_embedded():
-        return None
-    return site_queue(queue) if on_redis(celery_app()) else queue or None
 
 
 outbox = per_process(Outbox)

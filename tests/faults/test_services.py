@@ -8,6 +8,7 @@ from celery import Celery
 from django.db import connection, transaction
 
 from agentenkit import send_event
+from agentenkit.db.site_id import site_id
 from agentenkit.models import Event, Run, Thread, Worker
 from agentenkit.tasks import TASK
 from tests.agents.faults import KINDS, Trace
@@ -22,9 +23,10 @@ pytestmark = pytest.mark.once
 
 
 def wake(site, run, times=1):
+    queue = f"agentenkit.{site_id.__wrapped__()}"
     with Celery(broker=site.redis.url, set_as_current=False, fixups=[]) as app:
         for _ in range(times):
-            app.send_task(TASK, (str(run.thread_id), str(run.pk), False), queue="agentenkit")
+            app.send_task(TASK, (str(run.thread_id), str(run.pk), False), queue=queue)
 
 
 def check_undisturbed(fleet):

@@ -3,11 +3,12 @@
 import subprocess
 import sys
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 from django.core.management import call_command
 
 from tests.docs.blocks import DOCS, blocks
-from tests.support.processes import Server, free_port
+from tests.support.processes import Server, free_port, missing
 from tests.support.sites import clean_environment
 from tests.support.users import PASSWORD
 
@@ -33,9 +34,12 @@ class Project(ExitStack):
             "PYTHONPATH": str(packages),
             "PYTHONUNBUFFERED": "1",
         }
-        call_command("startproject", "mysite", str(directory))
+        self.create()
         # pytest shows it if the test fails.
         self.callback(lambda: print(self.logs()))
+
+    def create(self):
+        call_command("startproject", "mysite", str(self.directory))
 
     def add(self, name, text):
         path = self.directory / name
@@ -80,6 +84,12 @@ class Project(ExitStack):
 
     def logs(self):
         return "\n".join(f"--- {log.name}\n{log.read_text()}" for log in sorted(self.directory.glob("*.log")))
+
+
+def require(*packages):
+    for package in packages:
+        if not find_spec(package):
+            missing(package, "run `make setup`")
 
 
 def log_in(page, name):

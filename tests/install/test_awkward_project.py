@@ -9,9 +9,9 @@ import requests
 from playwright.sync_api import expect
 
 from tests.browser.chats import Chat
+from tests.install.hosts import WarmWorker
 from tests.install.projects import Project, log_in
 from tests.support.models import call, script
-from tests.support.sites import Worker
 from tests.support.users import PASSWORD
 from tests.support.waiting import eventually
 
@@ -29,13 +29,6 @@ Person.objects.create(email="manager@example.com", password=password, is_superus
 OWN_SOCKET = "new Promise(done => new WebSocket(`ws://${location.host}/shop/who/`).onmessage = e => done(e.data))"
 
 
-class Prefork(Worker):
-    def stop(self):
-        # A SIGKILL would leave its children behind.
-        self.terminate()
-        self.wait()
-
-
 @pytest.fixture
 def project(tmp_path, from_git, mock_model, postgres, redis):
     with Project(tmp_path, packages=from_git, model_url=mock_model.url) as project:
@@ -46,7 +39,7 @@ def project(tmp_path, from_git, mock_model, postgres, redis):
         project.shell(SET_UP)
         web = project.daphne("mysite.asgi:application", "--root-path=/shop")
         celery = ["-m", "celery", "-A", "mysite", "worker", "--pool=prefork", "--concurrency=2", "--loglevel=INFO"]
-        project.spawn(Prefork, "worker", *celery).wait_until_ready()
+        project.spawn(WarmWorker, "worker", *celery).wait_until_ready()
         web.wait_until_ready()
         yield project
 

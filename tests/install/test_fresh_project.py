@@ -7,19 +7,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.chats import Chat
+from tests.install.hosts import WarmServer
 from tests.install.projects import QUICKSTART, Project, log_in
 from tests.support.models import call, script
-from tests.support.processes import Server
 from tests.support.sites import ROOT
 
 CHATS = 4
-
-
-class Runserver(Server):
-    def stop(self):
-        # Its reloader passes this on to the child that serves, and could not pass on a SIGKILL.
-        self.terminate()
-        self.wait()
 
 
 def files_in(folder):
@@ -53,7 +46,7 @@ def test_the_quick_start_gives_a_working_chat_in_under_20_lines(tmp_path, from_w
         assert 0 < len(project.follow(QUICKSTART)) < 20
         assert "WARNING" not in project.manage("migrate")
         project.manage("createsuperuser", "--noinput", "--username=sample", "--email=sample@example.com")
-        project.spawn(Runserver, "web", "manage.py", "runserver", project.port, port=project.port).wait_until_ready()
+        project.spawn(WarmServer, "web", "manage.py", "runserver", project.port, port=project.port).wait_until_ready()
         first = browser.open(project, "/chat/")
         log_in(first, "sample")
         chats = [Chat(first)]

@@ -20,6 +20,9 @@ import celery.worker, django
 from django.core.management import call_command
 
 django.setup()
+import agentenkit.worker.app
+
+agentenkit.worker.app.site_id = lambda: "site"
 celery.worker.WorkController.start = lambda self: None
 try:
     call_command("agentenkit_worker", skip_checks=False)

@@ -1,5 +1,6 @@
 """Statements that PostgreSQL keeps prepared: on a direct connection, through a pooler, and when they stop working."""
 
+import re
 from contextlib import closing, contextmanager
 
 import psycopg
@@ -13,7 +14,7 @@ from tests.api.clients import LiveApi, answer_of
 from tests.support.databases import database_settings
 from tests.support.models import call, script
 from tests.support.services import PgBouncer
-from tests.support.sites import ForkingSite
+from tests.support.sites import ROOT, ForkingSite
 from tests.support.users import make_user
 
 READ = "SELECT name FROM sample WHERE id = %s"
@@ -82,7 +83,16 @@ class PooledSite(ForkingSite):
 @pytest.mark.once
 def test_a_chat_with_tools_and_budgets_works_through_a_pooler(make_site):
     site = make_site(kind=PooledSite, mode="production", agentenkit={"BUDGETS": [{"PER": "site", "TOKENS": 10**9}]})
-    api = LiveApi(site, make_user())
+    api = LiveApi(site, user := make_user())
     threads = [api.start(script(call("echo", text="Hi"), "Done")) for _ in range(4)]
     assert [answer_of(api.reach(thread)) for thread in threads] == ["Done"] * 4
     assert "prepared statement" not in site.postgres.log
+    assert site.manage("agentenkit_export", f"--user={user.username}").count('"text":"Done"') == 4
+    site.manage("agentenkit_prune", "--days=1", "--audit-days=1")
+
+
+def test_no_query_uses_a_server_side_cursor():
+    # PgBouncer loses one between transactions. `db.querysets.in_chunks` does without.
+    assert [
+        path for path in (ROOT / "agentenkit").rglob("*.py") if re.search(r"\.a?iterator\(", path.read_text())
+    ] == []
