@@ -1,11 +1,14 @@
 """Sends the app's signals in a `TestCase`, whose transaction is never committed."""
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 from django.db.transaction import Atomic
 
+from agentenkit import mail
 from agentenkit.compat.django import take_commit_callbacks, test_case_blocks
 from agentenkit.engine.inline import driving
 from agentenkit.transitions.change import Change
@@ -31,10 +34,19 @@ def _announce(change: Change) -> None:
 def _exit(block: Atomic, *error: Any) -> None:
     _real_exit(block, *error)
     if (blocks := test_case_blocks()) and all(blocks):
-        # No worker can see the test's rows, so none is woken.
-        token = driving.set(True)
-        try:
-            for announce in take_commit_callbacks(lambda callback: getattr(callback, "__func__", None) is _announce):
+        for announce in take_commit_callbacks(lambda callback: getattr(callback, "__func__", None) is _announce):
+            with _on_this_thread():
                 announce()
-        finally:
-            driving.reset(token)
+
+
+@contextmanager
+def _on_this_thread() -> Iterator[None]:
+    """No other connection can see the test's rows. So no worker is woken, and mail to approvers is sent at once."""
+    from unittest.mock import patch
+
+    token = driving.set(True)
+    try:
+        with patch.object(mail, "sender", lambda: SimpleNamespace(submit=operator.call)):
+            yield
+    finally:
+        driving.reset(token)

@@ -6,7 +6,7 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.db import transaction
 
-from agentenkit import signals, testing, tool
+from agentenkit import mail, signals, testing, tool
 from agentenkit.testing import ScriptedModel, call
 from tests.support.engine import agent_with
 
@@ -82,3 +82,14 @@ def test_what_the_test_has_sent_itself_is_not_sent_again(agent, ended, django_ca
     with ScriptedModel("Done"):
         agent.run("Hello")
     assert ended == ["CANCELLED", "COMPLETED"]
+
+
+def test_mail_to_approvers_is_in_the_outbox(agent, user, settings, mailoutbox, request):
+    # Django 6.1 warns without it.
+    settings.MAILERS = {"default": {"BACKEND": "django.core.mail.backends.locmem.EmailBackend"}}
+    signals.input_requested.connect(mail.email_approvers)
+    request.addfinalizer(lambda: signals.input_requested.disconnect(mail.email_approvers))
+    with ScriptedModel(call("pay"), "Done"):
+        run = agent.run("Pay", user=user)
+        assert [message.to for message in mailoutbox] == [[user.email]]
+        assert testing.approve(run, user).text == "Done"
