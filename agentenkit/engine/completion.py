@@ -1,33 +1,34 @@
 """Completes a run in one transaction with its agent's `on_output`."""
 
 import logging
+import time
 import traceback
 import uuid
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 
-from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
+from django.db import transaction
 from django.utils.translation import gettext as _
 
 from agentenkit import db
-from agentenkit.compat.django import test_case_blocks
 from agentenkit.context import tool_checks
 from agentenkit.context.run_context import Context
+from agentenkit.db.limits import Borrower, tool_connections
 from agentenkit.engine import fault_points
+from agentenkit.engine.atomic import guard_subject, open_transaction
 from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
 from agentenkit.engine.execution import Execution, write_events
 from agentenkit.engine.model_calls import backoff
-from agentenkit.engine.tool_attempts import SET_TIMEOUTS
 from agentenkit.engine.tool_calls import DATABASE_RETRIES
 from agentenkit.errors import Refused
 from agentenkit.transitions import endings, leases
-from agentenkit.transitions.change import Change, lock_sqlite, lock_thread
+from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.transitions.leases import LeaseLost
 
 logger = logging.getLogger(__name__)
 
-# How long PostgreSQL lets the transaction stand still or wait for a lock.
-TIMEOUT = "60s"
+# Seconds for which PostgreSQL lets the transaction stand still or wait for a lock.
+TIMEOUT = 60
 
 
 def complete_with_output(execution: Execution, text: str) -> None:
@@ -81,7 +82,7 @@ class _Attempt:
         ctx = execution.ctx.branch(atomic=True, idempotency_key=str(uuid.uuid5(run.thread_id, str(run.turn_seq))))
         returned = False
         fault_points.point("output_starting", run)
-        with execution.around_step(ctx), transaction.atomic():
+        with self._connection(), execution.around_step(ctx), transaction.atomic():
             if fence_first:
                 with execution.lease.lock_thread():
                     pass
@@ -99,22 +100,23 @@ class _Attempt:
         if not returned:
             raise RuntimeError("An around_step swallowed the exception of on_output.")
 
+    def _connection(self) -> AbstractContextManager[object]:
+        """A slow hook must not use up the pool. Background runs and subagents already have only a share of it."""
+        run = self.execution.run
+        if run.background or run.root_id:
+            return nullcontext()
+        return tool_connections().applied(Borrower(run.groups, expires=time.monotonic() + TIMEOUT))
+
     def _call_hook(self, ctx: Context) -> None:
-        lock_sqlite()
-        if connection.vendor == "postgresql" and not any(test_case_blocks()):
-            with connection.cursor() as cursor:
-                cursor.execute(SET_TIMEOUTS, {"limit": TIMEOUT})
+        open_transaction(TIMEOUT)
         ctx.reload(lock=True)
         if ctx.subject_gone:
             raise SubjectGone
         tool_checks.check_active(ctx.user)
         agent = self.execution.agent
         output = agent.output_model.model_validate_json(self.text) if agent.output_model else self.text
-        # A rollback would not undo a write to a subject in another database.
-        alias = ctx.subject._state.db if ctx.subject else DEFAULT_DB_ALIAS
-        guard = nullcontext() if alias == DEFAULT_DB_ALIAS else connections[alias].execute_wrapper(db.refuse_writes)
         try:
-            with guard, db.TransactionGuard():
+            with guard_subject(ctx), db.TransactionGuard():
                 agent.on_output(ctx, output)
         except SystemExit as error:
             raise RuntimeError("on_output raised SystemExit.") from error

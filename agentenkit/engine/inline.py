@@ -45,7 +45,7 @@ def run(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
         )
     with _driving():
         started = actions.enqueue(agent, prompt, True, **options)
-    drive(started, hold_for=())
+    drive(started)
     if started.status == Run.Status.FAILED:
         raise RunFailed(started)
     return started
@@ -65,7 +65,7 @@ async def arun(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -
     return await sync_to_async(run_and_close, thread_sensitive=False)()
 
 
-def drive(root: Run, *, hold_for: Collection[Run.Hold] = (Run.Hold.PAUSED, Run.Hold.BUDGET)) -> None:
+def drive(root: Run, *, hold_for: Collection[Run.Hold] = ()) -> None:
     """Advance a run and its subagents until it ends, waits or is held, and refresh it."""
     family = Run.objects.filter(Q(pk=root.pk) | Q(root=root), thread=root.thread_id, scheduled__isnull=True)
     family = family.filter(Q(status=Run.Status.QUEUED) | ~Q(worker="")).order_by("worker", "seq")

@@ -4,36 +4,32 @@ import threading
 import time
 from asyncio import CancelledError
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, Literal
 
-from django.db import DEFAULT_DB_ALIAS, Error, connection, connections, transaction
+from django.db import Error, transaction
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from agentenkit import db
-from agentenkit.compat.django import test_case_blocks
 from agentenkit.context.approvals import load_approver
 from agentenkit.context.run_context import Context
 from agentenkit.db.limits import Borrower, tool_connections
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import fault_points, tool_outcomes
+from agentenkit.engine.atomic import guard_subject, open_transaction
 from agentenkit.engine.execution import Execution, running
 from agentenkit.engine.tool_outcomes import Outcome
 from agentenkit.errors import Refused, ToolError
 from agentenkit.models import ToolCall
 from agentenkit.telemetry import tracing
 from agentenkit.transitions import runs
-from agentenkit.transitions.change import lock_sqlite, lock_thread
+from agentenkit.transitions.change import lock_thread
 from agentenkit.transitions.leases import LeaseLost
 from agentenkit.utils.background import per_process, start_thread
 
 Status = ToolCall.Status
-
-SET_TIMEOUTS = """
-SELECT set_config('idle_in_transaction_session_timeout', %(limit)s, true), set_config('lock_timeout', %(limit)s, true)
-"""
 
 # The attempts whose threads are still running although the engine has stopped waiting for them.
 abandoned: Callable[[], set["Attempt"]] = per_process(set)
@@ -184,10 +180,10 @@ class Attempt:
                 if fence_first:
                     with lease.lock_thread():
                         pass
-                self._open_transaction()
+                open_transaction(self.tool.timeout)
                 if self.tool.takes_context:
                     self.ctx.reload(lock=True)
-                with self._guard_subject():
+                with guard_subject(self.ctx):
                     outcome = self._invoke()
                 with suppress(LeaseLost) if fence_first else nullcontext(), lease.lock_thread() as change:
                     outcome.write(change, self.call, self.ctx)
@@ -201,18 +197,6 @@ class Attempt:
             raise LeaseLost
         lease.committed(change)
         self.outcome, self.committed = outcome, True
-
-    def _guard_subject(self) -> AbstractContextManager[object]:
-        """A rollback would not undo a write to a subject in another database."""
-        alias = self.ctx.subject._state.db if self.ctx.subject else DEFAULT_DB_ALIAS
-        return nullcontext() if alias == DEFAULT_DB_ALIAS else connections[alias].execute_wrapper(db.refuse_writes)
-
-    def _open_transaction(self) -> None:
-        lock_sqlite()
-        if connection.vendor == "postgresql" and not any(test_case_blocks()):
-            # Limit how long a frozen worker or a timed-out tool can keep the host's rows locked.
-            with connection.cursor() as cursor:
-                cursor.execute(SET_TIMEOUTS, {"limit": f"{int(self.tool.timeout * 1000) + 1000}ms"})
 
     def save_late_result(self) -> None:
         """Save the result of a plain tool that finished after it was abandoned, even if the lease has been lost."""

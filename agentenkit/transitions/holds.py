@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import BooleanField, ExpressionWrapper, Q
 
 from agentenkit.db.clock import database_time
 from agentenkit.models import Outage, Run, Step, queries
@@ -59,7 +59,7 @@ def release() -> bool:
         return False
     room = {key_of(*pause): 0 for pause in queries.pauses()}
     # If its time is up, an outage takes one call, to find out whether it is over.
-    probing = Q(until__lte=database_time())
+    probing = ExpressionWrapper(Q(until__lte=database_time()), BooleanField())
     room |= {key: calls or int(due) for key, calls, due in Outage.objects.values_list("key", "calls_left", probing)}
     released = 0
     for (keys,) in lines:

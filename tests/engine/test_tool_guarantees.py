@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 from django.db import transaction
 
-from agentenkit import Refused, RunContext, ToolError, ToolResult, testing, tool
+from agentenkit import Refused, RunContext, ToolError, ToolResult, actions, testing, tool
 from agentenkit.engine.lease_renewer import draining
 from agentenkit.errors import OutcomeUnknown
 from agentenkit.models import Pause
@@ -117,7 +117,7 @@ def test_an_unknown_outcome_stays_unknown_when_the_repeat_is_refused(user):
         raise OutcomeUnknown
 
     with ScriptedModel(call("pay"), "Done") as model:
-        run = agent_with(pay).run("Go", user=user)
+        run = testing.finish(actions.send(user, "Go", agent=agent_with(pay).name))
         Pause.objects.create(kind="tool", name="pay")
         testing.approve(run, user)
     assert "outcome is unknown" in results(model.requests[1])[0].text
