@@ -11,6 +11,8 @@ import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 from tests.benchmarks import answers, batch, browser, crowds, features, machines, servers, yardstick
 from tests.benchmarks.clients import CLIENTS
 from tests.benchmarks.tables import verdicts
@@ -89,7 +91,7 @@ def measure(model_url, options):
     def apart(name):
         try:
             yield
-        except Exception:
+        except (Exception, pytest.fail.Exception):
             traceback.print_exc()
             broken.append(name)
 
