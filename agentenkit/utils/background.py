@@ -77,4 +77,8 @@ class TimedEvent(asyncio.Event):
 
 def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """Run a coroutine on the loop, without the caller's context. Cancelling the future cancels it."""
+    if greenlets.patched_by() == "eventlet":
+        coroutine.close()
+        # Its locks do not wake a greenlet from another thread, so the caller would wait for ever.
+        raise RuntimeError("agentenkit cannot call a model under eventlet. Use enqueue(), and a worker without it.")
     return Context().run(asyncio.run_coroutine_threadsafe, coroutine, event_loop())

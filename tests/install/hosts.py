@@ -116,5 +116,5 @@ class Host(Project):
     def check_completes(self, run):
         eventually(lambda: self.get(f"/runs/{run}/")["status"] not in ("QUEUED", "RUNNING"), timeout=60)
         found = self.get(f"/runs/{run}/")
-        assert (found["status"], found["error"]) == ("COMPLETED", "")
+        assert (found["status"], found["error"]) == ("COMPLETED", ""), found
         assert "Hard time limit" not in self.logs()
