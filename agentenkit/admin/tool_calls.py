@@ -9,7 +9,6 @@ from django.utils.translation import gettext_lazy
 
 from agentenkit.actions import admin_search, operator_access
 from agentenkit.admin import formatting
-from agentenkit.admin.answer_form import OperatorAnswer
 from agentenkit.admin.base import can_read, posted
 from agentenkit.admin.filters import AgentFilter, ToolFilter
 from agentenkit.admin.live_pages import LiveAdmin
@@ -38,6 +37,8 @@ class ToolCallAdmin(LiveAdmin):
         return self.link("run", call.run_id)
 
     def object_context(self, request: HttpRequest, row: ToolCall) -> dict[str, Any]:
+        from agentenkit.admin.answer_form import OperatorAnswer
+
         waiting = row.status == ToolCall.Status.WAITING
         facts = [
             (_("Tool"), row.name),
@@ -63,6 +64,8 @@ class ToolCallAdmin(LiveAdmin):
         }
 
     def answer_view(self, request: HttpRequest, pk: uuid.UUID) -> HttpResponse:
+        from agentenkit.admin.answer_form import OperatorAnswer
+
         operator_access.require(request.user, MODERATE, READ_TRANSCRIPT)
         call = self.get_object_or_404(request, pk)
         answer = OperatorAnswer(request.user, call, posted(request))

@@ -3,7 +3,6 @@
 from copy import deepcopy
 from typing import Any
 
-import jsonpatch
 from django.utils.translation import gettext as _
 
 from agentenkit.errors import Refused
@@ -12,6 +11,8 @@ from agentenkit.utils import values
 
 def apply_patch(document: Any, patch: list[Any], limit: int) -> Any:
     """Return a patched copy. One `copy` operation can double a document, so together they may copy `limit` chars."""
+    import jsonpatch
+
     document, chars_left = deepcopy(document), limit
     try:
         for operation in patch:
