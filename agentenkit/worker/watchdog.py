@@ -16,6 +16,9 @@ from agentenkit.worker.slots import slots
 
 logger = logging.getLogger(__name__)
 
+# Each keeps a thread and its memory. Below this many they harm nobody.
+MAX_ABANDONED_TOOLS = 2000
+
 
 class Watchdog:
     """It has a thread of its own, since the sweeper may be among those that wait for a connection."""
@@ -23,22 +26,22 @@ class Watchdog:
     def __init__(self, save_heartbeat: Callable[[], None]) -> None:
         self.save_heartbeat = save_heartbeat
         self.pool = default_pool()
-        self.pool_usage, self.pool_worked_at = 0, math.inf
+        self.pool_usage, self.pool_worked_at = None, math.inf
 
     def run(self) -> None:
         db.use_own_connection()
         outage = OutageLog(logger, "The worker cannot report its state")
         while not draining:
             time.sleep(min(config().lease_seconds / 10, 1))
-            if (cause := self._cause()) or slots().stuck:
+            if (cause := self.cause()) or slots().stuck:
                 with outage:
                     self._report(cause)
                 db.close_connections()
 
-    def _cause(self) -> str:
+    def cause(self) -> str:
         if self._pool_is_used_up():
             return Worker.Stuck.CONNECTIONS
-        return Worker.Stuck.TOOLS if len(abandoned()) >= config().worker_threads else ""
+        return Worker.Stuck.TOOLS if len(abandoned()) >= MAX_ABANDONED_TOOLS else ""
 
     def _pool_is_used_up(self) -> bool:
         """Whether threads wait for a connection, and none has come back for half a lease."""

@@ -2,6 +2,8 @@
 
 import time
 
+from django.db import connection
+
 from agentenkit import Agent, RunContext, tool
 from tests.agents.faults import Trace
 from tests.testapp.models import Effect
@@ -17,6 +19,13 @@ def query_and_wait(label: str, query_again: bool = False) -> str:
     return "done"
 
 
+@tool(atomic=True, timeout=1)
+def long_query(label: str) -> None:
+    Effect.objects.create(name=label)
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_sleep(120)")
+
+
 class Helper(Agent):
     name = "fair_helper"
     tools = [tool(query_and_wait, name="slow", timeout=120)]
@@ -25,7 +34,7 @@ class Helper(Agent):
 class Clerk(Agent):
     name = "fair_clerk"
     access = "users"
-    tools = [*Helper.tools, tool(query_and_wait, name="hung", timeout=1), Helper]
+    tools = [*Helper.tools, tool(query_and_wait, name="hung", timeout=1), long_query, Helper]
 
 
 class SlowHook(Agent):

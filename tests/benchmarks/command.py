@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.benchmarks import answers, batch, browser, crowds, features, machines, servers, yardstick
+from tests.benchmarks import neighbours
 from tests.benchmarks.clients import CLIENTS
 from tests.benchmarks.tables import verdicts
 
@@ -27,6 +28,7 @@ TARGETS = {
     "streams": crowds.streams,
     "machines": machines.machines,
     "batch": batch.batch,
+    "neighbours": neighbours.neighbours,
     "browser": browser.long_tasks,
 }
 MEASURES = [*yardstick.MEASURES, *TARGETS, "targets", "features"]

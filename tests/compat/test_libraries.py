@@ -5,6 +5,8 @@ The size limits in `compat/mcp.py` and `compat/httpx2.py` are tested in `tests/m
 
 import asyncio
 import threading
+from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 from typing import get_args
 
@@ -14,13 +16,17 @@ from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
 from autobahn.twisted.websocket import WebSocketServerProtocol
 from celery import Celery
 from django.core.exceptions import ImproperlyConfigured
+from django.db import connections
 from pydantic_ai import _special_tokens
 
 from agentenkit.compat import asgiref, celery, daphne, provider_sdks, pydantic_ai
+from agentenkit.compat.django import wrap_connect_and_close
 from agentenkit.llm import providers
 from agentenkit.llm.types import ToolSpec
+from agentenkit.models import Thread
 from tests.llm.conftest import provider  # noqa: F401
 from tests.llm.streams import ANTHROPIC, APIS, CHAT, RESPONSES
+from tests.support.engine import in_thread
 
 
 def threads_around_release():
@@ -110,3 +116,22 @@ def test_a_client_that_would_send_the_sites_headers_with_a_tenants_key_is_refuse
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: of-the-site")
     with pytest.raises(ImproperlyConfigured, match="OPENAI_CUSTOM_HEADERS"):
         provider_sdks.configure_client(openai.AsyncOpenAI(api_key="tenant"), own_key=True)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_django_connects_and_closes_through_the_methods_that_we_wrap():
+    seen = []
+
+    def query():
+        database = connections["default"]
+        with wrap_connect_and_close(database, *(partial(noting, name) for name in ("connect", "close"))):
+            Thread.objects.exists()
+            connections.close_all()
+        Thread.objects.exists()
+
+    def noting(name):
+        seen.append(name)
+        return nullcontext()
+
+    in_thread(query).result()
+    assert seen == ["connect", "close"]

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from agentenkit import Ask, Network, Refused, RunContext, RunFailed, feed, testing, tool
 from agentenkit.engine.runner import advance
-from agentenkit.models import Run, Step
+from agentenkit.models import Run, Step, ToolCall
 from agentenkit.testing import FunctionModel, ScriptedModel, call
 from tests.support import models as mock
 from tests.support.engine import agent_with, in_thread, results, said, transcript
@@ -200,6 +200,19 @@ def test_subagents_go_only_to_a_set_depth():
     with FunctionModel(lambda r: call(agent.name, task="Down") if r.tools and not results(r) else "Up"):
         agent.run("Go")
     assert sorted(Run.objects.values_list("depth", flat=True)) == [0, 1, 2, 3]
+
+
+def test_a_run_has_only_so_many_subagents_at_all_depths_together(configure):
+    configure(MAX_SUBAGENTS=4)
+    agent = agent_with()
+    agent.tools = [agent]
+    three = [call(agent.name, task="Down")] * 3
+    with FunctionModel(lambda r: three if r.tools and not results(r) else "Up"):
+        run = agent.run("Go")
+    assert (run.text, run.descendants.count()) == ("Up", 4)
+    refused = [each.result["error"] for each in ToolCall.objects.filter(status="failed")]
+    assert refused
+    assert all("all of its 4 subagents" in text for text in refused)
 
 
 def test_a_childs_failure_is_its_parents_tool_error():

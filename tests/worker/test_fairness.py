@@ -1,6 +1,7 @@
 """Nobody waits for somebody else: each test holds up some work, and requires other work to finish meanwhile."""
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from agentenkit import actions
@@ -10,6 +11,7 @@ from tests.agents.faults import Trace
 from tests.support.models import call, script
 from tests.support.users import make_user
 from tests.support.waiting import eventually
+from tests.testapp.models import Effect
 from tests.worker.test_sites import clone
 
 pytestmark = pytest.mark.once
@@ -84,6 +86,16 @@ def test_tools_that_hang_past_their_timeout_lose_their_connections_to_others(sit
     held.release()
     eventually(lambda: ToolCall.objects.filter(run=hung, result="done").count() == 17)
     assert ToolCall.objects.filter(run=hung, status="waiting", reason="interrupted").count() == 7
+
+
+def test_a_query_that_hangs_is_cancelled_and_rolled_back_when_its_connection_is_needed(site, held):
+    hung = send(site, calls(19, "long_query", label=held.label), "Done")
+    completes(hung)
+    assert all("did not finish within 1 s" in each.result["error"] for each in ToolCall.objects.filter(run=hung))
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE query = 'SELECT pg_sleep(120)'")
+        assert cursor.rowcount <= 18
+    assert not Effect.objects.filter(name=held.label).exists()
 
 
 def test_background_runs_and_their_tools_hold_up_no_person(site, held):

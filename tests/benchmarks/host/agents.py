@@ -1,4 +1,7 @@
+import time
+
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.db.models import F
 from pydantic import BaseModel
 
@@ -58,6 +61,24 @@ class Helper(Agent):
 class Clerk(Assistant):
     name = "clerk"
     tools = [noop, list_orders, refund, Helper]
+
+
+def query_and_sleep(seconds: float) -> str:
+    """Make one query, and then keep the connection."""
+    get_user_model().objects.exists()
+    time.sleep(seconds)
+    return "done"
+
+
+class Delegator(Agent):
+    name = "delegator"
+    description = "Splits a task."
+    tools = [Helper]
+
+
+class Neighbour(Assistant):
+    name = "neighbour"
+    tools = [tool(query_and_sleep, name="slow"), tool(query_and_sleep, name="hung", timeout=1), Delegator]
 
 
 class Equipped(Assistant):
