@@ -29,7 +29,8 @@ from agentenkit.worker.watchdog import Watchdog
 logger = logging.getLogger(__name__)
 
 BATCH = 200
-Status, Kind = Run.Status, Run.Priority
+Status = Run.Status
+Kind = Run.Priority
 # In the order in which they get a worker's free threads.
 KINDS = (Kind.PERSON, Kind.SUBAGENT, Kind.BACKGROUND)
 # The ids of threads and runs.

@@ -13,8 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.benchmarks import answers, batch, browser, crowds, features, machines, servers, yardstick
-from tests.benchmarks import neighbours
+from tests.benchmarks import answers, batch, browser, crowds, features, machines, neighbours, servers, yardstick
 from tests.benchmarks.clients import CLIENTS
 from tests.benchmarks.tables import verdicts
 
