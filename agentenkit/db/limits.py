@@ -22,6 +22,8 @@ from agentenkit.utils.shares import SHARE, Groups, Shares
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
+# A thread that keeps its connection for longer is probably waiting, as in a slow hook, and not using the CPU.
+SERIAL_SECONDS = 0.2
 
 
 def default_pool() -> Any:
@@ -36,6 +38,9 @@ class Borrower:
     groups: Groups
     # After this time, not counting waits for a connection, its connection may be closed to make room.
     expires: float = math.inf
+    # Those with the same key connect one at a time, unless one keeps its connection for long.
+    serial_key: object = None
+    admitted_at: float = 0
     was_disconnected: bool = False
     waited: float = 0
     waiting_since: float | None = None
@@ -112,16 +117,24 @@ class ConnectionLimit:
 
     def _admit(self) -> None:
         """Of those who have room, admit first whoever holds least, and then whoever came first."""
-        shares, size = self._shares, self.size()
-        while allowed := [each for each in self._waiting if shares.room(size - shares.total, each.groups)]:
+        shares = self._shares
+        while allowed := self._with_room():
             first = min(allowed, key=lambda each: [shares.by_group[group] for group in each.groups])
             self._waiting.remove(first)
             self.holders.add(first)
             shares.add(first.groups, 1)
+            first.admitted_at = time.monotonic()
             first.turn.set()
+
+    def _with_room(self) -> list[Borrower]:
+        free, recently = self.size() - self._shares.total, time.monotonic() - SERIAL_SECONDS
+        taken = {each.serial_key for each in self.holders if each.admitted_at > recently} - {None}
+        return [each for each in self._waiting if each.serial_key not in taken and self._shares.room(free, each.groups)]
 
     def _make_room(self) -> None:
         """Called again and again by a thread that waits."""
+        with self._lock:
+            self._admit()
 
 
 class ToolConnections(ConnectionLimit):

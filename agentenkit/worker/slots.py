@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from django.db import Error
 
@@ -20,6 +20,15 @@ from agentenkit.utils.background import per_process
 from agentenkit.utils.shares import Groups, Shares
 
 SUSPECT_WAIT_SECONDS = 2
+
+
+def _connection_limit(thread_id: uuid.UUID, groups: Groups, *, background: bool) -> AbstractContextManager[None]:
+    if background:
+        return background_connections().applied(Borrower(groups))
+    if Run.Priority.SUBAGENT.name in groups:
+        # They write under their thread's one lock, so several at once would only take CPU from other people.
+        return background_connections().applied(Borrower(groups, serial_key=thread_id))
+    return nullcontext()
 
 
 class Slots:
@@ -57,10 +66,8 @@ class Slots:
             if not (background or draining):
                 self._decline(run_id)
             return
-        # Subagents of one thread would also use up the pool while they wait for that thread's lock.
-        is_limited = background or Run.Priority.SUBAGENT.name in groups
         try:
-            with background_connections().applied(Borrower(groups)) if is_limited else nullcontext():
+            with _connection_limit(thread_id, groups, background=background):
                 try:
                     advance(thread_id, run_id, allow_crash_prone=False)
                 except CrashProneRun:
