@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from agentenkit.compat.django import is_combined, is_sliced
-from agentenkit.db.prepared import among
+from agentenkit.db.compiled_querysets import among
 from agentenkit.db.querysets import filterable
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.agents import Agent

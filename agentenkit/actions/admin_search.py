@@ -14,7 +14,7 @@ from django.db.models.functions import Cast
 from django.db.models.lookups import IContains, IRegex
 
 from agentenkit.models import Message, ToolCall
-from agentenkit.models.content import content_fields
+from agentenkit.models.content_columns import content_fields
 from agentenkit.models.search import word_filters
 from agentenkit.transitions.text_matching import number_pattern
 from agentenkit.utils.values import dumps

@@ -8,14 +8,14 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.actions import questions, run_checks
-from agentenkit.context import approvals, lineage, tool_checks
-from agentenkit.context.approvals import Review
+from agentenkit.context import approval_review, lineage, tool_checks
+from agentenkit.context.approval_review import Review
 from agentenkit.context.available_tools import available_tools
 from agentenkit.context.run_context import Context, load_requester
 from agentenkit.db import is_transient
 from agentenkit.db.routers import on_primary
+from agentenkit.definitions.argument_defaults import with_defaults
 from agentenkit.definitions.context import User
-from agentenkit.definitions.defaults import with_defaults
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, ToolCall
@@ -60,7 +60,7 @@ def respond(
     # If the call now needs no permission, keep the old one, so that its approvers decide if it is interrupted.
     permission = (review and review.permission) or call.permission
     may_approve = permission == call.permission or access.can_respond(
-        user, approvals.with_permission(call, permission, edited)
+        user, approval_review.with_permission(call, permission, edited)
     )
 
     with lock_thread(call.thread_id) as change:
@@ -136,7 +136,7 @@ def _may_have_seen_other_arguments(user: User, call: ToolCall, cards: list[dict[
     if access.find_thread(user, call.thread_id):
         return True
     return any(
-        access.can_respond(user, approvals.with_permission(call, card["permission"], card["arguments"]))
+        access.can_respond(user, approval_review.with_permission(call, card["permission"], card["arguments"]))
         for card in cards
         if not values.same(card["arguments"], call.arguments)
     )
@@ -170,7 +170,7 @@ def _review_edit(call: ToolCall, edited: dict[str, Any]) -> Review:
     if call.reason == ToolCall.Reason.APPROVAL:
         with _tool_in_context(call) as found:
             if found:
-                return approvals.review(*found, call, edited)
+                return approval_review.review(*found, call, edited)
     raise Refused(_("This call's arguments cannot be changed."), reason="invalid")
 
 
@@ -178,7 +178,7 @@ def _review_unedited(call: ToolCall) -> Review | None:
     """None if the tool is unavailable or refuses the call. The worker repeats the check, and tells the model."""
     try:
         with _tool_in_context(call) as found:
-            return found and approvals.review(*found, call)
+            return found and approval_review.review(*found, call)
     except Exception as error:
         if is_transient(error):
             raise

@@ -1,6 +1,5 @@
 """Builds new threads and runs, and has the checks that a run must pass before it is queued."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,13 +15,9 @@ from agentenkit.definitions.policy import policy
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Usage
 from agentenkit.models import Pause, Run, Thread, queries
-from agentenkit.models.event import digest
 from agentenkit.models.thread import load_subject, owner_key, subject_key
-from agentenkit.transitions import budgets, counters
-from agentenkit.transitions.change import Change
+from agentenkit.transitions import budgets
 from agentenkit.utils.values import clean_text
-
-RETRY_AFTER = 5
 
 
 def checked_text(text: str, *, required: bool = True, limit: int = 0) -> str:
@@ -100,7 +95,7 @@ def check_choices(agent: type[Agent], model: str, options: Mapping[str, Any]) ->
 
 
 def check_admission(agent: type[Agent], run: Run, user: User, *, can_hold: bool = False) -> None:
-    """Refuse if `Policy.admit` does. Unless a worker can hold the run, also for a pause or a budget that is used up."""
+    """Ask `Policy.admit`, and check pauses and budgets. With `can_hold`, the run waits for those instead."""
     if not can_hold and (Pause.Kind.AGENT, agent.name) in queries.pauses():
         raise Refused(_("This assistant is paused. Please try again later."), reason="paused")
     policy().admit(user, agent, run.thread.scope)
@@ -115,32 +110,6 @@ def check_admission(agent: type[Agent], run: Run, user: User, *, can_hold: bool 
         budgets.check(limits, tokens, micros)
 
 
-def check_queue() -> None:
-    """Refuse if too many runs are queued. Background runs and subagents are limited separately, and are not counted."""
-    if queries.queued_count()[0][0] >= config().max_queued_runs:
-        message = _("The assistant is very busy. Please try again in a moment.")
-        raise Refused(message, reason="queue_full", retry_after=RETRY_AFTER)
-
-
 def check_unlocked(thread: Thread) -> None:
     if thread.locked:
         raise Refused(_("A moderator has locked this conversation."), reason="locked")
-
-
-def enforce_send_limits(change: Change, run: Run) -> None:
-    """Call it in the transition: the counter's row lock serialises a person's sends, and a refusal undoes the count."""
-    check_unlocked(change.thread)
-    counters.add(change, f"s{digest(run.account)}", 1, int(time.time()) + 60, _check_rate)
-    change.writes.select(queries.active_count, _check_active_runs, name=run.account)
-
-
-def _check_active_runs(rows: list[tuple[int]]) -> None:
-    if rows[0][0] >= config().max_active_runs:
-        message = _("You have too many conversations running. Wait for one to finish, or stop it.")
-        raise Refused(message, reason="too_many_runs", retry_after=RETRY_AFTER)
-
-
-def _check_rate(sends: counters.Total) -> None:
-    if sends.used > config().max_sends_per_minute:
-        message = _("You are sending too fast. Please wait a moment.")
-        raise Refused(message, reason="rate_limited", retry_after=max(sends.seconds, 1))

@@ -3,7 +3,7 @@
 from django.utils.translation import gettext as _
 
 from agentenkit import access
-from agentenkit.actions import run_checks
+from agentenkit.actions import run_checks, send_limits
 from agentenkit.context import tool_checks
 from agentenkit.context.run_context import load_requester
 from agentenkit.db.routers import on_primary
@@ -66,7 +66,7 @@ def _retry(last: Run | None, user: User, *, operator: User = None) -> Run:
         elif user is None:
             run_checks.check_unlocked(change.thread)
         else:
-            run_checks.enforce_send_limits(change, run)
+            send_limits.enforce(change, run)
         unfinished = Message.objects.filter(run=last, ending=Message.Ending.STOPPED)
         if unfinished.update(superseded=True):
             change.record(Event.Type.HISTORY_CHANGED)
@@ -84,7 +84,7 @@ def regenerate(user: User, thread_id: object, *, model: str = "") -> Run:
     run = _copy_run(last, user, model=model or last.model)
     with lock_thread(thread.pk) as change:
         _check_still_latest(change, last)
-        run_checks.enforce_send_limits(change, run)
+        send_limits.enforce(change, run)
         threads.rewind(change, question.seq + 1, last.state)
         return runs.queue(change, run)
 
@@ -105,7 +105,7 @@ def _copy_run(last: Run, user: User, **changes: str) -> Run:
         fields |= {"account": last.account, "background": last.background, "had_access": last.had_access}
     else:
         agent = run_checks.agent_if_allowed(user, thread)
-        run_checks.check_queue()
+        send_limits.check_queue()
     run = run_checks.new_run(agent, thread, user, **fields)
     run_checks.check_admission(agent, run, user, can_hold=run.background)
     return run

@@ -8,7 +8,7 @@ from django.db import IntegrityError
 from django.utils.translation import gettext as _
 
 from agentenkit import access
-from agentenkit.actions import attachments, browser_tools, run_checks
+from agentenkit.actions import attachments, browser_tools, run_checks, send_limits
 from agentenkit.actions.attachments import Upload
 from agentenkit.actions.state import write_shared
 from agentenkit.definitions.agents import Agent, registry
@@ -72,7 +72,7 @@ def send(
         offer = (browser_tools.checked_offer(page) if page else {}) if definition.browser_tools else None
         shared = values.bounded_json(dict(state or {}), _("The state"))
         run_checks.check_admission(definition, run, user)
-        run_checks.check_queue()
+        send_limits.check_queue()
         return _store(run, prompt, uploads, client_key, edit_message_id, offer=offer, state=shared)
     except (Refused, IntegrityError) as error:
         # Duplicates are rare, so look for one only here. Each fails on a busy thread, a limit or the unique key.
@@ -135,7 +135,7 @@ def _store(
         create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change,
     ):
         runs.refuse_if_busy(change)
-        run_checks.enforce_send_limits(change, run)
+        send_limits.enforce(change, run)
         kept = _rewind_for_edit(change, run, edit_id) if edit_id else []
         if offer is not None:
             change.update(change.thread, page=offer)

@@ -13,9 +13,9 @@ from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Field, Model
 
-from agentenkit.db import server_side
+from agentenkit.db import prepared_statements
 from agentenkit.db.clock import DatabaseTime
-from agentenkit.db.prepared import Prepared
+from agentenkit.db.compiled_querysets import CompiledQuerySet
 
 # Is given a statement's rows, and may raise to roll the transition back.
 Check = Callable[[list[Any]], None]
@@ -68,7 +68,7 @@ class BatchedWrites:
     def execute(self, sql: str, params: list[Any], check: Check | None = None) -> None:
         self._waiting.append(Statement(sql, params, check))
 
-    def select(self, query: Prepared[Any], check: Check, **values: Any) -> None:
+    def select(self, query: CompiledQuerySet[Any], check: Check, **values: Any) -> None:
         """A read that only decides whether the transition may go on, and so needs no round trip of its own."""
         self.execute(*query.statement(self.connection, **values), check)
 
@@ -99,9 +99,9 @@ class BatchedWrites:
         statements, self._waiting = self._waiting, []
         if not statements:
             return
-        with self.connection.cursor() as cursor, server_side.executing(self.connection):
-            if together := server_side.takes_batches(self.connection):
-                sql = ";".join(server_side.prepare(self.connection, each.sql) for each in statements)
+        with self.connection.cursor() as cursor, prepared_statements.executing(self.connection):
+            if together := prepared_statements.takes_batches(self.connection):
+                sql = ";".join(prepared_statements.prepare(self.connection, each.sql) for each in statements)
                 cursor.execute(sql, [param for each in statements for param in each.params])
             for at, statement in enumerate(statements):
                 if not together:

@@ -21,19 +21,22 @@ from agentenkit.models import Outage, Run
 from agentenkit.transitions.holds import Hold, key_of
 
 RECOVERED_CALLS = 64
-# The longest times between attempts: of all runs together, of one run, and of one whose attempts may be billed.
-MAX_SHARED_DELAY, MAX_DELAY, MAX_BILLED_DELAY = 15, 60, 300
+# Seconds between two attempts on a model that is down, by whichever run.
+MAX_SHARED_DELAY = 15
+# Seconds between one run's own attempts. It is longer if the provider may bill the failed ones.
+MAX_DELAY, MAX_BILLED_DELAY = 60, 300
 MAX_SHARED_RETRY_AFTER = 3600
+# An `Outage` row that no call has touched for this long is deleted.
 UNUSED_SECONDS = 24 * 3600
 TURNED_AWAY = "The run waited while the model kept failing other background runs."
 
 
 @dataclass
 class Gate:
-    """One call's way past a model's outage."""
+    """Whether one model call may be made now. It also records that call's result for the other runs."""
 
     run: Run
-    # Empty for a model that is a Python object, such as a remote agent: nothing says which share a provider.
+    # Empty for a model that is a Python object, such as a remote agent: we cannot tell which provider it calls.
     key: str
     outage: Outage | None = None
     is_open: bool = True

@@ -12,7 +12,7 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from agentenkit import db
-from agentenkit.context.approvals import load_approver
+from agentenkit.context.approval_review import load_approver
 from agentenkit.context.run_context import Context
 from agentenkit.db.limits import Borrower, tool_connections
 from agentenkit.definitions.context import User

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec
 
 from django.utils.translation import gettext as _
 
-from agentenkit.context import approvals, tool_checks
+from agentenkit.context import approval_review, tool_checks
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import fault_points, tool_outcomes
@@ -111,8 +111,8 @@ class ToolRound:
         try:
             with self.execution.around_step():
                 retry_on_db_error(check_may_run, self.execution, tool)
-                review = retry_on_db_error(approvals.review, tool, self.execution.ctx, call)
-                approved = retry_on_db_error(approvals.is_approved, call, review)
+                review = retry_on_db_error(approval_review.review, tool, self.execution.ctx, call)
+                approved = retry_on_db_error(approval_review.is_approved, call, review)
         except Refused as refusal:
             self._commit_if_runnable(calls.refuse, call, refusal.message)
             return None

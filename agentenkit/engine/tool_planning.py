@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit.context import tool_checks
 from agentenkit.db import retry_on_db_error
-from agentenkit.definitions.defaults import Defaults
+from agentenkit.definitions.argument_defaults import Defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tool_results import DEFAULT_WAIT
 from agentenkit.definitions.tools import Tool

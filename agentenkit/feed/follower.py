@@ -1,4 +1,4 @@
-"""Turns a thread's events and streamed pieces into updates for one client, each word once."""
+"""Turns a thread's events and streamed pieces into updates for one client, with no text lost or repeated."""
 
 import math
 import time
@@ -32,7 +32,8 @@ class Follower:
     """Without a `cursor` it begins with a snapshot.
 
     `reload_user` loads the user again, for a connection that may outlive a logout. An `operator` needs the
-    permission to read transcripts, and sees superseded messages too. An `expected` thread may not exist yet.
+    permission to read transcripts, and sees superseded messages too. With `expected`, the client has chosen an id for
+    a thread that may not exist yet.
     With `just_sent`, a run was queued a moment ago, so `follow` saves a read by waiting for its first hint.
     """
 
@@ -101,7 +102,7 @@ class Follower:
     def catch_up(self, *, repair: bool = True, min_run_age: float = 0) -> list[Update]:
         """Read the new events. With `repair`, also read the saved drafts, and check for a pause and a live worker.
 
-        That is left out for an active run that was sent less than `min_run_age` seconds ago.
+        The repair is skipped for an active run that was sent less than `min_run_age` seconds ago.
         """
         if needs_reauth := self.needs_reauth:
             self.user, self._find = self.reload_user() if self.reload_user else self.user, None
@@ -212,7 +213,7 @@ class Follower:
                     yield Happened(event, entries, status, self.cursor)
 
     def _shown_before_cursor(self, event: Event) -> bool:
-        """A cursor says nothing of subagents' answers, so the client may have part of any that had begun by then."""
+        """Whether the client may have part of this subagent's answer. Its cursor counts only the main answer."""
         begun = Step.objects.filter(pk=event.data["step"], seq__lte=self.resumed_at, run__root__isnull=False)
         return self.resumed_at > 0 and event.data["kind"] == Step.Kind.ANSWER and begun.exists()
 

@@ -10,7 +10,7 @@ from operator import mul
 from typing import TYPE_CHECKING
 
 from agentenkit.conf import ModelConfig, Prices, config
-from agentenkit.llm import local, tiers
+from agentenkit.llm import local, service_tiers
 from agentenkit.llm.types import Request, Usage
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _known_rates: dict[tuple[str, int], list[Decimal]] = {}
 
 def cost_micros(model: ModelConfig, usage: Usage) -> int | None:
     """In millionths of `CURRENCY`, rounded up. None where the price is unknown."""
-    usage = usage if usage.tier else replace(usage, tier=tiers.of_model(model))
+    usage = usage if usage.tier else replace(usage, tier=service_tiers.of_model(model))
     cost = _own_cost(model, model.prices, usage) if model.prices else None
     if cost is None and config().currency == "USD":
         if usage.cost_usd is not None:
@@ -37,19 +37,19 @@ def cost_micros(model: ModelConfig, usage: Usage) -> int | None:
 
 def request_micros(request: Request, usage: Usage) -> int | None:
     """As `cost_micros`, for a request whose own options may ask for another tier."""
-    return cost_micros(request.model, replace(usage, tier=usage.tier or tiers.of_request(request)))
+    return cost_micros(request.model, replace(usage, tier=usage.tier or service_tiers.of_request(request)))
 
 
 def most_micros(request: Request, input_tokens: int, output_tokens: int) -> int | None:
     """The highest possible cost: all of the input is written to the cache, and a cheaper tier is not granted."""
     options = request.model.options | request.options
     for_hours = any("cache" in name and re.search(r"\dh", str(value)) for name, value in options.items())
-    plain = Usage(input_tokens, output_tokens, tier=tiers.of_request(request))
+    plain = Usage(input_tokens, output_tokens, tier=service_tiers.of_request(request))
     costliest = replace(plain, cache_write_tokens=input_tokens, cache_write_1h_tokens=input_tokens if for_hours else 0)
     if (cost := cost_micros(request.model, costliest)) is None:
         cost = cost_micros(request.model, plain)
-    if cost is not None and plain.tier != tiers.STANDARD:
-        return max(cost, cost_micros(request.model, replace(costliest, tier=tiers.STANDARD)) or 0)
+    if cost is not None and plain.tier != service_tiers.STANDARD:
+        return max(cost, cost_micros(request.model, replace(costliest, tier=service_tiers.STANDARD)) or 0)
     return cost
 
 
@@ -73,7 +73,7 @@ def listed(name: str) -> "tuple[Provider, ModelInfo] | None":
 
 
 def _own_cost(model: ModelConfig, prices: Prices, usage: Usage) -> Decimal | None:
-    if usage.other_charges or usage.tier not in (tiers.of_model(model), tiers.PREPAID):
+    if usage.other_charges or usage.tier not in (service_tiers.of_model(model), service_tiers.PREPAID):
         return None
     cached, written, for_an_hour = _cache_tokens(usage)
     charged = [
@@ -112,7 +112,7 @@ def _listed_cost(name: str, usage: Usage) -> Decimal | None:
         return None
     provider, model = found
     price = standard = model.get_prices(now := datetime.now(UTC))
-    if usage.tier and usage.tier != tiers.STANDARD:
+    if usage.tier and usage.tier != service_tiers.STANDARD:
         price = model.get_prices(now, {"service_tier": usage.tier, "speed": usage.tier})
         # For a tier that it lacks, the list gives the standard prices. A reseller does not have the maker's tiers.
         if price == standard or not any(model is own for own in provider.models):

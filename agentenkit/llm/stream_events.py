@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic_core import from_json, to_json
 
-from agentenkit.llm import tiers
+from agentenkit.llm import service_tiers
 
 Json = dict[str, Any]
 # Chat Completions, Responses and Anthropic's Messages, by the last segment of their URLs.
@@ -76,7 +76,9 @@ class EventReader:
                 self._renumber(call)
         elif self.api == "messages" and event["type"] == "message_start":
             usage = event["message"]["usage"]
-            self.tier = tiers.at_anthropic(usage.get("speed"), usage.get("inference_geo"), usage.get("service_tier"))
+            self.tier = service_tiers.at_anthropic(
+                usage.get("speed"), usage.get("inference_geo"), usage.get("service_tier")
+            )
 
     def _renumber(self, call: Json) -> None:
         """Some gateways send every call with the same index, and the SDK would join them into one."""

@@ -4,7 +4,7 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
 
 from agentenkit.compat.pydantic_ai import is_a
-from agentenkit.llm import tiers
+from agentenkit.llm import service_tiers
 from agentenkit.llm.stream_events import EventReader
 from agentenkit.llm.types import Request, Usage
 
@@ -18,7 +18,7 @@ def usage_of(response: ai.ModelResponse, request: Request, model: Model, reader:
     if not (usage.input_tokens or usage.output_tokens):
         return None
     named = details.get("service_tier") or details.get("traffic_type") or details.get("speed")
-    served = (reader and reader.tier) or (tiers.named(named) if named else None)
+    served = (reader and reader.tier) or (service_tiers.named(named) if named else None)
     # OpenAI's APIs report only at the end. The others report as they go.
     reports_once = is_a(model, "OpenAIChatModel") or is_a(model, "OpenAIResponsesModel")
     return Usage(
@@ -29,7 +29,7 @@ def usage_of(response: ai.ModelResponse, request: Request, model: Model, reader:
         reasoning_tokens=usage.output_reasoning_tokens or usage.details.get("reasoning_tokens", 0),
         cache_write_1h_tokens=usage.cache_write_1h_tokens,
         web_searches=getattr(usage, "web_searches", 0),
-        tier=None if served == tiers.of_request(request) else served,
+        tier=None if served == service_tiers.of_request(request) else served,
         cost_usd=usage.cost,
         other_charges=any(
             isinstance(part, ai.NativeToolCallPart) and part.tool_name in UNCOUNTED_TOOLS for part in response.parts

@@ -6,8 +6,8 @@ from agentenkit.models.event import Event, SentEvent
 from agentenkit.models.ledger import LedgerEntry
 from agentenkit.models.memory import Memory
 from agentenkit.models.message import Attachment, Message
-from agentenkit.models.operations import Counter, Outage, Pause, Worker
 from agentenkit.models.run import Run
+from agentenkit.models.site_state import Counter, Outage, Pause, Worker
 from agentenkit.models.step import Step
 from agentenkit.models.thread import Thread
 from agentenkit.models.tool_call import ToolCall

@@ -2,8 +2,8 @@
 
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit.models.operations import Pause, Worker
 from agentenkit.models.run import Run
+from agentenkit.models.site_state import Pause, Worker
 from agentenkit.models.step import Step
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib.auth import get_user_model
 from django.db.models import BigIntegerField, CharField, Func, IntegerField, UUIDField
 
-from agentenkit.db.prepared import Parameter, Prepared
+from agentenkit.db.compiled_querysets import CompiledQuerySet, Parameter
 from agentenkit.models import Event, Message, Pause, Run, Thread, ToolCall
 from agentenkit.models.thread import LARGE_FIELDS
 from agentenkit.models.tool_call import OPEN
@@ -19,47 +19,49 @@ BETWEEN = {"thread": THREAD, "seq__gt": AFTER, "seq__lte": Parameter("until", Bi
 COUNT = Func("pk", function="COUNT", output_field=IntegerField())
 QUEUED, RUNNING = Run.Status.QUEUED, Run.Status.RUNNING
 
-thread = Prepared(lambda: Thread.objects.filter(pk=PK).defer(*LARGE_FIELDS))
-thread_with_run = Prepared(lambda: Thread.objects.filter(pk=PK).select_related("run").defer(*LARGE_FIELDS))
-user = Prepared(
+thread = CompiledQuerySet(lambda: Thread.objects.filter(pk=PK).defer(*LARGE_FIELDS))
+thread_with_run = CompiledQuerySet(lambda: Thread.objects.filter(pk=PK).select_related("run").defer(*LARGE_FIELDS))
+user = CompiledQuerySet(
     lambda: get_user_model()._base_manager.filter(pk=Parameter("pk", Run._meta.get_field("user").target_field))
 )
-pauses = Prepared(lambda: Pause.objects.values_list("kind", "name"))
+pauses = CompiledQuerySet(lambda: Pause.objects.values_list("kind", "name"))
 
 # For a send. The limits themselves keep these counts small.
-queued_count = Prepared(lambda: Run.objects.filter(status=QUEUED, background=False, root=None).values_list(COUNT))
-active_count = Prepared(
+queued_count = CompiledQuerySet(
+    lambda: Run.objects.filter(status=QUEUED, background=False, root=None).values_list(COUNT)
+)
+active_count = CompiledQuerySet(
     lambda: Run.objects.filter(account=NAME, status__in=[QUEUED, RUNNING], root=None, background=False).values_list(
         COUNT
     )
 )
 
 # For a worker.
-queued_run = Prepared(
+queued_run = CompiledQuerySet(
     lambda: (
         Run.objects.filter(pk=PK, status=QUEUED, scheduled__isnull=True)
         .select_related("thread", "user")
         .defer(*(f"thread__{name}" for name in LARGE_FIELDS))
     )
 )
-history = Prepared(
+history = CompiledQuerySet(
     lambda: Message.objects.filter(thread=THREAD, superseded=False, parent_call=None, seq__gt=AFTER).order_by("seq")
 )
-hold_keys = Prepared(lambda: Run.objects.exclude(hold_keys="").values_list("hold_keys").distinct())
-runs_of_worker = Prepared(
+hold_keys = CompiledQuerySet(lambda: Run.objects.exclude(hold_keys="").values_list("hold_keys").distinct())
+runs_of_worker = CompiledQuerySet(
     lambda: Run.objects.filter(status=RUNNING, worker=NAME, stop_requested=False).values_list("pk", "epoch")
 )
 
 # For a follower.
-events_between = Prepared(lambda: Event.objects.filter(**BETWEEN).order_by("seq"))
-messages_between = Prepared(lambda: Message.objects.filter(**BETWEEN))
-calls_between = Prepared(
+events_between = CompiledQuerySet(lambda: Event.objects.filter(**BETWEEN).order_by("seq"))
+messages_between = CompiledQuerySet(lambda: Message.objects.filter(**BETWEEN))
+calls_between = CompiledQuerySet(
     lambda: (
         ToolCall.objects.filter(pk__in=Event.objects.filter(**BETWEEN).values("call_id"))
         .select_related("message")
         .defer("message__parts", "message__provider")
     )
 )
-open_calls = Prepared(
+open_calls = CompiledQuerySet(
     lambda: ToolCall.objects.filter(thread=THREAD, status__in=OPEN).order_by("created_at", "position")
 )

@@ -1,3 +1,5 @@
+"""Locks a thread for a transition, and collects that transition's writes, events and signals in a `Change`."""
+
 import random
 import uuid
 from collections.abc import Iterator
@@ -14,13 +16,13 @@ from django.utils import timezone
 from agentenkit import bus
 from agentenkit.access import not_found
 from agentenkit.compat.django import test_case_blocks
-from agentenkit.db.prepared import Suffix
+from agentenkit.db.compiled_querysets import Suffix
+from agentenkit.db.prepared_statements import takes_batches
 from agentenkit.db.querysets import copy_row
-from agentenkit.db.server_side import takes_batches
 from agentenkit.db.writes import BatchedWrites
 from agentenkit.models import Event, Message, Run, Thread, ToolCall, queries
 
-# Followers are notified of these on the next tick, so that a burst of fast steps costs them only one read.
+# Followers are notified of these up to 0.15 s late, so that a burst of fast steps costs them only one read.
 DELAYED_EVENTS = {Event.Type.STEP_STARTED, Event.Type.TOOL_CALL, Event.Type.TOOL_PROGRESS, Event.Type.TOOL_CALL_RESULT}
 THREAD_LIST_EVENTS = {Event.Type.STATE_CHANGE, Event.Type.THREAD_UPDATED, Event.Type.HISTORY_CHANGED}
 
@@ -42,8 +44,9 @@ class Change:
     def __init__(self, thread: Thread, writes: BatchedWrites) -> None:
         self.thread, self.writes = thread, writes
         self.events: list[Event] = []
+        # Stored with its events, so that a retry can tell whether they were committed.
         self.stamp = random.getrandbits(62)
-        # Notify followers on the next tick instead of immediately.
+        # Notify followers up to 0.15 s late, together with whatever comes next.
         self.delay_notice = False
         self.inbox_changed = False
         self._thread_fields = {"seq"}
@@ -157,7 +160,7 @@ class Change:
 def lock_thread(thread_id: uuid.UUID, *, bounded: bool = False) -> Iterator[Change]:
     """Lock a thread, or raise `Refused` if it is gone.
 
-    PostgreSQL's timeouts last for the whole transaction, so inside a caller's they are set only with `bounded`.
+    PostgreSQL's timeouts last for the whole transaction, so in a caller's transaction they are set only with `bounded`.
     """
     connection = connections[DEFAULT_DB_ALIAS]
     suffix = LOCK if connection.vendor == "postgresql" else ""

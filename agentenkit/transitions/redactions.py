@@ -10,7 +10,7 @@ from agentenkit.db.querysets import in_chunks
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, SentEvent, Step, ToolCall
-from agentenkit.models.content import without_content
+from agentenkit.models.content_columns import without_content
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.tool_call import OPEN
 from agentenkit.transitions import endings, sent_events, state_redaction

@@ -17,7 +17,7 @@ from agentenkit import parts
 from agentenkit.db.querysets import in_chunks
 from agentenkit.errors import Refused
 from agentenkit.models import Attachment, Memory, Message, Run, SentEvent, Thread
-from agentenkit.models.content import FIXED_KEYS, content_fields
+from agentenkit.models.content_columns import FIXED_KEYS, content_fields
 from agentenkit.transitions import endings, redactions, sent_events, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.state_redaction import State, is_valid, made_valid

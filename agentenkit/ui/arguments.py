@@ -9,7 +9,7 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
-from agentenkit.definitions.defaults import Defaults, with_defaults
+from agentenkit.definitions.argument_defaults import Defaults, with_defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.ui import display
 

@@ -8,7 +8,7 @@ from django import forms
 from django.http import QueryDict
 
 from agentenkit import actions, web
-from agentenkit.definitions.defaults import with_shown_defaults
+from agentenkit.definitions.argument_defaults import with_shown_defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import ToolCall

@@ -18,7 +18,7 @@ from agentenkit import Agent, Ask, RunContext, ToolResult, Wait, actions, memory
 from agentenkit.actions import Upload, data
 from agentenkit.memory import Memories
 from agentenkit.models import Message, Run, SentEvent, Step, Thread, ToolCall
-from agentenkit.models.content import CONTENT_FREE
+from agentenkit.models.content_columns import CONTENT_FREE
 from tests.support.console import make_operator, talk, url
 from tests.support.engine import agent_with
 from tests.support.models import call, script

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from agentenkit import RunContext, Wait, actions, send_event, testing, tool
 from agentenkit.actions import Upload, data, moderation, text_removal
-from agentenkit.definitions.defaults import with_defaults
+from agentenkit.definitions.argument_defaults import with_defaults
 from agentenkit.errors import Refused
 from agentenkit.memory import Memories, records
 from agentenkit.models import AuditRecord, Memory, Message, Run, SentEvent, Thread

@@ -9,7 +9,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Expression, Field, QuerySet
 
 from agentenkit.compat.django import CompiledQuery, sql_of
-from agentenkit.db import server_side
+from agentenkit.db import prepared_statements
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ def among(rows: QuerySet[Any]) -> Suffix:
     return Suffix(f' AND "{rows.model._meta.db_table}"."id" IN ({keys})', params)
 
 
-class Prepared(Generic[T]):
+class CompiledQuerySet(Generic[T]):
     def __init__(self, build: Callable[[], QuerySet[Any, T]]) -> None:
         self._build = build
         self._by_vendor: dict[str, CompiledQuery] = {}
@@ -49,9 +49,9 @@ class Prepared(Generic[T]):
     def __call__(self, suffix: Suffix = Suffix(), /, **values: Any) -> list[T]:  # noqa: B008
         connection = connections[DEFAULT_DB_ALIAS]
         sql, params = self.statement(connection, **values)
-        with connection.cursor() as cursor, server_side.executing(connection):
+        with connection.cursor() as cursor, prepared_statements.executing(connection):
             # A suffix with parameters is the host's query, whose parameters' types PostgreSQL may not work out.
-            sql = sql + suffix.sql if suffix.params else server_side.prepare(connection, sql + suffix.sql)
+            sql = sql + suffix.sql if suffix.params else prepared_statements.prepare(connection, sql + suffix.sql)
             cursor.execute(sql, [*params, *suffix.params])
             return self._by_vendor[connection.vendor].results(cursor.fetchall())
 

@@ -6,7 +6,7 @@ from django.db.models.sql import Query
 
 from agentenkit import tool
 from agentenkit.compat import django
-from agentenkit.db.prepared import Prepared, among
+from agentenkit.db.compiled_querysets import CompiledQuerySet, among
 from agentenkit.models import Event, Message, Run, Thread, ToolCall
 from agentenkit.models.queries import PK, THREAD
 from agentenkit.testing import ScriptedModel, call
@@ -27,14 +27,14 @@ def thread(user):
 
 @pytest.mark.parametrize("model", [Run, Message, ToolCall, Event])
 def test_rows_are_those_of_the_orm(thread, model):
-    prepared = Prepared(lambda: model.objects.filter(thread=THREAD).order_by("seq"))
+    prepared = CompiledQuerySet(lambda: model.objects.filter(thread=THREAD).order_by("seq"))
     expected = [fields(row) for row in model.objects.order_by("seq")]
     assert expected == [fields(row) for row in prepared(thread=thread.pk)] != []
 
 
 def test_related_rows_deferred_fields_and_another_querysets_rows(thread):
     idle = agent_with().import_history([])
-    read = Prepared(lambda: Thread.objects.filter(pk=PK).select_related("run").defer("summary"))
+    read = CompiledQuerySet(lambda: Thread.objects.filter(pk=PK).select_related("run").defer("summary"))
     own = among(Thread.objects.filter(user=thread.user))
     (found,) = read(own, pk=thread.pk)
     assert (fields(found.run), found.get_deferred_fields()) == (fields(Run.objects.get()), {"summary"})

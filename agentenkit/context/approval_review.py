@@ -9,8 +9,8 @@ from django.contrib.auth import get_user_model
 from agentenkit import access
 from agentenkit.context import tool_checks
 from agentenkit.context.run_context import Context
+from agentenkit.definitions.argument_defaults import Defaults, unset_defaults, with_shown_defaults
 from agentenkit.definitions.context import User
-from agentenkit.definitions.defaults import Defaults, unset_defaults, with_shown_defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import ToolCall

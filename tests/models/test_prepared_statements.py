@@ -9,7 +9,7 @@ from django.db import OperationalError
 from django.db.backends.postgresql.base import DatabaseWrapper
 from django.db.utils import ConnectionHandler
 
-from agentenkit.db import server_side
+from agentenkit.db import prepared_statements
 from tests.api.clients import LiveApi, answer_of
 from tests.support.databases import database_settings
 from tests.support.models import call, script
@@ -40,8 +40,8 @@ def connect(url, **options):
 
 
 def read(connection, sql=READ):
-    with connection.cursor() as cursor, server_side.executing(connection):
-        sql = server_side.prepare(connection, sql)
+    with connection.cursor() as cursor, prepared_statements.executing(connection):
+        sql = prepared_statements.prepare(connection, sql)
         cursor.execute(sql, [1])
         assert cursor.fetchall() == [("one",)]
     return sql.startswith("EXECUTE")
@@ -59,7 +59,7 @@ def test_nothing_is_prepared_through_a_pooler(postgres):
 
 
 def test_a_connection_keeps_a_bounded_number(postgres, monkeypatch):
-    monkeypatch.setattr(server_side, "MAX_PER_CONNECTION", 2)
+    monkeypatch.setattr(prepared_statements, "MAX_PER_CONNECTION", 2)
     with connect(postgres.url) as connection:
         assert [read(connection, f"{READ} LIMIT {n}") for n in (1, 2, 3, 1)] == [True, True, False, True]
 

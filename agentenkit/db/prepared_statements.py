@@ -1,7 +1,7 @@
-"""Has PostgreSQL parse and plan each of our fixed statements once for each connection. That saves about 1 ms a step.
+"""Prepared statements, which PostgreSQL parses and plans once for each connection. That saves about 1 ms a step.
 
 It uses SQL's PREPARE. psycopg's own prepared statements cannot be sent as one batch, only in a pipeline, and a process
-that froze in the middle of one would keep its locks: no timeout of PostgreSQL's runs there.
+that froze in the middle of one would keep its locks, since PostgreSQL's timeouts do not apply there.
 """
 
 import hashlib
@@ -34,11 +34,11 @@ def takes_batches(connection: BaseDatabaseWrapper) -> bool:
 
 def prepare(connection: BaseDatabaseWrapper, sql: str) -> str:
     """Gives a statement with the same parameters and effect. The connection must be open."""
-    # Without Django's pool a connection is closed at each wait, long before preparing pays.
+    # Without Django's pool the engine reconnects after each model call, so preparing would not pay.
     if not (takes_batches(connection) and connection.settings_dict["OPTIONS"].get("pool")) or "%s" not in sql:
         return sql
     driver = connection.connection
-    name, definition, call = _forms(sql)
+    name, definition, call = _statements(sql)
     with connection.wrap_database_errors:
         if driver not in _prepared:
             # A pooler such as PgBouncer gives a process id of its own, and may change the server's session at any time.
@@ -66,7 +66,7 @@ def executing(connection: BaseDatabaseWrapper) -> Iterator[None]:
 
 
 @lru_cache(maxsize=4 * MAX_PER_CONNECTION)
-def _forms(sql: str) -> tuple[str, str, str]:
+def _statements(sql: str) -> tuple[str, str, str]:
     """A statement's name, its PREPARE and its EXECUTE. The name says enough to read a log of queries."""
     table = re.search(r'(?:FROM|INTO|UPDATE) "?(?:agentenkit_)?(\w{1,20})', sql)
     digest = hashlib.sha256(sql.encode()).hexdigest()[:12]
