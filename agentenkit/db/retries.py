@@ -7,7 +7,7 @@ from typing import TypeVar, TypeVarTuple
 
 from django.db import Error, InterfaceError, OperationalError, connection
 
-from agentenkit.db import close_connections
+from agentenkit.db.connections import close_connections
 
 logger = logging.getLogger(__name__)
 
