@@ -13,6 +13,7 @@ from agentenkit.models import Event, Message, Run, Thread
 from agentenkit.transitions import endings, runs, threads
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change, lock_thread
+from agentenkit.utils.lazy_imports import signals_in_test_case
 
 # The fields that a retried or regenerated run copies from the last one.
 COPIED_FIELDS = ["max_steps", "model", "provider_options", "extra", "language", "time_zone", "queue", "batch"]
@@ -28,7 +29,7 @@ def stop_run(run: Run, *, operator: User = None) -> bool:
     """Return False if the run had already ended."""
     if operator is not None and not access.can_moderate(operator, run.thread_id):
         raise access.forbidden()
-    with lock_thread(run.thread_id) as change:
+    with signals_in_test_case(), lock_thread(run.thread_id) as change:
         stopped = endings.stop(change, Run.objects.get(pk=run.pk))
         if stopped and operator is not None:
             audit("cancelled", operator, run=run, target=run.agent)

@@ -1,5 +1,6 @@
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +9,7 @@ from django.contrib.auth.models import AnonymousUser
 from django.utils.translation import gettext as _
 
 from agentenkit import bus
-from agentenkit.context.state import dump_state, upgraded, valid_state
+from agentenkit.context.state import StateOutdated, dump_state, upgraded, valid_state
 from agentenkit.db.querysets import copy_row
 from agentenkit.definitions.context import TurnResult, User
 from agentenkit.errors import Refused
@@ -47,6 +48,14 @@ class Context:
     def of(cls, run: Run, thread: Thread, requester: User = None) -> Self:
         ctx = cls(requester or load_requester(run), thread, run, load_subject(thread.subject))
         ctx.read_state()
+        return ctx
+
+    @classmethod
+    def after(cls, run: Run, thread: Thread) -> Self:
+        """For a run that has ended. It has no state if the stored one is outdated."""
+        ctx = cls(load_requester(run), thread, run, load_subject(thread.subject))
+        with suppress(StateOutdated):
+            ctx.read_state()
         return ctx
 
     @cached_property

@@ -1,10 +1,14 @@
 """Completes a run in one transaction with its agent's `on_output`."""
 
 import logging
+import threading
 import time
 import traceback
 import uuid
-from contextlib import AbstractContextManager, nullcontext, suppress
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
+from contextvars import copy_context
+from functools import partial
 from itertools import count
 
 from django.db import transaction
@@ -17,17 +21,19 @@ from agentenkit.db.limits import Borrower, tool_connections
 from agentenkit.engine import fault_points
 from agentenkit.engine.atomic import guard_subject, open_transaction
 from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
-from agentenkit.engine.execution import Execution, write_events
+from agentenkit.engine.execution import Execution, running, write_events
 from agentenkit.engine.model_calls import backoff
+from agentenkit.engine.tool_attempts import Abandoned, abandoned
 from agentenkit.engine.tool_calls import DATABASE_RETRIES
 from agentenkit.errors import Refused
 from agentenkit.transitions import endings, leases
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.transitions.leases import LeaseLost
+from agentenkit.utils.background import start_thread
 
 logger = logging.getLogger(__name__)
 
-# Seconds for which PostgreSQL lets the transaction stand still or wait for a lock.
+# Seconds that the hook may take.
 TIMEOUT = 60
 
 
@@ -55,14 +61,15 @@ class _Attempt:
     def __init__(self, execution: Execution, text: str) -> None:
         self.execution, self.text = execution, text
         self.change: Change | None = None
+        # Taken by whichever happens first: the hook returns, or the engine stops waiting for it.
+        self._winner = threading.Lock()
 
     def run(self) -> None:
         try:
-            try:
-                self._transact(fence_first=False)
-            except LeaseLost:
-                # The hook may have ended its own run by deleting its thread or user. Otherwise this fails again.
-                self._transact(fence_first=True)
+            if self.execution.single_threaded:
+                self._save()
+            else:
+                self._save_with_timeout()
         except Exception as error:
             # The connection may have dropped after the commit, or an `on_commit` callback may have raised.
             if not (self.change and db.retry_on_db_error(_was_committed, self.change)):
@@ -75,6 +82,41 @@ class _Attempt:
             raise LeaseLost
         self.execution.lease.committed(self.change)
 
+    def _save_with_timeout(self) -> None:
+        """On a thread of its own, since Python cannot interrupt a hook that hangs."""
+        execution, result = self.execution, Future[None]()
+        borrower = Borrower(execution.run.groups, expires=time.monotonic() + TIMEOUT)
+
+        def save() -> None:
+            try:
+                with running(execution.run), tool_connections().applied(borrower):
+                    self._save()
+                result.set_result(None)
+            except BaseException as error:
+                result.set_exception(error)
+            finally:
+                abandoned().discard(self)
+                execution.lease.wakeup.set()
+                db.close_connections()
+
+        # The context has the trace, and says whether `Agent.run()` goes on with a subagent's parent itself.
+        start_thread("on-output", partial(copy_context().run, save))
+        while not result.done():
+            if (left := borrower.deadline - time.monotonic()) <= 0 and self._winner.acquire(blocking=False):
+                abandoned().add(self)
+                if result.done():
+                    abandoned().discard(self)
+                raise TimeoutError(f"on_output did not return within {TIMEOUT} seconds.")
+            execution.wait(max(left, 0.1))
+        result.result()
+
+    def _save(self) -> None:
+        try:
+            self._transact(fence_first=False)
+        except LeaseLost:
+            # The hook may have ended its own run by deleting its thread or user. Otherwise this fails again.
+            self._transact(fence_first=True)
+
     def _transact(self, *, fence_first: bool) -> None:
         """Normally the lease is checked after the hook returns, so that the thread is locked only briefly."""
         execution, run = self.execution, self.execution.run
@@ -82,11 +124,14 @@ class _Attempt:
         ctx = execution.ctx.branch(atomic=True, idempotency_key=str(uuid.uuid5(run.thread_id, str(run.turn_seq))))
         returned = False
         fault_points.point("output_starting", run)
-        with self._connection(), execution.around_step(ctx), transaction.atomic():
+        with execution.around_step(ctx), transaction.atomic():
             if fence_first:
                 with execution.lease.lock_thread():
                     pass
             self._call_hook(ctx)
+            # A second call follows a first that has already won.
+            if not (fence_first or self._winner.acquire(blocking=False)):
+                raise Abandoned
             state_changes = ctx.state_changes()
             fault_points.point("output_returned", run)
             with suppress(LeaseLost) if fence_first else nullcontext(), execution.lease.lock_thread() as change:
@@ -99,13 +144,6 @@ class _Attempt:
             returned = True
         if not returned:
             raise RuntimeError("An around_step swallowed the exception of on_output.")
-
-    def _connection(self) -> AbstractContextManager[object]:
-        """A slow hook must not use up the pool. Background runs and subagents already have only a share of it."""
-        run = self.execution.run
-        if run.background or run.root_id:
-            return nullcontext()
-        return tool_connections().applied(Borrower(run.groups, expires=time.monotonic() + TIMEOUT))
 
     def _call_hook(self, ctx: Context) -> None:
         open_transaction(TIMEOUT)

@@ -20,6 +20,7 @@ from agentenkit.errors import RunFailed
 from agentenkit.models import Run
 from agentenkit.transitions import leases
 from agentenkit.transitions.change import lock_thread
+from agentenkit.utils.lazy_imports import signals_in_test_case
 
 POLL_SECONDS = 0.1
 
@@ -43,9 +44,9 @@ def run(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
         raise transaction.TransactionManagementError(
             "run() commits each step, so it cannot be called in a transaction. Use enqueue(), or call it outside."
         )
-    with _driving():
+    with signals_in_test_case(), _driving():
         started = actions.enqueue(agent, prompt, True, **options)
-    drive(started)
+        drive(started)
     if started.status == Run.Status.FAILED:
         raise RunFailed(started)
     return started

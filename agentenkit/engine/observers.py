@@ -32,7 +32,7 @@ def call_on_run_end(run: Run, **kwargs: object) -> None:
         agent = run.definition()
         with logs.about(run.pk, run.root_id), logging_errors(agent, "on_run_end"):
             thread = Thread.objects.filter(pk=run.thread_id).first()
-            ctx = Context.of(run, thread or run.thread)
+            ctx = Context.after(run, thread or run.thread)
             # The row may be gone, so it could not be read again.
             ctx.run.thread = ctx.thread
             with agent.around_step(ctx):

@@ -32,7 +32,7 @@ from agentenkit.utils.background import per_process, start_thread
 Status = ToolCall.Status
 
 # The attempts whose threads are still running although the engine has stopped waiting for them.
-abandoned: Callable[[], set["Attempt"]] = per_process(set)
+abandoned: Callable[[], set[object]] = per_process(set)
 
 
 class Abandoned(BaseException):

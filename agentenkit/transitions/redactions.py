@@ -77,7 +77,7 @@ def erase_turns(change: Change, user: User) -> None:
         failures.filter(seq=seq).update(data=data | {"error": ""})
     requested.filter(scheduled__isnull=False).delete()
     runs.update(**without_content(Run, keep={"state", "scheduled"}))
-    requested.update(user=None, account="")
+    requested.update(user=None, account="", time_zone="")
     said.update(sender=None, client_key="")
     record_removal(change)
 

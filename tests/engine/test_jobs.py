@@ -1,5 +1,6 @@
 """Background jobs: saving the output, retrying, and waiting through pauses, used-up budgets and outages."""
 
+import threading
 from datetime import timedelta
 
 import pytest
@@ -9,8 +10,9 @@ from django.utils import timezone
 from pydantic import BaseModel
 
 from agentenkit import Network, Refused, RunFailed, actions, testing, tool
+from agentenkit.actions.erasure import erase_user
 from agentenkit.db.clock import database_time
-from agentenkit.engine import fault_points
+from agentenkit.engine import completion, fault_points, tool_attempts
 from agentenkit.engine.runner import advance
 from agentenkit.feed.status import status_of
 from agentenkit.llm.types import ModelFailure
@@ -20,6 +22,7 @@ from agentenkit.transitions import holds
 from agentenkit.worker import sweeper
 from tests.support import models as mock
 from tests.support.engine import agent_with, in_thread
+from tests.support.waiting import eventually
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db
@@ -129,6 +132,27 @@ def test_on_output_may_delete_what_the_run_is_about(deleted):
     with ScriptedModel("Spam"):
         testing.finish(run)
     assert saved() == ["Spam"]
+
+
+@commits
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="The hook would hold the only write lock.")
+def test_an_on_output_that_hangs_fails_its_run_and_never_commits(monkeypatch):
+    release = threading.Event()
+
+    def on_output(self, ctx, output):
+        Effect.objects.create(name="output", key=output)
+        release.wait(10)
+
+    run = agent_with(on_output=on_output).enqueue("Go")
+    with ScriptedModel("Bug"):
+        with monkeypatch.context() as patch:
+            patch.setattr(completion, "TIMEOUT", 0.3)
+            testing.finish(run)
+        assert (run.error_code, "did not return" in run.error_detail) == ("on_output", True)
+        release.set()
+        eventually(lambda: not tool_attempts.abandoned())
+        assert saved() == []
+        assert (testing.finish(run.retry()).status, saved()) == ("COMPLETED", ["Bug"])
 
 
 def test_a_run_is_retried_once_and_only_while_it_is_the_last(user):
@@ -284,3 +308,12 @@ def test_a_long_retry_after_is_waited_for_without_a_worker():
     with ScriptedModel(ModelFailure("unavailable", "Down", retry_after=600)):
         assert work(run) == ["outage"]
     assert run.next_wake_at > timezone.now() + timedelta(seconds=500)
+
+
+def test_erasure_takes_the_time_zone_from_a_run_in_anothers_thread(user):
+    agent = agent_with()
+    with timezone.override("Asia/Tokyo"):
+        run = agent.enqueue("Go", user=user, thread=agent.import_history([]))
+    erase_user(user)
+    run.refresh_from_db()
+    assert (run.user, run.time_zone) == (None, "")

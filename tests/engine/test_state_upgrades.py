@@ -90,3 +90,12 @@ def test_without_a_hook_that_works_the_state_is_kept_and_everyone_is_told(user, 
 
     agent.upgrade_state = lambda self, state: {"items": dict.fromkeys(state["items"], 1)}
     assert testing.finish(actions.retry(user, thread.pk)).text == "Done"
+
+
+def test_on_run_end_hears_of_a_run_whose_state_is_outdated(user):
+    ended = []
+    agent = agent_with(add, state_model=Old, on_run_end=lambda self, ctx: ended.append((ctx.run.error_code, ctx.state)))
+    thread = say(user, agent).thread
+    agent.state_model = Retyped
+    say(user, agent, thread)
+    assert ended == [("", Old()), ("state_outdated", None)]

@@ -54,6 +54,14 @@ def test_real_commits_send_them_once_too(agent, ended):
     assert ended == ["COMPLETED"]
 
 
+def test_run_and_stop_send_them_outside_the_kits_blocks(ended, configure):
+    configure(MODELS={"default": {"MODEL": testing.FunctionModel(lambda request: "Done")}})
+    agent = agent_with(on_output=lambda *args: None, on_run_end=lambda self, ctx: ended.append(ctx.run.status))
+    agent.enqueue("Hello").stop()
+    agent.run("Hello")
+    assert ended == ["CANCELLED", "COMPLETED"]
+
+
 def test_an_async_test_gets_them(agent, ended):
     async def test():
         with ScriptedModel("Done"):
