@@ -15,6 +15,7 @@ import psycopg
 from django.db import DEFAULT_DB_ALIAS, Error, connections
 
 from agentenkit.compat.django import wrap_connect_and_close
+from agentenkit.compat.psycopg_pool import detach
 from agentenkit.conf import config
 from agentenkit.utils.background import per_process
 from agentenkit.utils.shares import SHARE, Groups, Shares
@@ -142,13 +143,12 @@ class ToolConnections(ConnectionLimit):
 
     def __init__(self) -> None:
         super().__init__(lambda: config().tool_connections)
-        # The pool counts a connection until it is returned, even if we have disconnected it.
         self._pools: dict[Borrower, Any] = {}
 
     def _wait_for_turn(self, borrower: Borrower) -> None:
         super()._wait_for_turn(borrower)
         with self._lock:
-            if borrower not in self._pools and (pool := borrower.database.pool):
+            if pool := borrower.database.pool:
                 self._pools[borrower] = pool
                 pool.resize(pool.min_size, pool.max_size + 1)
 
@@ -169,7 +169,9 @@ class ToolConnections(ConnectionLimit):
                     )
                     oldest.was_disconnected = True
                     _disconnect(oldest.database.connection)
-                    super()._release(oldest)
+                    # Otherwise the pool would open a connection for each such tool when it returns, beyond any limit.
+                    detach(oldest.database.connection)
+                    self._release(oldest)
             finally:
                 oldest.closing.release()
 
