@@ -56,6 +56,7 @@ class Try:
     # The thread waits for its "owner", a "manager" or the "browser", or was "stopped".
     state: str = "owner"
     sign: str = SECRET
+    query: str = ""
 
 
 T, ID = {"thread": "{thread}"}, {"threadId": "{thread}"}
@@ -125,6 +126,7 @@ ROWS = {"thread": "{thread}", "run": "{run}", "toolcall": "{call}", "auditrecord
 ANSWER = {"decision-seen": "{seq}"}
 DELETE_SELECTED = {"action": "delete_selected", "post": "yes"}
 CLEAR = {"action": "clear_content", "confirmed": ""}
+BATCH = "backfill-january"
 ADMIN = [
     *(Try(f"{model}_changelist", OPERATOR, sign=f"{model}/{pk}/change/") for model, pk in ROWS.items()),
     *(Try(f"{model}_change", OPERATOR, args=(pk,)) for model, pk in ROWS.items()),
@@ -160,8 +162,13 @@ ADMIN = [
     Try("run_cancel", OPERATOR, "POST", args=RUN),
     Try("run_retry", OPERATOR, "POST", args=RUN, state="stopped"),
     Try("run_changelist", OPERATOR, "POST", {"action": "cancel_runs", "_selected_action": "{run}"}),
+    Try("run_changelist", OPERATOR, "POST", {"action": "retry_runs", "_selected_action": "{run}"}, state="stopped"),
     Try("toolcall_answer", OPERATOR, "POST", ANSWER, CALL, state="manager"),
     Try("toolcall_answer", OPERATOR, "POST", ANSWER | {"decision-approve": "1"}, CALL),
+    Try("batch_changelist", OPERATOR, sign=BATCH),
+    Try("batch_show", OPERATOR, data={"name": BATCH}, sign=f"Batch {BATCH}"),
+    Try("batch_cancel", OPERATOR, "POST", query=f"?name={BATCH}"),
+    Try("batch_retry", OPERATOR, "POST", query=f"?name={BATCH}", state="stopped"),
     Try("overview_changelist", OPERATOR, sign="{call}"),
     Try("overview_live", OPERATOR, sign="{call}"),
     Try("usagereport_changelist", OPERATOR, data={"by": "agent"}, sign="guarded"),
@@ -175,6 +182,7 @@ TABLE = [
         "agentenkit:": PAGE,
         "agentenkit_api:": API,
         "agentenkit_agui:": AG_UI,
+        "agentenkit_health:": [Try(route, EVERYBODY, sign='"ok"') for route in ("site", "web")],
         "admin:agentenkit_": ADMIN,
     }.items()
     for attempt in attempts
@@ -204,6 +212,7 @@ def make_thread(owner, state):
     with ScriptedModel(call(tool, key=SECRET, amount=500 if state == "manager" else 5)):
         upload = actions.Upload("note.txt", SECRET.encode())
         run = testing.finish(actions.send(owner, SECRET, agent="guarded", uploads=[upload], page=OFFER))
+    run.thread.runs.update(batch=BATCH)
     pending, thread = testing.pending(run), run.thread
     if state == "stopped":
         run.stop()
@@ -238,13 +247,14 @@ def gets_in(role, client, route, attempt, ids):
     is_json = attempt.method != "GET" and route.startswith("agentenkit_")
     options = {"content_type": "application/json"} if is_json else {}
     with transaction.atomic():
-        response = getattr(client, attempt.method.lower())(url, data, headers=SCRIPTED, **options)
+        response = getattr(client, attempt.method.lower())(url + attempt.query, data, headers=SCRIPTED, **options)
         changed = owners_rows(ids) != before
         # A stream of events does not end, and its first chunk has the backlog.
         is_endless = response.get("Content-Type") == "text/event-stream"
         body = next(iter(response)) if is_endless else response.getvalue()
         transaction.set_rollback(True)
-    assert response.status_code < 500
+    # No worker runs here, which the health check reports.
+    assert response.status_code < 500 or (route, response.status_code) == ("agentenkit_health:site", 503)
     if attempt.method != "GET" and attempt.sign == SECRET:
         # Those who may read may be shown the thread when they are refused.
         return changed or (SECRET in body.decode() and role not in READERS | OPERATOR)
