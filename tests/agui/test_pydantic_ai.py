@@ -145,13 +145,13 @@ def test_hooks_set_headers_context_and_props_and_no_header_is_stored(url, user, 
     [(503, "model_unavailable", 3), (500, "remote_broken", 1), (200, "remote_protocol", 1)],
 )
 def test_only_a_request_that_cannot_have_begun_is_sent_again(url, user, seen, configure, status, code, attempts):
-    configure(RETRY_SECONDS=0.01)
+    configure(RETRY_SECONDS=0.01, BACKGROUND_RETRY_SECONDS=0)
     run = testing.finish(agent_with(base=RemoteAgent, url=f"{url}?status={status}").enqueue("Hi", user=user))
     assert (run.error_code, len(seen("requests"))) == (code, attempts)
 
 
 def test_an_agent_that_cannot_be_reached_is_unavailable(user, configure):
-    configure(RETRY_SECONDS=0.01)
+    configure(RETRY_SECONDS=0.01, BACKGROUND_RETRY_SECONDS=0)
     agent = agent_with(base=RemoteAgent, url=f"http://127.0.0.1:{free_port()}/")
     assert testing.finish(agent.enqueue("Hi", user=user)).error_code == "model_unavailable"
 
@@ -161,7 +161,7 @@ def test_any_failure_to_connect_is_tried_again(url, user, configure, monkeypatch
     async def time_out(*arguments, **options):
         raise aiohttp.ConnectionTimeoutError
 
-    configure(RETRY_SECONDS=0.01)
+    configure(RETRY_SECONDS=0.01, BACKGROUND_RETRY_SECONDS=0)
     if fault == "timeout":
         monkeypatch.setattr(aiohttp.TCPConnector, "connect", time_out)
     else:

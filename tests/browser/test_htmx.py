@@ -64,6 +64,11 @@ def test_search_and_paging_ignore_the_hosts_defaults(open_chat, version):
     chat.root.get_by_role("link", name="Show more").click()
     expect(chat.threads).to_have_count(35)
     expect(chat.threads.nth(30)).to_be_focused()
+    with chat.page.expect_response("**/threads/?*") as repeated:
+        search.press("Enter")
+    repeated.value.finished()
+    chat.page.evaluate("new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)))")
+    expect(chat.threads).to_have_count(35)
     search.fill("Apples")
     expect(chat.root.locator("[aria-current]")).to_have_text("Apples")
 

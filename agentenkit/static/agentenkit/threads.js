@@ -64,8 +64,8 @@ export class Threads {
     const isPolling = this.chat.connection.state === "polling";
     clearTimeout(this.#timer);
     if (isPolling) this.#timer = setTimeout(() => this.#refresh(), POLL_MS);
-    // A poll that finds no change leaves the rows alone, and one that fails shows no error.
-    if (ok ? isPolling && html === this.#html : !this.search.value) event.preventDefault();
+    // A repeat that finds no change leaves the rows alone, with any further pages. A poll that fails shows no error.
+    if (ok ? html === this.#html : !this.search.value) event.preventDefault();
     else if (ok) [this.#html, this.#paged] = [html, false];
   }
 
