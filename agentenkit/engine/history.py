@@ -1,6 +1,5 @@
 """A run's conversation: loaded once for each lease, extended in memory, and converted to turns for the model."""
 
-import logging
 import math
 import unicodedata
 import uuid
@@ -10,17 +9,15 @@ from dataclasses import replace
 from itertools import takewhile
 
 from agentenkit.conf import config
+from agentenkit.engine.files import file_for_model, media_size
 from agentenkit.llm.types import Media, Result, Turn
-from agentenkit.models import Attachment, Message, Run, Thread, ToolCall, queries
+from agentenkit.models import Message, Run, Thread, ToolCall, queries
 from agentenkit.models.run import CUT_OFF
 from agentenkit.parts import Call, Effect, File, Reasoning, Text
 from agentenkit.utils import values
 
-logger = logging.getLogger(__name__)
-
-# Estimated cost, in bytes of text. A PDF is estimated from its file size, since we do not count its pages.
+# Estimated cost, in bytes of text.
 TURN_SIZE = 16
-IMAGE_SIZE = 6000
 REMOVED = "[Removed by a moderator.]"
 EDITED = "[A person changed this call's arguments to "
 
@@ -86,7 +83,7 @@ def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
     content = message.content
     if message.role in (Message.Role.USER, Message.Role.SYSTEM):
         user_parts: list[Text | Media] = [part for part in content if isinstance(part, Text) and part.text.strip()]
-        user_parts += [_file(part) for part in content if isinstance(part, File)]
+        user_parts += [file_for_model(part) for part in content if isinstance(part, File)]
         if effects := [part for part in content if isinstance(part, Effect)]:
             user_parts.append(Text(_effects(effects)))
         return [Turn("user", [*user_parts] if user_parts and not message.redacted else [Text(REMOVED)])]
@@ -139,20 +136,6 @@ def _effects(effects: list[Effect]) -> str:
     return "\n".join([intro, *lines, "Do not repeat one that changes something unless you are asked to.]"])
 
 
-def _file(part: File) -> Text | Media:
-    if part.url:
-        return Media(part.name, part.media_type, url=part.url)
-    try:
-        with Attachment.objects.get(pk=part.attachment).file.open("rb") as file:
-            data = file.read()
-    except (Attachment.DoesNotExist, FileNotFoundError):
-        logger.warning("The attachment %s is gone from storage.", part.attachment)
-        return Text(f"[The attached file {values.dumps(part.name)} is no longer available.]")
-    if part.media_type == "text/plain":
-        return Text(f"[The attached file {values.dumps(part.name)}:]\n{data.decode('utf-8-sig')}")
-    return Media(part.name, part.media_type, data)
-
-
 def size_of(turns: Iterable[Turn]) -> int:
     """The size in bytes. A token is about four bytes, and at least one."""
     size = 0
@@ -160,7 +143,7 @@ def size_of(turns: Iterable[Turn]) -> int:
         size += TURN_SIZE
         for part in turn.parts:
             if isinstance(part, Media):
-                size += IMAGE_SIZE if part.media_type.startswith("image/") else max(IMAGE_SIZE, len(part.data) // 4)
+                size += media_size(part)
             else:
                 text = part.arguments if isinstance(part, Call) else part.text
                 size += len(text) if text.isascii() else len(text.encode(errors="replace"))
