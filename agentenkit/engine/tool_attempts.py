@@ -78,6 +78,12 @@ class Attempt:
         if self.tool.takes_context and not self.atomic:
             self.ctx.reload()
 
+    def share_user_with(self, others: list["Attempt"]) -> None:
+        """Tools that run side by side get one instance, or the `save()` of each would undo the others'."""
+        for other in others:
+            if other.tool.takes_context and not (other.atomic or other.delay or other.done):
+                self.ctx.user = other.ctx.user
+
     def start(self) -> None:
         if self.atomic:
             self.execution.lease.atomic_attempts.add(self)

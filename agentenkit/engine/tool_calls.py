@@ -102,6 +102,8 @@ class ToolRound:
         arguments = self._recheck_and_start(tool, call) if recheck else call.arguments
         if arguments is not None:
             attempt = retry_on_db_error(Attempt, self.execution, tool, call, arguments, delay)
+            if not delay:
+                attempt.share_user_with(self.attempts)
             self.attempts.append(attempt)
             attempt.start()
 

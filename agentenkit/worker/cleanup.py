@@ -1,4 +1,4 @@
-"""Hourly work that finishes deletions, so that it does not depend on a site running `agentenkit_prune`."""
+"""Work that finishes deletions and upgrades, so that it does not depend on a site running a command."""
 
 import logging
 from datetime import timedelta
@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from agentenkit import db
-from agentenkit.actions import pruning
+from agentenkit.actions import card_defaults, pruning
 from agentenkit.db.routers import on_primary
 from agentenkit.memory import removals
 
@@ -15,6 +15,15 @@ logger = logging.getLogger(__name__)
 INTERVAL = timedelta(hours=1)
 # The first cleanup comes sooner, since a worker may be restarted more often than the interval.
 FIRST_SECONDS = 300
+
+
+def finish_upgrade() -> None:
+    try:
+        db.retry_on_db_error(card_defaults.record_missing_defaults)
+    except Exception:
+        logger.exception("The upgrade could not be finished, and will be tried again when a worker starts.")
+    finally:
+        db.close_connections()
 
 
 @on_primary()

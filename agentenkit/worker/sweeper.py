@@ -118,6 +118,7 @@ class Sweeper:
     def run(self) -> None:
         slots().on_room = self._on_room
         start_thread("watchdog", Watchdog(self._save_heartbeat).run)
+        start_thread("cleanup", cleanup.finish_upgrade)
         outage = OutageLog(logger, "The sweeper is held up")
         while not draining:
             interval = min(config().lease_seconds / 10, 1)

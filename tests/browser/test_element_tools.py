@@ -85,6 +85,7 @@ def test_a_form_is_only_filled_in_until_the_person_submits_it(open_form, key, ho
     expect(chat.page.get_by_text("Recorded")).to_be_visible()
     eventually(lambda: thread.runs.get().status == "COMPLETED")
     assert (chat.results[0]["status"], chat.results[0]["values"]["name"]) == ("submitted", "Grace")
+    assert ("not known" in chat.results[0].get("note", "")) == (how == "action")
     assert len(posts(key)) == 1
 
 

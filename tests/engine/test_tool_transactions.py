@@ -88,6 +88,22 @@ def test_calls_of_one_step_all_count_and_hooks_see_them(user, account, options):
     assert (balance(account), user.first_name, model.requests[1].instructions) == (150, "xxxxx", "150")
 
 
+@pytest.mark.parametrize("options", [{"idempotent": True}, {}], ids=str)
+def test_calls_that_run_side_by_side_do_not_undo_each_others_saves_of_the_user(user, options):
+    all_began, one_at_a_time = threading.Barrier(3, timeout=30), threading.Lock()
+
+    def rename(ctx: RunContext, field: str):
+        all_began.wait()
+        with one_at_a_time:
+            setattr(ctx.user, field, "new")
+            ctx.user.save()
+
+    fields = ["first_name", "last_name", "email"]
+    with ScriptedModel([call("rename", field=field) for field in fields], "Done"):
+        agent_with(tool(rename, **options)).run("Go", user=user)
+    assert get_user_model().objects.values_list(*fields).get(pk=user.pk) == ("new",) * 3
+
+
 def test_a_tool_does_not_undo_what_the_host_saved_while_the_model_answered(user, account):
     def answer(request):
         in_thread(Effect.objects.update, value=500).result()

@@ -138,6 +138,13 @@ def test_every_page_opens(site):
     assert "Grüße 📦" in site.manage("agentenkit_export", "--user", "customer")
 
 
+def test_a_worker_records_the_defaults_that_waiting_cards_show(site):
+    for name in ("approval", "approval in a network", "approval in a subagent"):
+        (card,) = site.runs[name]["history"]["pendingInputs"]
+        call = ToolCall.objects.filter(pk=card["toolCallId"])
+        assert eventually(lambda call=call: call.get().defaults) == {"/express": False}
+
+
 @pytest.mark.parametrize(
     ("name", "who", "answer"),
     [

@@ -13,6 +13,7 @@ const CHECK_FORM_MS = 250;
 // The host does not choose how long a table grows, and too large an offer would get every message refused.
 const CONTEXT_CHARS = 8000;
 const DESCRIPTION_CHARS = 1000;
+const ANSWER_UNKNOWN = "Whether the site accepted the form is not known. Do not say that it did.";
 
 /** What is inside a chat may have been written by a model, a tool or another person. */
 export const isHostContent = (node) => !(node.closest ? node : node.parentElement)?.closest(".ak");
@@ -71,7 +72,7 @@ function formTool(form) {
     const handler = async (values) => {
       await actAndWaitForHtmx(() => fields.fill(values));
       fields.check();
-      return submit(form, fields, () => form.requestSubmit());
+      return submit(form, fields, { act: () => form.requestSubmit() });
     };
     return { parameters: fields.schema({ complete: true }), handler };
   }
@@ -80,7 +81,7 @@ function formTool(form) {
 }
 
 // A Django view answers an invalid form with status 200, so only the form that it sends back tells of a refusal.
-async function submit(form, fields, act) {
+async function submit(form, fields, { act, submitEvent }) {
   const result = { status: "submitted", values: fields.values };
   const { agentTool } = datasetOf(form);
   const errors = () =>
@@ -88,7 +89,12 @@ async function submit(form, fields, act) {
       .filter((each) => datasetOf(each).agentTool === agentTool)
       .flatMap(errorsIn);
   const earlier = new Set(errors().map(({ element }) => element));
-  await actAndWaitForHtmx(act);
+  let event = submitEvent;
+  const note = (each) => (event = each);
+  form.addEventListener("submit", note, { capture: true });
+  await actAndWaitForHtmx(act).finally(() => form.removeEventListener("submit", note, { capture: true }));
+  // The browser sends this form itself, and the site's answer replaces the page.
+  if (event && !event.defaultPrevented) return { ...result, note: ANSWER_UNKNOWN };
   const found = errors().filter(({ element }) => !earlier.has(element));
   const message = truncate(found.map(({ text }) => text).join(" "), DESCRIPTION_CHARS);
   if (found.length) throw new Error(`The site refused the form. ${message}`);
@@ -109,7 +115,7 @@ function waitForPerson(form, fields, signal) {
       form.removeAttribute("data-agent-filled");
       resolve(outcome);
     };
-    const submitted = () => end(submit(form, fields));
+    const submitted = (submitEvent) => end(submit(form, fields, { submitEvent }));
     waiting.get(form)?.(failure("A later call filled in the form again."));
     waiting.set(form, end);
     const options = { signal: listening.signal, capture: true };
