@@ -104,7 +104,7 @@ def check_admission(agent: type[Agent], run: Run, user: User, *, can_hold: bool 
         model = config().models.get(run.model or agent.model or "default")
         # Which model a hook will choose is not known until the run begins.
         if model and not agent.overrides("get_model"):
-            tokens = model.options.get("max_tokens", config().budgeted_output_tokens)
+            tokens = llm.output_cap(model, run.provider_options)
             micros = llm.cost_micros(model, Usage(output_tokens=tokens))
             budgets.require_price(limits, micros)
         budgets.check(limits, tokens, micros)

@@ -5,7 +5,7 @@ from typing import Literal
 # pydantic_ai removes these from what looks like a model's special token.
 INVISIBLE_CHARACTERS = "\u200b\u200c\u200d\u2060\ufeff"
 
-ModelClass = Literal["OpenAIChatModel", "OpenAIResponsesModel", "AnthropicModel"]
+ModelClass = Literal["OpenAIChatModel", "OpenAIResponsesModel", "AnthropicModel", "GroqModel"]
 
 
 def is_a(model: object, class_name: ModelClass) -> bool:

@@ -13,6 +13,7 @@ MODEL_ERROR_MESSAGES = {
     "rejected": _("The model could not take this request."),
     "context_length": _("This conversation is too long for the model. Please start a new one."),
     "content": _("The model declined to answer this."),
+    "malformed_call": _("The model did not give an answer in the form that is needed."),
 }
 
 

@@ -21,6 +21,7 @@ from agentenkit.engine.history import size_of
 from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.engine.stream_buffer import Stream
 from agentenkit.errors import Refused
+from agentenkit.llm import malformed_calls
 from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
 from agentenkit.models import Run, Step
 from agentenkit.parts import Call
@@ -70,9 +71,10 @@ def call_model(
             gates.append(gate)
             continue
         llm.warm([model])
+        sent = request
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                model_call = _attempt(execution, kind, replace(request, model=model), next(numbers), shown)
+                model_call = _attempt(execution, kind, replace(sent, model=model), next(numbers), shown)
             except ModelFailure as error:
                 failure = error
             else:
@@ -80,6 +82,9 @@ def call_model(
                     retry_on_db_error(gate.succeeded)
                 return model_call
             logger.warning("Attempt %s at %s failed: %s", attempt, model.name, failure.detail)
+            if failure.code == "malformed_call":
+                sent = malformed_calls.with_report(request, failure)
+                continue
             worth_waiting = gate.retries_at_once(failure) if gate else (failure.retry_after or 0) <= MAX_RETRY_AFTER
             if not (failure.retryable and worth_waiting and attempt < ATTEMPTS):
                 break
@@ -87,7 +92,7 @@ def call_model(
         if gate and failure.retryable:
             retry_on_db_error(gate.failed, failure)
             gates.append(gate)
-        elif not (failure.retryable or failure.code == "quota"):
+        elif not (failure.retryable or failure.code in ("quota", "malformed_call")):
             # A fallback that cannot take the request is no reason to stop waiting for the model before it.
             if failure.code == "context_length" or not gates:
                 raise ModelGaveUp(failure)
@@ -144,7 +149,7 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
     max_tokens, max_micros = 0, None
     agents = [type(agent) for agent, _ctx in execution.lineage()]
     if limits := budgets.limits(execution.lease.thread, execution.run, agents):
-        cap = {**model.options, **request.options}.get("max_tokens") or config().budgeted_output_tokens
+        cap = llm.output_cap(model, request.options)
         request.options = request.options | {"max_tokens": cap}
         # Reserve for the worst case: one token for each byte.
         size += TOOLS_PREAMBLE if request.tools else 0

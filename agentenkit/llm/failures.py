@@ -9,6 +9,7 @@ import httpx2
 from pydantic_ai import exceptions as ai
 
 from agentenkit.conf import ModelConfig
+from agentenkit.llm import malformed_calls
 from agentenkit.llm.transport import HttpCall
 from agentenkit.llm.types import FailureCode, ModelFailure
 from agentenkit.utils.values import clean_text
@@ -57,6 +58,8 @@ def _code(error: Exception, call: HttpCall) -> FailureCode:
         return error.code
     if getattr(error, "provider_error_code", None) in CONTENT_CODES:
         return "content"
+    if malformed_calls.ERROR.search(f"{error} {getattr(error, 'body', '')}"):
+        return "malformed_call"
     for kind, code in BY_KIND:
         if isinstance(error, kind):
             return code
@@ -80,6 +83,9 @@ def _describe(error: BaseException) -> str:
     """The SDKs say only "Connection error", so the first cause is added."""
     cause = _first_cause(error)
     described = f"{type(error).__name__.lstrip('_')}: {error}"
+    if isinstance(body := getattr(error, "body", None), dict) and "failed_generation" not in described:
+        # Groq's copy of what the model wrote.
+        described += f" {body['failed_generation']}" if body.get("failed_generation") else ""
     return f"{described} ({cause})" if isinstance(error, ai.ModelConnectionError) and cause is not error else described
 
 

@@ -74,7 +74,7 @@ async def _stream(request: Request, listener: Listener, call: HttpCall, meter: M
         finally:
             response = stream.get()
             meter.usage = usage_of(response, request, model, call.reader)
-        reply = reply_of(response, model, meter.usage)
+        reply = reply_of(response, request, model, meter.usage, done=bool(call.reader and call.reader.done))
     reply.parts = stream_listener.as_streamed(reply.parts)
     return reply
 

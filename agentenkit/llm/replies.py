@@ -1,5 +1,6 @@
 """Makes a `Reply` of pydantic_ai's response."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import messages as ai
@@ -7,8 +8,9 @@ from pydantic_ai.models import Model
 from yarl import URL
 
 from agentenkit.compat.pydantic_ai import is_a
+from agentenkit.llm import malformed_calls
 from agentenkit.llm.messages import json_object
-from agentenkit.llm.types import ModelFailure, Reply, Usage
+from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.utils.values import dumps
 
@@ -21,8 +23,12 @@ BULKY_PART_DETAILS = ("logprobs", "annotations")
 GAVE_UP = ("error", "abort", "aborted", "insufficient_system_resource")
 
 
-def reply_of(response: ai.ModelResponse, model: Model, usage: Usage | None) -> Reply:
+def reply_of(response: ai.ModelResponse, request: Request, model: Model, usage: Usage | None, *, done: bool) -> Reply:
+    """`done` says that the stream ended with [DONE]."""
     details = response.provider_details or {}
+    ended = details.get("finish_reason") or response.finish_reason == "content_filter"
+    if not ended and (reason := _implied_finish_reason(response, request, model, usage if done else None)):
+        response, details = replace(response, finish_reason=reason), details | {"finish_reason": reason}
     _check_ending(response, details, model)
     truncated = _ends_early(response, details, model)
     parts = [part for part in map(_part, response.parts) if part]
@@ -36,11 +42,28 @@ def reply_of(response: ai.ModelResponse, model: Model, usage: Usage | None) -> R
     return Reply(parts, usage, truncated, provider)
 
 
+def _implied_finish_reason(
+    response: ai.ModelResponse, request: Request, model: Model, final_usage: Usage | None
+) -> ai.FinishReason | None:
+    if is_a(model, "GroqModel"):
+        # pydantic_ai hides Groq's `tool_use_failed`, and ends the stream there. It adds the call if it can parse it.
+        if any(isinstance(part.args, dict) for part in response.tool_calls):
+            return "tool_call"
+        raise ModelFailure("malformed_call", "tool_use_failed")
+    # [DONE] alone is not enough: a gateway may write it after losing its own connection.
+    if final_usage and is_a(model, "OpenAIChatModel"):
+        cap = {**request.model.options, **request.options}.get("max_tokens")
+        return "length" if cap and final_usage.output_tokens >= cap else "stop"
+    return None
+
+
 def _check_ending(response: ai.ModelResponse, details: dict[str, Any], model: Model) -> None:
     given = details.get("finish_reason")
     if response.finish_reason == "content_filter":
         reason = details.get("refusal") or details.get("block_reason") or given
         raise ModelFailure("content", f"The provider refused the content: {reason}")
+    if malformed_calls.FINISH_REASON.search(str(given)):
+        raise ModelFailure("malformed_call", str(given))
     if response.finish_reason == "error" or given in GAVE_UP:
         raise ModelFailure("unavailable", f"The provider gave up on its answer: {given}")
     # For Chat Completions, pydantic_ai makes up a finish reason where the stream had none.

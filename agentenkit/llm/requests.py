@@ -4,13 +4,13 @@ from typing import cast
 
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 from yarl import URL
 
 from agentenkit.compat.pydantic_ai import is_a
 from agentenkit.llm.prices import listed
+from agentenkit.llm.structured_output import ask_for_output
 from agentenkit.llm.types import Request
 
 DEFAULT_SETTINGS = {
@@ -33,9 +33,16 @@ def settings_of(request: Request, model: Model) -> ModelSettings:
 
 def _stores_by_default(request: Request, model: Model) -> bool:
     """Over Chat Completions only OpenAI does, and some compatible servers refuse a field that they do not know."""
-    if is_a(model, "OpenAIChatModel") and model.system == "openai":
-        return (URL(model.base_url or "").host or "").endswith(".openai.com") or bool(listed(request.model.name))
-    return is_a(model, "OpenAIResponsesModel")
+    return is_a(model, "OpenAIResponsesModel") or _is_at_openai(request, model)
+
+
+def _is_at_openai(request: Request, model: Model) -> bool:
+    """At OpenAI's address, or one of its models behind a proxy. Any compatible server has the same prefix."""
+    if model.system != "openai":
+        return False
+    if (URL(model.base_url or "").host or "").endswith(".openai.com"):
+        return True
+    return "gpt-oss" not in model.model_name and bool(listed(request.model.name))
 
 
 def parameters_of(request: Request, model: Model) -> ModelRequestParameters:
@@ -47,7 +54,5 @@ def parameters_of(request: Request, model: Model) -> ModelRequestParameters:
         ],
         instruction_parts=[part for part in instructions if part.content],
     )
-    if request.output_schema is not None:
-        parameters.output_mode = "native" if model.profile.get("supports_json_schema_output") else "prompted"
-        parameters.output_object = OutputObjectDefinition(request.output_schema, name="answer")
+    ask_for_output(parameters, request, model, at_openai=_is_at_openai(request, model) or model.system == "azure")
     return parameters

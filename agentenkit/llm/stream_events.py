@@ -7,12 +7,14 @@ from typing import Any, Literal
 from pydantic_core import from_json, to_json
 
 from agentenkit.llm import service_tiers
+from agentenkit.llm.call_deltas import CallDeltas
 
 Json = dict[str, Any]
 # Chat Completions, Responses and Anthropic's Messages, by the last segment of their URLs.
 Api = Literal["completions", "responses", "messages"]
 # What looking into an event of an unknown shape may raise. Such an event goes to the SDK as it is.
 UNKNOWN_SHAPE = (LookupError, TypeError, ValueError, AttributeError)
+DONE = (b"data: [DONE]", b"data:[DONE]")
 
 
 class EventReader:
@@ -25,17 +27,18 @@ class EventReader:
         self.api = api
         # The service tier that the stream named, where pydantic_ai does not read it.
         self.tier: str | None = None
+        # Whether the server marked the end of the stream.
+        self.done = False
         self._buffer = bytearray()
         self._after_return = False
-        self._renumbered = 0
-        # By the server's index of a tool call: the call's id, and the index that the SDK sees.
-        self._open_calls: dict[int | None, tuple[str | None, int]] = {}
+        self._calls = CallDeltas()
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         for raw in self._split(chunk):
             yield from self._for_sdk(raw, *self._parse(raw))
 
     def finish(self) -> Iterator[bytes]:
+        self.done |= self._buffer.rstrip().endswith(DONE)
         yield bytes(self._buffer)
 
     def _split(self, chunk: bytes) -> list[bytes]:
@@ -65,6 +68,7 @@ class EventReader:
         if isinstance(event, dict) and event.get("error") and event.get("usage"):
             # The SDK raises at an error without reading the usage, so that goes first.
             yield encode(head, {key: value for key, value in event.items() if key != "error"} | {"choices": []})
+        self.done |= event is None and raw.rstrip().endswith(DONE)
         yield raw + b"\n\n" if event is None else encode(head, event)
 
     def _correct(self, event: Json) -> None:
@@ -73,25 +77,12 @@ class EventReader:
             # The SDK overlooks a finish reason that comes without a delta.
             delta = choice["delta"] = choice.get("delta") or {}
             for call in delta.get("tool_calls") or ():
-                self._renumber(call)
+                self._calls.correct(call)
         elif self.api == "messages" and event["type"] == "message_start":
             usage = event["message"]["usage"]
             self.tier = service_tiers.at_anthropic(
                 usage.get("speed"), usage.get("inference_geo"), usage.get("service_tier")
             )
-
-    def _renumber(self, call: Json) -> None:
-        """Some gateways send every call with the same index, and the SDK would join them into one."""
-        index, call_id = call.get("index"), call.get("id")
-        known = self._open_calls.get(index)
-        if known is None and index is not None:
-            # The first call keeps its index, since an event that we cannot parse reaches the SDK unchanged.
-            known = (call_id, index)
-        elif known is None or (call_id and known[0] and call_id != known[0]):
-            self._renumbered += 1
-            known = (call_id, -self._renumbered)
-        self._open_calls[index] = (call_id or known[0], known[1])
-        call["index"] = known[1]
 
 
 def encode(head: bytes, event: Json) -> bytes:

@@ -100,7 +100,16 @@ class Reply:
 
 
 FailureCode = Literal[
-    "rate_limited", "unavailable", "timeout", "cut", "credentials", "quota", "rejected", "context_length", "content"
+    "rate_limited",
+    "unavailable",
+    "timeout",
+    "cut",
+    "credentials",
+    "quota",
+    "rejected",
+    "context_length",
+    "content",
+    "malformed_call",
 ]
 
 
