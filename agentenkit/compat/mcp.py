@@ -1,4 +1,4 @@
-"""Limits the length of a line from a stdio server.
+"""Limits the length of a line from a stdio server, and knows the errors that the mcp package makes up.
 
 The mcp package reads the server's output itself and lets us choose only the encoding, so the limit is in a codec.
 If the package stops using an incremental decoder, the output is still read as UTF-8, but without the limit.
@@ -10,6 +10,20 @@ from typing import Any
 
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 LINE_ENCODING = "agentenkit_mcp_lines"
+# When no readable answer came, the package raises a plain MCPError, as for a server's own. Only its text differs.
+NO_ANSWER_MESSAGES = (
+    "Connection closed",
+    "Failed to parse JSON response",
+    "Failed to parse SSE message",
+    "HTTP request failed",
+    "Redirect to ",
+    "SSE stream failed",
+    "Server response contains undecodable text",
+    "Server returned an error response",
+    "Session terminated",
+    "Unexpected content type",
+    "server answered a request with 202 Accepted",
+)
 
 
 class LineDecoder(utf_8.IncrementalDecoder):

@@ -5,11 +5,12 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import anyio
-from mcp import Client, MCPError, types
+from mcp import Client, types
+from mcp.client.subscriptions import ListenNotSupportedError
 
 from agentenkit.errors import OutcomeUnknown
 from agentenkit.mcp import listings, transports
@@ -25,15 +26,7 @@ CLOSE_SECONDS = 10
 RETRY_SECONDS = 10
 IDLE_SECONDS = 300
 LIST_SECONDS = 60
-
-# These do not prove a refusal: the mcp package also raises them for a broken stream or an unreadable answer.
-INCONCLUSIVE = {
-    types.CONNECTION_CLOSED,
-    types.REQUEST_TIMEOUT,
-    types.INTERNAL_ERROR,
-    types.INVALID_REQUEST,
-    types.PARSE_ERROR,
-}
+SUBSCRIBE_SECONDS = 2
 
 
 class Connection:
@@ -48,6 +41,9 @@ class Connection:
         self._tools: list[listings.ListedTool] = []
         self._created_at = self._listed_at = time.monotonic()
         self._list_is_stale = False
+        # The server has said that its list changed.
+        self._list_changed = False
+        self._listing, self._relisting = asyncio.Lock(), asyncio.Lock()
         self._attempt_ended, self._changed = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + max(OPEN_SECONDS, connect_timeout))
         self.task = asyncio.create_task(self._run())
@@ -62,9 +58,12 @@ class Connection:
         self._scope.cancel()
 
     async def tools(self, connect_timeout: float) -> list[listings.ListedTool]:
-        """The list as last read. An old one is read again in the background, for the next step."""
+        """The list as last read. One that has changed is read now, and an old one in the background."""
         with self._in_use():
-            await self._ready(connect_timeout)
+            client = await self._ready(connect_timeout)
+            if self._list_changed or self._relisting.locked():
+                with anyio.move_on_after(connect_timeout):
+                    await self._list_again(client)
             self._list_is_stale = time.monotonic() - self._listed_at > LIST_SECONDS
             return self._tools
 
@@ -85,12 +84,11 @@ class Connection:
                         name, arguments, progress_callback=report, allow_input_required=True
                     )
             except Exception as error:
-                not_sent = transports.was_not_sent(error)
-                if isinstance(error, MCPError) and error.code not in INCONCLUSIVE and not not_sent:
+                if transports.is_servers_answer(error):
                     raise
                 self._warn(f"did not answer a call of {name!r}", error)
                 self.retire()
-                raise (NotSent if not_sent else OutcomeUnknown)() from None
+                raise (NotSent if transports.was_not_sent(error) else OutcomeUnknown)() from None
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -116,12 +114,20 @@ class Connection:
         url_filter.server_name.set(self.endpoint.name)
         try:
             with self._scope:
-                async with transports.client_for(self.endpoint, self._on_disconnect) as client:
+                async with (
+                    transports.client_for(self.endpoint, self._on_disconnect, self._on_tools_changed) as client,
+                    anyio.create_task_group() as tasks,
+                ):
+                    subscribed = asyncio.Event()
+                    tasks.start_soon(self._subscribe, client, subscribed)
+                    with anyio.move_on_after(SUBSCRIBE_SECONDS):
+                        await subscribed.wait()
                     await self._list(client)
                     self._scope.deadline, self._client = math.inf, client
                     self._attempt_ended.set()
                     await self._serve(client)
                     self._scope.deadline = anyio.current_time() + CLOSE_SECONDS
+                    tasks.cancel_scope.cancel()
             if not self.retired:
                 raise TimeoutError
         except Exception as error:
@@ -152,8 +158,37 @@ class Connection:
         self._changed.clear()
 
     async def _list(self, client: Client) -> None:
-        self._tools = await listings.fetch(client, self.endpoint.name)
-        self._listed_at, self._list_is_stale = time.monotonic(), False
+        async with self._listing:
+            self._list_changed = False
+            self._tools = await listings.fetch(client, self.endpoint.name)
+            self._listed_at, self._list_is_stale = time.monotonic(), False
+
+    async def _list_again(self, client: Client) -> None:
+        """Steps that ask at the same time share one reading. If it fails, the list counts as old."""
+        async with self._relisting:
+            if self._list_changed:
+                self._list_changed, self._listed_at = False, -math.inf
+                with suppress(Exception):
+                    await self._list(client)
+
+    async def _subscribe(self, client: Client, subscribed: asyncio.Event) -> None:
+        """Since the protocol's version of 2026, a server reports changes only to a client that asks for them."""
+        while (offered := client.server_capabilities.tools) and offered.list_changed:
+            try:
+                async with client.listen(tools_list_changed=True) as changes:
+                    subscribed.set()
+                    async for _change in changes:
+                        self._on_tools_changed()
+            except ListenNotSupportedError:
+                break
+            except Exception as error:
+                logger.debug("The MCP server %s reports no changes: %s", self.endpoint.name, transports.describe(error))
+            subscribed.set()
+            await anyio.sleep(LIST_SECONDS)
+        subscribed.set()
+
+    def _on_tools_changed(self) -> None:
+        self._list_changed = True
 
     def _on_disconnect(self) -> None:
         # One that never opened stays in the pool for a while, so that it is not retried at once.

@@ -1,14 +1,17 @@
 """A server's list of tools, checked and limited, since one tool that a provider refuses would fail every model call."""
 
 import logging
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
+import regex
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from mcp import Client, types
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -22,6 +25,7 @@ logger = logging.getLogger(__name__)
 MAX_PAGES = 100
 MAX_LISTED = 1000
 DESCRIPTION_CHARS = 4000
+PATTERN_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,22 @@ class ListedTool:
         return values.clean_text((self.tool.description or self.tool.title or "")[:DESCRIPTION_CHARS])
 
     @cached_property
+    def needs_task(self) -> bool:
+        """The mcp package cannot call a tool as a task, and the protocol's version of 2026 has dropped them."""
+        if needed := bool(self.tool.execution and self.tool.execution.task_support == "required"):
+            logger.warning(
+                "The tool %r of the MCP server %s is left out: it needs a task.", self.tool.name, self.server
+            )
+        return needed
+
+    @cached_property
     def schema(self) -> dict[str, Any] | None:
         """None if it cannot be used. Checking is slow, so it is done once, and not on the event loop."""
         try:
             # MCP lets a tool without parameters leave out "properties", which some providers insist on.
             schema: dict[str, Any] = values.bounded_json({"properties": {}} | self.tool.input_schema, "The schema")
-            _dialect(schema).check_schema(schema)
+            # Without formats, since patterns are JavaScript's and the check would read them as Python's.
+            _dialect(schema).check_schema(schema, format_checker=None)
             resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
             for reference in _references(schema):
                 resolver.lookup(reference)
@@ -50,9 +64,26 @@ class ListedTool:
         return schema
 
 
-def validator_of(schema: dict[str, Any]) -> Validator:
+def problems_in(arguments: dict[str, Any], schema: dict[str, Any]) -> Iterator[ValidationError]:
+    """What a pattern that cannot be read here would refuse is left for the server to refuse."""
+    # At a reference to a schema that names its dialect, jsonschema would go back to that dialect's own validator.
+    unnamed = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
     # Without a registry of its own, jsonschema fetches whatever a $ref names.
-    return _dialect(schema)(schema, registry=Registry())
+    validator = _with_unicode_patterns(_dialect(schema))(unnamed, registry=Registry())
+    with suppress(re.error, regex.error, TimeoutError):
+        yield from validator.iter_errors(arguments)
+
+
+@cache
+def _with_unicode_patterns(dialect: type[Validator]) -> type[Validator]:
+    """Unlike `re`, `regex` reads JavaScript's \\p{L} and (?<name>…), and has a timeout."""
+
+    def pattern(validator: Validator, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not regex.search(pattern, value, timeout=PATTERN_SECONDS):
+            yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+    extended: type[Validator] = extend(dialect, {"pattern": pattern})
+    return extended
 
 
 async def fetch(client: Client, server: str) -> list[ListedTool]:

@@ -13,11 +13,12 @@ from mcp import MCPError, types
 from agentenkit.definitions.context import RunContext
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused, ToolError
-from agentenkit.mcp import names
+from agentenkit.mcp import names, results
 from agentenkit.mcp.connections import CLOSE_SECONDS
 from agentenkit.mcp.endpoints import Endpoint, NotSent
-from agentenkit.mcp.listings import ListedTool, validator_of
+from agentenkit.mcp.listings import ListedTool, problems_in
 from agentenkit.mcp.pool import pool
+from agentenkit.utils import values
 from agentenkit.utils.background import submit
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ MAX_PROBLEMS = 10
 class MCPTool(Tool):
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         fields: dict[str, list[str]] = {}
-        for problem in islice(validator_of(self.schema).iter_errors(arguments), MAX_PROBLEMS):
+        for problem in islice(problems_in(arguments, self.schema), MAX_PROBLEMS):
             fields.setdefault(str(problem.path[0]) if problem.path else "", []).append(problem.message[-300:])
         if fields:
             found = [f"{name}: {problem}" if name else problem for name in fields for problem in fields[name]]
@@ -52,7 +53,7 @@ def tools_of(server: "MCPServer", endpoint: Endpoint) -> list[Tool]:
         listed = submit(_list(endpoint, server.connect_timeout)).result()
     except NotSent:
         return []
-    allowed = [each for each in listed if server.allows(each.tool.name)]
+    allowed = [each for each in listed if server.allows(each.tool.name) and not each.needs_task]
     if len(allowed) > MAX_OFFERED:
         logger.warning(
             "Only %s tools of the MCP server %s are offered. Choose with allow=.", MAX_OFFERED, endpoint.name
@@ -92,24 +93,11 @@ def _run(
     except NotSent:
         raise ToolError(_("The tool's server is unavailable. The tool did not run.")) from None
     except MCPError as refusal:
-        raise ToolError(refusal.message) from None
+        details = "" if refusal.data is None else values.dumps(refusal.data)
+        raise ToolError(f"{refusal.message}\n{details}".strip() or _("The tool failed.")) from None
     if isinstance(result, types.InputRequiredResult):
         raise ToolError(_("The tool's server asked for input that this site cannot give."))
-    text = "\n".join(map(_text_of, result.content))
-    if result.is_error:
-        raise ToolError(text or _("The tool failed."))
-    has_text = any(isinstance(block, types.TextContent) for block in result.content)
-    return text if has_text or result.structured_content is None else result.structured_content
-
-
-def _text_of(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.ResourceLink():
-            return f"{block.name}: {block.uri}"
-        case _:
-            return f"[Content of the type {block.type!r} was left out.]"
+    return results.value_of(result)
 
 
 async def _list(endpoint: Endpoint, connect_timeout: float) -> list[ListedTool]:

@@ -8,13 +8,13 @@ from typing import Any
 import aiohttp
 import anyio
 import httpx2
-from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from agentenkit.compat.httpx2 import limit_body
-from agentenkit.compat.mcp import LINE_ENCODING, MAX_MESSAGE_BYTES
+from agentenkit.compat.mcp import LINE_ENCODING, MAX_MESSAGE_BYTES, NO_ANSWER_MESSAGES
 from agentenkit.mcp.endpoints import Endpoint
 from agentenkit.mcp.websocket import Incoming, Streams, websocket_client
 from agentenkit.telemetry.url_filter import without_urls
@@ -24,6 +24,7 @@ from agentenkit.utils.background import per_process
 HTTP_TIMEOUT = httpx2.Timeout(10, read=None)
 SILENCE_SECONDS = 3600
 NOT_PROCESSED = (401, 403, 413, 429)
+GATEWAY_ERRORS = (502, 504)
 
 # Loading the certificates would hold up the event loop for each new connection.
 _tls = per_process(httpx2.create_ssl_context)
@@ -33,11 +34,29 @@ class NotProcessed(httpx2.RequestError):
     """An HTTP status that says that the request was not acted on. The package would report it like a 502."""
 
 
-def client_for(endpoint: Endpoint, on_end: Callable[[], None]) -> Client:
+class GatewayError(httpx2.RequestError):
+    """Whatever its body says, the server behind the gateway may have acted."""
+
+
+def client_for(endpoint: Endpoint, on_end: Callable[[], None], on_tools_changed: Callable[[], None]) -> Client:
+    async def on_message(message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            on_tools_changed()
+
     # The protocol versions that need no handshake are defined for stdio and Streamable HTTP only.
     mode = "auto" if endpoint.transport in ("stdio", "http") else "legacy"
     # A result that breaks its schema still means that the tool ran, so it must not become a failure.
-    return Client(_with_end_callback(_transport(endpoint), on_end), mode=mode, cache=None, validate_tool_results=False)
+    transport = _with_end_callback(_transport(endpoint), on_end)
+    return Client(transport, mode=mode, cache=None, validate_tool_results=False, message_handler=on_message)
+
+
+def is_servers_answer(error: Exception) -> bool:
+    """Whether the server itself ended the call with this error."""
+    if not isinstance(error, MCPError) or isinstance(error, ConnectionClosedError) or was_not_sent(error):
+        return False
+    # A proxy reports that it gave up waiting in this way. Other servers use the code for errors of their own.
+    timed_out = error.code == types.REQUEST_TIMEOUT and "time" in error.message.lower()
+    return not (timed_out or error.message.startswith(NO_ANSWER_MESSAGES))
 
 
 def was_not_sent(error: Exception) -> bool:
@@ -58,7 +77,7 @@ def describe(error: BaseException) -> str:
         return f"HTTP {error.status}"
     if isinstance(error, MCPError) and error.__cause__:
         return describe(error.__cause__)
-    safe = isinstance(error, MCPError | OSError | httpx2.ConnectError | NotProcessed) and str(error)
+    safe = isinstance(error, MCPError | OSError | httpx2.ConnectError | NotProcessed | GatewayError) and str(error)
     return f"{type(error).__name__}: {without_urls(safe)[:300]!r}" if safe else type(error).__name__
 
 
@@ -122,6 +141,8 @@ async def _check_status(response: httpx2.Response) -> None:
     forgotten = response.status_code == 400 and "Mcp-Session-Id" in response.request.headers
     if forgotten or response.status_code in NOT_PROCESSED:
         raise NotProcessed(f"HTTP {response.status_code}", request=response.request)
+    if response.status_code in GATEWAY_ERRORS and response.request.method == "POST":
+        raise GatewayError(f"HTTP {response.status_code}", request=response.request)
 
 
 @asynccontextmanager

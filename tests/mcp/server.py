@@ -16,6 +16,7 @@ from mcp.server import Server
 from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import JSONResponse, RedirectResponse, Response
@@ -32,6 +33,26 @@ AMOUNT = {
 HARMLESS = types.ToolAnnotations(read_only_hint=True, idempotent_hint=True, destructive_hint=False)
 NAMES = ["whoami", "hang", "die", "fail", "refuse", "structured", "large", "files.read", "files/read", "x" * 99]
 
+# A server for the user "varied" has only these tools, and one more after each call of "grow".
+VARIED = [
+    types.Tool(name="answer", input_schema=NOTHING),
+    types.Tool(name="grow", input_schema=NOTHING),
+    types.Tool(name="task", input_schema=NOTHING, execution=types.ToolExecution(task_support="required")),
+    types.Tool(name="maybe_task", input_schema=NOTHING, execution=types.ToolExecution(task_support="optional")),
+    types.Tool(
+        name="greet",
+        input_schema=NOTHING
+        | {
+            "properties": {
+                "name": {"type": "string", "pattern": r"^(?<word>\p{L}+)$"},
+                "other": {"type": "string", "pattern": r"^[^]\u{1F600}$"},
+                "names": {"patternProperties": {r"^\p{Lu}": {}}, "additionalProperties": False},
+            }
+        },
+    ),
+]
+changes = InMemorySubscriptionBus()
+
 
 def note(what, request):
     with JOURNAL.open("a") as journal:
@@ -43,6 +64,8 @@ async def list_tools(ctx, params):
     user, start = ctx.request and ctx.request.headers.get("x-user"), int((params and params.cursor) or 0)
     if not start:
         note("list", ctx.request)
+    if user == "varied":
+        return types.ListToolsResult(tools=VARIED)
     if user == "blank-cursor":
         name = "first" if params is None or params.cursor is None else "second"
         return types.ListToolsResult(tools=[types.Tool(name=name, input_schema=NOTHING)], next_cursor="")
@@ -79,12 +102,22 @@ async def call_tool(ctx, params):
             os._exit(1)
         case "refuse":
             raise MCPError(types.INVALID_PARAMS, "Not today.")
+        case "answer":
+            if "error" in params.arguments:
+                raise MCPError(**params.arguments["error"])
+            return types.CallToolResult.model_validate(params.arguments)
+        case "grow":
+            VARIED.append(types.Tool(name=params.arguments["name"], input_schema=NOTHING))
+            await changes.publish(ToolsListChanged())
+            await ctx.session.send_tool_list_changed()
         case "structured":
             return types.CallToolResult(content=[], structured_content={"open": 3})
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=params.name == "fail")
 
 
-server = Server("sample", on_list_tools=list_tools, on_call_tool=call_tool)
+server = Server(
+    "sample", on_list_tools=list_tools, on_call_tool=call_tool, on_subscriptions_listen=ListenHandler(changes)
+)
 streamable, sse = server.streamable_http_app(), SseServerTransport("/messages/")
 
 

@@ -32,7 +32,7 @@ def test_server_everything_works_over_stdio(everything):
     assert offered(everything)["all__get-sum"].schema["required"] == ["a", "b"]
     assert use(everything, "echo", message="Grüße").text == "Echo: Grüße"
     assert "is 5" in use(everything, "get-sum", a=2, b=3).text
-    assert "[Content of the type 'image' was left out.]" in use(everything, "get-tiny-image").text
+    assert "image-1.png" in use(everything, "get-tiny-image").text
     assert "demo://resource/" in use(everything, "get-resource-links", count=1).text
     assert "temperature" in json.loads(use(everything, "get-structured-content", location="Chicago").text)
 
