@@ -52,6 +52,11 @@ class Usage:
     def tokens(self) -> int:
         return self.input + self.output
 
+    @property
+    def cache_hit_rate(self) -> float | None:
+        """The share of the input that the provider read from its cache."""
+        return min(self.cached / self.input, 1) if self.input else None
+
 
 def model_calls() -> QuerySet[Step]:
     """Those that have ended: a running one holds only an estimate."""

@@ -108,5 +108,9 @@ class UsageAdmin(ReportAdmin):
 
 
 def figures(used: usage.Usage) -> list[str]:
-    counts = (used.calls, used.input, used.cached, used.output, used.reasoning)
-    return [*map(formatting.number, counts), formatting.cost(used.micros, used.unpriced)]
+    return [
+        *map(formatting.number, (used.calls, used.input, used.cached)),
+        "-" if used.cache_hit_rate is None else f"{used.cache_hit_rate:.0%}",
+        *map(formatting.number, (used.output, used.reasoning)),
+        formatting.cost(used.micros, used.unpriced),
+    ]

@@ -94,6 +94,8 @@ class Execution:
         self.history = History(self.run, lease.thread)
         # The previous step's instructions and tools. A step stores them only if they have changed.
         self.last_sent: object = None
+        # The `Message.context` of the answer that is being asked for.
+        self.sent_context: dict[str, str] = {}
         self._pauses: set[tuple[str, str]] = set()
         self._pauses_read = -float("inf")
         if self.run.epoch > 1 or self.run.background:

@@ -129,17 +129,17 @@ def _exchanges(turns: list[Turn]) -> list[list[Turn]]:
 def _siblings(execution: Execution) -> Iterator[Agent]:
     """The network's other members that have guards, and that have already answered or are enabled."""
     around = {type(agent) for agent in execution.agents}
-    for member in _members(type(execution.agent), set()):
+    for member in members_of(type(execution.agent), set()):
         if member not in around and any(map(member.overrides, HOOKS)):
             agent = member()
             if any(each.agent == agent.name for each in execution.history.messages) or agent.is_enabled(execution.ctx):
                 yield agent
 
 
-def _members(agent: type[Agent], seen: set[type[Agent]]) -> Iterator[type[Agent]]:
+def members_of(agent: type[Agent], seen: set[type[Agent]]) -> Iterator[type[Agent]]:
     """Yield a network's members recursively, innermost first."""
     for member in agent.agents if issubclass(agent, Network) else ():
         if member not in seen:
             seen.add(member)
-            yield from _members(member, seen)
+            yield from members_of(member, seen)
             yield member

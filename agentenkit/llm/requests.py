@@ -46,7 +46,8 @@ def _is_at_openai(request: Request, model: Model) -> bool:
 
 
 def parameters_of(request: Request, model: Model) -> ModelRequestParameters:
-    instructions = [ai.InstructionPart(request.instructions), ai.InstructionPart(request.date, dynamic=True)]
+    date = request.first_date or request.date
+    instructions = [ai.InstructionPart(request.instructions), ai.InstructionPart(date, dynamic=True)]
     parameters = ModelRequestParameters(
         function_tools=[
             ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.schema)

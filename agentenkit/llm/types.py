@@ -41,6 +41,8 @@ class Turn:
     parts: list[Text | Reasoning | Call | Media | Result]
     # As in the `Reply` that an assistant turn came from.
     provider: dict[str, Any] = field(default_factory=dict)
+    # For the engine: the notes that belong at this place in the conversation.
+    context: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +64,8 @@ class Request:
     output_schema: dict[str, Any] | None = None
     # A sentence with today's date. It is sent after the instructions, which a provider can then cache from day to day.
     date: str = ""
+    # If set, a provider gets this in place of `date`, so that its cache holds. The turns then tell of later dates.
+    first_date: str = ""
 
 
 @dataclass(frozen=True, slots=True)

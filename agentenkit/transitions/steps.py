@@ -102,10 +102,10 @@ def record_decision(change: Change, step: Step, decision: str) -> None:
     change.record(Event.Type.STEP_FINISHED, run=step.run, status=str(step.status), **_event_data(step))
 
 
-def stop(change: Change, step: Step, reasoning: str, text: str, usage: StepUsage | None = None) -> None:
+def stop(change: Change, step: Step, reasoning: str, text: str, usage: StepUsage | None = None, **fields: Any) -> None:
     """End a stopped step, and keep the text that was already streamed as a message."""
     shown = [part for part in (Reasoning(reasoning), Text(text)) if part.text]
-    message = Message.of(shown, role=Message.Role.ASSISTANT, ending=Message.Ending.STOPPED) if shown else None
+    message = Message.of(shown, role=Message.Role.ASSISTANT, ending=Message.Ending.STOPPED, **fields) if shown else None
     end(change, step, Step.Status.STOPPED, usage or estimate(step, reasoning + text), message)
 
 

@@ -65,10 +65,11 @@ def first(pattern: re.Pattern[str], text: str) -> str | None:
 
 
 def answer(request: Request) -> Step:
-    wish, last = Wish.read(request), request.turns[-1].parts[-1]
+    wish, last = Wish.read(request), request.turns[-1]
     if "select_agent" in wish.tools:
         return route(wish)
-    step = follow_up(wish, last) if isinstance(last, Result) else begin(wish)
+    results = [part for part in last.parts if isinstance(part, Result)]
+    step = follow_up(wish, results[-1]) if results else begin(wish)
     return say(step, rate=WORDS_A_SECOND) if isinstance(step, str) else step
 
 

@@ -96,7 +96,7 @@ def test_tokens_and_cost_are_summed_and_an_unknown_price_is_never_zero(console, 
     for (name, figures), (expected, cost) in zip(shown["rows"], sums, strict=True):
         assert expected in name
         assert figures[-1] == cost
-    assert shown["total"] == ["3", "300", "120", "30", "9", "3.00 USD + unpriced"]
+    assert shown["total"] == ["3", "300", "120", "40%", "30", "9", "3.00 USD + unpriced"]
 
 
 def test_a_run_s_cost_includes_its_subagents(console, spent):

@@ -55,7 +55,7 @@ class Piloted(Chat):
     def context(self, step=-1):
         said = [message["content"] for message in self.bodies[step]["messages"] if message["role"] == "user"]
         shown = [json.loads(text.splitlines()[1]) for text in said if text.startswith("The user's page shows")]
-        return {each["description"]: each["value"] for listed in shown for each in listed}
+        return {each["description"]: each["value"] for listed in shown[-1:] for each in listed}
 
     def offered(self):
         """The tools that the next message's model gets."""

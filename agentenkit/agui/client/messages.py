@@ -28,9 +28,10 @@ def messages_of(turns: list[Turn], resumed: set[str]) -> list[core.Message]:
     seen: Counter[str] = Counter()
     for at, turn in enumerate(turns):
         text = "".join(part.text for part in turn.parts if isinstance(part, Text))
-        seen[text] += turn.role != "tool"
+        seen[text] += bool(text) or turn.role != "tool"
         made_id = digest(turn.role, text, seen[text])[:32]
-        if turn.role == "user":
+        # A tool turn's text tells of a changed page or subject. It may not follow a call that still has no result.
+        if turn.role == "user" or (turn.role == "tool" and text and not (resumed and turn is turns[-1])):
             messages.append(core.UserMessage(id=made_id, content=_content(turn)))
         elif turn.role == "assistant":
             made = [part for part in turn.parts if isinstance(part, Call) and _is_remotes(part)]
