@@ -13,6 +13,7 @@ from agentenkit.context.run_context import Context
 from agentenkit.context.state import merge_state
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.tool_results import Ask, Delegate, InBrowser, ToolResult, Wait
+from agentenkit.engine import result_values
 from agentenkit.engine.execution import write_events
 from agentenkit.errors import OutcomeUnknown, Refused, ToolError
 from agentenkit.models import Message, Run, ToolCall
@@ -73,23 +74,31 @@ def _has_too_many_subagents(run: Run) -> bool:
 
 def from_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
     """Raises `Refused` if the tool left the state invalid."""
+    if isinstance(value, ToolResult):
+        return _from_result(value, call, ctx)
+    if not isinstance(value, Delegate | Ask | Wait | InBrowser):
+        # First, since the code of a generator runs only now.
+        result = _storable(value, call)
+        return Outcome(Status.DONE, result, state_changes=ctx.state_changes())
     changes = ctx.state_changes()
     fields: dict[str, Any]
     if isinstance(value, Delegate):
         run = _child(value, call, ctx.run)
         fields = {"reason": Reason.SUBAGENT, "timeout": None, "wait": {"run": str(run.pk)}}
         return Outcome(Status.WAITING, fields=fields, child=(run, value.task), state_changes=changes)
-    if isinstance(value, Ask | Wait | InBrowser):
-        return Outcome(Status.WAITING, fields=_wait(value, ctx) | {"timeout": value.timeout}, state_changes=changes)
-    if isinstance(value, ToolResult):
-        fields = {"private": True, "display": _storable(value.display), "sources": _sources(value)}
-        return Outcome(Status.DONE, _storable(value.content), fields=fields, state_changes=changes)
-    return Outcome(Status.DONE, _storable(value), state_changes=changes)
+    return Outcome(Status.WAITING, fields=_wait(value, ctx) | {"timeout": value.timeout}, state_changes=changes)
+
+
+def _from_result(result: ToolResult, call: ToolCall, ctx: Context) -> Outcome:
+    content = _storable(result.content, call)
+    display = content if result.display is result.content else _storable(result.display, call)
+    fields = {"private": True, "display": display, "sources": _sources(result)}
+    return Outcome(Status.DONE, content, fields=fields, state_changes=ctx.state_changes())
 
 
 def from_error(error: Exception, call: ToolCall) -> Outcome:
     if isinstance(error, ToolError | Refused):
-        return Outcome(Status.FAILED, {"error": _storable(str(error))})
+        return Outcome(Status.FAILED, {"error": _storable(str(error), call)})
     if isinstance(error, OutcomeUnknown):
         return Outcome(Status.FAILED, {"error": _("The tool gave no answer.")}, retryable=True, unknown=True)
     logger.error("The tool %s failed.", call.name, exc_info=error)
@@ -102,10 +111,10 @@ def from_timeout(seconds: float) -> Outcome:
     return Outcome(Status.FAILED, {"error": message}, retryable=True, unknown=True)
 
 
-def _storable(value: Any) -> Any:
-    """Never raises: the tool has already run, so a result that cannot be stored must not fail the call."""
+def _storable(value: Any, call: ToolCall) -> Any:
+    """The tool has already run, so a result that cannot be stored must not fail the call."""
+    value = result_values.as_json(value, call.name)
     try:
-        value = values.clean_json(value)
         encoded = (value if isinstance(value, str) else values.dumps(value)).encode()
     except Exception:
         logger.exception("A tool's result cannot be stored.")
