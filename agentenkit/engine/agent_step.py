@@ -11,7 +11,7 @@ from agentenkit.context.browser_tools import page_context
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, fault_points, final_answer
-from agentenkit.engine.exceptions import EmptyReply
+from agentenkit.engine.exceptions import EmptyReply, Failure
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.guards import Guards
 from agentenkit.engine.history import is_empty, marked_text
@@ -23,6 +23,9 @@ from agentenkit.parts import Call, Part, Text, streamed_reasoning_of, text_of
 from agentenkit.transitions import calls, endings
 from agentenkit.transitions.change import Change
 from agentenkit.utils import values
+
+# In a reply's `provider`: the arguments of a `Failure` that came after its text, and that must not be retried.
+FAILURE = "run_failure"
 
 
 def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -> dict[str, Tool]:
@@ -46,6 +49,10 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
             # The provider bills the call even if a guard rejects the reply, so record its usage.
             model_call.fail(execution, values.clean_text(repr(error)))
             raise
+    if arguments := model_call.reply.provider.get(FAILURE):
+        failure = Failure(*arguments)
+        execution.commit_step(partial(_commit_failed, model_call, message, planned, failure))
+        raise failure
     execution.commit_step(partial(_commit, model_call, message, planned, can_complete_run))
     execution.history.add(message, planned)
     fault_points.point("answer_committed", execution.run)
@@ -129,3 +136,12 @@ def _commit(model_call: ModelCall, message: Message, planned: list[ToolCall], co
     change.delay_notice = bool(planned) and not stream.text
     if completes and not planned:
         endings.complete(change, run, marked_text(message))
+
+
+def _commit_failed(
+    model_call: ModelCall, message: Message, planned: list[ToolCall], failure: Failure, change: Change
+) -> None:
+    """In one commit, or the next worker after a crash would take the message for a finished answer."""
+    message.ending, message.provider = Message.Ending.STOPPED, {}
+    _commit(model_call, message, planned, False, change)
+    endings.fail(change, model_call.step.run, failure.code, failure.message, failure.detail)

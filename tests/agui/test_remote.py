@@ -260,3 +260,77 @@ def test_encrypted_reasoning_goes_back_unchanged_and_usage_is_counted(user):
 def test_a_remote_agent_with_nowhere_to_run_is_a_mistake():
     with pytest.raises(ImproperlyConfigured, match="url"):
         agent_with(base=RemoteAgent)
+
+
+def delegated(*events, name="s", **end):
+    ending = event("SUBAGENT_ERROR" if "message" in end else "SUBAGENT_FINISHED", subagentRunId=name, **end)
+    return [event("SUBAGENT_STARTED", subagentRunId=name, name="writer"), *events, ending]
+
+
+def snapshot(*messages):
+    return event("MESSAGES_SNAPSHOT", messages=[{"role": "assistant", **each} for each in messages])
+
+
+INNER = text("Inner", "n", subagentRunId="s")
+RESTATED = {"id": "n", "content": "Inner", "subagentRunId": "s"}
+
+
+@pytest.mark.parametrize(
+    ("stream", "said"),
+    [
+        ([*delegated(INNER), FINISHED], ["Inner"]),
+        ([text("Asking"), *delegated(INNER), FINISHED], ["Asking\n\nInner"]),
+        ([tool_call("task"), *delegated(INNER), result("ok"), FINISHED], ["", "Inner"]),
+        ([tool_call("task"), *delegated(INNER), result("ok"), text("Own"), FINISHED], ["", "Own"]),
+        ([*delegated(INNER, result="Again"), finished(result="Again")], ["Inner"]),
+        ([*delegated(result="Returned"), FINISHED], ["Returned"]),
+        ([finished(result={"total": 5})], ['{"total":5}']),
+        ([text("Own"), *delegated(result=5), finished(result=5)], ["Own"]),
+        ([snapshot(RESTATED), FINISHED], ["Inner"]),
+        ([*delegated(INNER), snapshot(RESTATED, {"id": "o", "content": "Own"}), FINISHED], ["Own"]),
+        (
+            [text("Asking"), *delegated(INNER), snapshot({"id": "m", "content": "Asking"}), FINISHED],
+            ["Asking\n\nInner"],
+        ),
+        ([snapshot({"id": "m", "content": "Own"}, RESTATED | {"role": "user"}), FINISHED], ["Own"]),
+        ([*delegated(message="Broke"), text("Own"), FINISHED], ["Own"]),
+    ],
+)
+def test_an_answer_may_come_from_a_subagent_or_as_a_result(user, stream, said):
+    run = outcome(remote([STARTED, *stream]), user)
+    assert (run.status, run.text) == ("COMPLETED", said[-1])
+    assert [each.text for each in run.messages.filter(role="assistant").order_by("seq")] == said
+
+
+def test_a_run_whose_only_subagent_failed_does_not_complete_empty(user):
+    run = outcome(remote([STARTED, tool_call("task"), *delegated(message="Broke"), result(""), FINISHED]), user)
+    assert (run.error_code, run.error_detail) == ("remote_error", "SUBAGENT_ERROR: Broke")
+
+
+@pytest.mark.parametrize("words", [[text("So far")], delegated(text("So far", subagentRunId="s"))])
+@pytest.mark.parametrize(
+    ("end", "code"),
+    [
+        ([finished(outcome={"type": "cancelled"})], "remote_cancelled"),
+        ([FINISHED, event("RUN_ERROR", message="Late")], "remote_error"),
+        ([tool_call("echo", '{"text": "a"}')], "remote_broken"),
+        ([STARTED], "remote_protocol"),
+    ],
+)
+def test_text_before_a_failure_stays_until_a_retry_replaces_it(user, words, end, code):
+    agent = remote([STARTED, *words, *end], DONE, tools=[echo])
+    run = outcome(agent, user)
+    assert (run.status, run.error_code) == ("FAILED", code)
+    answers = run.thread.messages.filter(role="assistant", superseded=False)
+    assert [(each.text, each.ending) for each in answers.all()] == [("So far", "stopped")]
+    assert not ToolCall.objects.exists()
+    assert testing.finish(run.retry()).text == "Done"
+    assert [each.text for each in answers.all()] == ["Done"]
+
+
+def test_text_before_a_failure_passes_the_guards(user):
+    def after_model(self, ctx, reply):
+        reply.parts = [Text("[hidden]")]
+
+    run = outcome(remote([STARTED, text("Secret")], after_model=after_model), user)
+    assert (run.error_code, run.messages.get(role="assistant").text) == ("remote_broken", "[hidden]")

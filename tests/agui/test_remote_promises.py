@@ -29,7 +29,7 @@ BOOKS = [STARTED, tool_call("book"), result("Booked"), text("Done"), FINISHED]
 @pytest.fixture
 def other_worker(monkeypatch):
     """Call it after a crash: the next worker has none of the dead one's connections."""
-    return lambda: monkeypatch.setattr("agentenkit.agui.client.model.unpark", lambda token: connection.unpark(""))
+    return lambda: monkeypatch.setattr("agentenkit.agui.client.model.resume", lambda token: connection.resume(""))
 
 
 @pytest.mark.parametrize(("at", "skip"), [("model_answered", 0), ("answer_committed", 0), ("model_answered", 1)])

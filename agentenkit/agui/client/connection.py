@@ -19,9 +19,9 @@ WAITING_EVENTS = 200
 # How long a stream may stay open after its run's end, which a late error or another run may still follow.
 LINGER_SECONDS = 2
 # How long a connection waits for our next step, which never comes if the run was stopped or handed over.
-PARKED_SECONDS = 10
+SUSPENDED_SECONDS = 10
 
-_parked: dict[str, tuple["Connection", asyncio.TimerHandle]] = {}
+_suspended: dict[str, tuple["Connection", asyncio.TimerHandle]] = {}
 
 
 class StreamBroken(Exception):
@@ -72,21 +72,21 @@ class Connection:
     def close(self) -> None:
         self.task.cancel()
 
-    def park(self) -> str:
-        """Keep it open for our next step, and return the token that `unpark` takes."""
+    def suspend(self) -> str:
+        """Keep it open for our next step, and return the token that `resume` takes."""
         token = uuid.uuid4().hex
-        _parked[token] = self, asyncio.get_running_loop().call_later(PARKED_SECONDS, self._give_up, token)
+        _suspended[token] = self, asyncio.get_running_loop().call_later(SUSPENDED_SECONDS, self._give_up, token)
         return token
 
     def _give_up(self, token: str) -> None:
-        del _parked[token]
+        del _suspended[token]
         self.close()
 
 
-def unpark(token: str) -> Connection | None:
+def resume(token: str) -> Connection | None:
     """None if it has been closed, or another process has it."""
-    if token not in _parked:
+    if token not in _suspended:
         return None
-    connection, timer = _parked.pop(token)
+    connection, timer = _suspended.pop(token)
     timer.cancel()
     return connection

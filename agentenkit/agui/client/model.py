@@ -10,12 +10,13 @@ from ag_ui import core
 from django.utils.translation import gettext as _
 
 from agentenkit.agui.client import calls
-from agentenkit.agui.client.connection import Connection, StreamBroken, unpark
+from agentenkit.agui.client.connection import Connection, StreamBroken, resume
 from agentenkit.agui.client.messages import messages_of
 from agentenkit.agui.client.replies import RemoteRun, ReplyBuilder
 from agentenkit.agui.client.validation import ProtocolError
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import RunContext
+from agentenkit.engine.agent_step import FAILURE
 from agentenkit.engine.exceptions import EmptyReply, Failure
 from agentenkit.engine.guards import GuardedRequest
 from agentenkit.engine.history import is_empty
@@ -60,11 +61,11 @@ class RemoteModel:
         # The interrupts that it waits on, each with its card.
         self.cards: list[tuple[Call, ToolCall]] = []
         self.resumed: dict[str, Call] = {}
-        self.parked, self.finished, self.user_wrote_since = "", False, False
+        self.suspended, self.finished, self.user_wrote_since = "", False, False
         if last := answers.last():
             self.user_wrote_since = said.filter(role=Message.Role.USER, seq__gt=last.seq).exists()
             if last.run_id == run.pk:
-                self.parked, self.finished = last.provider.get("connection", ""), "finished" in last.provider
+                self.suspended, self.finished = last.provider.get("connection", ""), "finished" in last.provider
             self._read_answers(last)
         # An approval that may have arrived is sent again only by a person's retry, even to an idempotent remote.
         if run.epoch > 1 and not self.finished and (not idempotent or (self.cards and not self.user_wrote_since)):
@@ -87,10 +88,10 @@ class RemoteModel:
         return Failure(code, self.error_messages[code], detail[:2000])
 
     def _connect(self, request: Request) -> Connection:
-        if self.parked and not self.idempotent:
+        if self.suspended and not self.idempotent:
             raise self._failure("remote_broken", "The connection was lost between two steps of the remote's run.")
         results = {part.id: part for turn in request.turns for part in turn.parts if isinstance(part, Result)}
-        resume = [
+        entries = [
             calls.resume_entry(asked, call, results.get(asked.id), abandoned=self.user_wrote_since)
             for asked, call in self.cards
         ]
@@ -106,7 +107,7 @@ class RemoteModel:
             state=self.state,
             messages=messages,
             tools=[core.Tool(name=t.name, description=t.description, parameters=t.schema) for t in request.tools],
-            resume=resume or None,
+            resume=entries or None,
             **self.inputs,
         )
         return Connection(self.start(given), RemoteRun(self.state, known, dict(self.resumed)))
@@ -117,43 +118,45 @@ class RemoteModel:
             raise ModelFailure("rejected", f"A remote agent writes no {request.kind}: it might act on the text again.")
         if self.finished:
             return Reply([], Usage())
-        connection = unpark(self.parked) or self._connect(request)
-        builder, parked = ReplyBuilder(connection.remote_run, listener), ""
-        acted = bool(self.parked or (self.cards and not self.user_wrote_since))
+        connection = resume(self.suspended) or self._connect(request)
+        builder, suspended = ReplyBuilder(connection.remote_run, listener), ""
+        acted = bool(self.suspended or (self.cards and not self.user_wrote_since))
         try:
-            while not parked and (event := await connection.next()):
+            while not suspended and (event := await connection.next()):
                 builder.add_event(event)
                 if isinstance(event, core.CustomEvent):
                     acted = True
                     with suppress(Refused):
                         self.ctx.emit(event.name, event.value)
                 elif isinstance(event, core.ToolCallResultEvent) and builder.calls_finished:
-                    parked = connection.park()
+                    suspended = connection.suspend()
         except ProtocolError as error:
-            raise self._failure("remote_protocol", str(error)) from None
+            return self._fail(builder, "remote_protocol", str(error))
         except StreamBroken as error:
-            raise self._failure("remote_broken", str(error)) from None
+            return self._fail(builder, "remote_broken", str(error))
         finally:
-            if not parked:
+            if not suspended:
                 connection.close()
-        if not parked:
-            self._check_end(builder.end)
+        if not suspended and (problem := builder.problem()):
+            return self._fail(builder, *problem)
         reply = builder.reply({tool.name for tool in request.tools})
         reply.provider = self._keep_state(connection.remote_run.state)
         if is_empty(reply.parts) and not (acted or reply.provider):
             raise self.empty
-        if parked:
-            reply.provider["connection"] = parked
+        if suspended:
+            reply.provider["connection"] = suspended
         elif builder.calls_finished and not any("interrupt" in part.provider for part in reply.parts):
             # Results are followed by another step, which must not ask the remote again.
             reply.provider["finished"] = True
         return reply
 
-    def _check_end(self, end: core.RunFinishedEvent | core.RunErrorEvent | None) -> None:
-        if isinstance(end, core.RunErrorEvent):
-            raise self._failure("remote_error", f"{end.code or 'RUN_ERROR'}: {end.message}")
-        if end and isinstance(end.outcome, core.RunFinishedCancelledOutcome):
-            raise self._failure("remote_cancelled", "Its run ended with the outcome cancelled.")
+    def _fail(self, builder: ReplyBuilder, code: str, detail: str) -> Reply:
+        """The text that has arrived is kept. The step's calls and its changes to the state are not."""
+        failure, parts = self._failure(code, detail), builder.text_parts(last=True)
+        if is_empty(parts):
+            raise failure from None
+        usage = builder.usage() if builder.end else None
+        return Reply(parts, usage, provider={FAILURE: [failure.code, failure.message, failure.detail]})
 
     def _keep_state(self, state: Any) -> dict[str, Any]:
         """The shared fields go into ours, which the engine validates. All of it is kept for the remote's next run."""

@@ -13,7 +13,7 @@ from agentenkit.agui.protocol import text_in
 from agentenkit.conf import MIB
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Listener, Reply, Usage
-from agentenkit.parts import Call, Reasoning, Text
+from agentenkit.parts import Call, Reasoning, Text, text_of
 from agentenkit.utils import values
 from agentenkit.utils.json_patch import apply_patch
 
@@ -44,6 +44,11 @@ class RemoteRun:
     known: set[str]
     # The calls that it resumes, with the arguments that were approved.
     resumed: dict[str, Call]
+    # What its subagents have said since it last spoke itself. If it says no more, this is its answer.
+    delegated: dict[str, Item] = field(default_factory=dict)
+    has_text: bool = False
+    # How its last subagent ended.
+    subagent_end: core.SubagentFinishedEvent | core.SubagentErrorEvent | None = None
 
 
 class ReplyBuilder:
@@ -54,7 +59,7 @@ class ReplyBuilder:
         self.items: dict[tuple[str, str], Item] = {}
         self.last_streamed: dict[str, Item] = {}
         self.open: set[str] = set()
-        self.size = 0
+        self.size = sum(len(piece) for item in remote_run.delegated.values() for piece in item.pieces)
         self.end: core.RunFinishedEvent | core.RunErrorEvent | None = None
 
     @property
@@ -66,15 +71,21 @@ class ReplyBuilder:
 
     def add_event(self, event: core.Event) -> None:
         match event:
+            case core.TextMessageContentEvent() if event.message_id in self.remote_run.delegated:
+                self.remote_run.delegated[event.message_id].pieces.append(self._counted(event.delta))
             case core.TextMessageContentEvent():
                 self._append("text", event.message_id, event.delta)
             case core.ReasoningMessageContentEvent():
                 self._append("reasoning", event.message_id, event.delta)
             case core.ToolCallArgsEvent():
                 self._append("call", event.tool_call_id, event.delta)
-            # What its subagents say to it, and what it says in another role, is no part of its answer.
+            # What it says in another role is no part of its answer.
             case core.TextMessageStartEvent(subagent_run_id=None, role=None | "assistant"):
                 self.open.add(self._item("text", event.message_id).id)
+            case core.TextMessageStartEvent(role=None | "assistant"):
+                self._delegated(event.message_id)
+            case core.SubagentFinishedEvent() | core.SubagentErrorEvent():
+                self.remote_run.subagent_end = event
             case core.ReasoningMessageStartEvent(subagent_run_id=None):
                 self.open.add(self._item("reasoning", event.message_id).id)
             case core.ToolCallStartEvent() if event.tool_call_id not in self.remote_run.resumed:
@@ -105,6 +116,11 @@ class ReplyBuilder:
             raise ProtocolError(f"It sent more than {MAX_ITEMS} messages and calls in one step.")
         return self.items.setdefault((kind, key), Item(kind, key))
 
+    def _delegated(self, key: str) -> Item:
+        if len(self.remote_run.delegated) >= MAX_ITEMS:
+            raise ProtocolError(f"Its subagents sent more than {MAX_ITEMS} messages in a row.")
+        return self.remote_run.delegated.setdefault(key, Item("text", key))
+
     def _call(self, key: str, name: str, parent: str | None) -> Item:
         item = self._item("call", key)
         item.name = name
@@ -122,6 +138,8 @@ class ReplyBuilder:
     def _append(self, kind: Literal["text", "reasoning", "call"], key: str, text: str) -> None:
         if text and (item := self.items.get((kind, key))):
             item.pieces.append(self._counted(text))
+            if kind == "text" and self.remote_run.delegated and text.strip():
+                self.remote_run.delegated.clear()
             if kind != "call":
                 follows = self.last_streamed.get(kind, item) is not item
                 self.last_streamed[kind] = item
@@ -138,8 +156,11 @@ class ReplyBuilder:
 
     def _reconcile(self, messages: list[core.Message]) -> None:
         """A snapshot restates what was said since the last user message. What we have stored stays as it is."""
-        start = max((at + 1 for at, each in enumerate(messages) if each.role == "user"), default=0)
-        earlier, known = self.items, self.remote_run.known
+        asked = (at + 1 for at, each in enumerate(messages) if each.role == "user" and not each.subagent_run_id)
+        start = max(asked, default=0)
+        earlier, restated = self.items, {each.id for each in messages}
+        if any(each.role == "assistant" and each.subagent_run_id for each in messages[start:]):
+            self.remote_run.delegated.clear()
         keeps_reasoning = not any(each.role == "reasoning" for each in messages)
         self.items = {
             key: item
@@ -151,14 +172,22 @@ class ReplyBuilder:
             if isinstance(each, core.ToolMessage):
                 self._result(each.tool_call_id, each.id, each.error or text_in(each.content), failed=bool(each.error))
             elif isinstance(each, core.AssistantMessage | core.ReasoningMessage):
-                self._restore(each, earlier, known)
+                self._restore(each, earlier, restated)
 
     def _restore(
-        self, message: core.AssistantMessage | core.ReasoningMessage, earlier: dict[Any, Item], known: set[str]
+        self, message: core.AssistantMessage | core.ReasoningMessage, earlier: dict[Any, Item], restated: set[str]
     ) -> None:
+        known = self.remote_run.known
         made = getattr(message, "tool_calls", None) or []
         # Some agents give a message another id in the end, but a call keeps its own.
         stored = message.id in known or any(call.id in known for call in made)
+        if message.role == "assistant" and (message.content or "").strip():
+            delegated = self.remote_run.delegated
+            if message.subagent_run_id and message.id not in known:
+                self._delegated(message.id).pieces = [self._counted(message.content or "")]
+            elif restated & delegated.keys() or not (stored or ("text", message.id) in earlier):
+                # This message follows the subagents' messages: in the snapshot, or because it is new.
+                delegated.clear()
         if not (stored or message.subagent_run_id):
             item = self._item("text" if message.role == "assistant" else "reasoning", message.id)
             item.pieces = [self._counted(message.content or "")]
@@ -182,19 +211,55 @@ class ReplyBuilder:
             raise ProtocolError(f"Its state has more than {MAX_STATE_CHARS} characters.")
         self.remote_run.state = state
 
+    def problem(self) -> tuple[str, str] | None:
+        """The error code and its detail, if the remote's run has ended without success."""
+        end, subagent = self.end, self.remote_run.subagent_end
+        if isinstance(end, core.RunErrorEvent):
+            return "remote_error", f"{end.code or 'RUN_ERROR'}: {end.message}"
+        if end and isinstance(end.outcome, core.RunFinishedCancelledOutcome):
+            return "remote_cancelled", "Its run ended with the outcome cancelled."
+        if isinstance(subagent, core.SubagentErrorEvent) and self._lacks_answer() and not self._returned():
+            return "remote_error", f"{subagent.code or 'SUBAGENT_ERROR'}: {subagent.message}"
+        return None
+
+    def _lacks_answer(self) -> bool:
+        """Whether the remote's run has finished without any text, and waits for nothing."""
+        if not isinstance(self.end, core.RunFinishedEvent) or isinstance(
+            self.end.outcome, core.RunFinishedInterruptOutcome
+        ):
+            return False
+        texts = [item for item in [*self.items.values(), *self.remote_run.delegated.values()] if item.kind == "text"]
+        has_text = self.remote_run.has_text or any(piece.strip() for item in texts for piece in item.pieces)
+        return not has_text and all("result" in call.facts for call in self._calls())
+
+    def _returned(self) -> str:
+        """The return value of the run, or else of its last subagent."""
+        for end in (self.end, self.remote_run.subagent_end):
+            if (result := getattr(end, "result", None)) not in (None, "", {}, []):
+                return (result if isinstance(result, str) else values.dumps(result))[:MAX_CHARS]
+        return ""
+
+    def text_parts(self, *, last: bool) -> list[Text | Reasoning | Call]:
+        """Only the `last` step of the remote's run can tell that a subagent's text or a return value is the answer."""
+        items = [*self.items.values(), *(self.remote_run.delegated.values() if last else [])]
+        parts: list[Text | Reasoning | Call] = []
+        for item in items:
+            text, facts = "".join(item.pieces), item.facts | {"id": item.id}
+            if item.kind == "reasoning":
+                parts.append(Reasoning(text, facts))
+            elif item.kind == "text" and text:
+                parts.append(Text(SEPARATOR + text if any(isinstance(part, Text) for part in parts) else text, facts))
+        if self._lacks_answer() and (returned := self._returned()):
+            parts.append(Text(returned))
+        return parts
+
     def reply(self, offered: set[str]) -> Reply:
         """A call with no result and no interrupt is for one of the tools that we `offered`."""
-        parts: list[Text | Reasoning | Call] = []
-        made: dict[str, Call] = {}
+        parts = self.text_parts(last=self.end is not None)
+        made = {item.id: Call(item.id, item.name, "".join(item.pieces), item.facts) for item in self._calls()}
+        self.remote_run.has_text |= bool(text_of(parts).strip())
         for item in self.items.values():
             self.remote_run.known |= {item.id, item.facts.get("parent", item.id)}
-            text, facts = "".join(item.pieces), item.facts | {"id": item.id}
-            if item.kind == "call":
-                made[item.id] = Call(item.id, item.name, text, item.facts)
-            elif item.kind == "reasoning":
-                parts.append(Reasoning(text, facts))
-            elif text:
-                parts.append(Text(SEPARATOR + text if any(isinstance(part, Text) for part in parts) else text, facts))
         if isinstance(outcome := getattr(self.end, "outcome", None), core.RunFinishedInterruptOutcome):
             for interrupt in outcome.interrupts:
                 about = made.get(interrupt.tool_call_id or "")
@@ -204,9 +269,9 @@ class ReplyBuilder:
             for key, call in made.items():
                 if "kind" not in call.provider and (call.name not in offered or key in asked_about):
                     made[key] = replace(call, provider=call.provider | {"kind": "held"})
-        return Reply([*parts, *made.values()], self._usage())
+        return Reply([*parts, *made.values()], self.usage())
 
-    def _usage(self) -> Usage | None:
+    def usage(self) -> Usage | None:
         """The remote reports all of a run's at its end."""
         if not self.end:
             return Usage()
