@@ -11,6 +11,7 @@ from yarl import URL
 from agentenkit.compat.pydantic_ai import is_a
 from agentenkit.llm.prices import listed
 from agentenkit.llm.structured_output import ask_for_output
+from agentenkit.llm.tool_schemas import portable
 from agentenkit.llm.types import Request
 
 DEFAULT_SETTINGS = {
@@ -48,9 +49,14 @@ def _is_at_openai(request: Request, model: Model) -> bool:
 def parameters_of(request: Request, model: Model) -> ModelRequestParameters:
     date = request.first_date or request.date
     instructions = [ai.InstructionPart(request.instructions), ai.InstructionPart(date, dynamic=True)]
+    is_claude = model.system == "anthropic" or "claude" in model.model_name
     parameters = ModelRequestParameters(
         function_tools=[
-            ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.schema)
+            ToolDefinition(
+                name=tool.name,
+                description=tool.description,
+                parameters_json_schema=portable(tool.schema, for_claude=is_claude),
+            )
             for tool in request.tools
         ],
         instruction_parts=[part for part in instructions if part.content],

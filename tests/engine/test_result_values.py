@@ -109,5 +109,5 @@ def test_an_error_in_a_generator_is_the_tools_error():
         yield 1
         raise ToolError("No such table.")
 
-    result = heard(rows)
+    result = heard(lambda: (row for row in rows()))
     assert (result.text, result.failed) == ("No such table.", True)

@@ -1,9 +1,12 @@
 import copy
+import json
 
 import pytest
 from jsonschema import Draft202012Validator
 
 from agentenkit.llm.tool_schemas import NOT_AT_TOP, portable
+from agentenkit.llm.types import ToolSpec
+from tests.llm.streams import EVERY
 
 TEXT = {"type": "string"}
 CAT = {"properties": {"kind": {"const": "cat"}, "lives": {"type": "integer"}}, "required": ["kind", "lives"]}
@@ -40,6 +43,14 @@ def test_the_top_of_a_schema_is_a_plain_object(schema, names, required, valid):
     assert "must also fit" in sent["description"]
     if valid is not None:
         Draft202012Validator(sent).validate(valid)
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_no_provider_is_sent_a_union_at_the_top(provider, name):
+    provider.ask(name, EVERY[name](), tools=[ToolSpec("adopt", "", {"oneOf": REFERENCES, "$defs": PETS})])
+    sent = json.dumps(provider.received[-1].body["tools"])
+    assert '"breed": {' in sent
+    assert '"oneOf":' not in sent
 
 
 def test_what_a_providers_check_refuses_is_rewritten():
