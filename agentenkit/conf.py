@@ -104,6 +104,7 @@ class Config(Section):
     max_json_depth: PositiveInt = 32
     max_upload_bytes: PositiveInt = 10 * MIB
     max_text_file_chars: PositiveInt = 200_000
+    max_file_seconds: PositiveFloat = 20
     max_uploads: PositiveInt = 10
     max_result_bytes: PositiveInt = MIB
     max_result_chars_for_model: PositiveInt = 32_000

@@ -16,6 +16,7 @@ HTTP_STATUS = {
     "rate_limited": 429,
     "too_many_runs": 429,
     "paused": 503,
+    "unavailable": 503,
 }
 
 

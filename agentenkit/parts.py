@@ -1,5 +1,6 @@
 """What a message is made of, and its stored form."""
 
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -46,6 +47,11 @@ class File:
     attachment: str = ""
     url: str = ""
     type: Literal["file"] = "file"
+
+    @property
+    def key(self) -> str:
+        """Identifies the file, and holds nothing of its content."""
+        return self.attachment or uuid.uuid5(uuid.NAMESPACE_URL, self.url).hex
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """Signal receivers for logins, logouts, and changes to users, pauses and attachments."""
 
-from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -49,4 +48,4 @@ def announce_pause(**kwargs: object) -> None:
 
 @receiver(post_delete, sender=Attachment)
 def delete_file(instance: Attachment, **kwargs: object) -> None:
-    transaction.on_commit(partial(instance.file.delete, save=False), robust=True)
+    transaction.on_commit(instance.delete_files, robust=True)

@@ -13,6 +13,7 @@ urlpatterns = [
     # The socket has the same address, which is how `routing` finds it under any prefix.
     path("agentenkit/live/", chat.poll, name="live"),
     path("send/", chat_forms.send, name="send"),
+    path("attachments/check/", chat_forms.check_file, name="check_file"),
     path("stop/", chat_forms.stop, name="stop"),
     path("retry/", chat_forms.retry, name="retry"),
     path("regenerate/", chat_forms.regenerate, name="regenerate"),

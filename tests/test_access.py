@@ -12,6 +12,7 @@ import pytest
 from channels.routing import URLRouter
 from channels.testing import WebsocketCommunicator
 from django.contrib import admin
+from django.core.files.base import ContentFile
 from django.db import transaction
 from django.db.models import Q
 from django.urls import URLResolver, get_resolver, reverse
@@ -78,6 +79,7 @@ PAGE = [
     Try("send", OWNER, "POST", T | {"prompt": "Hello"}, state="stopped"),
     Try("send", OWNER, "POST", T | {"prompt": "Hello", "new": "1", "agent": "guarded"}, state="stopped"),
     Try("send", OWNER, "POST", T | {"prompt": "Hello", "editMessageId": "{message}"}, state="stopped"),
+    Try("check_file", OWNER, "POST", T | {"files": "upload"}, sign="is empty"),
     Try("stop", OWNER, "POST", T),
     Try("retry", OWNER, "POST", T, state="stopped"),
     Try("regenerate", OWNER, "POST", T, state="stopped"),
@@ -245,6 +247,8 @@ def owners_rows(ids):
 def gets_in(role, client, route, attempt, ids):
     url, data, before = reverse(route, args=filled(attempt.args, ids)), filled(attempt.data, ids), owners_rows(ids)
     is_json = attempt.method != "GET" and route.startswith("agentenkit_")
+    if "files" in data:
+        data["files"] = ContentFile(b"", name="empty.txt")
     options = {"content_type": "application/json"} if is_json else {}
     with transaction.atomic():
         response = getattr(client, attempt.method.lower())(url + attempt.query, data, headers=SCRIPTED, **options)

@@ -1,34 +1,31 @@
-"""Files that people attach. The type is detected from the bytes, never from the name or the declared type."""
+"""Checks and stores a message's files, each with the copy that models are sent."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any
 
 from django.core.files import File as DjangoFile
 from django.core.files.base import ContentFile
-from django.utils.encoding import force_bytes
 from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
+from agentenkit.files import Unreadable, reading
+from agentenkit.files.reading import PDF, TEXT, Prepared
 from agentenkit.models import Attachment, Thread
 from agentenkit.parts import File
 from agentenkit.utils.values import clean_text
 
-# The types that every provider accepts.
-SIGNATURES = {
-    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
-    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
-    "image/gif": re.compile(rb"GIF8[79]a"),
-    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
-    "application/pdf": re.compile(rb"%PDF-"),
-}
-TEXT = "text/plain"
+logger = logging.getLogger(__name__)
+
+# The types that providers fetch from a URL.
+LINKED_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", PDF)
+UNKNOWN_TYPE = "application/octet-stream"
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 WEB_URL = re.compile(r"https?://[^\s\x00-\x1f]{1,4000}")
 
@@ -41,47 +38,88 @@ class Upload:
     data: bytes = b""
     url: str = ""
     media_type: str = ""
+    # If it cannot be read, the message goes on without it, and the person and the model are told.
+    optional: bool = False
+    # What is already known to be wrong with it: a key of `files.problems.PROBLEMS`.
+    problem: str = ""
 
 
-def upload_from(file: "DjangoFile[Any]") -> Upload:
-    """Leaves the host's file as it found it: closed, or open at its start."""
+def upload_from(file: "DjangoFile[Any]", *, optional: bool = True) -> Upload:
     if not isinstance(file, DjangoFile):
         raise TypeError(f"An attachment must be a Django File, such as ContentFile(data, name=…), not {type(file)}.")
-    name, was_closed = PurePath(file.name or "file").name, file.closed
-    with file.open("rb") if was_closed else nullcontext():
-        check_size(name, file.size)
-        data = b"".join(map(force_bytes, file.chunks()))
-        file.seek(0)
-    return Upload(name, data)
+    data = reading.bytes_of(file, config().max_upload_bytes + 1)
+    return Upload(reading.name_of(file), data, optional=optional)
 
 
-def check_size(name: str, size: int) -> None:
-    if size > (limit := config().max_upload_bytes):
-        message = _("“%(name)s” is larger than the limit of %(limit)s bytes.")
-        raise Refused(message % {"name": name, "limit": limit}, reason="too_large")
+def check_count(count: int) -> None:
+    if count > config().max_uploads:
+        raise Refused(_("A message may have %s files at most.") % config().max_uploads, reason="too_large")
+
+
+def check_size(upload: Upload) -> None:
+    if len(upload.data) > config().max_upload_bytes:
+        raise Unreadable("bytes", _name(upload))
+
+
+def check(upload: Upload, sender: str) -> Prepared:
+    """Raises `Unreadable`."""
+    name = _name(upload)
+    if upload.problem:
+        raise Unreadable(upload.problem, name)
+    check_size(upload)
+    prepared = reading.prepare_for_model(upload.data, name, sender)
+    # A model is sent the start of an optional file, and may take a PDF as it is.
+    limited = not (upload.optional or prepared.media_type == PDF or prepared.media_type.startswith("image/"))
+    if limited and len(prepared.data.decode()) > config().max_text_file_chars:
+        raise Unreadable("chars", name)
+    return prepared
 
 
 @contextmanager
 def stored(thread: Thread, uploads: Sequence[Upload]) -> Iterator[tuple[list[File], list[Attachment]]]:
     """Store the files, and yield their parts and unsaved rows. If the block raises, the files are deleted."""
-    if len(uploads) > config().max_uploads:
-        raise Refused(_("A message may have %s files at most.") % config().max_uploads, reason="too_large")
-    checked = [(upload, name := _name(upload), _media_type(upload, name)) for upload in uploads]
-    parts, rows = [], []
+    check_count(sum(not upload.optional for upload in uploads))
+    parts: list[File] = []
+    rows: list[Attachment] = []
     try:
-        for upload, name, media_type in checked:
+        for position, upload in enumerate(uploads):
             if upload.url:
-                parts.append(File(name, media_type, url=clean_text(upload.url)))
+                parts.append(_link(upload))
                 continue
-            row = Attachment(thread_id=thread.pk, name=name, media_type=media_type, size=len(upload.data))
-            row.file.save("upload", ContentFile(upload.data), save=False)
-            rows.append(row)
-            parts.append(File(name, media_type, attachment=str(row.pk)))
+            rows.append(row := Attachment(thread_id=thread.pk, name=_name(upload), media_type=UNKNOWN_TYPE, size=0))
+            if position < config().max_uploads:
+                _store(row, upload, thread.owner)
+            else:
+                row.problem = "count"
+            parts.append(File(row.name, row.media_type, attachment=str(row.pk)))
         yield parts, rows
     except BaseException:
         for row in rows:
-            row.file.delete(save=False)
+            row.delete_files()
         raise
+
+
+def _store(row: Attachment, upload: Upload, sender: str) -> None:
+    prepared = None
+    try:
+        prepared = check(upload, sender)
+        row.media_type = prepared.media_type
+    except Unreadable as error:
+        if not upload.optional or error.problem == "busy":
+            raise
+        row.problem = error.problem
+    if row.problem == "bytes" or upload.problem:
+        return
+    row.size = len(upload.data)
+    try:
+        row.file.save("upload", ContentFile(upload.data), save=False)
+        if prepared and prepared != Prepared(TEXT, upload.data):
+            row.prepared.save("upload", ContentFile(prepared.data), save=False)
+    # Each storage has errors of its own.
+    except Exception as error:
+        logger.exception("An attachment could not be written to storage.")
+        message = _("“%s” could not be stored. Please try again later.") % row.name
+        raise Refused(message, reason="unavailable") from error
 
 
 def _name(upload: Upload) -> str:
@@ -89,42 +127,12 @@ def _name(upload: Upload) -> str:
     return clean_text(CONTROL.sub(" ", upload.name[-255:]).strip())
 
 
-def _media_type(upload: Upload, name: str) -> str:
-    if upload.url:
-        if upload.media_type not in SIGNATURES or not WEB_URL.fullmatch(upload.url):
-            message = _("A linked file needs an http(s) address and one of these types: %s.")
-            raise Refused(message % ", ".join(SIGNATURES), reason="invalid")
-        return upload.media_type
-    check_size(name, len(upload.data))
-    if not upload.data:
-        raise Refused(_("“%s” is empty.") % name, reason="invalid")
-    if media_type := _by_signature(upload.data):
-        return media_type
-    if (text := _text(upload.data)) is None:
-        message = _("“%s” is not a PNG, JPEG, GIF, WebP, PDF or UTF-8 text file. If it is text, save it as UTF-8.")
-        raise Refused(message % name, reason="invalid")
-    if len(text) > (limit := config().max_text_file_chars):
-        message = _("“%(name)s” is longer than the limit of %(limit)s characters.")
-        raise Refused(message % {"name": name, "limit": limit}, reason="too_large")
-    return TEXT
-
-
-def is_usable(upload: Upload) -> bool:
-    """Whether it is of a type that models accept, whatever its size."""
-    if upload.url:
-        return upload.media_type in SIGNATURES
-    return bool(_by_signature(upload.data)) or _text(upload.data) is not None
-
-
-def _by_signature(data: bytes) -> str:
-    return next((media_type for media_type, signature in SIGNATURES.items() if signature.match(data)), "")
-
-
-def _text(data: bytes) -> str | None:
-    try:
-        return None if b"\x00" in data else data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return None
+def _link(upload: Upload) -> File:
+    known = upload.media_type in LINKED_TYPES
+    if not (WEB_URL.fullmatch(upload.url) and (known or upload.optional)):
+        message = _("A linked file needs an http(s) address and one of these types: %s.")
+        raise Refused(message % ", ".join(LINKED_TYPES), reason="invalid")
+    return File(_name(upload), upload.media_type if known else UNKNOWN_TYPE, url=clean_text(upload.url))
 
 
 def open_attachment(user: User, attachment_id: object) -> Attachment:

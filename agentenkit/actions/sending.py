@@ -1,7 +1,7 @@
 """A person sends a message, or edits an earlier one."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from django.db import IntegrityError
@@ -34,6 +34,7 @@ def send(
     create: bool = False,
     client_message_id: str = "",
     edit_message_id: object = None,
+    remove_files: Collection[str] = (),
     uploads: Sequence[Upload] = (),
     run_id: uuid.UUID | None = None,
     max_steps: int | None = None,
@@ -47,9 +48,10 @@ def send(
 
     Without `thread_id`, start a thread with `agent` and `subject`. With `create`, start one with that id if none
     exists, so that a client can choose the id and subscribe before sending. `page` has the tools and context that the
-    sender's page offers (see `browser_tools.checked_offer`), and `state` sets writable fields.
+    sender's page offers (see `browser_tools.checked_offer`), and `state` sets writable fields. An edited message
+    keeps its files, except those whose id or address is in `remove_files`.
     """
-    prompt = run_checks.checked_text(prompt, required=not uploads)
+    prompt = run_checks.checked_text(prompt, required=not (uploads or edit_message_id))
     if len(client_message_id) > CLIENT_ID_CHARS:
         raise Refused(_("A message's id may have %s characters at most.") % CLIENT_ID_CHARS, reason="invalid")
     client_key = client_message_id and f"{owner_key(user)} {values.clean_text(client_message_id)}"
@@ -57,8 +59,8 @@ def send(
         thread, definition = _thread_for(user, agent, subject, thread_id, create)
         options = values.bounded_json(dict(provider_options or {}), _("The provider options"))
         run_checks.check_choices(definition, model, options)
-        if uploads and not access.can_upload(user, definition):
-            raise Refused(_("You cannot attach files here."), reason="forbidden")
+        if uploads:
+            _check_can_upload(user, definition)
         run = run_checks.new_run(
             definition,
             thread,
@@ -73,7 +75,7 @@ def send(
         shared = values.bounded_json(dict(state or {}), _("The state"))
         run_checks.check_admission(definition, run, user)
         send_limits.check_queue()
-        return _store(run, prompt, uploads, client_key, edit_message_id, offer=offer, state=shared)
+        return _store(run, prompt, uploads, client_key, edit_message_id, remove_files, offer=offer, state=shared)
     except (Refused, IntegrityError) as error:
         # Duplicates are rare, so look for one only here. Each fails on a busy thread, a limit or the unique key.
         if existing := _existing_run(user, client_key):
@@ -83,6 +85,20 @@ def send(
         if run_id and Run.objects.filter(pk=run_id).exists():
             raise Refused(_("That run id is taken."), reason="conflict") from None
         raise Refused(_("The assistant is still working on the last message."), reason="active_run") from None
+
+
+def check_upload(user: User, upload: Upload, *, agent: str, subject: Any, thread_id: object, create: bool) -> None:
+    """Refuse a file as `send` would, and store nothing."""
+    if not (user.is_authenticated or user.key):
+        # A visitor gets a key only with their first message.
+        user = access.Visitor(user.address, user.address)
+    _check_can_upload(user, _thread_for(user, agent, subject, thread_id, create)[1])
+    attachments.check(upload, owner_key(user))
+
+
+def _check_can_upload(user: User, agent: type[Agent]) -> None:
+    if not access.can_upload(user, agent):
+        raise Refused(_("You cannot attach files here."), reason="forbidden")
 
 
 def _existing_run(user: User, client_key: str) -> Run | None:
@@ -123,20 +139,25 @@ def _store(
     uploads: Sequence[Upload],
     client_key: str,
     edit_id: object,
+    remove_files: Collection[str],
     *,
     offer: dict[str, Any] | None,
     state: dict[str, Any],
 ) -> Run:
     thread = run.thread
     if thread._state.adding:
-        thread.title = threads.title_from(prompt.strip() or values.clean_text(uploads[0].name))
+        thread.title = threads.title_from(prompt.strip() or values.clean_text(uploads[0].name if uploads else ""))
     with (
         attachments.stored(thread, uploads) as (files, rows),
         create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change,
     ):
         runs.refuse_if_busy(change)
         send_limits.enforce(change, run)
-        kept = _rewind_for_edit(change, run, edit_id) if edit_id else []
+        kept = _rewind_for_edit(change, run, edit_id, remove_files) if edit_id else []
+        if edit_id:
+            run_checks.checked_text(prompt, required=not (kept or files))
+        if kept and files:
+            attachments.check_count(len(kept) + len(files))
         if offer is not None:
             change.update(change.thread, page=offer)
         if state:
@@ -150,12 +171,13 @@ def _store(
         return runs.queue(change, run, message)
 
 
-def _rewind_for_edit(change: Change, run: Run, message_id: object) -> list[File]:
-    """Rewind to before one of the sender's own messages. Return its files, which the edited message keeps."""
+def _rewind_for_edit(change: Change, run: Run, message_id: object, remove_files: Collection[str]) -> list[File]:
+    """Rewind to before one of the sender's own messages. Return the files that the edited message keeps."""
     try:
         own = Message.objects.filter(thread=change.thread, role=Message.Role.USER, parent_call=None, sender=run.user)
         message = own.get(pk=access.as_uuid(message_id), superseded=False, redacted=False)
     except (Message.DoesNotExist, Refused):
         raise Refused(_("That is not a message of yours in this conversation."), reason="invalid") from None
     threads.rewind(change, message.seq, message.run.state if message.run else change.thread.state)
-    return [part for part in message.content if isinstance(part, File)]
+    removed = {*remove_files, *(address.rstrip("/").rpartition("/")[2] for address in remove_files)}
+    return [part for part in message.content if isinstance(part, File) and (part.attachment or part.url) not in removed]

@@ -36,7 +36,8 @@ def enqueue(agent: type[Agent], prompt: str, caller_waits: bool = False, /, **op
         raise TypeError(f"{agent.__name__} needs a `name` of its own before it can run.")
     # A model's file field may be blank.
     files = [file for file in options.get("attachments") or () if file or not isinstance(file, FieldFile)]
-    uploads = [attachments.upload_from(file) for file in files]
+    # A job is often queued by a signal handler, where an exception would undo the host's own save.
+    uploads = [attachments.upload_from(file, optional=not caller_waits) for file in files]
     prompt = run_checks.checked_text(str(prompt), required=not uploads, limit=MAX_PROMPT_CHARS)
     title = threads.title_from(prompt.strip() or clean_text(uploads[0].name))
     user, given, run_at = options.get("user"), options.get("state"), options.get("run_at")

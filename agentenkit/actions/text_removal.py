@@ -59,7 +59,7 @@ def copied_from(message: Message) -> tuple[dict[str, list[Copy]], bool]:
         return row not in (message, *calls, *files) and not (isinstance(row, Thread) and field == "title")
 
     own = [message.text, reasoning_of(message.content), *([call.arguments, call.result] for call in calls)]
-    own += [text_copies.text_of(file) for file in files if file.media_type == text_copies.TEXT_FILE]
+    own += [text_copies.text_of(file) for file in message.thread.attachments.filter(text_copies.HAS_TEXT, pk__in=ids)]
     candidates = {_key(text): text for value in own for readings in _identifiers(value) for text in readings}
     # Only MAX_TEXTS can be searched for, so those with an exact copy go first. Others may be inside a longer word.
     copied: dict[str, str] = {}

@@ -32,6 +32,7 @@ class Send(Input):
     subject: str | None = None
     client_message_id: str | None = None
     edit_message_id: str | None = None
+    remove_attachments: Annotated[list[str], Field(fail_fast=True)] | None = None
     run_id: Annotated[uuid.UUID, Field(strict=False)] | None = None
     max_steps: PositiveInt | None = None
     model: str | None = None

@@ -32,6 +32,7 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
             thread_id=given.thread_id,
             client_message_id=given.client_message_id or "",
             edit_message_id=given.edit_message_id,
+            remove_files=given.remove_attachments or (),
             uploads=uploads_from(files),
             run_id=given.run_id,
             max_steps=given.max_steps,
@@ -126,7 +127,7 @@ def threads(request: HttpRequest, caller: Caller) -> HttpResponse:
 
 @endpoint("GET")
 def attachment(request: HttpRequest, caller: Caller, attachment_id: str) -> HttpResponseBase:
-    return web.attachment_response(caller.user, attachment_id)
+    return web.attachment_response(caller.user, attachment_id, preview="preview" in request.GET)
 
 
 @endpoint("GET")

@@ -2,7 +2,7 @@
 
 import os
 
-from agentenkit.llm.client import complete, real_models_blocked, warm
+from agentenkit.llm.client import complete, real_models_blocked, takes, warm
 from agentenkit.llm.meter import Meter
 from agentenkit.llm.output_cap import output_cap
 from agentenkit.llm.prices import context_tokens, cost_micros, most_micros, request_micros

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from agentenkit.conf import ModelConfig
 from agentenkit.llm import local, prices
 from agentenkit.llm.meter import Meter
-from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, TextKind
+from agentenkit.llm.types import Listener, Media, ModelFailure, Reply, Request, TextKind
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.utils.values import clean_json, clean_text
 
@@ -46,6 +46,18 @@ def warm(models: Iterable[ModelConfig]) -> None:
 
                 provider_calls.warm(model)
                 prices.listed(model.name)
+
+
+def takes(model: ModelConfig, media: Media) -> bool:
+    """False if the model is known not to read the file."""
+    # `complete` will hit the same error, and reports it.
+    with suppress(Exception):
+        if not local.is_local(model):
+            from agentenkit.llm.media import content_of
+            from agentenkit.llm.providers import model_for
+
+            return not isinstance(content_of(media, model_for(model), model), str)
+    return True
 
 
 @contextmanager

@@ -38,6 +38,12 @@ BY_STATUS: dict[int, FailureCode] = {
     429: "rate_limited",
 }
 CONTENT_CODES = ("content_filter", "content_policy_violation", "invalid_prompt")
+# How llama.cpp, LM Studio and other servers that pydantic_ai does not know say that the context is full.
+CONTEXT_FULL = re.compile(
+    r"exceed_context_size_error|context (size|length|window) (has been |is )?exceeded"
+    r"|(exceeds?|longer than|greater than|overflows) (the )?(\w+'s |available |maximum )*(context|model length)",
+    re.IGNORECASE,
+)
 
 
 def failure_of(error: Exception, model: ModelConfig, call: HttpCall) -> ModelFailure:
@@ -63,6 +69,8 @@ def _code(error: Exception, call: HttpCall) -> FailureCode:
     for kind, code in BY_KIND:
         if isinstance(error, kind):
             return code
+    if CONTEXT_FULL.search(f"{error} {getattr(error, 'body', '')}"):
+        return "context_length"
     status = error.status_code if isinstance(error, ai.ModelHTTPError) else call.status
     if status and status >= 300:
         return BY_STATUS.get(status, "unavailable" if status >= 500 else "rejected")

@@ -13,6 +13,8 @@ from agentenkit.llm.types import Media
 PDF = "application/pdf"
 # Any other server may be inside the site's network, so it must not fetch a user's URL.
 HOSTED = ("openai.com", "anthropic.com", "openrouter.ai", "deepseek.com", "openai.azure.com", "pydantic.dev")
+# Their profiles do not say so.
+WITHOUT_PDFS = ("ollama", "deepseek")
 # 10 MB in base64.
 ANTHROPIC_IMAGE_BYTES = 7_500_000
 
@@ -38,6 +40,8 @@ def content_of(media: Media, model: Model, config: ModelConfig) -> ai.UserConten
 
 def _reads(model: Model, media_type: str) -> bool:
     if media_type != PDF and not media_type.startswith("image/"):
+        return False
+    if media_type == PDF and model.system in WITHOUT_PDFS:
         return False
     kind = "document" if media_type == PDF else "image"
     profile = cast(dict[str, Any], model.profile)

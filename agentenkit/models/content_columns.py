@@ -12,7 +12,7 @@ TEXT_TYPES = {"CharField", "TextField", "JSONField", "FileField", "SlugField", "
 
 # Names from the host's code, keys and figures.
 CONTENT_FREE = {
-    "Attachment": {"file", "media_type"},
+    "Attachment": {"file", "prepared", "problem", "media_type"},
     "AuditRecord": {"action", "actor", "requester", "target"},
     "Counter": {"key"},
     "DeletedThread": {"user", "scope", "event_keys"},
@@ -52,7 +52,7 @@ FIXED_KEYS: dict[str, Collection[str]] = {
         *("agent", "attempt", "decision", "endedAt", "errorCode", "kind"),
         *("parentToolCallId", "reason", "startedAt", "state", "status", "step"),
     },
-    "Message.provider": {"connection"},
+    "Message.provider": {"connection", "left_out"},
     "Step.request": {"turns", "tools"},
     "Thread.page": {"tab"},
     "ToolCall.sources": (),

@@ -92,6 +92,10 @@ class Attachment(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     thread = models.ForeignKey("agentenkit.Thread", models.CASCADE, related_name="attachments")
     file = models.FileField(upload_to=attachment_path, max_length=200)
+    # What models are sent: a scaled image, or text in UTF-8. Blank if `file` is such text, or is not yet prepared.
+    prepared = models.FileField(upload_to=attachment_path, max_length=200, blank=True, default="", db_default="")
+    # Why no model can read it: a key of `files.problems.PROBLEMS`. `file` is blank if it was past a limit.
+    problem = models.CharField(max_length=20, blank=True, default="", db_default="")
     name = models.CharField(max_length=255)
     media_type = models.CharField(max_length=100)
     size = models.PositiveIntegerField()
@@ -102,10 +106,18 @@ class Attachment(models.Model):
     def __str__(self) -> str:
         return str(self.id)
 
-    def read(self) -> bytes | None:
-        """None if the storage has lost the file."""
+    def read(self, *, prepared: bool = False) -> bytes | None:
+        """With `prepared`, that copy if there is one. None if the storage does not have the file."""
+        if not (stored := self.prepared if prepared and self.prepared else self.file):
+            return None
         try:
-            with self.file.open("rb") as file:
+            with stored.storage.open(stored.name, "rb") as file:
                 return bytes(file.read())
         except FileNotFoundError:
             return None
+
+    def delete_files(self) -> None:
+        try:
+            self.file.delete(save=False)
+        finally:
+            self.prepared.delete(save=False)

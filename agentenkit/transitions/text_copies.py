@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from django.apps import apps
 from django.core.files.base import ContentFile
 from django.db import transaction
-from django.db.models import Field, Model, Q, QuerySet
+from django.db.models import F, Field, Model, Q, QuerySet, Value
+from django.db.models.functions import Concat, Left
 from django.utils.translation import gettext as _
 from jsonpointer import JsonPointer
 from pydantic import ValidationError
@@ -24,6 +24,7 @@ from agentenkit.transitions.state_redaction import State, is_valid, made_valid
 from agentenkit.transitions.text_matching import Excerpt, Scrubber
 
 TEXT_FILE = "text/plain"
+HAS_TEXT = Q(media_type=TEXT_FILE) | (~Q(prepared="") & ~Q(media_type__startswith="image/"))
 # Keys of a message part, and of its provider data from an AG-UI remote, whose values are not content.
 PART_KEYS = {"type", "id", "media_type", "attachment", "call", "provider"}
 REMOTE_KEYS = {"kind", "id", "of", "parent", "interrupt", "result_id"}
@@ -39,12 +40,12 @@ class Copy:
 
 
 def contents(thread: Thread) -> Iterator[tuple[Model, "Field[Any, Any]", Any]]:
-    """Each row, field and value in the thread that can hold content. A text file's value is its text."""
+    """Each row, field and value in the thread that can hold content. A document's value is its text."""
     for model in apps.get_app_config("agentenkit").get_models():
         fields = [] if model._meta.proxy else content_fields(model)
         for row in in_chunks(_rows_of(thread, model)) if fields else ():
             yield from ((row, field, getattr(row, field.name)) for field in fields)
-    for attachment in thread.attachments.filter(media_type=TEXT_FILE):
+    for attachment in thread.attachments.filter(HAS_TEXT):
         yield attachment, attachment.file.field, text_of(attachment)
 
 
@@ -183,15 +184,20 @@ def _is_valid_output(run: Run, text: str) -> bool:
 
 
 def text_of(attachment: Attachment) -> str:
-    return (attachment.read() or b"").decode(errors="replace")
+    return (attachment.read(prepared=True) or b"").decode(errors="replace")
 
 
 def _rewrite(attachment: Attachment, data: bytes) -> None:
-    """Write a new file, so that the old one is intact if the transaction is rolled back."""
-    file = attachment.file
-    transaction.on_commit(partial(file.storage.delete, file.name))
-    file.save("upload", ContentFile(data), save=False)
-    Attachment.objects.filter(pk=attachment.pk).update(file=attachment.file.name, size=len(data))
+    """Write a new file, so that the old one is intact if the transaction is rolled back.
+
+    A document cannot be edited, so its text takes its place.
+    """
+    transaction.on_commit(Attachment(file=attachment.file.name, prepared=attachment.prepared.name).delete_files)
+    attachment.file.save("upload", ContentFile(data), save=False)
+    name = F("name") if attachment.media_type == TEXT_FILE else Concat(Left("name", 250), Value(".txt"))
+    Attachment.objects.filter(pk=attachment.pk).update(
+        file=attachment.file.name, prepared="", size=len(data), media_type=TEXT_FILE, name=name
+    )
 
 
 def _retitle(change: Change, copies: list[Copy]) -> None:

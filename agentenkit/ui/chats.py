@@ -19,6 +19,7 @@ from agentenkit.conf import config
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
+from agentenkit.files.problems import describe
 from agentenkit.models import Thread
 from agentenkit.models.thread import load_subject, subject_key
 from agentenkit.ui import display
@@ -160,6 +161,9 @@ class Chat:
             model=thread.run.model if thread.run else "",
             uploads=agent is not None and access.can_upload(self.user, agent),
             max_bytes=str(config().max_upload_bytes),
+            max_files=str(config().max_uploads),
+            too_large=describe("bytes", "{name}"),
+            too_many=describe("count", "{name}"),
             message_id=uuid.uuid4(),
             edited=next((entry for entry in snapshot.page.entries if entry.id == edit), None),
         )

@@ -1,5 +1,6 @@
 """Parses JSON from a request, and serves attachments."""
 
+import logging
 import re
 from itertools import islice
 from typing import Any
@@ -12,7 +13,11 @@ from agentenkit import access, actions
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
+from agentenkit.files import Unreadable
+from agentenkit.files.reading import TEXT, image_type
 from agentenkit.utils import values
+
+logger = logging.getLogger(__name__)
 
 # A string with no escaped quote, a number or a word, or the start of an array or object.
 JSON_VALUE = re.compile(r'"[^"]*"?|[\w.+-]+|[\[{]')
@@ -27,15 +32,26 @@ def load_json(text: str, *, extra_values: int = 0) -> Any:
     return values.loads(text)
 
 
-def attachment_response(user: User, attachment_id: object) -> HttpResponse:
-    """Only images are shown inline. The headers stop the browser from running any file as this site."""
+def attachment_response(user: User, attachment_id: object, *, preview: bool = False) -> HttpResponse:
+    """Only images are shown inline. The headers stop the browser from running any file as this site.
+
+    The `preview` of an image is its scaled copy, which every browser can show.
+    """
     found = actions.open_attachment(user, attachment_id)
-    # Read it whole, since ASGI would buffer a FileResponse too. MAX_UPLOAD_BYTES limits the size.
-    if (content := found.read()) is None:
+    preview = preview and bool(found.prepared) and found.media_type.startswith("image/")
+    try:
+        # Read it whole, since ASGI would buffer a FileResponse too. MAX_UPLOAD_BYTES limits the size.
+        content = found.read(prepared=preview)
+    # Each storage has errors of its own.
+    except Exception as error:
+        logger.exception("The attachment %s could not be read from storage.", found.pk)
+        raise Unreadable("busy", found.name) from error
+    if content is None:
         raise access.not_found()
-    download = not found.media_type.startswith("image/")
+    media_type = image_type(content) if preview else found.media_type
+    download = not media_type.startswith("image/")
     headers = {
-        "Content-Type": found.media_type + "; charset=utf-8" * found.media_type.startswith("text/"),
+        "Content-Type": media_type + "; charset=utf-8" * (media_type == TEXT and not found.prepared),
         "Content-Disposition": content_disposition_header(download, found.name) or "inline",
         "Content-Security-Policy": "default-src 'none'; sandbox",
         "Cross-Origin-Resource-Policy": "same-origin",

@@ -8,15 +8,15 @@ from pydantic import BaseModel
 
 from agentenkit import Refused, RunContext, access, actions, feed, testing, tool
 from agentenkit.actions import Upload
-from agentenkit.llm.types import Media, ModelFailure
+from agentenkit.llm.types import ModelFailure
 from agentenkit.models import Attachment, Event, Message, Run, Thread
 from agentenkit.testing import FunctionModel, ScriptedModel, call
 from agentenkit.worker import sweeper
 from tests.support.engine import agent_with, in_thread, results, said, transcript
+from tests.support.files import PNG
 from tests.support.users import make_user
 
 pytestmark = pytest.mark.django_db
-PNG = b"\x89PNG\r\n\x1a\n" + b"\x00" * 20
 
 
 def stored(settings):
@@ -33,7 +33,7 @@ def stored(settings):
         ({"MAX_JSON_DEPTH": 2}, {"extra": {"a": [[1]]}}, "too_large", "2 levels"),
         ({"MAX_UPLOAD_BYTES": 10}, {"uploads": [Upload("a.png", PNG)]}, "too_large", "“a.png” is larger"),
         ({"MAX_UPLOADS": 1}, {"uploads": [Upload("a.png", PNG)] * 2}, "too_large", "1 files at most"),
-        ({}, {"uploads": [Upload("a.txt", "é".encode("utf-16"))]}, "invalid", "save it as UTF-8"),
+        ({}, {"uploads": [Upload("a.png", PNG), Upload("a.txt", bytes(9))]}, "invalid", "not a kind of file"),
         ({}, {"uploads": [Upload("a", url="file:///etc/passwd", media_type="image/png")]}, "invalid", "http"),
         ({"MAX_SENDS_PER_MINUTE": 1}, {"uploads": [Upload("a.png", PNG)]}, "rate_limited", "too fast"),
         ({"MAX_ACTIVE_RUNS": 1}, {}, "too_many_runs", "too many"),
@@ -101,7 +101,8 @@ def test_files_reach_the_model_as_they_were_saved(user):
         testing.finish(run)
     note, image, link = model.requests[0].turns[0].parts
     assert note.text == '[The attached file "Résumé.TXT":]\ncafé\r\nzwei\r\n'
-    assert (image, link) == (Media("shot.txt", "image/png", PNG), Media("far.png", "image/png", url=linked.url))
+    assert (image.name, image.media_type, image.data) == ("shot.txt", "image/png", PNG)
+    assert (link.name, link.media_type, link.url) == ("far.png", "image/png", linked.url)
     with pytest.raises(Refused, match="not yours"):
         actions.open_attachment(make_user(), Attachment.objects.first().pk)
 

@@ -13,6 +13,7 @@ from agentenkit import send_event
 from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
 from tests.api.clients import LiveApi, answer_of
 from tests.api.test_runs import refunds
+from tests.support.files import PNG
 from tests.support.models import call, script
 from tests.support.processes import program
 from tests.support.users import client_for, make_user
@@ -242,7 +243,7 @@ def test_what_is_refused_before_the_run_is_an_http_error(user):
 
 
 def test_files_and_forwarded_props_are_taken_and_unknown_parts_dropped(user):
-    image = {"type": "data", "mimeType": "image/png", "value": base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()}
+    image = {"type": "data", "mimeType": "image/png", "value": base64.b64encode(PNG).decode()}
     parts = [
         {"type": "text", "text": "Look"},
         {"type": "image", "source": image},
@@ -259,21 +260,25 @@ def inline(media_type, data, **fields):
     return {"type": "document", "source": source, **fields}
 
 
-def test_media_that_no_model_takes_is_passed_over_and_a_link_needs_no_type(user):
+def test_media_that_no_model_takes_is_kept_by_name_and_a_link_needs_no_type(user):
     links = [{"type": "url", "value": f"https://example.com/{name}"} for name in ("a.JPG?size=2", "b.tiff", "c")]
     parts = [inline("image/heic", b"\0\0\0\x18ftypheic"), *({"type": "image", "source": link} for link in links)]
     parts.append(inline("application/json", b"{}", metadata={"filename": "order.json"}))
     assert post(client_for(user), messages=[said(parts)]).status_code == 200
     files = [(file.name, file.media_type) for file in Message.objects.get().content[1:]]
     assert files == [
+        ("attachment", "application/octet-stream"),
         ("attachment", "image/jpeg"),
+        ("attachment", "application/octet-stream"),
+        ("attachment", "application/octet-stream"),
         ("order.json", "text/plain"),
     ]
 
 
-def test_text_in_another_encoding_is_refused_and_not_passed_over(user):
+def test_text_in_another_encoding_is_read(user):
     parts = [{"type": "text", "text": "Look"}, inline("text/csv", "Zoë".encode("utf-16"))]
-    assert "save it as UTF-8" in post(client_for(user), messages=[said(parts)]).json()["error"]
+    assert post(client_for(user), messages=[said(parts)]).status_code == 200
+    assert Attachment.objects.get().read(prepared=True).decode() == "Zoë"
 
 
 def test_whoever_may_not_start_the_agent_is_refused_before_the_body_is_read(user):

@@ -12,9 +12,8 @@ from agentenkit.models import Attachment, Message, Run, Thread
 from tests.agents.cards import Address
 from tests.api.clients import Api
 from tests.support.cards import waiting
+from tests.support.files import PNG
 from tests.support.users import make_user
-
-PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def data_url(data, media_type="image/png"):
@@ -121,7 +120,7 @@ def test_views_opt_out_of_atomic_requests(api, configure, monkeypatch):
         ({"clientMessageId": "x" * 151}, "150"),
         ({"attachments": ["x"]}, "attachments.0"),
         ({"attachments": [{"url": "data:image/png;base64,%%"}]}, "base64"),
-        ({"attachments": [{"url": data_url(b"\xff\xfe\x00")}]}, "PNG"),
+        ({"attachments": [{"url": data_url(bytes(9))}]}, "PNG"),
         ({"attachments": [{"url": "ftp://example.com/a.png", "mediaType": "image/png"}]}, "http(s)"),
         ({"attachments": [{"url": data_url(PNG)}] * 11}, "10 files"),
         ({"more": "x" * 70_000}, "65536"),

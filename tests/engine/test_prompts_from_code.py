@@ -14,11 +14,11 @@ from agentenkit.models import Attachment, Run
 from agentenkit.testing import ScriptedModel, call
 from tests.engine.test_guards import CARD, scrubbers
 from tests.support.engine import agent_with, said
+from tests.support.files import PNG
 from tests.support.models import script
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db
-PNG = b"\x89PNG\r\n\x1a\n and so on"
 
 
 def test_only_the_model_limits_a_prompt_from_code(user):
@@ -45,7 +45,7 @@ def test_files_reach_the_model_and_the_host_s_are_left_as_they_were(tmp_path, la
         testing.finish(agent.enqueue("Look", attachments=[field, blank, text, File(opened)], run_at=run_at))
         assert (field.closed, opened.read()) == (True, b"Half read")
     prompt, image, note, other = model.requests[0].turns[0].parts
-    assert (prompt.text, type(image), image.data) == ("Look", Media, PNG)
+    assert (prompt.text, isinstance(image, Media), image.data) == ("Look", True, PNG)
     assert note.text.endswith('"note.txt":]\nGrüße')
     assert other.text.endswith("Half read")
 
@@ -53,9 +53,9 @@ def test_files_reach_the_model_and_the_host_s_are_left_as_they_were(tmp_path, la
 def test_a_wrong_file_is_refused_and_a_repeat_stores_none(configure):
     configure(MAX_UPLOAD_BYTES=100)
     agent = agent_with()
-    for data, problem in [(b"\0", "is not a PNG"), (b"x" * 101, "larger than")]:
+    for data, problem in [(b"\0", "not a kind of file"), (b"x" * 101, "larger than")]:
         with pytest.raises(Refused, match=problem):
-            agent.enqueue("Look", attachments=[ContentFile(data, name="a")])
+            agent.run("Look", attachments=[ContentFile(data, name="a")])
     with pytest.raises(TypeError, match="Django File"):
         agent.enqueue("Look", attachments=["/etc/hostname"])
     for _ in range(2):

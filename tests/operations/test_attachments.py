@@ -13,6 +13,7 @@ from agentenkit.models import Attachment, Run
 from agentenkit.parts import text_of
 from agentenkit.testing import ScriptedModel
 from tests.support.console import places_of
+from tests.support.files import docx, zipped
 from tests.support.users import client_for
 
 pytestmark = pytest.mark.once
@@ -50,8 +51,19 @@ def attach_file(request, user):
         ("prices.txt", TEXT.encode("utf-8-sig"), "text/plain", TEXT),
         ("Menü für März (1).txt", TEXT.encode(), "text/plain", TEXT),
         ("PRICES.TXT", TEXT.rstrip().encode(), "application/octet-stream", TEXT.rstrip()),
+        ("excel.csv", CRLF.encode("cp1252"), "text/csv", CRLF),
+        ("notepad.txt", CRLF.encode("utf-16"), "text/plain", CRLF),
+        ("letter.png", docx("Grüße"), "image/png", "Grüße\n"),
     ],
-    ids=["crlf-from-a-spreadsheet", "byte-order-mark", "accents-in-the-name", "upper-case-extension"],
+    ids=[
+        "crlf-from-a-spreadsheet",
+        "byte-order-mark",
+        "accents-in-the-name",
+        "upper-case-extension",
+        "ansi",
+        "utf-16",
+        "word",
+    ],
 )
 def test_it_reaches_the_model_intact(attach_file, name, data, media_type, text):
     assert attach_file(name, data, media_type)[0] in (200, 202)
@@ -60,12 +72,18 @@ def test_it_reaches_the_model_intact(attach_file, name, data, media_type, text):
     assert text_of(model.requests[0].turns[-1].parts) == f'[The attached file "{name}":]\n{text}'
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_refused_with_the_remedy(attach_file, encoding):
-    status, message = attach_file("prices.txt", TEXT.encode(encoding), "text/plain")
+def test_a_wrong_kind_is_refused_with_the_kinds_that_are_read(attach_file):
+    status, message = attach_file("prices.txt", zipped({"a": "b"}), "text/plain")
     assert status == 400
     assert "“prices.txt”" in message
-    assert "save it as UTF-8" in message
+    assert "Word, Excel" in message
+    assert not Run.objects.exists()
+
+
+def test_unwritable_storage_is_a_refusal(attach_file, settings, tmp_path):
+    (tmp_path / "taken").touch()
+    settings.MEDIA_ROOT = tmp_path / "taken"
+    assert attach_file("a.txt", b"a", "text/plain") == (503, "“a.txt” could not be stored. Please try again later.")
     assert not Run.objects.exists()
 
 

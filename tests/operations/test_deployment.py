@@ -10,6 +10,7 @@ from agentenkit.conf import MIB
 from tests.browser.chats import Chat
 from tests.install.projects import MOCK_KEY, log_in
 from tests.operations.deployments import Deployment
+from tests.support.files import PNG
 from tests.support.models import call, script
 from tests.support.processes import free_port
 from tests.support.waiting import eventually
@@ -55,7 +56,7 @@ def test_a_visitor_counts_by_the_address_that_nginx_saw(site):
 
 @pytest.mark.parametrize(("size", "status"), [(10 * MIB, 303), (10 * MIB + 1, 400), (25 * MIB, 413)])
 def test_nginx_lets_the_largest_file_through(site, size, status):
-    files = {"files": ("large.png", b"\x89PNG\r\n\x1a\n".ljust(size))}
+    files = {"files": ("large.png", PNG.ljust(size))}
     form = {"prompt": "Look", "agent": "guide"}
     response = site.http().post(f"{site.url}/chat/send/", form, files=files, allow_redirects=False, timeout=60)
     assert response.status_code == status

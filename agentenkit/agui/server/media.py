@@ -1,42 +1,41 @@
 """The files of a user's message."""
 
-import logging
 import mimetypes
-from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ag_ui import core
 
 from agentenkit.actions import Upload, attachments
 from agentenkit.api.parsers import uploads_from
 
-logger = logging.getLogger(__name__)
+MediaPart = core.ImagePart | core.DocumentPart | core.AudioPart | core.VideoPart
 
 
 def uploads_in(user_message: core.UserMessage) -> list[Upload]:
-    """As the protocol asks, unusable media is dropped. A text file that is not UTF-8 is still refused."""
-    parts = (
-        [] if isinstance(user_message.content, str) else [each for each in user_message.content if each.type != "text"]
-    )
-    files = list(_files(parts))
-    kept = [
-        upload
-        for upload, (_url, media_type, _name) in zip(uploads_from(files), files, strict=True)
-        if attachments.is_usable(upload) or (not upload.url and media_type.startswith("text/"))
+    """As the protocol asks, a message goes on without media that cannot be used. A file past a limit is refused."""
+    content = user_message.content
+    parts = [] if isinstance(content, str) else [each for each in content if isinstance(each, MediaPart)]
+    attachments.check_count(len(parts))
+    uploads = uploads_from([_file(part) for part in parts])
+    for upload in uploads:
+        attachments.check_size(upload)
+    return [
+        replace(upload, optional=True)
+        if upload.data or attachments.WEB_URL.fullmatch(upload.url)
+        else Upload(upload.name, optional=True, problem="empty" if isinstance(part.source, core.DataSource) else "kind")
+        for part, upload in zip(parts, uploads, strict=True)
     ]
-    if len(kept) < len(parts):
-        logger.warning("%s part(s) of an AG-UI message were left out: no model takes them.", len(parts) - len(kept))
-    return kept
 
 
-def _files(parts: Iterable[core.ContentPart]) -> Iterator[tuple[str, str, str]]:
-    for part in parts:
-        if isinstance(part, core.ImagePart | core.DocumentPart):
-            source, given = part.source, isinstance(part.metadata, dict) and part.metadata.get("filename")
-            name = given if isinstance(given, str) else ""
-            if isinstance(source, core.DataSource):
-                yield f"data:;base64,{source.value}", source.mime_type, name
-            elif isinstance(source, core.UrlSource):
-                yield source.value, source.mime_type or _type_of(source.value), name
+def _file(part: MediaPart) -> tuple[str, str, str]:
+    source, given = part.source, isinstance(part.metadata, dict) and part.metadata.get("filename")
+    name = given if isinstance(given, str) else ""
+    if isinstance(source, core.DataSource):
+        return f"data:;base64,{source.value}", source.mime_type, name
+    if isinstance(source, core.UrlSource):
+        return source.value, source.mime_type or _type_of(source.value), name
+    # A provider's handle for a file, which only that provider's account can open.
+    return "", "", name
 
 
 def _type_of(url: str) -> str:

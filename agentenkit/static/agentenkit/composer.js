@@ -20,6 +20,8 @@ export class Composer {
   // One that may have arrived although its response did not. Sent again unchanged, it keeps its id.
   #unconfirmed;
   #beforeEdit = "";
+  // The addresses of the files that are taken off the message being edited.
+  #removed = [];
 
   constructor(chat) {
     this.chat = chat;
@@ -61,7 +63,15 @@ export class Composer {
   }
 
   get isEmpty() {
-    return !this.#draft.text.trim() && !this.#files.length;
+    return !this.#draft.text.trim() && !this.#files.length && !this.#kept.length;
+  }
+
+  // The files that the message being edited keeps.
+  get #kept() {
+    const links = this.#entry(this.#fields?.editMessageId.value)?.querySelectorAll(".ak-files a") ?? [];
+    return [...links]
+      .map((link) => ({ address: link.getAttribute("href"), name: link.querySelector("img")?.alt ?? link.textContent }))
+      .filter(({ address }) => !this.#removed.includes(address));
   }
 
   focus() {
@@ -104,13 +114,13 @@ export class Composer {
   #onRequest(form) {
     const { clientMessageId, editMessageId, prompt } = form.elements;
     const message = { id: clientMessageId.value, edit: editMessageId.value, text: prompt.value, files: this.#files };
-    message.draftKey = this.#draftKey;
+    Object.assign(message, { draftKey: this.#draftKey, removed: this.#removed });
     this.#sending.set(form, message);
     this.#unconfirmed = null;
     message.bubble = this.#cloneTemplate("sending");
     message.bubble.dataset.clientId = message.id;
     message.bubble.querySelector("[data-ak-text]").textContent = message.text;
-    message.bubble.querySelector(".ak-files")?.append(...message.files.map((file) => this.#chip(file)));
+    message.bubble.querySelector(".ak-files")?.append(...[...this.#kept, ...message.files].map((file) => this.#chip(file)));
     this.chat.find("outbox").append(message.bubble);
     this.#entry(message.edit)?.setAttribute("data-replaced", "");
     this.#fill({ text: message.edit ? this.#beforeEdit : "", files: [], edit: "" });
@@ -126,7 +136,7 @@ export class Composer {
     } else if (form.isConnected || (this.#box && message.draftKey === this.#draftKey)) {
       message.bubble.remove();
       this.#entry(message.edit)?.removeAttribute("data-replaced");
-      this.#fill({ ...joined(message, this.#draft), edit: message.edit });
+      this.#fill({ ...joined(message, this.#draft), edit: message.edit, removed: message.removed });
       // Another new chat is another thread, in which the same id would not arrive.
       this.#unconfirmed = refused || (!form.isConnected && this.chat.isNew) ? null : message;
     } else {
@@ -169,7 +179,8 @@ export class Composer {
     this.#box.focus();
   }
 
-  #fill({ text, files, edit }) {
+  #fill({ text, files, edit, removed = [] }) {
+    this.#removed = removed;
     this.#box.value = text;
     this.#fields.editMessageId.value = edit;
     this.chat.find("editing").hidden = !edit;
@@ -191,20 +202,48 @@ export class Composer {
   }
 
   #attach(files) {
-    const fitting = [...files].filter((file) => file.size <= this.#fields.files.dataset.maxBytes);
-    const large = [...files].find((file) => !fitting.includes(file));
-    this.chat.showError(large ? `${large.name}: ${this.chat.string("tooLarge")}` : "");
-    this.#setFiles([...this.#files, ...fitting]);
+    const { maxBytes, maxFiles, tooLarge, tooMany, checkUrl } = this.#fields.files.dataset;
+    const [accepted, refusals] = [[], []];
+    for (const file of files) {
+      const isFull = this.#kept.length + this.#files.length + accepted.length >= maxFiles;
+      const refusal = file.size > maxBytes ? (tooLarge ?? this.chat.string("tooLarge")) : isFull && tooMany;
+      if (refusal) refusals.push(refusal.replace("{name}", () => file.name));
+      else accepted.push(file);
+    }
+    this.chat.showError(refusals.join(" "));
+    this.#setFiles([...this.#files, ...accepted]);
+    if (checkUrl) this.#check(accepted, checkUrl, refusals);
+  }
+
+  // Only the server can tell what a file is. If it cannot be asked now, it checks the file when the message is sent.
+  async #check(files, url, refusals) {
+    for (const file of files) {
+      // This spares a phone from uploading each photo twice.
+      if ((await this.#thumbnail(file)) || !this.#files.includes(file)) continue;
+      const body = new FormData(this.#form);
+      body.set("files", file);
+      const response = await fetch(url, { method: "POST", body, headers: this.chat.headers }).catch(() => null);
+      const isRefused = response?.status === 400 && response.headers.get("Agentenkit") === "refusal";
+      if (!isRefused || !this.#files.includes(file)) continue;
+      refusals.push(await response.text());
+      this.chat.showError(refusals.join(" "));
+      this.#setFiles(this.#files.filter((other) => other !== file));
+    }
   }
 
   #setFiles(files) {
     this.#files = files;
-    if (!this.#fields.files) return;
     const transfer = new DataTransfer();
     files.forEach((file) => transfer.items.add(file));
-    this.#fields.files.files = transfer.files;
-    const remove = (file) => () => (this.#setFiles(this.#files.filter((other) => other !== file)), this.focus());
-    this.chat.find("chips").replaceChildren(...files.map((file) => this.#chip(file, remove(file))));
+    if (this.#fields.files) this.#fields.files.files = transfer.files;
+    const remove = (file) => () => {
+      if (file.address) this.#removed = [...this.#removed, file.address];
+      this.#setFiles(this.#files.filter((other) => other !== file));
+      this.focus();
+    };
+    const input = (value) => Object.assign(document.createElement("input"), { type: "hidden", name: "removeFiles", value });
+    const chips = [...this.#kept, ...files].map((file) => this.#chip(file, remove(file)));
+    this.chat.find("chips")?.replaceChildren(...chips, ...this.#removed.map(input));
   }
 
   #chip(file, remove) {
@@ -212,13 +251,17 @@ export class Composer {
     chip.querySelector("span").textContent = file.name;
     if (remove) chip.querySelector("button").addEventListener("click", remove);
     else chip.querySelector("button").remove();
-    if (file.type.startsWith("image/")) this.#preview(file, chip);
+    if (file.type?.startsWith("image/")) this.#preview(file, chip);
     return chip;
+  }
+
+  #thumbnail(file) {
+    return createImageBitmap(file, { resizeHeight: THUMBNAIL_PX, resizeQuality: "high" }).catch(() => null);
   }
 
   // On a canvas, since a strict Content-Security-Policy allows no blob: image.
   async #preview(file, chip) {
-    const picture = await createImageBitmap(file, { resizeHeight: THUMBNAIL_PX, resizeQuality: "high" }).catch(() => null);
+    const picture = await this.#thumbnail(file);
     if (!picture) return;
     const canvas = Object.assign(document.createElement("canvas"), { width: picture.width, height: picture.height });
     canvas.getContext("2d").drawImage(picture, 0, 0);

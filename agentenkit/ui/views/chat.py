@@ -84,4 +84,4 @@ def make_follower(request: HttpRequest, user: User, reload_user: Callable[[], Us
 
 @http.view("GET")
 def attachment(request: HttpRequest, attachment_id: UUID) -> HttpResponse:
-    return web.attachment_response(web.user_of(request), attachment_id)
+    return web.attachment_response(web.user_of(request), attachment_id, preview="preview" in request.GET)

@@ -1,32 +1,30 @@
 """The views of the chat's forms."""
 
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from agentenkit import actions, web
+from agentenkit.actions.attachments import upload_from
+from agentenkit.actions.sending import check_upload
 from agentenkit.conf import config
+from agentenkit.definitions.context import User
 from agentenkit.ui.views import browser_tools, http, state
 
 
 @http.view("POST")
 def send(request: HttpRequest) -> HttpResponse:
-    form, limits = request.POST, config()
-    user, agent, subject = web.user_of(request), form.get("agent", ""), None
-    # A thread keeps its subject, so only a new thread needs a valid token.
-    if form.get("subject") and (form.get("new") or not form.get("thread")):
-        agent, subject = web.read_subject(request, user, form.get("subject", ""))
-    # Read one file and one byte past each limit, which is enough for the action to refuse.
-    files = request.FILES.getlist("files")[: limits.max_uploads + 1]
+    form, user = request.POST, web.user_of(request)
+    destination = _destination(request, user)
     with web.identified_sender(request, user) as user:
         run = actions.send(
             user,
             http.posted_text(request, "prompt"),
-            agent=agent,
-            subject=subject,
-            thread_id=form.get("thread"),
-            create=bool(form.get("new")),
+            **destination,
             client_message_id=form.get("clientMessageId", ""),
             edit_message_id=form.get("editMessageId"),
-            uploads=[actions.Upload(file.name or "", file.read(limits.max_upload_bytes + 1)) for file in files],
+            remove_files=form.getlist("removeFiles"),
+            uploads=_uploads(request),
             model=form.get("model", ""),
             page=browser_tools.posted_json(request, "page"),
             state=state.posted_state(request),
@@ -34,6 +32,29 @@ def send(request: HttpRequest) -> HttpResponse:
     if (parameter := form.get("parameter")) and not http.is_ajax(request):
         return HttpResponseRedirect(http.with_query(http.back_url(request), {parameter: run.thread_id}), status=303)
     return http.form_response(request, f"thread={run.thread_id}")
+
+
+@http.view("POST")
+def check_file(request: HttpRequest) -> HttpResponse:
+    """The script asks this when a file is picked."""
+    user = web.user_of(request)
+    for upload in _uploads(request)[:1]:
+        check_upload(user, upload, **_destination(request, user))
+    return HttpResponse()
+
+
+def _destination(request: HttpRequest, user: User) -> dict[str, Any]:
+    form = request.POST
+    agent, subject = form.get("agent", ""), None
+    # A thread keeps its subject, so only a new thread needs a valid token.
+    if form.get("subject") and (form.get("new") or not form.get("thread")):
+        agent, subject = web.read_subject(request, user, form.get("subject", ""))
+    return {"agent": agent, "subject": subject, "thread_id": form.get("thread"), "create": bool(form.get("new"))}
+
+
+def _uploads(request: HttpRequest) -> list[actions.Upload]:
+    # One file past the limit is enough for the action to refuse.
+    return [upload_from(file, optional=False) for file in request.FILES.getlist("files")[: config().max_uploads + 1]]
 
 
 @http.view("POST")

@@ -1,0 +1,182 @@
+"""A script that parses one file within limits. It imports nothing of the app or of Django, so that it starts fast.
+
+It reads the file from its input. It writes the file's media type, a line break and the result; or a problem's key.
+"""
+
+import io
+import math
+import resource
+import signal
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_MEMORY_BYTES = 2**30
+MAX_TEXT_CHARS = 10_000_000
+MAX_PIXELS = 70_000_000
+# Providers scale a larger image down themselves, or charge more for it.
+MAX_SIDE = 1568
+MAX_LOSSLESS_BYTES = 1_000_000
+IMAGE_FORMATS = ["PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF"]
+# Metadata that says nothing about a person or a place.
+PLAIN_INFO = {"dpi", "gamma", "srgb", "chromaticity", "aspect", "jfif", "jfif_version", "jfif_unit", "jfif_density"}
+DOCUMENT_TYPES = {
+    "doc": "application/msword",
+    "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    "xls": "application/vnd.ms-excel",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "ppt": "application/vnd.ms-powerpoint",
+    "pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+    "odt": "application/vnd.oasis.opendocument.text",
+    "ods": "application/vnd.oasis.opendocument.spreadsheet",
+    "odp": "application/vnd.oasis.opendocument.presentation",
+    "rtf": "application/rtf",
+    "epub": "application/epub+zip",
+}
+
+
+class Problem(Exception):
+    pass
+
+
+def document(data: bytes) -> tuple[str, bytes]:
+    import anydoc
+
+    is_zip = data.startswith(b"PK")
+    if not (kind := anydoc.format_from_bytes(data)):
+        # Office wraps an encrypted file in a container that hides its kind.
+        if "EncryptedPackage".encode("utf-16-le") in data:
+            raise Problem("encrypted")
+        raise Problem("damaged" if b"[Content_Types].xml" in data or data[30:38] == b"mimetype" else "kind")
+    try:
+        # With any other value of `ocr`, the library may send the file to its makers' service.
+        text = anydoc.to_markdown_bytes(data, kind, ocr="reject")
+    except anydoc.EncryptedError:
+        raise Problem("encrypted") from None
+    except anydoc.ResourceLimitError:
+        raise Problem("unpacked") from None
+    if not text.strip():
+        raise Problem("no_text")
+    return DOCUMENT_TYPES["xls" if kind == "xlsx" and not is_zip else kind], _encoded(text)
+
+
+def pdf(data: bytes) -> tuple[str, bytes]:
+    """anydoc gives no page numbers, and no text at all if one page is a scan."""
+    import pypdfium2
+
+    try:
+        opened = pypdfium2.PdfDocument(data)
+    except pypdfium2.PdfiumError as error:
+        locked = error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY)
+        raise Problem("encrypted" if locked else "damaged") from None
+    pages = []
+    for page in opened:
+        # PDFium marks a hyphen at the end of a line with U+FFFE.
+        pages.append(page.get_textpage().get_text_range().replace("\r\n", "\n").replace("\ufffe", "-").strip())
+        page.close()
+    sections = (f"## Page {number}\n\n{text or '[No text. It may be a scan.]'}" for number, text in enumerate(pages, 1))
+    return "application/pdf", _encoded("\n\n".join(sections) if any(pages) else "")
+
+
+def _encoded(text: str) -> bytes:
+    if len(text) > MAX_TEXT_CHARS:
+        raise Problem("unpacked")
+    return text.replace("\0", "").encode(errors="replace")
+
+
+def image(data: bytes) -> tuple[str, bytes]:
+    """Upright, scaled, opaque and without metadata. Of an animation, the first frame."""
+    from PIL import Image, ImageOps
+
+    formats = IMAGE_FORMATS
+    if data[4:8] == b"ftyp" and data[8:11] != b"avi":
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+        formats = ["AVIF", "HEIF"]
+    # Pixels are counted below, after `draft` has chosen to decode a large JPEG at a fraction of its size.
+    Image.MAX_IMAGE_PIXELS = None
+    original = Image.open(io.BytesIO(data), formats=formats)
+    kind, fits = original.format or "", max(original.size) <= MAX_SIDE
+    if kind == "TIFF" and getattr(original, "is_animated", False):
+        raise Problem("pages")
+    original.draft(None, (MAX_SIDE, MAX_SIDE))
+    if math.prod(original.size) > MAX_PIXELS:
+        raise Problem("unpacked")
+    original.load()
+    media_type = {"MPO": "image/jpeg", "HEIF": "image/heic"}.get(kind, f"image/{kind.lower()}")
+    if fits and len(data) <= MAX_LOSSLESS_BYTES and _is_plain(original):
+        return media_type, data
+    picture = _in_8_bits(original)
+    picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.LANCZOS)
+    # Broken metadata is no reason to refuse the picture.
+    with suppress(Exception):
+        picture = ImageOps.exif_transpose(picture)
+    picture = _opaque(picture)
+    picture.info = {}
+    if kind in ("PNG", "GIF", "BMP", "TIFF") and len(png := _saved(picture, "PNG")) <= MAX_LOSSLESS_BYTES:
+        return media_type, png
+    return media_type, _saved(picture, "JPEG", quality=85)
+
+
+def _is_plain(picture: "Image") -> bool:
+    """Whether it can be sent as it is, which loses nothing."""
+    opaque = picture.mode in ("RGB", "L") or (picture.mode == "RGBA" and picture.getchannel("A").getextrema()[0] == 255)
+    segments = {name for name, _content in getattr(picture, "applist", ())}
+    return picture.format in ("PNG", "JPEG") and opaque and picture.info.keys() <= PLAIN_INFO and segments <= {"APP0"}
+
+
+def _in_8_bits(picture: "Image") -> "Image":
+    if picture.mode.startswith(("I", "F")):
+        # `convert` alone would turn every value above 255 white.
+        picture = picture.convert("F")
+        brightest = picture.getextrema()[1]
+        assert isinstance(brightest, float)
+        picture = picture.point(lambda value: value * (255 / (brightest or 1)))
+    return picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+
+
+def _opaque(picture: "Image") -> "Image":
+    """Providers differ in what they put behind a transparent image, and black hides black text."""
+    from PIL import Image, ImageStat
+
+    if picture.mode != "RGBA":
+        return picture
+    alpha = picture.getchannel("A")
+    is_light = alpha.getbbox() and ImageStat.Stat(picture.convert("L"), alpha).extrema[0][0] > 200
+    background = Image.new("RGB", picture.size, "black" if is_light else "white")
+    background.paste(picture, mask=alpha)
+    return background
+
+
+def _saved(picture: "Image", kind: str, **options: int) -> bytes:
+    picture.save(output := io.BytesIO(), kind, **options)
+    return output.getvalue()
+
+
+def main(parser: str, seconds: str) -> None:
+    # The caller kills this process sooner, unless the caller has died.
+    signal.alarm(math.ceil(float(seconds)) + 1)
+    for limit, value in [(resource.RLIMIT_DATA, MAX_MEMORY_BYTES), (resource.RLIMIT_CORE, 0)]:
+        # It fails if the limit is lower already.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(limit, (value, value))
+    try:
+        head, body = {"image": image, "pdf": pdf, "document": document}[parser](sys.stdin.buffer.read())
+    except ImportError:
+        raise
+    except Problem as problem:
+        head, body = str(problem), b""
+    except MemoryError:
+        head, body = "unpacked", b""
+    # A panic in Rust is not an `Exception`.
+    except BaseException:
+        head, body = "damaged", b""
+    sys.stdout.buffer.write(head.encode() + b"\n" + body)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
