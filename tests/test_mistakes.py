@@ -3,7 +3,6 @@
 import pickle
 from datetime import timedelta
 from decimal import Decimal
-from functools import partial
 from typing import Generic, Literal, TypeVar
 
 import pytest
@@ -70,7 +69,6 @@ def generator():
         (coroutine, {"aproval": True}, "no option aproval"),
         (coroutine, {"name": "find order"}, "providers refuse"),
         ("find_order", {}, "is no function"),
-        (partial(late, 1), {"name": "late"}, "is no function"),
         (coroutine, {"approval": coroutine}, "async approval rule"),
         (coroutine, {"timeout": None}, "timeout=None"),
         (coroutine, {"timeout": 0}, "timeout=0"),

@@ -16,6 +16,7 @@ from agentenkit.db import is_transient
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.argument_defaults import with_defaults
 from agentenkit.definitions.context import User
+from agentenkit.definitions.spellings import has_inexact_number, with_exact_decimals
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, ToolCall
@@ -51,7 +52,7 @@ def respond(
         tool_checks.check_requester(call.run, call.thread, load_requester(call.run))
         if seen is None:
             _require_version_if_ambiguous(user, call, arguments)
-        if arguments is not None and _is_edit(call, given := tool_checks.clean_arguments(arguments)):
+        if arguments is not None and _is_edit(call, given := _read_arguments(call, arguments)):
             edited, review = given, _review_edit(call, given)
         elif call.reason == ToolCall.Reason.QUESTION:
             answer = questions.checked_answer(call, payload)
@@ -108,6 +109,12 @@ def answerable_call(
     if seen is not None and seen != call.seq:
         raise _changed_error()
     return call
+
+
+def _read_arguments(call: ToolCall, arguments: Any) -> dict[str, Any]:
+    given = tool_checks.clean_arguments(arguments)
+    tool = tool_of(call) if has_inexact_number(given) else None
+    return with_exact_decimals(given, tool.reading_schema) if tool else given
 
 
 def _is_edit(call: ToolCall, given: dict[str, Any]) -> bool:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from agentenkit.conf import config, describe
 from agentenkit.definitions.agents import Agent, Network, declared, overridden_hooks, registry
+from agentenkit.definitions.signatures import BIND_HINT
 from agentenkit.definitions.tool_results import is_permission
 from agentenkit.definitions.tools import NAME, Tool, Toolset
 from agentenkit.transitions.budgets import budgets_of
@@ -104,10 +105,12 @@ def _tools(agent: type[Agent]) -> Iterator[Problem]:
     names: Counter[str] = Counter()
     toolsets: Counter[str] = Counter()
     for item in agent.tools:
-        if isinstance(item, Tool) or _is_agent(item):
+        if isinstance(item, Tool) and item.needs_self and not item.is_method_of(agent):
+            yield 106, f"The tool {item.name!r} is a method without an instance.", BIND_HINT
+        elif isinstance(item, Tool) or _is_agent(item):
             names[getattr(item, "name", "")] += 1
         elif isinstance(item, type) or not isinstance(item, Toolset):
-            yield 106, f"{getattr(item, '__name__', item)!r} is not a tool.", "Decorate the function with @tool."
+            yield 106, f"{getattr(item, '__name__', item)!r} is not a tool.", "Put @tool above its other decorators."
         elif name := getattr(item, "name", ""):
             toolsets[name] += 1
     for name, count in toolsets.items():

@@ -8,6 +8,7 @@ from agentenkit.conf import config
 from agentenkit.context.browser_tools import page_tools
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.agents import Agent
+from agentenkit.definitions.signatures import BIND_HINT, bad_tool
 from agentenkit.definitions.tool_results import Delegate
 from agentenkit.definitions.tools import Tool, tool
 
@@ -19,7 +20,9 @@ def available_tools(agent: Agent, ctx: Context) -> dict[str, Tool]:
     toolsets: dict[str, object] = {}
     for item in agent.get_tools(ctx):
         if isinstance(item, Tool):
-            defined.append(item)
+            if item.needs_self and not item.is_method_of(type(agent)):
+                raise bad_tool(item.name, "is a method without an instance", BIND_HINT)
+            defined.append(item.__get__(agent, type(agent)))
         elif not isinstance(item, type):
             # Their tools would share names, so if one were down, a call approved for it would go to the other.
             if (name := getattr(item, "name", "")) and toolsets.setdefault(name, item) is not item:

@@ -1,13 +1,22 @@
-"""Reads the parts of a tool's JSON Schema that a card needs. An external schema may be malformed."""
+"""Reads the parts of a tool's JSON Schema that cards and `spellings` need. An external schema may be malformed."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from jsonpointer import JsonPointerException, resolve_pointer
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
 
 # References may be circular.
 MAX_HOPS = 8
+
+
+class MarkDecimals(GenerateJsonSchema):
+    """Pydantic's own schema does not tell a Decimal from `float | str`."""
+
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        return {"anyOf": [{"type": "number", "decimal": True}, {"type": "string"}]}
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,16 @@ class Schema:
                 break
         return cls(keywords, root, nullable)
 
+    @staticmethod
+    @lru_cache(maxsize=512)
+    def of_model(model: type[BaseModel]) -> "Schema":
+        """For reading values, and not for a provider: it knows `is_decimal`."""
+        return Schema.of(model.model_json_schema(schema_generator=MarkDecimals))
+
+    @property
+    def is_decimal(self) -> bool:
+        return any(each.keywords.get("decimal") is True for each in self.options)
+
     @property
     def types(self) -> set[str]:
         return {str(_mapping(option).get("type")) for option in _list(self.keywords.get("anyOf")) or [self.keywords]}
@@ -59,6 +78,10 @@ class Schema:
     def others(self) -> "Schema":
         """The schema of a list's items, or of an object's additional properties."""
         return Schema.of(self.keywords.get("items") or self.keywords.get("additionalProperties"), self.root)
+
+    def item(self, index: int) -> "Schema":
+        by_position = _list(self.keywords.get("prefixItems"))
+        return Schema.of(by_position[index], self.root) if index < len(by_position) else self.others
 
     @cached_property
     def options(self) -> list["Schema"]:

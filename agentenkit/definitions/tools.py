@@ -2,7 +2,7 @@ import inspect
 import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, Protocol, TypedDict, Unpack, overload, runtime_checkable
@@ -12,8 +12,9 @@ from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
 
 from agentenkit.conf import describe
-from agentenkit.definitions import signatures
+from agentenkit.definitions import callables, signatures
 from agentenkit.definitions.context import RunContext
+from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.signatures import bad_tool
 from agentenkit.definitions.tool_results import DEFAULT_WAIT, is_permission, is_timeout
 from agentenkit.errors import Refused
@@ -45,9 +46,24 @@ class Tool:
     retries: int = 0
     # The origin of a tool that is not defined in code, such as "mcp". Such a tool may disappear between steps.
     source: str = ""
+    # A method that has no instance yet.
+    needs_self: bool = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool":
+        if not self.needs_self or (instance is None and not isinstance(self.function, classmethod)):
+            return self
+        return replace(self, function=self.function.__get__(instance, owner), needs_self=False)
+
+    def is_method_of(self, cls: type) -> bool:
+        return any(self is value for base in cls.__mro__ for value in vars(base).values())
+
+    @property
+    def reading_schema(self) -> Schema:
+        """The schema by which a call's arguments are read."""
+        return Schema.of_model(self.parameters) if self.parameters else Schema.of(self.schema)
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The function's keyword arguments, or `Refused` with what is wrong in each."""
@@ -60,7 +76,9 @@ class Tool:
             for problem in error.errors():
                 fields.setdefault(str(problem["loc"][0]) if problem["loc"] else "", []).append(problem["msg"])
             raise Refused(describe(error), reason="invalid", fields=fields) from None
-        if wrong := [name.removeprefix("arg_") for name, value in valid.model_dump().items() if not _finite(value)]:
+        # A default need not be of its parameter's type, as in `limit: int = None`.
+        dumped = valid.model_dump(warnings=False)
+        if wrong := [name.removeprefix("arg_") for name, value in dumped.items() if not _finite(value)]:
             # Every comparison with NaN is false, so it would slip past a rule such as `amount > 100`.
             message = _("Input should be a finite number")
             raise Refused(f"{wrong[0]}: {message}", reason="invalid", fields={wrong[0]: [message]})
@@ -106,21 +124,21 @@ def tool(function: Callable[..., Any], /, **options: Unpack[Options]) -> Tool: .
 @overload
 def tool(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Options]) -> Any:
-    """Make a function a tool. Its signature and docstring are the schema."""
+    """Make a function, a method or any other callable a tool. Its signature and docstring are the schema."""
     if function is None:
         return partial(tool, **options)
-    if not inspect.isroutine(inspect.unwrap(function)):
-        raise bad_tool(str(function), "is no function", 'Put @tool or @tool(name="…") above a `def`.')
-    name = options.get("name") or function.__name__
+    _check_callable(function)
+    name = options.get("name") or callables.name_of(function)
     _check_options(name, function, options)
-    parameters = signatures.parameters_of(function, name)
+    signature = signatures.read(function, name)
     return Tool(
         name=name,
-        description=signatures.description_of(function),
-        schema=parameters.model_json_schema(),
+        description=signature.description,
+        schema=signature.parameters.model_json_schema(),
         function=function,
-        parameters=parameters,
-        takes_context=signatures.takes_context(function),
+        parameters=signature.parameters,
+        takes_context=signature.takes_context,
+        needs_self=signature.needs_self,
         guarantee="atomic" if options.get("atomic") else "idempotent" if options.get("idempotent") else "plain",
         permission=options.get("permission", ""),
         approval=options.get("approval", False),
@@ -128,6 +146,15 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         timeout=_timeout(options),
         retries=options.get("retries", 0),
     )
+
+
+def _check_callable(function: object) -> None:
+    if isinstance(function, Tool):
+        raise bad_tool(function.name, "is a tool already", "Use @tool once. For other options, pass its `.function`.")
+    if isinstance(function, type):
+        raise bad_tool(function.__name__, "is a class", "Pass an instance that has `__call__`, or one of its methods.")
+    if not (callable(function) or isinstance(function, classmethod)):
+        raise bad_tool(str(function), "is no function", 'Put @tool or @tool(name="…") above a `def`.')
 
 
 def _timeout(options: Options) -> float:
@@ -139,17 +166,21 @@ def _check_options(name: str, function: Callable[..., Any], options: Options) ->
     approval, retries = options.get("approval", False), options.get("retries", 0)
     if unknown := options.keys() - Options.__annotations__.keys():
         raise bad_tool(name, f"has no option {min(unknown)}", f"Choose from {', '.join(Options.__annotations__)}.")
+    if name == "<lambda>":
+        raise bad_tool(name, "has no name", 'Write it with `def`, or give tool(…, name="…").')
     if not NAME.fullmatch(name):
-        raise bad_tool(name, "has a name that providers refuse", "Use up to 64 ASCII letters, digits, _ and -.")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise bad_tool(
+            name, "has a name that providers refuse", "Use up to 64 ASCII letters, digits, _ and -, or give name=."
+        )
+    if callables.is_generator(function):
         raise bad_tool(name, "is a generator", "Return the result, and report along the way with ctx.progress().")
-    if options.get("atomic") and inspect.iscoroutinefunction(inspect.unwrap(function)):
+    if options.get("atomic") and callables.is_async(function):
         raise bad_tool(name, "is both atomic and async", "Write it with `def`: Django's transactions are sync.")
     if retries and not (options.get("atomic") or options.get("idempotent")):
         raise bad_tool(name, "has retries but may not run twice", "Declare it atomic=True or idempotent=True.")
     if not (isinstance(approval, bool) or callable(approval) or is_permission(approval)):
         raise bad_tool(name, f"has approval={approval!r}", 'Give True, a permission ("app.codename") or a function.')
-    if inspect.iscoroutinefunction(approval):
+    if inspect.iscoroutinefunction(callables.outermost(approval)):
         raise bad_tool(name, "has an async approval rule", "Write the rule with `def`.")
     if not (isinstance(retries, int) and retries >= 0):
         raise bad_tool(name, f"has retries={retries!r}", "Give a whole number.")

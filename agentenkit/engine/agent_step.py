@@ -10,7 +10,7 @@ from agentenkit.context.available_tools import available_tools
 from agentenkit.context.browser_tools import page_context
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
-from agentenkit.engine import compaction, fault_points, final_answer
+from agentenkit.engine import compaction, fault_points, final_answer, reply_spelling
 from agentenkit.engine.exceptions import EmptyReply, Failure
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.guards import Guards
@@ -38,6 +38,7 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
         request_for = partial(_request, execution, guards, tools)
         model_call = compaction.call_with_compaction(execution, Step.Kind.ANSWER, request_for, shown=shown)
         try:
+            model_call.reply = retry_on_db_error(reply_spelling.corrected, execution, tools, model_call.reply)
             reply = retry_on_db_error(guards.after_model, model_call.reply)
             # Check the unguarded reply too, or a disclaimer that a guard added would count as an answer.
             if (is_empty(model_call.reply.parts) or is_empty(reply.parts)) and (reply.truncated or not allow_empty):

@@ -14,12 +14,11 @@ from agentenkit.engine.execution import Execution, get_agent
 from agentenkit.engine.guards import Guards
 from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.model_calls import ModelCall
-from agentenkit.errors import Refused
 from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
 from agentenkit.models import Pause, Step
 from agentenkit.parts import Call, Text, text_of
 from agentenkit.transitions import steps
-from agentenkit.utils import values
+from agentenkit.utils import loose_json
 
 DONE = ToolSpec("done", "The user's last message has been dealt with.", {"type": "object", "properties": {}})
 INSTRUCTIONS = """You route a conversation between agents, and never answer it yourself.
@@ -155,7 +154,7 @@ def _choice(model_call: ModelCall) -> str:
     for part in model_call.reply.parts:
         if isinstance(part, Call):
             try:
-                return str(values.loads(part.arguments)["name"]) if part.name == "select_agent" else ""
-            except (Refused, LookupError, TypeError):
+                return str(loose_json.find(part.arguments)["name"]) if "select_agent" in part.name else ""
+            except (ValueError, RecursionError, LookupError, TypeError):
                 return ""
     return text_of(model_call.reply.parts).strip()

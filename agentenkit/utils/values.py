@@ -72,9 +72,24 @@ def dumps(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+class WrittenFloat(float):
+    """A JSON number whose digits a float does not keep, such as 19.90. A Decimal is made from its `text`."""
+
+    text: str
+
+
+def read_float(text: str) -> float:
+    number = float(text)
+    if repr(number) == text or not math.isfinite(number):
+        return number
+    written = WrittenFloat(number)
+    written.text = text
+    return written
+
+
 def loads(text: str | bytes) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=read_float)
     except RecursionError:
         raise too_deep() from None
     except ValueError as error:
