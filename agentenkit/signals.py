@@ -8,5 +8,6 @@ message_added = Signal()  # message
 input_requested = Signal()  # call: it waits for a person
 call_finished = Signal()  # call
 
-# Not public. It lets a transition wake a worker without importing Celery.
+# Not public. They let a transition wake a worker without importing Celery.
 run_queued = Signal()  # run
+delivery_added = Signal()  # thread

@@ -15,6 +15,7 @@ urlpatterns = [
     path("send/", chat_forms.send, name="send"),
     path("attachments/check/", chat_forms.check_file, name="check_file"),
     path("stop/", chat_forms.stop, name="stop"),
+    path("remove/", chat_forms.remove, name="remove"),
     path("retry/", chat_forms.retry, name="retry"),
     path("regenerate/", chat_forms.regenerate, name="regenerate"),
     path("rename/", chat_forms.rename, name="rename"),

@@ -54,7 +54,7 @@ class Try:
     method: str = "GET"
     data: dict = field(default_factory=dict)
     args: tuple = ()
-    # The thread waits for its "owner", a "manager" or the "browser", or was "stopped".
+    # The thread waits for its "owner", a "manager" or the "browser", was "stopped", or has a "queued" message.
     state: str = "owner"
     sign: str = SECRET
     query: str = ""
@@ -81,6 +81,7 @@ PAGE = [
     Try("send", OWNER, "POST", T | {"prompt": "Hello", "editMessageId": "{message}"}, state="stopped"),
     Try("check_file", OWNER, "POST", T | {"files": "upload"}, sign="is empty"),
     Try("stop", OWNER, "POST", T),
+    Try("remove", OWNER, "POST", T | {"run": "{queued}"}, state="queued"),
     Try("retry", OWNER, "POST", T, state="stopped"),
     Try("regenerate", OWNER, "POST", T, state="stopped"),
     Try("rename", OWNER, "POST", T | {"title": "New"}),
@@ -106,6 +107,7 @@ API = [
     Try("control", OWNER, "POST", ID),
     Try("control", OWNER, "POST", ID | {"action": "retry"}, state="stopped"),
     Try("control", OWNER, "POST", ID | {"action": "regenerate"}, state="stopped"),
+    Try("control", OWNER, "POST", ID | {"action": "remove", "runId": "{queued}"}, state="queued"),
     Try("respond", OWNER, "POST", RESPOND),
     Try("respond", MANAGER, "POST", RESPOND, state="manager"),
     Try("state", OWNER, "POST", ID | {"value": {"draft": "New"}}, state="stopped"),
@@ -222,6 +224,7 @@ def make_thread(owner, state):
         "owner": owner,
         "thread": thread,
         "run": run,
+        "queued": state == "queued" and actions.send(owner, SECRET, thread_id=thread.pk, if_busy="queue"),
         "call": pending,
         "message": thread.messages.get(role="user"),
         "file": thread.attachments.get(),
@@ -267,7 +270,7 @@ def gets_in(role, client, route, attempt, ids):
 
 
 @pytest.mark.django_db
-@pytest.mark.parametrize("state", ["owner", "manager", "browser", "stopped"])
+@pytest.mark.parametrize("state", ["owner", "manager", "browser", "stopped", "queued"])
 def test_each_route_lets_in_exactly_those_whom_the_table_names(people, state):
     ids, clients = make_thread(people["owner"], state), {role: client_for(user) for role, user in people.items()}
     wrong = []

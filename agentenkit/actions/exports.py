@@ -7,6 +7,7 @@ summary, which is written from those results.
 import base64
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from django.db.models import Prefetch, QuerySet
@@ -16,7 +17,8 @@ from agentenkit import parts
 from agentenkit.actions.erasure import UserData
 from agentenkit.db.querysets import in_chunks
 from agentenkit.definitions.context import User
-from agentenkit.models import Attachment, Message, Thread, ToolCall
+from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
+from agentenkit.transitions import message_queue
 from agentenkit.utils import values
 
 # Its values are JSON, or iterators of further records.
@@ -29,7 +31,7 @@ def user_record(user: User, data: UserData) -> Record:
     return {
         "user": {"id": str(user.pk), "name": str(user.get_username())},
         "threads": map(thread_record, in_chunks(data.threads.order_by("created_at"))),
-        "messagesInOtherThreads": _messages(data.messages.filter(redacted=False).order_by("created_at")),
+        "messagesInOtherThreads": _messages(data.messages.filter(redacted=False).order_by("created_at"), data.runs),
         "memories": (
             {"text": memory.text, "createdAt": memory.created_at.isoformat()}
             for memory in in_chunks(data.memories.order_by("created_at"))
@@ -47,9 +49,10 @@ def thread_record(thread: Thread) -> Record:
         "title": thread.title,
         "agent": thread.agent,
         "subject": thread.subject,
+        "key": thread.key,
         "createdAt": thread.created_at.isoformat(),
         "sharedState": thread.shared_state,
-        "messages": _messages(thread.messages.order_by("seq")),
+        "messages": _messages(thread.messages.order_by("seq"), thread.runs.all()),
         "runs": (
             {
                 "id": str(run.pk),
@@ -65,9 +68,11 @@ def thread_record(thread: Thread) -> Record:
     }
 
 
-def _messages(messages: QuerySet[Message]) -> Iterator[Record]:
+def _messages(messages: QuerySet[Message], runs: QuerySet[Run]) -> Iterator[Record]:
+    """The messages, and then those that are queued with the runs."""
+    queued = (run.scheduled_message() for run in message_queue.among(runs))
     calls = Prefetch("calls", ToolCall.objects.order_by("position"))
-    for message in in_chunks(messages.prefetch_related(calls)):
+    for message in chain(in_chunks(messages.prefetch_related(calls)), queued):
         yield {
             "id": str(message.pk),
             "role": message.role,
@@ -76,6 +81,7 @@ def _messages(messages: QuerySet[Message]) -> Iterator[Record]:
             "parentToolCallId": str(message.parent_call_id or ""),
             "superseded": message.superseded,
             "redacted": message.redacted,
+            "queued": message._state.adding,
             "reasoning": parts.reasoning_of(message.content),
             "text": message.text,
             "files": parts.dump(part for part in message.content if isinstance(part, parts.File)),
@@ -137,7 +143,12 @@ def _thread_markdown(thread: Record, level: str) -> Iterator[str]:
 
 
 def _message_markdown(message: Record, level: str) -> str:
-    marks = {"parentToolCallId": _("subagent"), "superseded": _("superseded"), "redacted": _("redacted")}
+    marks = {
+        "parentToolCallId": _("subagent"),
+        "superseded": _("superseded"),
+        "redacted": _("redacted"),
+        "queued": _("queued"),
+    }
     heading = [str(Message.Role(message["role"]).label), message["createdAt"]]
     heading += [label for name, label in marks.items() if message[name]]
     labelled = [(_("Reasoning"), message["reasoning"])] if message["reasoning"] else []

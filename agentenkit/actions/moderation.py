@@ -18,18 +18,22 @@ from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Message, Pause, Thread, ToolCall
 from agentenkit.models.tool_call import OPEN
 from agentenkit.parts import Text
-from agentenkit.transitions import redactions, state_redaction, threads
+from agentenkit.transitions import endings, redactions, state_redaction, threads
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import lock_thread
 
 
 def set_locked(operator: User, thread_id: object, locked: bool) -> None:
-    """A locked thread takes no messages, answers or changes from its user. An active run continues."""
+    """A locked thread takes no messages, answers or changes from its user. An active run continues.
+
+    Messages that are already queued wait until it is unlocked.
+    """
     thread = operator_access.thread_for(operator, thread_id, MODERATE)
     with lock_thread(thread.pk) as change:
         if change.thread.locked != locked:
             threads.update(change, locked=locked)
             audit("locked" if locked else "unlocked", operator, thread=thread)
+            endings.start_next(change)
 
 
 def reply(operator: User, thread_id: object, text: str) -> Message:

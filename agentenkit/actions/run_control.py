@@ -10,7 +10,7 @@ from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, Thread
-from agentenkit.transitions import endings, runs, threads
+from agentenkit.transitions import endings, message_queue, rewinding, runs
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.lazy_imports import signals_in_test_case
@@ -19,10 +19,22 @@ from agentenkit.utils.lazy_imports import signals_in_test_case
 COPIED_FIELDS = ["max_steps", "model", "provider_options", "extra", "language", "time_zone", "queue", "batch"]
 
 
-def stop(user: User, thread_id: object) -> None:
+def stop(user: User, thread_id: object, run_id: object = None) -> None:
+    """With `run_id`, only that run, so that a repeated request does not stop the answer to a queued message."""
     thread = access.writable_thread(user, thread_id)
-    if not (thread.run and stop_run(thread.run)):
+    if not (thread.run and str(run_id or thread.run_id) == str(thread.run_id) and stop_run(thread.run)):
         raise Refused(_("There is nothing to stop."), reason="conflict")
+
+
+def remove_queued(user: User, thread_id: object, run_id: object) -> None:
+    """Take back one of the user's own messages that has not joined the conversation yet."""
+    with lock_thread(access.writable_thread(user, thread_id).pk) as change:
+        run = message_queue.runs_of(change.thread).filter(pk=access.as_uuid(run_id)).first()
+        if run is None:
+            raise Refused(_("That message is no longer queued."), reason="conflict")
+        if run.user_id != user.pk:
+            raise access.forbidden()
+        endings.cancel(change, run)
 
 
 def stop_run(run: Run, *, operator: User = None) -> bool:
@@ -86,7 +98,7 @@ def regenerate(user: User, thread_id: object, *, model: str = "") -> Run:
     with lock_thread(thread.pk) as change:
         _check_still_latest(change, last)
         send_limits.enforce(change, run)
-        threads.rewind(change, question.seq + 1, last.state)
+        rewinding.for_new_answer(change, question, last, run)
         return runs.queue(change, run)
 
 

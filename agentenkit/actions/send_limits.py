@@ -22,12 +22,14 @@ def check_queue() -> None:
         raise Refused(message, reason="queue_full", retry_after=RETRY_AFTER)
 
 
-def enforce(change: Change, run: Run) -> None:
+def enforce(change: Change, run: Run, *, queued: bool = False) -> None:
     """Call it in the transition: the counter's row lock serialises a person's sends, and a refusal undoes the count."""
     check_unlocked(change.thread)
     # A visitor's account is their address. The "s" keeps this key apart from those of budgets.
     counters.add(change, f"s{digest(run.account)}", 1, int(time.time()) + 60, _check_rate)
-    change.writes.select(queries.active_count, _check_active_runs, name=run.account)
+    # A queued message only takes the place of the run before it.
+    if not queued:
+        change.writes.select(queries.active_count, _check_active_runs, name=run.account)
 
 
 def _check_active_runs(rows: list[tuple[int]]) -> None:

@@ -8,16 +8,17 @@ from django.db import IntegrityError
 from django.utils.translation import gettext as _
 
 from agentenkit import access
-from agentenkit.actions import attachments, browser_tools, run_checks, send_limits
+from agentenkit.actions import attachments, browser_tools, busy_threads, run_checks, send_limits
 from agentenkit.actions.attachments import Upload
 from agentenkit.actions.state import write_shared
-from agentenkit.definitions.agents import Agent, registry
+from agentenkit.definitions.agents import Agent, IfBusy, registry
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, Thread
+from agentenkit.models.event import digest
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import File, Part, Text
-from agentenkit.transitions import runs, threads
+from agentenkit.transitions import rewinding, runs, threads
 from agentenkit.transitions.change import Change, create_thread, lock_thread
 from agentenkit.utils import values
 
@@ -32,6 +33,8 @@ def send(
     subject: Any = None,
     thread_id: object = None,
     create: bool = False,
+    key: str = "",
+    if_busy: IfBusy = "refuse",
     client_message_id: str = "",
     edit_message_id: object = None,
     remove_files: Collection[str] = (),
@@ -49,7 +52,7 @@ def send(
     Without `thread_id`, start a thread with `agent` and `subject`. With `create`, start one with that id if none
     exists, so that a client can choose the id and subscribe before sending. `page` has the tools and context that the
     sender's page offers (see `browser_tools.checked_offer`), and `state` sets writable fields. An edited message
-    keeps its files, except those whose id or address is in `remove_files`.
+    keeps its files, except those whose id or address is in `remove_files`. A new thread gets the `key`.
     """
     prompt = run_checks.checked_text(prompt, required=not (uploads or edit_message_id))
     if len(client_message_id) > CLIENT_ID_CHARS:
@@ -57,6 +60,8 @@ def send(
     client_key = client_message_id and f"{owner_key(user)} {values.clean_text(client_message_id)}"
     try:
         thread, definition = _thread_for(user, agent, subject, thread_id, create)
+        if thread._state.adding:
+            thread.key = key
         options = values.bounded_json(dict(provider_options or {}), _("The provider options"))
         run_checks.check_choices(definition, model, options)
         if uploads:
@@ -66,6 +71,7 @@ def send(
             thread,
             user,
             id=run_id or uuid.uuid4(),
+            idempotency_key=client_key and _run_key(client_key),
             max_steps=min(definition.max_steps, max_steps or definition.max_steps),
             model=model,
             provider_options=options,
@@ -75,7 +81,9 @@ def send(
         shared = values.bounded_json(dict(state or {}), _("The state"))
         run_checks.check_admission(definition, run, user)
         send_limits.check_queue()
-        return _store(run, prompt, uploads, client_key, edit_message_id, remove_files, offer=offer, state=shared)
+        return _store(
+            run, prompt, uploads, client_key, edit_message_id, remove_files, if_busy, offer=offer, state=shared
+        )
     except (Refused, IntegrityError) as error:
         # Duplicates are rare, so look for one only here. Each fails on a busy thread, a limit or the unique key.
         if existing := _existing_run(user, client_key):
@@ -105,7 +113,14 @@ def _existing_run(user: User, client_key: str) -> Run | None:
     if not client_key:
         return None
     sent = Message.objects.filter(client_key=client_key).exclude(client_key="").select_related("run").first()
-    return sent.run if sent and access.find_thread(user, sent.thread_id) else None
+    keyed = Run.objects.filter(idempotency_key=_run_key(client_key)).exclude(idempotency_key="")
+    run = sent.run if sent else keyed.first()
+    return run if run and access.find_thread(user, run.thread_id) else None
+
+
+def _run_key(client_key: str) -> str:
+    """The run is unique too, since a queued message has no row of its own yet."""
+    return digest("message", client_key)
 
 
 def _thread_for(user: User, name: str, subject: Any, thread_id: object, create: bool) -> tuple[Thread, type[Agent]]:
@@ -140,6 +155,7 @@ def _store(
     client_key: str,
     edit_id: object,
     remove_files: Collection[str],
+    if_busy: IfBusy,
     *,
     offer: dict[str, Any] | None,
     state: dict[str, Any],
@@ -151,33 +167,37 @@ def _store(
         attachments.stored(thread, uploads) as (files, rows),
         create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change,
     ):
-        runs.refuse_if_busy(change)
-        send_limits.enforce(change, run)
-        kept = _rewind_for_edit(change, run, edit_id, remove_files) if edit_id else []
+        must_wait = busy_threads.make_way(change, if_busy, editing=bool(edit_id))
+        send_limits.enforce(change, run, queued=must_wait)
+        kept = _rewind_for_edit(change, run, edit_id, prompt, remove_files) if edit_id else []
         if edit_id:
             run_checks.checked_text(prompt, required=not (kept or files))
         if kept and files:
             attachments.check_count(len(kept) + len(files))
-        if offer is not None:
-            change.update(change.thread, page=offer)
-        if state:
-            write_shared(change, change.thread.shared_state | state)
         for row in rows:
             change.add(row)
         content: list[Part] = [Text(prompt), *kept, *files]
         message = Message.of(content, role=Message.Role.USER, sender=run.user, client_key=client_key)
+        if must_wait:
+            return busy_threads.queue_message(change, run, message, offer=offer, state=state)
+        if offer is not None:
+            change.update(change.thread, page=offer)
+        if state:
+            write_shared(change, change.thread.shared_state | state)
         # Notifying followers can wait: the sender's page shows the message already, and the answer starts soon.
         change.delay_notice = True
         return runs.queue(change, run, message)
 
 
-def _rewind_for_edit(change: Change, run: Run, message_id: object, remove_files: Collection[str]) -> list[File]:
+def _rewind_for_edit(
+    change: Change, run: Run, message_id: object, text: str, remove_files: Collection[str]
+) -> list[File]:
     """Rewind to before one of the sender's own messages. Return the files that the edited message keeps."""
     try:
         own = Message.objects.filter(thread=change.thread, role=Message.Role.USER, parent_call=None, sender=run.user)
         message = own.get(pk=access.as_uuid(message_id), superseded=False, redacted=False)
     except (Message.DoesNotExist, Refused):
         raise Refused(_("That is not a message of yours in this conversation."), reason="invalid") from None
-    threads.rewind(change, message.seq, message.run.state if message.run else change.thread.state)
+    rewinding.for_edit(change, message, text)
     removed = {*remove_files, *(address.rstrip("/").rpartition("/")[2] for address in remove_files)}
     return [part for part in message.content if isinstance(part, File) and (part.attachment or part.url) not in removed]

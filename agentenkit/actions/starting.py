@@ -28,16 +28,24 @@ MAX_BATCH_CHARS = 100
 MAX_PROMPT_CHARS = 10_000_000
 
 
-@on_primary()
-def enqueue(agent: type[Agent], prompt: str, caller_waits: bool = False, /, **options: Unpack[RunOptions]) -> Run:
-    if unknown := options.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"A run has no option {min(unknown)!r}. Choose from {', '.join(RunOptions.__annotations__)}.")
+def check_call(agent: type[Agent], options: Mapping[str, object], known: type) -> None:
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"A run has no option {min(unknown)!r}. Choose from {', '.join(known.__annotations__)}.")
     if not agent.name or registry.get(agent.name) is not agent:
         raise TypeError(f"{agent.__name__} needs a `name` of its own before it can run.")
+
+
+def uploads_from(files: Iterable[Any] | None, *, optional: bool) -> list[attachments.Upload]:
     # A model's file field may be blank.
-    files = [file for file in options.get("attachments") or () if file or not isinstance(file, FieldFile)]
+    given = [file for file in files or () if file or not isinstance(file, FieldFile)]
+    return [attachments.upload_from(file, optional=optional) for file in given]
+
+
+@on_primary()
+def enqueue(agent: type[Agent], prompt: str, caller_waits: bool = False, /, **options: Unpack[RunOptions]) -> Run:
+    check_call(agent, options, RunOptions)
     # A job is often queued by a signal handler, where an exception would undo the host's own save.
-    uploads = [attachments.upload_from(file, optional=not caller_waits) for file in files]
+    uploads = uploads_from(options.get("attachments"), optional=not caller_waits)
     prompt = run_checks.checked_text(str(prompt), required=not uploads, limit=MAX_PROMPT_CHARS)
     title = threads.title_from(prompt.strip() or clean_text(uploads[0].name))
     user, given, run_at = options.get("user"), options.get("state"), options.get("run_at")

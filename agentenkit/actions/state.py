@@ -10,7 +10,7 @@ from agentenkit.conf import config
 from agentenkit.context.state import dump_state, merge_state, upgraded
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
-from agentenkit.models import Run
+from agentenkit.models import Run, Thread
 from agentenkit.transitions import threads
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils import values
@@ -34,13 +34,17 @@ def set_state(user: User, thread_id: object, *, value: Any = None, patch: Any = 
 
 def write_shared(change: Change, wanted: dict[str, Any]) -> None:
     """Make the shared state `wanted`, if only writable fields differ and the whole is valid."""
-    thread = change.thread
+    threads.set_state(change, with_shared(change.thread, wanted), by_person=True)
+
+
+def with_shared(thread: Thread, wanted: dict[str, Any]) -> dict[str, Any]:
+    """The state that `write_shared` would store."""
     agent, shared = run_checks.agent_of(thread), thread.shared_state
     changed = values.changed_keys(shared, wanted)
     if refused := changed - set(agent.writable):
         raise Refused(_("These fields cannot be changed: %s.") % ", ".join(sorted(refused)), reason="invalid")
     kept = {name: field for name, field in upgraded(agent, thread.state).items() if name not in changed}
-    threads.set_state(change, merge_state(agent, kept, {name: wanted[name] for name in changed & wanted.keys()}))
+    return merge_state(agent, kept, {name: wanted[name] for name in changed & wanted.keys()})
 
 
 def _patched(shared: dict[str, Any], patch: list[Any]) -> dict[str, Any]:

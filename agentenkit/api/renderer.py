@@ -11,6 +11,7 @@ from agentenkit.models import Event, Message, Run
 
 # Keys of `Event.data` that have another name in the API.
 RENAMED = {"agent": "agentId", "step": "stepId"}
+INTERNAL = ("written", "renamed")
 TIMES = ("startedAt", "endedAt")
 IN_PROGRESS = (Run.Status.QUEUED, Run.Status.RUNNING)
 # Daphne buffers whatever a client does not read, so end a response at this size. The client then reconnects.
@@ -51,10 +52,10 @@ class ThreadRenderer(EventSource):
             case Happened():
                 return self._happened(update)
             case Snapshot():
-                self.status = serializers.status(update.status)
+                self.status = serializers.status(update.status, self.files_url)
                 return "SNAPSHOT", serializers.history(update, self.files_url)
             case Status():
-                earlier, self.status = self.status, serializers.status(update)
+                earlier, self.status = self.status, serializers.status(update, self.files_url)
                 return None if self.status == earlier else ("STATUS", self.status)
             case Custom():
                 return "CUSTOM", {"name": update.name, "value": update.value}
@@ -65,7 +66,7 @@ class ThreadRenderer(EventSource):
         payload: Json = {"runId": str(event.run_id)} if event.run_id else {}
         if event.type == Event.Type.MESSAGE_APPENDED:
             return self._message(update, payload)
-        payload |= {RENAMED.get(name, name): value for name, value in event.data.items()}
+        payload |= {RENAMED.get(name, name): value for name, value in event.data.items() if name not in INTERNAL}
         payload |= {key: serializers.utc_iso(datetime.fromisoformat(payload[key])) for key in TIMES if key in payload}
         if event.type == Event.Type.SHARED_STATE:
             payload["sharedState"] = thread.shared_state
@@ -103,7 +104,7 @@ class ThreadRenderer(EventSource):
 
 
 class RunRenderer(ThreadRenderer):
-    """The response to a send. It ends when the run ends or waits."""
+    """The response to a send. It ends when the run ends or waits, or is queued behind one that waits."""
 
     def __init__(self, run: Run, cursor: Cursor, files_url: str) -> None:
         super().__init__(cursor, files_url)
@@ -115,8 +116,14 @@ class RunRenderer(ThreadRenderer):
         for update in updates:
             if isinstance(status := update.status if isinstance(update, Snapshot) else update, Status):
                 latest = status.thread.run
-                self.finished |= latest is None or latest != self.run or latest.status not in IN_PROGRESS
+                in_progress = latest is not None and latest.status in IN_PROGRESS
+                self.finished |= not (in_progress and (latest == self.run or self._may_be_queued(status)))
         return events
+
+    def _may_be_queued(self, status: Status) -> bool:
+        # The queue is read after the thread. If it has changed in between, the next status tells.
+        changed = len(status.queued) != status.thread.queued_messages
+        return changed or any(entry.run_id == str(self.run.pk) for entry in status.queued)
 
 
 def _delta(delta: Delta) -> tuple[str, Json]:

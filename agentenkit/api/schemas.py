@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from pydantic.alias_generators import to_camel
 
+from agentenkit.definitions.agents import IfBusy
+
 Name = Annotated[str, Field(min_length=1)]
 
 
@@ -34,6 +36,7 @@ class Send(Input):
     edit_message_id: str | None = None
     remove_attachments: Annotated[list[str], Field(fail_fast=True)] | None = None
     run_id: Annotated[uuid.UUID, Field(strict=False)] | None = None
+    if_busy: IfBusy | None = None
     max_steps: PositiveInt | None = None
     model: str | None = None
     provider_options: dict[str, Any] | None = None
@@ -41,7 +44,8 @@ class Send(Input):
 
 
 class Control(ThreadInput):
-    action: Literal["stop", "retry", "regenerate"] | None = None
+    action: Literal["stop", "retry", "regenerate", "remove"] | None = None
+    run_id: Name | None = None
     model: str | None = None
 
 

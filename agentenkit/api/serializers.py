@@ -27,7 +27,7 @@ def history(snapshot: Snapshot, files_url: str, before: int | None = None) -> Js
         entries[each.parent_id].append(entry(each, files_url))
     thread = snapshot.status.thread
     runs = _runs(thread, snapshot.page, before)
-    return status(snapshot.status) | {
+    return status(snapshot.status, files_url) | {
         "entries": entries[""],
         "subagents": [_subagent(run, entries[str(run.parent_call_id)]) for run in runs if run.root_id],
         "runs": [_run(run) for run in runs if not run.root_id],
@@ -39,7 +39,7 @@ def history(snapshot: Snapshot, files_url: str, before: int | None = None) -> Js
 
 def _runs(thread: Thread, page: Page, before: int | None) -> list[Run]:
     shown = Q(pk__in={each.run_id for each in page.entries if each.run_id})
-    begun = Q(root=None, seq__range=(page.before or 1, before or thread.seq))
+    begun = Q(root=None, scheduled__isnull=True, seq__range=(page.before or 1, before or thread.seq))
     found = Run.objects.filter(shown | begun, thread=thread).defer("text", "state", "extra", "error_detail")
     # For the latest run, use the copy that was loaded with the thread, so that their statuses agree.
     return [thread.run if thread.run and run == thread.run else run for run in found.order_by("seq")]
@@ -60,11 +60,12 @@ def _subagent(run: Run, entries: list[Json]) -> Json:
     return _run(run) | {"agentId": run.agent, "parentToolCallId": str(run.parent_call_id), "entries": entries}
 
 
-def status(status: Status) -> Json:
+def status(status: Status, files_url: str) -> Json:
     return {
         "thread": thread(status.thread),
         "activity": {"phase": status.phase, "label": status.label, "detail": status.detail},
         "pendingInputs": [pending_input(each) for each in status.pending],
+        "queuedMessages": [entry(each, files_url) for each in status.queued],
     }
 
 

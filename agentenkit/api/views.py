@@ -35,6 +35,7 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
             remove_files=given.remove_attachments or (),
             uploads=uploads_from(files),
             run_id=given.run_id,
+            if_busy=given.if_busy or "refuse",
             max_steps=given.max_steps,
             model=given.model or "",
             provider_options=given.provider_options,
@@ -42,12 +43,12 @@ def run(request: HttpRequest, caller: Caller) -> HttpResponseBase:
         )
     if request.headers.get("Accept") == "text/event-stream":
         # An edit removes messages, so its stream begins with a snapshot.
-        cursor = None if given.edit_message_id else feed.Cursor(queued.turn_seq - 1)
-        follower = feed.Follower(
-            user, queued.thread_id, cursor, just_sent=queued.status == Run.Status.QUEUED, reload_user=caller.reload_user
-        )
+        cursor = None if given.edit_message_id else feed.Cursor((queued.turn_seq or queued.seq) - 1)
+        just_sent = queued.status == Run.Status.QUEUED and not queued.is_queued_message
+        follower = feed.Follower(user, queued.thread_id, cursor, just_sent=just_sent, reload_user=caller.reload_user)
         return event_stream(request, follower, RunRenderer(queued, follower.cursor, _files_url(request)))
-    return JsonResponse({"accepted": True, "threadId": queued.thread_id, "runId": queued.pk}, status=202)
+    body = {"accepted": True, "threadId": queued.thread_id, "runId": queued.pk}
+    return JsonResponse(body | {"queued": True} if queued.active and queued.is_queued_message else body, status=202)
 
 
 @endpoint("POST", success_field="accepted")
@@ -58,7 +59,8 @@ def control(request: HttpRequest, caller: Caller) -> JsonResponse:
     elif given.action == "regenerate":
         queued = actions.regenerate(caller.user, given.thread_id, model=given.model or "")
     else:
-        actions.stop(caller.user, given.thread_id)
+        action = actions.remove_queued if given.action == "remove" else actions.stop
+        action(caller.user, given.thread_id, given.run_id)
         return JsonResponse({"accepted": True})
     return JsonResponse({"accepted": True, "runId": queued.pk})
 

@@ -2,7 +2,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from inspect import isfunction
-from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Required, TypedDict, Unpack, cast
 
 from asgiref.sync import sync_to_async
 from django.utils import timezone
@@ -38,6 +38,19 @@ class RunOptions(TypedDict, total=False):
     idempotency_key: str
     batch: str
     attachments: "Sequence[File[Any]]"
+
+
+IfBusy = Literal["queue", "interrupt", "refuse"]
+
+
+class SendOptions(TypedDict, total=False):
+    user: Required[User]
+    key: str
+    thread: "Thread | None"
+    subject: "Model | None"
+    attachments: "Sequence[File[Any]]"
+    if_busy: IfBusy
+    idempotency_key: str
 
 
 class Agent:
@@ -143,6 +156,9 @@ class Agent:
     def on_output(self, ctx: RunContext, output: Any) -> None:
         """Runs in the transaction that completes the run, so its writes count exactly once."""
 
+    def deliver(self, ctx: RunContext, entry: Any) -> None:
+        """Called for each answer, human reply and card of its threads: in order, at least once, until it returns."""
+
     def on_run_end(self, ctx: RunContext) -> None:
         """Called once, however the run ended, in the process that ended it."""
 
@@ -161,6 +177,11 @@ class Agent:
         return cast("Run", lazy_imports.inline.run(cls, prompt, **options))
 
     @classmethod
+    def send(cls, prompt: str, **options: Unpack[SendOptions]) -> "Run":
+        """Send a message as `user`, with their access and limits, or raise `Refused`. A worker answers it."""
+        return cast("Run", lazy_imports.actions.send_from_code(cls, prompt, **options))
+
+    @classmethod
     def import_history(
         cls, messages: Iterable[Mapping[str, Any]], *, user: User = None, subject: Any = None, scope: str | None = None
     ) -> "Thread":
@@ -170,6 +191,10 @@ class Agent:
     @classmethod
     async def aenqueue(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":
         return await sync_to_async(cls.enqueue)(prompt, **options)
+
+    @classmethod
+    async def asend(cls, prompt: str, **options: Unpack[SendOptions]) -> "Run":
+        return await sync_to_async(cls.send)(prompt, **options)
 
     @classmethod
     async def arun(cls, prompt: str, **options: Unpack[RunOptions]) -> "Run":

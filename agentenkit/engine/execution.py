@@ -98,7 +98,7 @@ class Execution:
         self.sent_context: dict[str, str] = {}
         self._pauses: set[tuple[str, str]] = set()
         self._pauses_read = -float("inf")
-        if self.run.epoch > 1 or self.run.background:
+        if self.run.epoch > 1 or self.run.background or self.run.had_access:
             with self.around_step():
                 tool_checks.check_requester(self.run, lease.thread, self.ctx.user)
         else:

@@ -56,7 +56,20 @@ class History:
 
     def turns(self) -> list[Turn]:
         """Tool results are in full here. `shortened` truncates them before they are sent."""
-        return self.summary_turns() + [turn for message in self.messages for turn in self.turns_of(message)]
+        return self.summary_turns() + [turn for message in self.in_sent_order() for turn in self.turns_of(message)]
+
+    def in_sent_order(self) -> list[Message]:
+        """A question that was asked again comes after the replies and the note that followed it."""
+        ordered: list[Message] = []
+        question = None
+        for message in self.messages:
+            if message.role == Message.Role.USER:
+                question = len(ordered)
+            ordered.append(message)
+            if question is not None and _asks_again(message):
+                ordered.append(ordered.pop(question))
+                question = len(ordered) - 1
+        return ordered
 
     def turns_of(self, message: Message) -> list[Turn]:
         """A call and its result come from the same message, so compaction never separates them."""
@@ -79,8 +92,15 @@ def marked_text(message: Message) -> str:
     return message.text + CUT_OFF if message.ending == Message.Ending.TRUNCATED else message.text
 
 
+def _asks_again(message: Message) -> bool:
+    """Whether it is the note with which a regeneration begins. It has a run, and no text."""
+    return message.role == Message.Role.SYSTEM and bool(message.run_id) and not (message.text or message.redacted)
+
+
 def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
     content = message.content
+    if not content and _asks_again(message):
+        return []
     if message.role in (Message.Role.USER, Message.Role.SYSTEM):
         user_parts: list[Text | Media] = [part for part in content if isinstance(part, Text) and part.text.strip()]
         user_parts += [file_for_model(part) for part in content if isinstance(part, File)]
@@ -133,7 +153,11 @@ def shortened_result(result: Result) -> Result:
 def _effects(effects: list[Effect]) -> str:
     lines = [f"- {each.name} {each.arguments} {'ran' if each.certain else 'may have run'}" for each in effects]
     intro = "[Part of this conversation was taken back, but the effects of these tool calls in it still stand."
-    return "\n".join([intro, *lines, "Do not repeat one that changes something unless you are asked to.]"])
+    advice = (
+        "The next message may ask for the same things. Do not repeat or offer again a call that changed something:"
+        " say that it is done. Repeat any call that only reads, since you no longer have its result.]"
+    )
+    return "\n".join([intro, *dict.fromkeys(lines), advice])
 
 
 def size_of(turns: Iterable[Turn]) -> int:

@@ -15,6 +15,7 @@ from django.utils.translation import gettext as _
 from agentenkit import actions, db
 from agentenkit.compat.django import test_case_blocks
 from agentenkit.definitions.agents import Agent, RunOptions
+from agentenkit.engine import delivery
 from agentenkit.engine.runner import advance
 from agentenkit.errors import RunFailed
 from agentenkit.models import Run
@@ -81,6 +82,8 @@ def drive(root: Run, *, hold_for: Collection[Run.Hold] = ()) -> None:
             time.sleep(POLL_SECONDS)
             with lock_thread(root.thread_id) as change:
                 leases.recover(change, working[0].pk)
+    if root.definition and root.definition.overrides("deliver"):
+        delivery.deliver_now(root.thread_id)
     try:
         root.refresh_from_db()
     except Run.DoesNotExist:

@@ -1,11 +1,12 @@
 """Turns messages and tool calls into the entries that people see."""
 
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
 from django.db.models import Min, QuerySet
+from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from agentenkit.models import Message, Thread, ToolCall
@@ -80,12 +81,33 @@ def _shown_text(message: Message) -> str:
     if message.redacted:
         return _("This message was removed by a moderator.")
     if effects := [part for part in message.content if isinstance(part, Effect)]:
-        lines = [
-            (_("%s ran.") if effect.certain else _("%s may have run.")) % f"{effect.name} {effect.arguments}"
-            for effect in effects
-        ]
-        return "\n".join([_("The conversation was changed, but what these tools did still stands:"), *lines])
+        return _describe_effects(effects)
     return message.text
+
+
+def _describe_effects(effects: list[Effect]) -> str:
+    """Empty if the calls only looked something up or asked a question."""
+    calls = ToolCall.objects.in_bulk([effect.call for effect in effects])
+    labels: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
+    for effect in effects:
+        if (call := calls.get(uuid.UUID(effect.call))) and _changes_something(call):
+            labels[effect.certain][capfirst(call.name.replace("_", " ").replace("-", " "))] += 1
+    sentences = {
+        True: _("This was already done, and stays done: %s."),
+        False: _("This may already have been done: %s."),
+    }
+    return " ".join(
+        sentences[certain] % ", ".join(f"{label} ({count}×)" if count > 1 else label for label, count in counts.items())  # noqa: RUF001
+        for certain, counts in labels.items()
+        if counts
+    )
+
+
+def _changes_something(call: ToolCall) -> bool:
+    """A tool that is safe to repeat counts as a look-up, unless it needed an approval."""
+    if call.reason in (ToolCall.Reason.APPROVAL, ToolCall.Reason.QUESTION):
+        return call.reason == ToolCall.Reason.APPROVAL
+    return call.guarantee != "idempotent"
 
 
 def page_of(thread: Thread, before: int | None = None, *, superseded: bool = False) -> Page:

@@ -1,7 +1,7 @@
 """What a thread is doing now, as one viewer sees it."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from django.contrib.auth.models import Permission
@@ -9,7 +9,9 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.definitions.context import User
+from agentenkit.feed.entries import Entry
 from agentenkit.models import Pause, Run, Thread, ToolCall, Worker, queries
+from agentenkit.transitions import message_queue
 
 NAMED_APPROVERS = 3
 
@@ -34,17 +36,25 @@ class Status:
     label: str
     detail: str
     pending: list[Pending]
+    # The messages that wait for their turn. Each entry has the id of its run.
+    queued: list[Entry] = field(default_factory=list)
 
 
 def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
     """With `thorough`, it also checks that a worker is alive and that the agent is not paused."""
-    run = thread.run
+    run, queued = thread.run, _queued(thread)
     if thorough and not (run and run.active) and (Pause.Kind.AGENT, thread.agent) in queries.pauses():
-        return Status(thread, "paused", _("This assistant is paused"), _("Please try again later."), [])
+        return Status(thread, "paused", _("This assistant is paused"), _("Please try again later."), [], queued)
     calls = _open_calls(thread) if run and run.active and run.started_at and not _root_run_streams(thread) else []
     waits = [call for call in calls if call.status == ToolCall.Status.WAITING]
     pending = [pending_of(call, user) for call in waits if call.reason != ToolCall.Reason.SUBAGENT]
-    return Status(thread, *_activity(run, calls, pending, thorough), pending)
+    return Status(thread, *_activity(run, calls, pending, thorough), pending, queued)
+
+
+def _queued(thread: Thread) -> list[Entry]:
+    runs = message_queue.runs_of(thread) if thread.queued_messages else ()
+    messages = {str(run.pk): run.scheduled_message() for run in runs}
+    return [Entry(key, "text", each.role, each.text, "", key, message=each) for key, each in messages.items()]
 
 
 def still_running(status: Status) -> Status:
@@ -53,7 +63,7 @@ def still_running(status: Status) -> Status:
     if run := copy(thread.run):
         run.status, run.ended_at, run.error, run.error_code = Run.Status.RUNNING, None, "", ""
         thread.run = run
-    return Status(thread, "thinking", _("Thinking"), "", [])
+    return Status(thread, "thinking", _("Thinking"), "", [], status.queued)
 
 
 def _root_run_streams(thread: Thread) -> bool:

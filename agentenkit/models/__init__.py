@@ -2,6 +2,7 @@
 
 from agentenkit.models import admin_proxies
 from agentenkit.models.audit import AuditRecord
+from agentenkit.models.delivery import Delivery
 from agentenkit.models.event import Event, SentEvent
 from agentenkit.models.ledger import LedgerEntry
 from agentenkit.models.memory import Memory
@@ -16,6 +17,7 @@ __all__ = [
     "Attachment",
     "AuditRecord",
     "Counter",
+    "Delivery",
     "Event",
     "LedgerEntry",
     "Memory",

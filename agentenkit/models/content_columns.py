@@ -40,7 +40,7 @@ CONTENT_FREE = {
     },
     "SentEvent": {"key", "scope"},
     "Step": {"agent", "model", "decision", "reservation"},
-    "Thread": {"visitor", "scope", "subject", "agent", "live"},
+    "Thread": {"visitor", "scope", "subject", "agent", "key", "live"},
     "ToolCall": {"agent", "name", "source", "guarantee", "event_key", "permission"},
     "Worker": {"name", "queues"},
 }
@@ -50,7 +50,7 @@ FIXED_KEYS: dict[str, Collection[str]] = {
     "AuditRecord.content": {"permission"},
     "Event.data": {
         *("agent", "attempt", "decision", "endedAt", "errorCode", "kind"),
-        *("parentToolCallId", "reason", "startedAt", "state", "status", "step"),
+        *("parentToolCallId", "reason", "startedAt", "state", "status", "step", "written", "renamed"),
     },
     "Message.provider": {"connection", "left_out"},
     "Step.request": {"turns", "tools"},

@@ -18,6 +18,8 @@ AFTER: Any = Parameter("after", BigIntegerField())
 BETWEEN = {"thread": THREAD, "seq__gt": AFTER, "seq__lte": Parameter("until", BigIntegerField())}
 COUNT = Func("pk", function="COUNT", output_field=IntegerField())
 QUEUED, RUNNING = Run.Status.QUEUED, Run.Status.RUNNING
+# Without queued messages, which wait for their own thread and not for a worker.
+FROM_PEOPLE = {"background": False, "root": None, "scheduled__isnull": True}
 
 thread = CompiledQuerySet(lambda: Thread.objects.filter(pk=PK).defer(*LARGE_FIELDS))
 thread_with_run = CompiledQuerySet(lambda: Thread.objects.filter(pk=PK).select_related("run").defer(*LARGE_FIELDS))
@@ -27,13 +29,9 @@ user = CompiledQuerySet(
 pauses = CompiledQuerySet(lambda: Pause.objects.values_list("kind", "name"))
 
 # For a send. The limits themselves keep these counts small.
-queued_count = CompiledQuerySet(
-    lambda: Run.objects.filter(status=QUEUED, background=False, root=None).values_list(COUNT)
-)
+queued_count = CompiledQuerySet(lambda: Run.objects.filter(status=QUEUED, **FROM_PEOPLE).values_list(COUNT))
 active_count = CompiledQuerySet(
-    lambda: Run.objects.filter(account=NAME, status__in=[QUEUED, RUNNING], root=None, background=False).values_list(
-        COUNT
-    )
+    lambda: Run.objects.filter(account=NAME, status__in=[QUEUED, RUNNING], **FROM_PEOPLE).values_list(COUNT)
 )
 
 # For a worker.

@@ -7,6 +7,8 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from agentenkit.models.message import Message
+from agentenkit.parts import File, Part, Text
 from agentenkit.utils import lazy_imports
 
 ACTIVE = ["QUEUED", "RUNNING", "WAITING_FOR_INPUT"]
@@ -76,10 +78,11 @@ class Run(models.Model):
     crashes = models.PositiveSmallIntegerField(default=0)
     stop_requested = models.BooleanField(default=False)
     background = models.BooleanField(_("background"), default=False)
-    # Code started it, for a user who could have started the agent themselves.
+    # It starts later than it was stored, for a user who could start the agent then. That is checked again.
     had_access = models.BooleanField(default=False, db_default=False)
     queue = models.CharField(max_length=100, blank=True)
     # A scheduled run keeps its "prompt" and "state" here, and takes no part in the thread until it is due.
+    # So does the run of a queued message, until the runs before it have ended.
     scheduled = models.JSONField(null=True)
     idempotency_key = models.CharField(max_length=64, blank=True)
     batch = models.CharField(_("batch"), max_length=100, blank=True, default="", db_default="")
@@ -153,6 +156,21 @@ class Run(models.Model):
     @property
     def active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def is_queued_message(self) -> bool:
+        """A person sent its message while the thread was busy, and it has not joined the conversation."""
+        return self.scheduled is not None and not self.background
+
+    def scheduled_message(self) -> Message:
+        """Unsaved."""
+        assert self.scheduled is not None
+        content: list[Part] = [
+            Text(self.scheduled["prompt"]),
+            *(File(**file) for file in self.scheduled.get("files", ())),
+        ]
+        client_key = self.scheduled.get("client_key", "")
+        return Message.of(content, role=Message.Role.USER, sender_id=self.user_id, client_key=client_key)
 
     @property
     def suspended(self) -> bool:

@@ -60,6 +60,8 @@ class Thread(models.Model):
     scope = models.CharField(_("scope"), max_length=200, blank=True)
     subject = models.CharField(_("subject"), max_length=255, blank=True)
     agent = models.CharField(_("agent"), max_length=100)
+    # The host's name for it, from `Agent.send`.
+    key = models.CharField(_("key"), max_length=255, blank=True, default="", db_default="")
     title = models.CharField(_("title"), max_length=200, blank=True)
     state = models.JSONField(_("state"), default=dict, blank=True)
     locked = models.BooleanField(_("locked"), default=False)
@@ -70,6 +72,8 @@ class Thread(models.Model):
     run = models.ForeignKey(
         "agentenkit.Run", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
     )
+    # How many messages wait for that run to end, so that a thread with none needs no query for them.
+    queued_messages = models.PositiveSmallIntegerField(default=0, db_default=0)
     # The steps that stream now, by id, each with its "run", "agent" and "parent" call.
     live = models.JSONField(default=dict)
 
@@ -96,6 +100,11 @@ class Thread(models.Model):
         verbose_name = _("thread")
         verbose_name_plural = _("threads")
         permissions = [("read_transcript", "Can read transcripts"), ("moderate_thread", "Can moderate threads")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["user", "agent", "key"], condition=~models.Q(key=""), name="agentenkit_thread_key"
+            )
+        ]
         indexes = [
             models.Index(fields=["user", "-updated_at"], name="agentenkit_thread_user"),
             models.Index(fields=["visitor"], condition=~models.Q(visitor=""), name="agentenkit_thread_visitor"),

@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -25,9 +25,15 @@ run_held = Signal()  # run
 def finish(run: Run) -> Run:
     """Work on a queued run, scheduled or not, until it ends or waits. Unlike `Agent.run`, a failure raises nothing."""
     run.refresh_from_db()
+    while run.active and run.is_queued_message:
+        # Its turn comes when the runs before it have ended.
+        ahead = Run.objects.get(thread=run.thread_id, thread__run=F("pk"))
+        if not ahead.active or finish(ahead).active:
+            return run
+        run.refresh_from_db()
     if run.active and run.scheduled is not None:
         with lock_thread(run.thread_id) as change:
-            runs.activate(change, run)
+            runs.activate_if_free(change, run)
     inline.drive(run, hold_for=tuple(Run.Hold))
     while _skip_backoff(run):
         inline.drive(run, hold_for=tuple(Run.Hold))

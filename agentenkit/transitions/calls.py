@@ -9,7 +9,7 @@ from django.utils import timezone
 from agentenkit import signals
 from agentenkit.definitions.context import User
 from agentenkit.models import Event, Run, SentEvent, ToolCall
-from agentenkit.transitions import runs
+from agentenkit.transitions import deliveries, runs
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change, lock_thread
 
@@ -96,6 +96,7 @@ def _announce_wait(change: Change, call: ToolCall) -> None:
         card: dict[str, Any] = {"reason": str(call.reason), "permission": call.permission, "arguments": call.arguments}
         audit("requested", call=call, **card, **_defaults_of(call))
         change.signal(signals.input_requested, call=call)
+        deliveries.add_card(change, call)
 
 
 def _defaults_of(call: ToolCall) -> dict[str, Any]:

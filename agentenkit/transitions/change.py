@@ -2,7 +2,7 @@
 
 import random
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -53,6 +53,7 @@ class Change:
         self._before: list[tuple[Model, dict[str, Any]]] = []
         self._hints: list[bus.Item] = []
         self._signals: list[tuple[Signal, dict[str, Model]]] = []
+        self._deferred: list[Callable[[Change], None]] = []
 
     @property
     def next_seq(self) -> int:
@@ -104,9 +105,22 @@ class Change:
     def post(self, item: bus.Item) -> None:
         self._hints.append(item)
 
+    def defer(self, step: Callable[["Change"], None]) -> None:
+        """Take a step once the rest of the transition is made."""
+        self._deferred.append(step)
+
+    def run_deferred(self) -> None:
+        try:
+            while self._deferred:
+                self._deferred.pop(0)(self)
+        except BaseException:
+            self.undo()
+            raise
+
     def delete_thread(self) -> None:
         Thread.objects.filter(pk=self.thread.pk).delete()
         self.events.clear()
+        self._deferred.clear()
 
     def committed(self) -> bool:
         """Whether this change was committed before the connection was lost. Call it with the thread locked."""
@@ -194,6 +208,7 @@ def _transition(thread: Thread, connection: BaseDatabaseWrapper) -> Iterator[Cha
     change = Change(thread, BatchedWrites(connection))
     with connection.execute_wrapper(change.writes.send_first):
         yield change
+        change.run_deferred()
     change.save()
     transaction.on_commit(change.announce)
 
@@ -225,6 +240,7 @@ def lock_optimistically(known: Thread) -> Iterator[Change]:
     change.writes.execute(READ_VERSION + TIMEOUTS + LOCK, [known.pk], unchanged)
     with connection.execute_wrapper(_needs_lock):
         yield change
+        change.run_deferred()
     try:
         change.save()
     except BaseException as error:

@@ -6,10 +6,10 @@ from typing import Any
 from django.utils import timezone
 
 from agentenkit import signals
-from agentenkit.models import Event, Run, ToolCall
+from agentenkit.models import Attachment, Event, Run, ToolCall
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.tool_call import OPEN
-from agentenkit.transitions import calls, runs, steps
+from agentenkit.transitions import calls, message_queue, runs, steps
 from agentenkit.transitions.change import Change
 from agentenkit.utils.values import clean_json, clean_text, loads
 
@@ -54,6 +54,12 @@ def stop(change: Change, run: Run) -> bool:
     return True
 
 
+def start_next(change: Change) -> None:
+    """Start on the first queued message, if the thread is free."""
+    if (run := message_queue.activate_next(change)) and run.stop_requested:
+        cancel(change, run)
+
+
 def _cancel_calls(change: Change, run: Run, statuses: list[str]) -> None:
     for call in ToolCall.objects.filter(run=run, status__in=statuses).order_by("position"):
         calls.cancel(change, call)
@@ -65,7 +71,14 @@ def _end(change: Change, run: Run, status: Run.Status, **fields: Any) -> None:
     fields |= {"ended_at": timezone.now(), "next_wake_at": None, "worker": ""}
     if run.scheduled is None:
         runs.set_status(change, run, status, **fields)
+        if change.thread.queued_messages and not run.root_id:
+            # Deferred, since the transition may go on to rewind or redact the thread, or to queue another run.
+            change.defer(start_next)
     else:
+        files = [file["attachment"] for file in run.scheduled.get("files", ()) if file["attachment"]]
+        Attachment.objects.filter(thread=change.thread, pk__in=files).delete()
+        if run.is_queued_message:
+            message_queue.discard(change, run)
         # A scheduled run never started, so it records no STATE_CHANGE, which clients would apply to the thread.
         change.update(run, status=status.value, **fields)
         change.record(Event.Type.THREAD_UPDATED, run=run)

@@ -11,7 +11,7 @@ from agentenkit import signals
 from agentenkit.db.clock import database_time
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, ToolCall
-from agentenkit.parts import File, Text
+from agentenkit.parts import File
 from agentenkit.transitions import threads
 from agentenkit.transitions.change import Change
 
@@ -20,7 +20,13 @@ WAKE_SECONDS = 3
 
 
 def refuse_if_busy(change: Change) -> None:
-    if change.thread.run and change.thread.run.active:
+    run = change.thread.run
+    if run and run.status == Run.Status.WAITING:
+        call = ToolCall.objects.filter(thread=change.thread, status=ToolCall.Status.WAITING)
+        names = call.exclude(reason=ToolCall.Reason.SUBAGENT).order_by("seq").values_list("name", flat=True)
+        message = _("The assistant is waiting for a response to “%s”. Stop it first, or wait for the response.")
+        raise Refused(message % names.first(), reason="active_run")
+    if run and run.active:
         raise Refused(_("The assistant is still working on the last message."), reason="active_run")
 
 
@@ -31,23 +37,34 @@ def queue(change: Change, run: Run, message: Message | None = None) -> Run:
     return run
 
 
+def pending(prompt: str, files: list[File], state: dict[str, Any]) -> dict[str, Any]:
+    """For `Run.scheduled`."""
+    return {"prompt": prompt, "state": state} | ({"files": list(map(asdict, files))} if files else {})
+
+
 def schedule(change: Change, run: Run, prompt: str, files: list[File], state: dict[str, Any], at: datetime) -> Run:
-    run.scheduled = {"prompt": prompt, "state": state} | ({"files": list(map(asdict, files))} if files else {})
+    run.scheduled = pending(prompt, files, state)
     run.next_wake_at = database_time(at.timestamp() - timezone.now().timestamp())
     change.add(run)
     change.record(Event.Type.THREAD_UPDATED)
     return run
 
 
-def activate(change: Change, run: Run) -> None:
+def activate_if_free(change: Change, run: Run) -> None:
     """Queue a scheduled run that is due, or postpone it if the thread is busy or locked."""
     if change.thread.locked or (change.thread.run and change.thread.run.active):
         change.update(run, next_wake_at=database_time(WAKE_SECONDS))
-        return
+    else:
+        activate(change, run)
+
+
+def activate(change: Change, run: Run) -> None:
+    """Add a scheduled run's message to the thread, and queue the run."""
     assert run.scheduled is not None
-    threads.write_state(change, run, run.scheduled["state"])
-    files = [File(**file) for file in run.scheduled.get("files", ())]
-    message = Message.of([Text(run.scheduled["prompt"]), *files], role=Message.Role.USER, sender_id=run.user_id)
+    threads.set_state(change, change.thread.state | run.scheduled["state"], by_person=run.is_queued_message)
+    if "page" in run.scheduled:
+        change.update(change.thread, page=run.scheduled["page"])
+    message = run.scheduled_message()
     change.update(run, scheduled=None, **_begin(change, run, message))
     _announce(change, run)
 

@@ -101,7 +101,13 @@ def _cleaned(row: Model, field: "Field[Any, Any]", value: Any, scrubber: Scrubbe
         return _state(row.agent, {}, value, scrubber)
     if isinstance(row, Run) and field.name == "scheduled" and value:
         state = _state(row.agent, row.thread.state, value["state"], scrubber)
-        return scrubber.fields(value, {"state"}) | {"state": state}
+        cleaned = scrubber.fields(value, {"state", "files", "page", "client_key"}) | {"state": state}
+        if "files" in value:
+            cleaned["files"] = _parts(value["files"], scrubber)
+        # As for the thread's own page: with the text gone, a tool's name or schema may no longer be valid.
+        if "page" in value and scrubber.fields(value["page"], FIXED_KEYS["Thread.page"]) != value["page"]:
+            cleaned["page"] = {}
+        return cleaned
     if column == "Message.parts":
         return _parts(value, scrubber)
     if column in FIXED_KEYS:

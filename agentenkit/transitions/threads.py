@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentenkit import signals
-from agentenkit.models import Event, Message, Run, ToolCall
-from agentenkit.parts import Effect, Text
+from agentenkit.models import Event, Message, Run
+from agentenkit.parts import Text
+from agentenkit.transitions import deliveries
 from agentenkit.transitions.change import Change
-from agentenkit.utils.values import dumps, same
+from agentenkit.utils.values import changed_keys, same
 
 TITLE_CHARS = 60
 
@@ -17,6 +18,7 @@ def append(change: Change, message: Message, **data: Any) -> Message:
     change.add(message)
     change.record(Event.Type.MESSAGE_APPENDED, message=message, **data)
     change.signal(signals.message_added, message=message)
+    deliveries.add_message(change, message)
     return message
 
 
@@ -35,12 +37,22 @@ def update(change: Change, **fields: Any) -> None:
     change.record(Event.Type.THREAD_UPDATED)
 
 
-def set_state(change: Change, state: dict[str, Any]) -> None:
+def rename(change: Change, title: str) -> None:
+    """A title that a person chose, which an edit of the first message keeps."""
+    change.update(change.thread, title=title)
+    change.record(Event.Type.THREAD_UPDATED, renamed=True)
+
+
+def set_state(change: Change, state: dict[str, Any], *, by_person: bool = False) -> None:
+    """An edit or a new answer keeps the fields that were written `by_person`."""
     thread = change.thread
     if not same(state, thread.state):
         shared = thread.shared_state
         change.update(thread, state=state)
-        change.record(Event.Type.THREAD_UPDATED if same(thread.shared_state, shared) else Event.Type.SHARED_STATE)
+        if changed := sorted(changed_keys(shared, thread.shared_state)):
+            change.record(Event.Type.SHARED_STATE, **dict[str, Any]({"written": changed} if by_person else {}))
+        else:
+            change.record(Event.Type.THREAD_UPDATED)
 
 
 def replace_state(change: Change, run: Run, state: dict[str, Any]) -> None:
@@ -61,27 +73,3 @@ def write_state(change: Change, run: Run, fields: Mapping[str, Any]) -> None:
 
 def emit(change: Change, name: str, value: Any, run: Run | None = None) -> None:
     change.record(Event.Type.CUSTOM, run=run, name=name, value=value)
-
-
-def rewind(change: Change, seq: int, state: dict[str, Any]) -> None:
-    """Remove the messages from `seq` on from the conversation, and add a note of the tool calls that already ran."""
-    thread = change.thread
-    removed = Message.objects.filter(thread=thread, seq__gte=seq, superseded=False)
-    ran = ToolCall.objects.filter(message__in=removed, attempt__gt=0).exclude(reason=ToolCall.Reason.SUBAGENT)
-    effects = [part for note in removed.filter(role=Message.Role.SYSTEM) for part in note.content]
-    effects += [effect for call in ran.order_by("message__seq", "position") if (effect := _effect(call))]
-    removed.update(superseded=True)
-    if thread.summary_seq >= seq:
-        change.update(thread, summary="", summary_seq=0)
-    set_state(change, state)
-    change.record(Event.Type.HISTORY_CHANGED)
-    if with_effect := [effect for effect in effects if isinstance(effect, Effect)]:
-        append(change, Message.of(with_effect, role=Message.Role.SYSTEM))
-
-
-def _effect(call: ToolCall) -> Effect | None:
-    # A tool that started a wait has run. One that failed or was stopped may have had an effect, unless it was atomic.
-    certain = call.status == ToolCall.Status.DONE or call.reason in (ToolCall.Reason.EVENT, ToolCall.Reason.QUESTION)
-    if certain or call.guarantee != "atomic":
-        return Effect(str(call.pk), call.name, dumps(call.arguments), certain)
-    return None

@@ -28,9 +28,10 @@ class StatusRegions:
 def _inputs(status: Status) -> dict[str, object]:
     thread, run = status.thread, status.thread.run
     times = run and (run.pk, run.started_at, run.ended_at)
+    queued = [(entry.id, entry.text, entry.files) for entry in status.queued]
     return {
         "heading": (thread.title, thread.locked),
-        "status": (status.phase, status.label, status.detail, thread.locked, times),
+        "status": (status.phase, status.label, status.detail, thread.locked, times, queued),
         "usage": (thread.input_tokens, thread.output_tokens, thread.cost_micros, thread.context_tokens),
         "state": values.dumps(thread.shared_state),
     }
@@ -49,5 +50,6 @@ def _render(name: str, viewer: Viewer, status: Status) -> SafeString:
         context["writable"] = not thread.locked and (context["new"] or access.can_write(viewer.user, thread))
     if name == "status" and run:
         times = {"started": run.started_at or run.created_at, "ended": run.ended_at, "now": timezone.now()}
+        context["can_write"] = status.queued and access.can_write(viewer.user, thread)
         context |= {key: display.epoch_ms(at) for key, at in times.items()}
     return viewer.render(f"regions/{name}", **context)

@@ -8,7 +8,7 @@ from django.dispatch import receiver
 
 from agentenkit import signals
 from agentenkit.conf import is_embedded
-from agentenkit.models import Run
+from agentenkit.models import Run, Thread
 
 
 @receiver(request_started)
@@ -33,3 +33,13 @@ def wake_worker(run: Run, **kwargs: object) -> None:
     from agentenkit.worker import outbox
 
     outbox.wake_worker(run)
+
+
+@receiver(signals.delivery_added)
+def start_delivering(thread: Thread, **kwargs: object) -> None:
+    """A worker starts at once. What another process adds, a worker finds with its next sweep."""
+    from agentenkit.engine.inline import driving
+    from agentenkit.worker.deliveries import deliverer
+
+    if not driving.get():
+        deliverer().start(thread)

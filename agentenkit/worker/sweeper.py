@@ -22,6 +22,7 @@ from agentenkit.transitions import calls, holds, leases, runs
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.background import start_thread
 from agentenkit.worker import cleanup
+from agentenkit.worker.deliveries import deliverer
 from agentenkit.worker.slots import slots
 from agentenkit.worker.turns import Turns
 from agentenkit.worker.watchdog import Watchdog
@@ -70,7 +71,7 @@ def _handle_deadline(change: Change, run_id: uuid.UUID) -> None:
     if run and run.status == Status.WAITING:
         calls.expire(change, run)
     elif run and run.status == Status.QUEUED and run.scheduled is not None:
-        runs.activate(change, run)
+        runs.activate_if_free(change, run)
 
 
 def handle_deadlines() -> None:
@@ -116,7 +117,7 @@ class Sweeper:
         self.recover_after = self.heartbeat_at = self.swept_at = -float("inf")
 
     def run(self) -> None:
-        slots().on_room = self._on_room
+        slots().on_room, deliverer().queues = self._on_room, self.queues
         start_thread("watchdog", Watchdog(self._save_heartbeat).run)
         start_thread("cleanup", cleanup.finish_upgrade)
         outage = OutageLog(logger, "The sweeper is held up")
@@ -162,6 +163,7 @@ class Sweeper:
         if holds.release() or any_due:
             handle_deadlines()
             self._wake(KINDS)
+        deliverer().sweep()
 
     def _on_room(self, background: bool) -> None:
         self.background_only &= background

@@ -134,7 +134,7 @@ def test_going_back_restores_the_state_and_tells_both_what_still_stands(user, wa
         (note,) = [text for _role, text in said(request) if "still stand" in text]
         assert ('pay {"amount":5} ran' in note, '"amount":1' in note) == (True, False)
     (shown,) = [entry.text for entry in feed.snapshot(user, thread.pk).page.entries if entry.role == "system"]
-    assert 'pay {"amount":5} ran.' in shown
+    assert shown == "This was already done, and stays done: Pay."
 
 
 def test_retry_goes_on_from_the_committed_steps(user):

@@ -70,7 +70,7 @@ KINDS = {
     "record": ("Events", lambda: set(Event.Type.values)),
     "stream": ("Events", lambda: found_in("api/renderer.py", r'"([A-Z_]{4,})"')),
     "dom": ("Events", lambda: {f"agentenkit:{name}" for name in found_in("static/**/*.js", r'\.emit\("(\w+)"')}),
-    "signals": ("Events", lambda: public(signals) - {"Signal", "run_queued"}),
+    "signals": ("Events", lambda: public(signals) - {"Signal", "run_queued", "delivery_added"}),
     "audit actions": ("Audit actions", lambda: found_in("**/*.py", r'\baudit\("(\w+)"')),
     "reasons": ("Refusals", lambda: found_in("**/*.py", r'reason="(\w+)"') | set(errors.HTTP_STATUS)),
     "errors": (

@@ -13,7 +13,10 @@ def check_promises(thread_id):
     thread = Thread.objects.get(pk=thread_id)
     events = list(thread.events.order_by("seq"))
     assert [event.seq for event in events] == list(range(1, thread.seq + 1)), "The events have a gap"
-    runs, calls = list(thread.runs.all()), list(thread.calls.all())
+    runs, calls = list(thread.runs.filter(scheduled__isnull=True)), list(thread.calls.all())
+    queued = [run for run in thread.runs.all() if run.active and run.is_queued_message]
+    assert len(queued) == thread.queued_messages, "The count of queued messages is wrong"
+    assert not queued or thread.locked or thread.run.active, "Nothing will ever start a queued message"
     steps = list(Step.objects.filter(run__thread=thread))
     for run in runs:
         check_run(run, runs, calls, steps, events)

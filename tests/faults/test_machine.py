@@ -1,5 +1,6 @@
 """People, crashes, deploys and sweeps in any order. After each move the promises hold, and every tab shows the same."""
 
+import uuid
 from collections import defaultdict
 from contextlib import suppress
 from datetime import timedelta
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
-from agentenkit import Refused, actions, bus, testing
+from agentenkit import Refused, actions, bus, feed, testing
 from agentenkit.db.clock import database_time
 from agentenkit.engine import fault_points
 from agentenkit.engine.runner import advance
@@ -45,6 +46,8 @@ class Conversation(RuleBasedStateMachine):
         first = self.plan(turn)
         self.thread_id = first.send(self.user, subject=self.account).thread_id
         self.accepted, self.finished, self.pieces = [first.prompt], {}, []
+        # The prompts of the queued messages, by run.
+        self.waiting = {}
         # The first tab receives all streamed text and reads after every move. The second reads only occasionally.
         self.tabs = [Tab(self.user, self.thread_id) for _ in range(2)]
 
@@ -55,7 +58,7 @@ class Conversation(RuleBasedStateMachine):
 
     @property
     def runs(self):
-        return Run.objects.filter(thread=self.thread_id).order_by("seq")
+        return Run.objects.filter(thread=self.thread_id, scheduled__isnull=True).order_by("seq")
 
     @property
     def cards(self):
@@ -90,6 +93,22 @@ class Conversation(RuleBasedStateMachine):
         options = {"thread_id": self.thread_id, "edit_message_id": None if edit is None else asked[kept].pk}
         if self.attempt(lambda: planned.send(self.user, **options)):
             self.accepted[kept:] = [planned.prompt]
+
+    @precondition(lambda self: self.has_room and len(self.waiting) < 3)
+    @rule(turn=TURNS, if_busy=st.sampled_from(["queue", "queue", "interrupt"]))
+    def write_at_any_time(self, turn=((), False, "Done, at last."), if_busy="queue"):
+        planned = self.plan(turn)
+        options = {"thread_id": self.thread_id, "if_busy": if_busy, "client_message_id": str(uuid.uuid4())}
+        run = planned.send(self.user, **options)
+        assert planned.send(self.user, **options) == run
+        self.waiting[run.pk] = planned.prompt
+
+    @precondition(lambda self: self.waiting)
+    @rule(last=st.booleans())
+    def remove_queued(self, last):
+        run_id = list(self.waiting)[-last]
+        actions.remove_queued(self.user, self.thread_id, run_id)
+        del self.waiting[run_id]
 
     @rule()
     def stop(self):
@@ -170,9 +189,9 @@ class Conversation(RuleBasedStateMachine):
             self.advance(at, die)
 
     @precondition(lambda self: self.queued)
-    @rule(at=MOMENTS, move=st.sampled_from(["stop", "sweep"]))
+    @rule(at=MOMENTS, move=st.sampled_from(["stop", "sweep", "write_at_any_time"]))
     def interfere(self, at, move):
-        """A stop while the worker works, or a takeover from one that is only slow."""
+        """A stop or a message while the worker works, or a takeover from one that is only slow."""
         self.advance(at, getattr(self, move))
 
     def advance(self, at=None, happen=None):
@@ -222,7 +241,10 @@ class Conversation(RuleBasedStateMachine):
     @invariant()
     def the_promises_hold(self):
         check_promises(self.thread_id)
-        assert [message.text for message in self.asked()] == self.accepted
+        queued = [entry.text for entry in feed.snapshot(self.user, self.thread_id).status.queued]
+        asked = [message.text for message in self.asked()]
+        assert asked + queued == self.accepted + list(self.waiting.values()), "A message was lost, doubled or moved"
+        self.accepted, self.waiting = asked, dict(list(self.waiting.items())[len(asked) - len(self.accepted) :])
         closed = ToolCall.objects.filter(thread=self.thread_id, ended_at__isnull=False)
         now = {call.pk: (call.status, call.attempt, call.result) for call in closed}
         assert self.finished.items() <= now.items(), "A finished call changed"
@@ -238,14 +260,15 @@ class Conversation(RuleBasedStateMachine):
 
     def teardown(self):
         """Every run ends."""
-        run = Thread.objects.get(pk=self.thread_id).run
-        testing.resume(run)
-        while card := self.cards.first():
-            self.cards.update(expires_at=timezone.now())
-            self.runs.filter(pk=card.run_id).update(next_wake_at=database_time(-1))
-            sweeper.handle_deadlines()
-            testing.finish(run)
-        assert not [each for each in self.runs if each.active]
+        while (run := Thread.objects.get(pk=self.thread_id).run).active:
+            testing.resume(run)
+            while card := self.cards.first():
+                self.cards.update(expires_at=timezone.now())
+                self.runs.filter(pk=card.run_id).update(next_wake_at=database_time(-1))
+                sweeper.handle_deadlines()
+                testing.finish(run)
+            assert not run.active
+        assert not [each for each in run.thread.runs.all() if each.active]
         self.the_promises_hold()
         self.check_tab(self.tabs[1])
 

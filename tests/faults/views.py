@@ -22,7 +22,7 @@ def shown(entry):
 
 class View:
     def __init__(self):
-        self.entries, self.pending, self.state, self.cursor = {}, [], None, None
+        self.entries, self.pending, self.queued, self.state, self.cursor = {}, [], [], None, None
 
     def read(self, line):
         """Take in a line of the stream."""
@@ -38,6 +38,7 @@ class View:
             self.entries = {entry["id"]: shown(entry) for entry in entries_in(payload)}
         if type in ("SNAPSHOT", "STATUS"):
             self.state, self.pending = payload["thread"]["state"], payload["pendingInputs"]
+            self.queued = payload["queuedMessages"]
         elif type.endswith("_DELTA"):
             known, at = self.entries.get(payload["entryId"], ""), payload["offset"]
             # Only a subagent's text may come again, after a reconnection.
@@ -60,6 +61,7 @@ class View:
         root = [entry["id"] for entry in history["entries"]]
         assert [key for key in self.entries if key in root] == root, "The order differs"
         assert (self.state, self.pending) == (history["thread"]["state"], history["pendingInputs"])
+        assert self.queued == history["queuedMessages"]
 
     def follow(self, http, thread_id, going_on):
         """Read a site's stream while `going_on()`, and reconnect as a browser does."""

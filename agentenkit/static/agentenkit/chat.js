@@ -197,6 +197,7 @@ class AgentChat extends LiveElement {
   #painted() {
     // For chat.css.
     this.toggleAttribute("data-active", Boolean(this.#status?.hasAttribute("data-active")));
+    this.toggleAttribute("data-waiting", this.phase === "waiting");
     this.toggleAttribute("data-readonly", Boolean(this.#status?.hasAttribute("data-readonly")));
     this.toggleAttribute("data-answered", Boolean(this.find("log").lastElementChild?.matches(".ak-answer")));
 

@@ -145,7 +145,8 @@ export class Composer {
   }
 
   #isStored({ id }) {
-    return this.chat.find("log").querySelector(`[data-client-id="${id}"]`);
+    // A queued message is in the status.
+    return ["log", "status"].some((name) => this.chat.find(name).querySelector(`[data-client-id="${id}"]`));
   }
 
   #clearConfirmed() {

@@ -23,6 +23,7 @@ def send(request: HttpRequest) -> HttpResponse:
             **destination,
             client_message_id=form.get("clientMessageId", ""),
             edit_message_id=form.get("editMessageId"),
+            if_busy="interrupt" if form.get("editMessageId") else "queue",
             remove_files=form.getlist("removeFiles"),
             uploads=_uploads(request),
             model=form.get("model", ""),
@@ -59,7 +60,13 @@ def _uploads(request: HttpRequest) -> list[actions.Upload]:
 
 @http.view("POST")
 def stop(request: HttpRequest) -> HttpResponse:
-    actions.stop(web.user_of(request), request.POST.get("thread"))
+    actions.stop(web.user_of(request), request.POST.get("thread"), request.POST.get("run"))
+    return http.form_response(request)
+
+
+@http.view("POST")
+def remove(request: HttpRequest) -> HttpResponse:
+    actions.remove_queued(web.user_of(request), request.POST.get("thread"), request.POST.get("run"))
     return http.form_response(request)
 
 

@@ -1,0 +1,98 @@
+"""Calls `Agent.deliver` for a thread's entries, one at a time and in order, with no lock held."""
+
+import logging
+import uuid
+from collections.abc import Collection
+from dataclasses import replace
+
+from django.db.models import Exists, F, OuterRef, QuerySet
+from django.utils.translation import gettext as _
+
+from agentenkit import db
+from agentenkit.context.run_context import Context
+from agentenkit.db.clock import database_time
+from agentenkit.db.routers import on_primary
+from agentenkit.engine.execution import running, single_threaded
+from agentenkit.engine.model_calls import backoff
+from agentenkit.feed.entries import Entry, entries_of, entry_of
+from agentenkit.models import Delivery, Message, Run, Thread, ToolCall
+
+logger = logging.getLogger(__name__)
+
+# Seconds after which a call that has not returned counts as failed.
+TIMEOUT = 60
+MAX_BACKOFF_SECONDS = 300
+
+
+def due() -> QuerySet[Delivery]:
+    """The first of each thread, unless an attempt is under way or it waits to be tried again."""
+    earlier = Delivery.objects.filter(thread=OuterRef("thread"), seq__lt=OuterRef("seq"))
+    return Delivery.objects.filter(~Exists(earlier), due_at__lte=database_time())
+
+
+def claim(thread_id: uuid.UUID, seconds: float) -> Delivery | None:
+    """Take the lease of the thread's next delivery. Of two workers that try, one gets it."""
+    if (delivery := due().filter(thread=thread_id).first()) is None:
+        return None
+    if not _held(delivery).update(attempts=F("attempts") + 1, due_at=database_time(seconds)):
+        return None
+    delivery.attempts += 1
+    return delivery
+
+
+def renew(deliveries: Collection[Delivery], seconds: float) -> None:
+    for delivery in deliveries:
+        _held(delivery).update(due_at=database_time(seconds))
+
+
+def postpone(delivery: Delivery) -> None:
+    """After a failed attempt. It is never given up, since that would lose it."""
+    seconds = min(backoff(min(delivery.attempts, 30)), MAX_BACKOFF_SECONDS)
+    _held(delivery).update(due_at=database_time(seconds))
+
+
+def _held(delivery: Delivery) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(pk=delivery.pk, attempts=delivery.attempts)
+
+
+def deliver_now(thread_id: uuid.UUID) -> None:
+    """On the caller's thread, for `Agent.run()` and tests. What fails is left to a worker."""
+    while delivery := claim(thread_id, TIMEOUT):
+        if not attempt(delivery):
+            postpone(delivery)
+            return
+
+
+@on_primary()
+def attempt(delivery: Delivery) -> bool:
+    """Return whether it was delivered."""
+    try:
+        if thread := Thread.objects.select_related("run").filter(pk=delivery.thread_id).first():
+            _call_hook(thread, delivery)
+    except (Exception, SystemExit):
+        logger.exception("An entry of the thread %s was not delivered, and will be tried again.", delivery.thread_id)
+        return False
+    db.retry_on_db_error(Delivery.objects.filter(pk=delivery.pk).delete)
+    return True
+
+
+def _call_hook(thread: Thread, delivery: Delivery) -> None:
+    # Read for each attempt, so that what a moderator has removed since is not sent.
+    call = ToolCall.objects.filter(pk=delivery.call_id).first() if delivery.call_id else None
+    message = call.message if call else Message.objects.get(pk=delivery.message_id)
+    run = (message.run and (message.run.root or message.run)) or thread.run or Run(thread=thread, agent=thread.agent)
+    agent, ctx = thread.definition(), Context.after(run, thread)
+    ctx.user, ctx.idempotency_key = thread.user or ctx.user, str(delivery.pk)
+    with running(run):
+        entry = _card(call, message) if call else entries_of(message)[-1]
+        if not single_threaded():
+            db.close_connections()
+        with agent.around_step(ctx), db.TransactionGuard():
+            agent.deliver(ctx, entry)
+    for name, value, durable in ctx.emitted:
+        thread.emit(name, value, durable=durable)
+
+
+def _card(call: ToolCall, message: Message) -> Entry:
+    question = call.wait.get("question") if call.reason == ToolCall.Reason.QUESTION else ""
+    return replace(entry_of(call, message), text=question or _("“%s” needs an approval.") % call.name)

@@ -1,0 +1,26 @@
+"""Stores what `Agent.deliver` is to be called with, in the transition that adds it to the thread."""
+
+from typing import Any
+
+from agentenkit import signals
+from agentenkit.db.clock import database_time
+from agentenkit.models import Delivery, Message, ToolCall
+from agentenkit.transitions.change import Change
+
+
+def add_message(change: Change, message: Message) -> None:
+    # A run's own notes are prompts to its model. Other notes tell the user something.
+    for_user = message.role != Message.Role.USER and not (message.role == Message.Role.SYSTEM and message.run_id)
+    if for_user and message.text.strip() and not message.parent_call_id and message.ending != Message.Ending.STOPPED:
+        _add(change, message_id=message.pk)
+
+
+def add_card(change: Change, call: ToolCall) -> None:
+    _add(change, call_id=call.pk)
+
+
+def _add(change: Change, **content: Any) -> None:
+    thread = change.thread
+    if (agent := thread.definition) and agent.overrides("deliver"):
+        change.add(Delivery(thread_id=thread.pk, seq=thread.seq, due_at=database_time(), **content))
+        change.signal(signals.delivery_added, thread=thread)

@@ -1,0 +1,48 @@
+"""Writing while the agent works."""
+
+import uuid
+
+from playwright.sync_api import expect
+
+from tests.browser.chats import open_gate
+from tests.support.models import call, script
+
+
+def queued(chat):
+    return chat.root.locator(".ak-queue .ak-bubble")
+
+
+def test_queued_messages_show_in_every_tab_can_be_removed_and_are_answered_next(chat):
+    key = uuid.uuid4().hex
+    chat.ask(script(call("gated", key=key), "Through"), "tool")
+    other = chat.second_tab()
+    chat.box.fill("Two")
+    expect(chat.button("Stop")).to_be_visible()
+    chat.button("Send").click()
+    expect(queued(other)).to_have_text(["Two"])
+    other.send(three := script("Next") + " <b>x</b>")
+    for tab in (chat, other):
+        expect(queued(tab)).to_have_text(["Two", three])
+        expect(tab.messages).to_have_count(1)
+    chat.reload()
+    chat.button("Remove").first.click()
+    expect(queued(other)).to_have_text([three])
+    open_gate(key)
+    for tab in (chat, other):
+        expect(tab.answers).to_have_text(["Through", "Next"])
+        expect(tab.messages).to_have_count(2)
+        expect(queued(tab)).to_have_count(0)
+
+
+def test_a_card_that_waits_is_named_and_can_be_withdrawn_to_send_or_edit(chat):
+    chat.ask(script(call("pay_back", key="k", amount=5)), "waiting")
+    chat.root.get_by_role("link", name="Edit").last.click()
+    expect(chat.root.get_by_text("its open request will be withdrawn")).to_be_visible()
+    chat.send(script(call("pay_back", key="k", amount=6)))
+    expect(chat.messages).to_contain_text(["6}"])
+    chat.reaches("waiting")
+    chat.send(script("All right"))
+    expect(chat.root.locator(".ak-withdraw")).to_contain_text("once “Pay back” is settled")
+    chat.button("Withdraw it and send now").click()
+    expect(chat.answers).to_have_text(["All right"])
+    assert list(chat.thread.calls.values_list("status", flat=True)) == ["cancelled"] * 2

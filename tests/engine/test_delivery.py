@@ -1,0 +1,167 @@
+"""`Agent.send` and `deliver`."""
+
+import threading
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.contrib.auth.models import AnonymousUser
+from django.core.files.base import ContentFile
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from agentenkit import Ask, Refused, testing, tool
+from agentenkit.actions import moderation
+from agentenkit.db.clock import database_time
+from agentenkit.engine import delivery
+from agentenkit.engine.runner import advance
+from agentenkit.models import Delivery, Run, Thread
+from agentenkit.testing import FunctionModel, ScriptedModel, call
+from agentenkit.worker import deliveries
+from tests.support.engine import agent_with, in_thread
+from tests.support.users import make_user
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.django_db
+
+
+@tool(atomic=True, approval=True)
+def pay():
+    return "paid"
+
+
+@tool(idempotent=True)
+def ask():
+    return Ask("Which one?")
+
+
+def test_a_key_finds_or_starts_the_users_own_thread(user):
+    agent = agent_with()
+    first = agent.send("One", user=user, key="slack:1", attachments=[ContentFile(b"Text", name="a.txt")])
+    second = async_to_sync(agent.asend)("Two", user=user, key="slack:1", idempotency_key="event")
+    assert agent.send("Two", user=user, key="slack:1", idempotency_key="event") == second
+    assert (second.thread, second.is_queued_message, first.priority) == (first.thread, True, Run.Priority.PERSON)
+    with pytest.raises(Refused, match="still working"):
+        agent.send("Three", user=user, thread=first.thread, if_busy="refuse")
+    agent.send("Another key", user=user, key="slack:2")
+    agent.send("Another user", user=make_user(), key="slack:1")
+    agent_with().send("Another agent", user=user, key="slack:1", idempotency_key="event")
+    agent.send("No key", user=user)
+    agent.send("No key", user=user)
+    assert (Thread.objects.count(), first.thread.attachments.count()) == (6, 1)
+
+
+def test_send_keeps_to_access_and_the_limits(user, configure):
+    configure(MAX_SENDS_PER_MINUTE=1)
+    agent = agent_with()
+    theirs = agent.send("Hello", user=make_user(), key="k").thread
+    for reason, sender, options in [
+        ("forbidden", agent_with(access="staff"), {"user": user}),
+        ("forbidden", agent_with(access="anyone"), {"user": AnonymousUser(), "key": "k"}),
+        ("not_found", agent, {"user": user, "thread": theirs}),
+        ("invalid", agent, {"user": user, "key": "k" * 256}),
+        ("invalid", agent, {"user": theirs.user, "key": "k", "subject": user}),
+        ("rate_limited", agent, {"user": theirs.user}),
+    ]:
+        with pytest.raises(Refused) as refused:
+            sender.send("Hello", **options)
+        assert refused.value.reason == reason
+    for options in [{}, {"user": None}, {"user": user, "if_busy": "wait"}, {"user": user, "batch": "b"}]:
+        with pytest.raises(TypeError):
+            agent.send("Hello", **options)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_first_messages_that_race_share_their_thread(user):
+    agent = agent_with()
+    sends = [in_thread(agent.send, f"Message {number}", user=user, key="k") for number in range(4)]
+    assert len({each.result().thread_id for each in sends}) == 1
+
+
+def test_each_answer_card_and_reply_is_delivered_in_order(user):
+    got = []
+    helper = agent_with(ask, description="Helps.")
+    agent = agent_with(pay, helper, deliver=lambda self, ctx, entry: got.append((ctx.thread.key, ctx.user, entry)))
+    steps = [["Let me see.", call("pay")], call(helper.name, task="Go"), call("ask"), "Inner", "Done"]
+    with ScriptedModel(*steps):
+        run = testing.finish(agent.send("Go", user=user, key="k"))
+        moderation.reply(make_user(is_staff=True, is_superuser=True), run.thread_id, "Hello")
+        got[-1][2].call.respond(user)
+        testing.answer(testing.finish(run), user, "That")
+    assert {each[:2] for each in got} == {("k", user)}
+    assert [(entry.kind, entry.role, entry.text) for *_ctx, entry in got] == [
+        ("text", "assistant", "Let me see."),
+        ("tool", "assistant", "“pay” needs an approval."),
+        ("text", "operator", "Hello"),
+        ("tool", "assistant", "Which one?"),
+        ("text", "assistant", "Done"),
+    ]
+    assert not Delivery.objects.exists()
+
+
+def test_a_failure_is_tried_again_later_with_its_key_and_holds_back_what_follows(user, configure):
+    configure(RETRY_SECONDS=60)
+    tried = []
+
+    def deliver(self, ctx, entry):
+        tried.append((entry.text, ctx.idempotency_key))
+        if len(tried) == 1:
+            raise ConnectionError
+
+    agent = agent_with(deliver=deliver)
+    with ScriptedModel("Secret", "Two"):
+        first = testing.finish(agent.send("1", user=user, key="k"))
+        testing.finish(agent.send("2", user=user, key="k"))
+    assert (first.status, len(tried)) == ("COMPLETED", 1)
+    moderation.redact(
+        make_user(is_staff=True, is_superuser=True), first.thread_id, first.messages.get(text="Secret").pk
+    )
+    Delivery.objects.update(due_at=database_time(-1))
+    delivery.deliver_now(first.thread_id)
+    texts, keys = zip(*tried, strict=True)
+    assert texts == ("Secret", "This message was removed by a moderator.", "Two")
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_an_agent_without_the_hook_costs_no_query(user, monkeypatch):
+    agent, deliverer = agent_with(), deliveries.Deliverer()
+    monkeypatch.setattr(deliveries, "registry", {agent.name: agent})
+    deliverer.queues = None
+    with ScriptedModel("Hi"), CaptureQueriesContext(connection) as queries:
+        testing.finish(agent.send("Hello", user=user))
+        deliverer.sweep()
+    assert not [query for query in queries if "delivery" in query["sql"]]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_hook_that_hangs_holds_up_no_other_thread_or_run_and_another_worker_takes_over(user, monkeypatch):
+    got, release = [], threading.Event()
+
+    def deliver(self, ctx, entry):
+        got.append(entry.text)
+        if got.count("slow 1") == 1 and entry.text == "slow 1":
+            release.wait(30)
+
+    def say(key, number):
+        run = agent.send(f"{key} {number}", user=user, key=key)
+        advance(run.thread_id, run.pk)
+        for worker in workers:
+            worker.sweep()
+
+    agent, workers = agent_with(deliver=deliver), [deliveries.Deliverer(), deliveries.Deliverer()]
+    for worker in workers:
+        worker.queues = None
+    with FunctionModel(lambda request: request.turns[-1].parts[0].text):
+        say("slow", 1)
+        eventually(lambda: got)
+        say("slow", 2)
+        say("fast", 1)
+    eventually(lambda: got == ["slow 1", "fast 1"])
+    # As when the worker has died, and its lease has lapsed.
+    Delivery.objects.update(due_at=database_time(-1))
+    workers.append(deliveries.Deliverer())
+    workers[-1].queues = None
+    workers[-1].sweep()
+    eventually(lambda: not Delivery.objects.exists())
+    release.set()
+    eventually(lambda: not any(thread.name == "agentenkit-deliver" for thread in threading.enumerate()))
+    assert [text for text in got if "slow" in text] == ["slow 1", "slow 1", "slow 2"]
