@@ -2,6 +2,7 @@
 # make test [DB=postgres] [ARGS="-k stop"]
 # make bench [ARGS="--peers"]
 # make rabbitmq              runs on a real RabbitMQ; needs Debian's rabbitmq-server
+# make llama                 runs the chat against a real model; needs llama.cpp's llama-server
 # make lint
 # make messages              updates and compiles the translations; needs gettext
 
@@ -40,6 +41,17 @@ chaos: setup
 .PHONY: rabbitmq
 rabbitmq: setup
 	$(BIN)/python -m pytest tests/install/rabbitmq.py
+
+LLAMA_MODEL ?= $(VENV)/smollm2.gguf
+
+.PHONY: llama
+llama: setup $(LLAMA_MODEL)
+	LLAMA_MODEL=$(abspath $(LLAMA_MODEL)) $(BIN)/python -m pytest tests/llm/llama_cpp.py -o faulthandler_timeout=0
+
+$(VENV)/smollm2.gguf: | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/gguf
+	$(VENV)/gguf/bin/python -m pip install --quiet --disable-pip-version-check gguf safetensors huggingface_hub
+	$(VENV)/gguf/bin/python tests/llm/make_gguf.py $@
 
 .PHONY: messages
 messages: setup

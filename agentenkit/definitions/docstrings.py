@@ -75,4 +75,8 @@ def _end_of_entry(lines: list[str], start: int) -> int:
 def _note(entry: re.Match[str], more: list[str]) -> str:
     text = "\n".join([entry["text"].strip(), dedent("\n".join(more))]).strip()
     kind = (entry["type"] or "").strip()
-    return text if PLAIN_TYPE.fullmatch(kind) else f"{text} ({kind})".strip()
+    return (
+        text
+        if not kind or (PLAIN_TYPE.fullmatch(kind) and (text or entry.re is TYPE_FIELD))
+        else f"{text} ({kind})".strip()
+    )

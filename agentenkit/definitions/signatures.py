@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from agentenkit.definitions import callables, docstrings
 
 Parameter = inspect.Parameter
-HINTS = {
+HINTS: dict[object, str] = {
     Parameter.POSITIONAL_ONLY: "Remove the `/`, or call it from a function of your own: a model passes keywords.",
     Parameter.VAR_POSITIONAL: "Name each parameter, or take a list. If a decorator hides them, use functools.wraps.",
     Parameter.VAR_KEYWORD: "Name each parameter, or take a dict or a pydantic model.",
@@ -54,7 +54,9 @@ def read(function: Any, name: str) -> Signature:
     hidden = written.co_varnames[: written.co_argcount + written.co_kwonlyargcount] if written else ()
     description, notes = docstrings.split(callables.docstring_of(function), {*fields, *hidden} - described)
     for key, (annotation, default) in fields.items():
-        if note := notes.get(key):
+        # As in `Annotated[int, "The order's number"]`, which pydantic ignores.
+        inline = [each for each in getattr(annotation, "__metadata__", ()) if isinstance(each, str)]
+        if key not in described and (note := " ".join([*inline, notes.get(key, "")]).strip()):
             fields[key] = (Annotated[annotation, Field(description=note)], default)
     return Signature(
         description=description, parameters=_model(name, fields), takes_context=takes_context, needs_self=needs_self
@@ -102,6 +104,8 @@ def _annotation(function: Callable[..., Any], parameter: Parameter, name: str) -
         raise bad_tool(name, f"takes {parameter} other than by name", hint)
     if _is_context(parameter):
         raise bad_tool(name, f"takes {parameter.name} after another parameter or a `*`", f"Put {parameter.name} first.")
+    if parameter.name == "request" and (parameter.annotation is parameter.empty or "HttpRequest" in str(parameter)):
+        raise bad_tool(name, "takes a request, but runs in a worker", "Take `ctx` first, and use `ctx.user`.")
     if parameter.annotation is parameter.empty:
         start = "Write the lambda with `def`, and annotate" if callables.name_of(written) == "<lambda>" else "Annotate"
         raise bad_tool(name, f"has no type for {parameter.name}", f"{start} it, as in `{parameter.name}: str`.")

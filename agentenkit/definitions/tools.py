@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from types import MethodType
 from typing import Any, Literal, Protocol, TypedDict, Unpack, overload, runtime_checkable
 
 from asgiref.sync import async_to_sync
@@ -53,9 +54,11 @@ class Tool:
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "Tool":
-        if not self.needs_self or (instance is None and not isinstance(self.function, classmethod)):
-            return self
-        return replace(self, function=self.function.__get__(instance, owner), needs_self=False)
+        if self.needs_self and isinstance(self.function, classmethod):
+            return replace(self, function=self.function.__get__(instance, owner), needs_self=False)
+        if self.needs_self and instance is not None:
+            return replace(self, function=MethodType(self.function, instance), needs_self=False)
+        return self
 
     def is_method_of(self, cls: type) -> bool:
         return any(self is value for base in cls.__mro__ for value in vars(base).values())
