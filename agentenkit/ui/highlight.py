@@ -56,14 +56,16 @@ def highlight(code: str, language: str) -> str:
 
 @lru_cache(maxsize=128)
 def _highlight(code: str, language: str) -> str:
-    html = []
+    html, shown = [], []
     try:
         for name, tokens in groupby(_tokens(code, language), lambda token: _class(token[0])):
-            text = escape("".join(text for _kind, text in tokens), quote=False)
+            shown.append("".join(text for _kind, text in tokens))
+            text = escape(shown[-1], quote=False)
             html.append(f'<span class="ak-{name}">{text}</span>' if name else text)
     except TimeoutError:
         return escape(code, quote=False)
-    return "".join(html)
+    # Some lexers drop or change characters, such as a byte order mark.
+    return "".join(html) if "".join(shown) == code else escape(code, quote=False)
 
 
 def _tokens(code: str, language: str) -> Iterator[tuple[Any, str]]:

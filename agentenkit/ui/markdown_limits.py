@@ -24,6 +24,10 @@ DEEP_QUOTE = "<blockquote>" * 30
 DELIMITER_ROW = re.compile(r"\n[-|:> \t\v\f]+(?=\n|\Z)")
 
 
+class TooCostly(Exception):
+    """Rendering this text as Markdown would cost out of proportion to its length."""
+
+
 def can_parse_tables(text: str) -> bool:
     if "|" not in text:
         return True

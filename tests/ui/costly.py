@@ -64,10 +64,23 @@ KNOWN = {
     "nested lists": Shape(one="> - ", middle="a\n", other="b\n"),
     "footnotes": Shape("", "[^a]", "\n\n", "[^a]: b\n"),
     "long language": Shape("```", "a", "\n", "x\n"),
+    "formulas": Shape(one="$a^2$ "),
+    "open formulas": Shape(one="\\( a \\[ b "),
+    "open environments": Shape(one="\\begin{align}\n"),
+    "nested formula": Shape("$$", "\\sqrt", " x$$"),
+    "cells of formulas": Shape(one="$$\\begin{aligned}" + "&" * 1900 + "x\\end{aligned}$$ "),
+    "lines of formulas": Shape(one="\\(a\nb\\) "),
+    "one long formula": Shape("$$", "a^2\n", "$$"),
+    "schemes": Shape(one="http://", end="。"),
+    "backslashes": Shape(one="a\\"),
+    "operators": Shape(one="2*3 `"),
+    "skipped numbers": Shape(one="1. a\n3. b\n"),
+    "extra cells": Shape(header(2), "|`a"),
     "open comments": Shape(one="```go\n" + ("/*a" * 160 + "\n") * 15 + "```\n"),
 }
 SIGNS = [*"[]()!*_~`<>|\\-:@.&;#\"'=+/ \t\r\n\na中", "\n\n", "\r\n", "www.", "http://", "a@b.co", "](", "[a]", "[a]: "]
 SIGNS += ["- ", "1. ", "> ", "**", "~~", "```", "```js\n", "-|-\n", "<!--", "&#64;", "x\n", header(2), header(60)]
+SIGNS += ["$", "$$", "\\(", "\\)", "\\[", "\\]", "x^2", "。", "<br>", "__", "3. "]
 
 
 def shapes(count):

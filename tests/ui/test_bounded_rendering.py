@@ -85,7 +85,7 @@ def test_a_deep_quote_in_a_stream_stays_text():
 def test_a_link_inside_a_link_cannot_open_another_program():
     html = markdown.render("[a <ms-word:x> b <ms-excel:y> c](https://example.com)")
     assert [link["href"] for link in tags(html, "a")] == ["https://example.com"]
-    assert visible(html) == "a ms-word:x b ms-excel:y c"
+    assert visible(html) == "a <ms-word:x> b <ms-excel:y> c"
 
 
 def test_an_answer_has_one_budget_for_colouring_all_its_code(monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentenkit.ui import highlight, markdown
+from agentenkit.ui import highlight, markdown, mathml
 from agentenkit.ui.incremental_markdown import IncrementalMarkdown, mark
 
 SENTENCE = "the order left **our depot** on time and `should` reach [you](https://example.com) soon "
@@ -132,8 +132,11 @@ class Tags(HTMLParser):
 
 HARMLESS_TAGS = (
     "a blockquote br button code del div em hr li ol p path pre span strong svg table tbody td th thead tr ul"
+    " annotation math mi mn mo mrow mspace msup mtext semantics"
 )
-HARMLESS_ATTRIBUTES = "align aria-hidden class d data-ak-copy data-ak-copyable dir href rel start tabindex target type"
+HARMLESS_ATTRIBUTES = (
+    "align aria-hidden class d data-ak-copy data-ak-copyable dir href rel start tabindex target title type"
+)
 PIECES = [
     *[
         "\n",
@@ -158,6 +161,7 @@ PIECES = [
     *["<script>alert(1)</script>", '<b hx-get="/x">', "</template>", "<!--block-->", "![a](http://far.example/a.png)"],
     *["[a](javascript:alert(1))", "[a](JaVa&#x09;script:x)", "<data:text/html,x>", "](", ")", "- [x] ", "word " * 130],
     *["[![a](//far.example/a)](https://example.com)", "![a](data:image/png;base64,AA)", "[a](ms-word:x)", "\x0c", "é"],
+    *["$x^2$", "$$", "\\(", "\\)", "~", "\\", "<br>", "[a]: javascript:x", "[a](java~script:x)", "3. ", "&#x34000;"],
 ]
 
 
@@ -170,7 +174,14 @@ def test_a_models_text_runs_nothing_and_fetches_nothing(text, size):
         assert "</template" not in html
         for tag, attributes in Tags(html).found:
             assert tag in HARMLESS_TAGS.split() or re.fullmatch("h[1-6]", tag)
-            assert set(attributes) <= {*HARMLESS_ATTRIBUTES.split(), "viewbox"}
+            assert set(attributes) <= {
+                *HARMLESS_ATTRIBUTES.split(),
+                "viewbox",
+                "display",
+                "encoding",
+                "value",
+                *mathml.ATTRIBUTES.split(),
+            }
             assert not re.match(r"\s*(?!https?:)[a-z-]+:", attributes.get("href", ""), re.IGNORECASE)
 
 

@@ -55,12 +55,19 @@ export class Announcer {
   }
 }
 
-// The visible text, without the bars above its code blocks.
+// The visible text, without the bars above its code blocks, and with each formula as its TeX.
 function textOf(element) {
   const bars = element.querySelectorAll(".ak-code-bar");
   bars.forEach((bar) => (bar.hidden = true));
+  // As text, a typeset x² would read "x2".
+  const formulas = Array.from(element.querySelectorAll("math"), (math) => {
+    const tex = math.querySelector("annotation").textContent;
+    return [math, new Text(math.hasAttribute("display") ? `$$${tex}$$` : `$${tex}$`)];
+  });
+  formulas.forEach(([math, tex]) => math.replaceWith(tex));
   // Out of view, it may have no layout to read.
   const text = (element.innerText || element.textContent).trim();
   bars.forEach((bar) => (bar.hidden = false));
+  formulas.forEach(([math, tex]) => tex.replaceWith(math));
   return text;
 }
