@@ -29,6 +29,9 @@ class History:
             self.messages = list(Message.objects.filter(run=run, superseded=False).order_by("seq"))
         else:
             self.messages = queries.history(thread=thread.pk, after=thread.summary_seq)
+        # Notes for the person about files that were left out. They are no part of the conversation.
+        self.notices = [each for each in self.messages if "left_out" in each.provider]
+        self.messages = [each for each in self.messages if "left_out" not in each.provider]
         self.calls: defaultdict[uuid.UUID, list[ToolCall]] = defaultdict(list)
         self._turns: dict[uuid.UUID, list[Turn]] = {}
         calling = {each.pk: each for each in self.messages if any(part["type"] == "call" for part in each.parts)}

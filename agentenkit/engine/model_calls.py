@@ -14,7 +14,7 @@ from django.utils import timezone
 from agentenkit import bus, llm
 from agentenkit.conf import ModelConfig, config
 from agentenkit.db import retry_on_db_error
-from agentenkit.engine import fault_points, outages, spans
+from agentenkit.engine import fault_points, left_out, outages, spans
 from agentenkit.engine.exceptions import Held, Interrupted, ModelGaveUp
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.history import size_of
@@ -59,8 +59,15 @@ class ModelCall:
 
 
 def call_model(
-    execution: Execution, kind: Step.Kind, request: Request, fallbacks: list[ModelConfig], *, shown: bool = False
+    execution: Execution,
+    kind: Step.Kind,
+    request: Request,
+    fallbacks: list[ModelConfig],
+    *,
+    shown: bool = False,
+    compacted: bool = False,
 ) -> ModelCall:
+    """`compacted` means that no summary can shorten the request, so only leaving out files can make it fit."""
     numbers, run = count(1), execution.run
     waits = Run.Hold.OUTAGE in execution.lease.holds and config().background_retry_seconds
     # Those of the models that the run could wait for.
@@ -74,7 +81,14 @@ def call_model(
         sent = request
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                model_call = _attempt(execution, kind, replace(sent, model=model), next(numbers), shown)
+                model_call = left_out.send(
+                    execution,
+                    replace(sent, model=model),
+                    lambda each, streams: _attempt(execution, kind, each, next(numbers), streams),
+                    shown=shown,
+                    compacted=compacted,
+                    last_try=attempt == ATTEMPTS and model is [request.model, *fallbacks][-1],
+                )
             except ModelFailure as error:
                 failure = error
             else:

@@ -114,7 +114,7 @@ def image(data: bytes) -> tuple[str, bytes]:
     picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.LANCZOS)
     # Broken metadata is no reason to refuse the picture.
     with suppress(Exception):
-        picture = ImageOps.exif_transpose(picture)
+        ImageOps.exif_transpose(picture, in_place=True)
     picture = _opaque(picture)
     picture.info = {}
     if kind in ("PNG", "GIF", "BMP", "TIFF") and len(png := _saved(picture, "PNG")) <= MAX_LOSSLESS_BYTES:
@@ -132,8 +132,8 @@ def _is_plain(picture: "Image") -> bool:
 def _in_8_bits(picture: "Image") -> "Image":
     if picture.mode.startswith(("I", "F")):
         # `convert` alone would turn every value above 255 white.
-        picture = picture.convert("F")
-        brightest = picture.getextrema()[1]
+        is_16_bit, picture = picture.mode.startswith("I;16"), picture.convert("F")
+        brightest = 65535.0 if is_16_bit else picture.getextrema()[1]
         assert isinstance(brightest, float)
         picture = picture.point(lambda value: value * (255 / (brightest or 1)))
     return picture.convert("RGBA" if picture.has_transparency_data else "RGB")

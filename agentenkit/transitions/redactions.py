@@ -171,6 +171,10 @@ def _delete_files(change: Change, messages: list[Message]) -> None:
     Attachment.objects.filter(
         thread=change.thread, pk__in=[file.attachment for file in files if file.attachment]
     ).delete()
+    # A notice that a file was left out has its name.
+    for notice in Message.objects.filter(thread=change.thread, provider__has_key="left_out"):
+        if notice.provider["left_out"]["files"].keys() & {file.key for file in files}:
+            Message.objects.filter(pk=notice.pk).update(parts=[], text="")
     # An edit keeps the files of the message that it replaces.
     for other in in_chunks(Message.objects.filter(thread=change.thread, role=Message.Role.USER)):
         kept = [part for part in other.content if part not in files]

@@ -275,6 +275,13 @@ def test_media_that_no_model_takes_is_kept_by_name_and_a_link_needs_no_type(user
     ]
 
 
+def test_the_client_hears_which_file_was_left_out(live_site):
+    sound = inline("audio/wav", bytes(99), type="audio", metadata={"filename": "hello.wav"})
+    body = {"threadId": "t", "runId": "r", "messages": [said([{"type": "text", "text": script("Heard")}, sound])]}
+    stream = live_site.http(make_user()).post("/agui/agui_copilot/", json=body).text
+    assert stream.index("hello.wav") < stream.index("It was left out.") < stream.index("RUN_FINISHED")
+
+
 def test_text_in_another_encoding_is_read(user):
     parts = [{"type": "text", "text": "Look"}, inline("text/csv", "Zoë".encode("utf-16"))]
     assert post(client_for(user), messages=[said(parts)]).status_code == 200

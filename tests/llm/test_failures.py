@@ -57,6 +57,8 @@ def test_retry_after_is_passed_on(provider, name):
 @pytest.mark.parametrize(
     ("name", "answer", "code"),
     [
+        (CHAT, error(400, "Too long", code=400, type="exceed_context_size_error"), "context_length"),
+        (CHAT, error(500, "Context size has been exceeded.", type="server_error"), "context_length"),
         (CHAT, error(429, code="insufficient_quota", type="insufficient_quota"), "quota"),
         (CHAT, error(400, code="context_length_exceeded"), "context_length"),
         (RESPONSES, error(400, code="context_length_exceeded"), "context_length"),

@@ -1,0 +1,126 @@
+"""Each kind of file is read, or refused with the cause."""
+
+import io
+import pickle
+import struct
+import zlib
+
+import openpyxl
+import pillow_heif
+import pytest
+from django.core.files.base import ContentFile
+from django.utils import translation
+from PIL import ExifTags, Image
+
+from agentenkit.files import Unreadable, reading, to_text
+from tests.support.files import PNG, docx, pdf, picture, zipped
+
+
+def seen(data):
+    return Image.open(io.BytesIO(reading.prepare(data, "a").data))
+
+
+def test_a_workbook_keeps_its_sheets():
+    book = openpyxl.Workbook()
+    book.active.append(["Müller", 12.5])
+    book.create_sheet("Costs").append(["007"])
+    book.save(file := ContentFile(b"", name="wrong.txt"))
+    text = to_text(file)
+    assert all(part in text for part in ["| Müller | 12.5 |", "## Costs", "| 007 |"])
+
+
+def test_a_pdf_keeps_its_pages_and_marks_a_scanned_one():
+    assert to_text(pdf("One", "")) == "## Page 1\n\nOne\n\n## Page 2\n\n[No text. It may be a scan.]"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "language"),
+    [
+        ("Café crème;3,50 €", "cp1252", "en"),
+        ("Name;Town\nZoë;Bonn", "utf-16-le", "en"),
+        ("a,b\n" * 60_000 + "é", "utf-8", "en"),
+        ("Имя;Город\nИван;Москва", "cp1251", "en"),
+        ("Imię;Miasto\nŁukasz;Łódź", "cp1250", "pl"),
+    ],
+    ids=["western", "no-mark", "late-accent", "cyrillic", "polish"],
+)
+def test_text_is_decoded(text, encoding, language):
+    with translation.override(language):
+        assert to_text(text.encode(encoding)) == text
+
+
+def pixel_bomb():
+    header = b"IHDR" + struct.pack(">II", 50_000, 50_000) + PNG[24:29]
+    return PNG[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG[33:]
+
+
+LOCK = f"/ID[<00><00>]/Encrypt<</Filter/Standard/V 1/R 2/P -1/O<{'0' * 64}>/U<{'0' * 64}>>>"
+REFUSED = {
+    "empty": lambda: b"\xef\xbb\xbf",
+    "kind": lambda: zipped({"a": "b"}),
+    "no_text": lambda: pdf(""),
+    "encrypted": lambda: pdf("Secret", trailer=LOCK),
+    "damaged document": lambda: docx("Cut")[:300],
+    "damaged photo": lambda: picture("JPEG", (500, 500))[:1000],
+    "unpacked document": lambda: docx("a" * 1000, 11_000),
+    "unpacked image": pixel_bomb,
+    "pages": lambda: picture("TIFF", save_all=True, append_images=[Image.new("RGB", (1, 1))]),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_a_file_that_cannot_be_read_is_refused_with_the_cause(case):
+    with pytest.raises(Unreadable, match=r"“a\.bin”") as raised:
+        to_text(ContentFile(REFUSED[case](), name="a.bin"))
+    assert pickle.loads(pickle.dumps(raised.value)).problem == case.split()[0]
+
+
+def test_a_parser_that_hangs_is_killed(configure, monkeypatch, tmp_path):
+    (tmp_path / "anydoc.py").write_text("while True: pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    configure(MAX_FILE_SECONDS=0.3)
+    with pytest.raises(Unreadable, match=r"limit of 0\.3 seconds"):
+        to_text(docx("a"))
+
+
+def test_a_parser_has_bounded_memory(monkeypatch, tmp_path):
+    (tmp_path / "anydoc.py").write_text("bytes(2**31)")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(Unreadable, match="unpacked"):
+        to_text(docx("a"))
+
+
+def test_without_the_extra_only_a_provider_reads_a_pdf(monkeypatch):
+    monkeypatch.setattr(reading, "find_spec", lambda name: None)
+    assert reading.prepare_for_model(pdf("One"), "a").media_type == reading.PDF
+    with pytest.raises(Unreadable, match="not set up"):
+        reading.prepare_for_model(docx("a"), "a")
+
+
+@pytest.mark.parametrize(("kind", "size"), [("JPEG", (4000, 2000)), ("HEIF", (128, 64)), ("PNG", (128, 64))])
+def test_a_photo_is_upright_and_scaled_and_has_no_location(kind, size):
+    pillow_heif.register_heif_opener()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    exif[ExifTags.IFD.GPSInfo] = {ExifTags.GPS.GPSMapDatum: "Bonn"}
+    photo = picture(kind, size, exif=exif.tobytes(), xmp=b"<place>Bonn</place>", comment=b"Bonn")
+    prepared = reading.prepare(photo, "a").data
+    assert (b"Bonn" in photo, b"Bonn" in prepared) == (True, False)
+    height = min(size[0], 1568)
+    assert Image.open(io.BytesIO(prepared)).size == (height // 2, height)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "color", "options", "expected"),
+    [
+        ("JPEG", "CMYK", (0, 255, 255, 0), {}, (255, 0, 0)),
+        ("PNG", "I;16", 2**15, {}, (127, 127, 127)),
+        ("PNG", "RGBA", (0, 0, 0, 0), {}, (255, 255, 255)),
+        ("PNG", "RGBA", (255, 255, 255, 100), {}, (100, 100, 100)),
+        ("GIF", "RGB", "red", {"save_all": True, "append_images": [Image.new("RGB", (1, 1), "blue")]}, (255, 0, 0)),
+    ],
+    ids=["cmyk", "16-bit", "transparent", "light-on-transparent", "animated"],
+)
+def test_other_images_keep_their_colours(kind, mode, color, options, expected):
+    image = seen(picture(kind, mode=mode, color=color, **options))
+    assert image.getpixel((0, 0)) == pytest.approx(expected, abs=2)
