@@ -147,6 +147,8 @@ ADMIN = [
         ]
     ),
     *(Try(f"{model}_states", OPERATOR, data={"id": pk}, sign=pk) for model, pk in list(ROWS.items())[:3]),
+    Try("auditrecord_states", OPERATOR, sign="{thread}"),
+    Try("toolcall_live", OPERATOR, args=CALL),
     Try("thread_live", OPERATOR, args=THREAD),
     Try("thread_lock", OPERATOR, "POST", args=THREAD),
     Try("thread_reply", OPERATOR, "POST", {"text": "Hello"}, THREAD),

@@ -1,12 +1,13 @@
 """Deletes threads and user data when the host deletes a user or a thread's subject."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
 from django.apps import apps
 from django.contrib.auth import get_user_model
 from django.db import transaction
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.db.models.base import ModelBase
 from django.db.models.signals import pre_delete
 
@@ -46,6 +47,11 @@ def _with_subclasses(model: type[Model]) -> list[type[Model]]:
     return [each for each in apps.get_models() if issubclass(each, model._meta.concrete_model or model)]
 
 
+def threads_about(model: type[Model], subjects: Collection[Model]) -> QuerySet[Thread]:
+    keys = [f"{each._meta.label_lower}:{subject.pk}" for each in _with_subclasses(model) for subject in subjects]
+    return Thread.objects.filter(subject__in=keys).exclude(subject="")
+
+
 @on_primary()
 def _erase_deleted_user(instance: User, **kwargs: Any) -> None:
     if has_data(instance):
@@ -56,8 +62,7 @@ def _erase_deleted_user(instance: User, **kwargs: Any) -> None:
 
 @on_primary()
 def _delete_threads_about(sender: type[Model], instance: Model, **kwargs: Any) -> None:
-    keys = [f"{model._meta.label_lower}:{instance.pk}" for model in _with_subclasses(sender)]
-    threads = Thread.objects.filter(subject__in=keys).exclude(subject="")
+    threads = threads_about(sender, [instance])
     if run_id := logs.current_run_id():
         # If a tool deletes its own thread's subject, keep that thread, so that the person sees what happened.
         threads = threads.exclude(pk__in=Run.objects.filter(pk=run_id, ended_at=None).values("thread"))

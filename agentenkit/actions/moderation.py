@@ -9,11 +9,9 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_variables
 
 from agentenkit import access
-from agentenkit.actions import operator_access, run_checks, text_removal
-from agentenkit.definitions.agents import registry
+from agentenkit.actions import operator_access, pausable, run_checks, text_removal
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
-from agentenkit.definitions.tools import NAME
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Message, Pause, Thread, ToolCall
 from agentenkit.models.tool_call import OPEN
@@ -91,13 +89,11 @@ def can_pause(operator: User) -> bool:
 
 
 def set_paused(operator: User, kind: str, name: str, paused: bool) -> None:
-    """Any valid tool name is accepted, since some tools are known only at run time."""
     if not can_pause(operator):
         raise access.forbidden()
-    known = name in registry if kind == Pause.Kind.AGENT else kind == Pause.Kind.TOOL and NAME.fullmatch(name)
-    # An agent that was removed from the code can still be resumed.
-    if not known and (kind, name) not in Pause.objects.values_list("kind", "name"):
-        raise Refused(_("There is no agent or tool of that name."), reason="invalid")
+    # What was removed from the code can still be resumed.
+    if (kind, name) not in Pause.objects.values_list("kind", "name"):
+        pausable.check(kind, name)
     with transaction.atomic():
         if paused:
             # SQLite needs the transaction to begin with a write. The unique constraint handles concurrent clicks.

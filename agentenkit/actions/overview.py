@@ -1,6 +1,6 @@
 """The figures of the overview page, limited to an operator's threads."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
@@ -75,6 +75,13 @@ def by_day(operator: User, days: int) -> list[Day]:
         if day := found.get(row.pop("day")):
             found[day.date] = replace(day, **{name: getattr(day, name) + value for name, value in row.items()})
     return list(found.values())
+
+
+def total(days: list[Day]) -> Day:
+    """The figures of all the days together, under the date of the first."""
+    first, *others = days
+    names = [field.name for field in fields(Day) if field.name != "date"]
+    return replace(first, **{name: sum((getattr(day, name) for day in others), getattr(first, name)) for name in names})
 
 
 def run_counts(operator: User) -> RunCounts:

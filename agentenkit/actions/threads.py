@@ -13,6 +13,7 @@ from agentenkit.actions import run_checks
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, Thread
+from agentenkit.models.search import has_word, split_words
 from agentenkit.models.thread import subject_key
 from agentenkit.transitions import endings, threads
 from agentenkit.transitions.change import lock_thread
@@ -31,9 +32,10 @@ def list_threads(
         found = found.filter(agent=clean_text(agent))
     if subject is not None:
         found = found.filter(subject=subject_key(subject))
-    if search := clean_text(search.strip()[:TITLE_CHARS]):
-        messages = Message.objects.filter(thread=OuterRef("pk"), superseded=False, text__icontains=search)
-        found = found.filter(Q(title__icontains=search) | Exists(messages))
+    messages = Message.objects.filter(thread=OuterRef("pk"), superseded=False)
+    for word in split_words(clean_text(search.strip()[:TITLE_CHARS])):
+        said = Exists(messages.filter(has_word(["text"], word, markdown=True)))
+        found = found.filter(has_word(["title"], word, markdown=True) | said)
     if after:
         when, _bar, pk = after.replace(" ", "+").partition("_")
         try:

@@ -2,6 +2,7 @@
 
 from django.contrib import admin
 
+from agentenkit.admin import deletion
 from agentenkit.admin.agent_list import CatalogueAdmin
 from agentenkit.admin.audit import AuditRecordAdmin
 from agentenkit.admin.batches import BatchAdmin
@@ -33,3 +34,4 @@ def register(site: admin.AdminSite) -> None:
 
 
 register(admin.site)
+deletion.install()

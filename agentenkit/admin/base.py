@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.utils import quote
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
@@ -16,9 +17,11 @@ from django.utils.http import urlencode
 
 from agentenkit import access, web
 from agentenkit.actions.operator_access import DELETE
+from agentenkit.admin import formatting
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.errors import Refused
 from agentenkit.models import Worker
+from agentenkit.models.thread import load_subject
 
 View = Callable[..., HttpResponse]
 
@@ -33,7 +36,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     class Media:
         css = {"all": ["agentenkit/admin/console.css"]}
-        js = ["agentenkit/admin/live.js"]
+        js = ["agentenkit/admin/live.js", "agentenkit/admin/submit_once.js"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -93,13 +96,33 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def batch_url(self, view: str, name: str) -> str:
         return f"{self.url(f'batch_{view}')}?{urlencode({'name': name})}"
 
-    def link(self, model: str, pk: object, text: object = "") -> str:
-        return format_html('<a href="{}">{}</a>', self.url(f"{model}_change", pk), text or str(pk)[:8]) if pk else ""
+    def link(self, request: HttpRequest, model: str, pk: object, text: object = "") -> str:
+        """Only the text, if the operator may not open that page."""
+        if not pk:
+            return ""
+        url = request.user.has_perm(f"agentenkit.view_{model}") and self.url(f"{model}_change", pk)
+        text = text or formatting.short_id(pk)
+        return format_html('<a href="{}">{}</a>', url, text) if url else str(text)
+
+    def subject_link(self, request: HttpRequest, key: str) -> str:
+        """The subject's name, if the operator may open its page. Otherwise its key."""
+        subject = load_subject(key)
+        if subject is None or not self.admin_site.is_registered(type(subject)):
+            return key
+        page, opts = self.admin_site.get_model_admin(type(subject)), subject._meta
+        if not (page.get_object(request, str(subject.pk)) and page.has_view_or_change_permission(request, subject)):
+            return key
+        name = f"admin:{opts.app_label}_{opts.model_name}_change"
+        url = reverse(name, args=[quote(subject.pk)], current_app=self.admin_site.name)
+        return format_html('<a href="{}">{}</a>', url, subject)
 
     def shared_context(self, request: HttpRequest) -> dict[str, Any]:
         request.current_app = self.admin_site.name
-        return {
+        # A poll must not use up the messages that are meant for the next page, which may be in another tab.
+        polled: dict[str, Any] = {"messages": []} if "Agentenkit" in request.headers else {}
+        return polled | {
             "can_read": can_read(request),
+            "can_view_calls": request.user.has_perm("agentenkit.view_toolcall"),
             "can_moderate": self.has_moderate_permission(request),
             "can_erase": self.has_erase_permission(request),
             "no_worker": not Worker.alive().exists(),

@@ -7,6 +7,8 @@ from datetime import date
 
 WIDTH, LEFT, TOP, HEIGHT = 440, 84, 10, 120
 
+Axis = Callable[[float], str]
+
 
 @dataclass(frozen=True)
 class Bar:
@@ -23,13 +25,15 @@ class Bar:
 class Chart:
     name: str
     title: str
+    # The figure for the whole period.
+    total: str
     bars: list[Bar]
     # Each grid line's y and label.
     ticks: list[tuple[int, str]]
 
 
 def chart(
-    name: str, title: str, points: Sequence[tuple[date, float, str]], axis: Callable[[float], str], least: float
+    name: str, title: str, total: str, points: Sequence[tuple[date, float, str]], axis: Axis, least: float
 ) -> Chart:
     """`points` are (day, value, label). `axis` formats a tick's value, and the axis goes up to `least` or more."""
     top = _round_up(max(least, *(value for _day, value, _label in points)))
@@ -40,7 +44,9 @@ def chart(
         height = max(HEIGHT * value / top, 1) if value > 0 else 0
         box = (LEFT + (index + 0.1) * pitch, TOP + HEIGHT - height, 0.8 * pitch, height)
         bars.append(Bar(day, label, *(f"{each:.1f}" for each in box)))
-    return Chart(name, title, bars, [(TOP + HEIGHT * (2 - half) // 2, axis(top * half / 2)) for half in range(3)])
+    return Chart(
+        name, title, total, bars, [(TOP + HEIGHT * (2 - half) // 2, axis(top * half / 2)) for half in range(3)]
+    )
 
 
 def _round_up(value: float) -> float:

@@ -58,7 +58,7 @@ class DataViews(ThreadRowAdmin):
         if not (can_read(request) or self.has_erase_permission(request)):
             raise PermissionDenied
         login = clean_text(request.GET.get("login", "").strip())
-        named = admin_search.users_named(login, "iexact").order_by("pk")[:LISTED_USERS] if login else []
+        named = admin_search.users_with_login(login).order_by("pk")[:LISTED_USERS] if login else []
         users = [(user.get_username(), urlencode({"user": user.pk})) for user in named if _may_see(request, user)]
         return self.render(request, "user", _("Export or erase a user's data"), login=login, users=users)
 
@@ -97,7 +97,7 @@ class DataViews(ThreadRowAdmin):
         self, objs: Any, request: HttpRequest
     ) -> tuple[list[Any], dict[str, int], set[str], list[str]]:
         """List only the threads. Django would load and list each of their messages and events."""
-        listed = [self.link("thread", thread.pk, thread.pk) for thread in objs]
+        listed = [self.link(request, "thread", thread.pk, thread.pk) for thread in objs]
         return listed, {str(self.opts.verbose_name_plural): len(listed)}, set(), []
 
     def delete_model(self, request: HttpRequest, obj: Thread) -> None:

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit.actions.admin_search import users_named
+from agentenkit.actions.admin_search import users_with_login
 from agentenkit.actions.batches import IS_LATEST, IS_RETRIED
 from agentenkit.definitions.agents import registry
 from agentenkit.utils.values import clean_text
@@ -56,7 +56,7 @@ class UserFilter(InputFilter):
     parameter_name = "login"
 
     def condition(self, value: str) -> Q:
-        return Q(user__in=users_named(value, "iexact"))
+        return Q(user__in=users_with_login(value))
 
 
 class ScopeFilter(InputFilter):

@@ -5,10 +5,11 @@ from decimal import Decimal
 from typing import Any
 
 from django.utils import timezone
-from django.utils.formats import number_format
+from django.utils.formats import date_format, number_format, time_format
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
+from agentenkit.actions.admin_search import SHORT_ID_CHARS
 from agentenkit.actions.usage import Usage
 from agentenkit.conf import config
 from agentenkit.ui import display
@@ -21,6 +22,21 @@ Facts = list[tuple[str, Any]]
 
 def badge(status: str, label: object) -> str:
     return format_html('<span class="ak-state ak-{}">{}</span>', status.lower(), label)
+
+
+def short_id(pk: object) -> str:
+    return str(pk)[:SHORT_ID_CHARS]
+
+
+def deleted(pk: object) -> str:
+    return _("%s (deleted)") % short_id(pk)
+
+
+def moment(at: datetime) -> str:
+    """In two short parts, so that a narrow column breaks between them."""
+    at = timezone.localtime(at) if timezone.is_aware(at) else at
+    parts = date_format(at, "SHORT_DATE_FORMAT"), time_format(at)
+    return format_html('<time class="ak-moment"><span>{}</span> <span>{}</span></time>', *parts)
 
 
 def number(value: float) -> str:

@@ -1,5 +1,6 @@
 """Pages about the whole site, for whoever may view runs."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -11,8 +12,8 @@ from django.utils.translation import gettext_lazy
 from agentenkit.actions import overview, usage
 from agentenkit.admin import formatting
 from agentenkit.admin.base import ReadOnlyAdmin
-from agentenkit.admin.charts import Chart, chart
-from agentenkit.models import Worker
+from agentenkit.admin.charts import Axis, Chart, chart
+from agentenkit.models import Pause, Worker
 
 PERIODS = [1, 7, 30, 90]
 TOP_ROWS = 100
@@ -47,7 +48,10 @@ class OverviewAdmin(ReportAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         days = days_of(request)
-        context = {"charts": charts_of(overview.by_day(request.user, days)), "days": days, "periods": PERIODS}
+        found = overview.by_day(request.user, days)
+        charts = charts_of(found, overview.total(found))
+        table = [(bars[0].day, bars) for bars in zip(*(each.bars[::-1] for each in charts), strict=True)]
+        context = {"charts": charts, "table": table, "days": days, "periods": PERIODS}
         return self.render_report(request, "overview", **context, **self.live_context(request))
 
     def live_view(self, request: HttpRequest) -> HttpResponse:
@@ -56,25 +60,32 @@ class OverviewAdmin(ReportAdmin):
     def live_context(self, request: HttpRequest) -> dict[str, Any]:
         can_see_waits = request.user.has_perm("agentenkit.view_toolcall")
         calls = overview.longest_waits(request.user) if can_see_waits else []
-        rows = [(call, self.link("toolcall", call.pk, call.name), formatting.age(call.created_at)) for call in calls]
+        rows = [
+            (call, self.link(request, "toolcall", call.pk, call.name), formatting.age(call.created_at))
+            for call in calls
+        ]
         return {
             "counts": overview.run_counts(request.user),
+            "pauses": list(Pause.objects.order_by("kind", "name")),
             "workers": list(Worker.alive().order_by("name")),
             "waits": rows if can_see_waits else None,
         }
 
 
-def charts_of(days: list[overview.Day]) -> list[Chart]:
-    runs = [(day.date, day.runs, formatting.number(day.runs)) for day in days]
-    failures = [(day.date, day.failures, formatting.number(day.failures)) for day in days]
-    latency = [(day.date, day.latency, formatting.seconds(day.latency) if day.latency else "-") for day in days]
-    cost = [(day.date, day.micros, formatting.cost(day.micros, day.unpriced)) for day in days]
-    cost_title = _("Cost, without unpriced calls") if any(day.unpriced for day in days) else _("Cost")
+def charts_of(days: list[overview.Day], total: overview.Day) -> list[Chart]:
+    def of(name: str, title: str, label: Callable[[overview.Day], str], axis: Axis, least: float) -> Chart:
+        points = [(day.date, getattr(day, "micros" if name == "cost" else name), label(day)) for day in days]
+        return chart(name, title, label(total), points, axis, least)
+
+    def latency(day: overview.Day) -> str:
+        return formatting.seconds(day.latency) if day.latency else "-"
+
+    cost_title = _("Cost, without unpriced calls") if total.unpriced else _("Cost")
     return [
-        chart("runs", _("Runs"), runs, formatting.number, least=2),
-        chart("failures", _("Failures"), failures, formatting.number, least=2),
-        chart("latency", _("Latency: mean of model calls"), latency, formatting.seconds, least=0.01),
-        chart("cost", cost_title, cost, formatting.money, least=20_000),
+        of("runs", _("Runs"), lambda day: formatting.number(day.runs), formatting.number, 2),
+        of("failures", _("Failures"), lambda day: formatting.number(day.failures), formatting.number, 2),
+        of("latency", _("Latency: mean of model calls"), latency, formatting.seconds, 0.01),
+        of("cost", cost_title, lambda day: formatting.cost(day.micros, day.unpriced), formatting.money, 20_000),
     ]
 
 
@@ -87,7 +98,7 @@ class UsageAdmin(ReportAdmin):
         return self.render_report(
             request,
             "usage",
-            rows=list(zip(self.names(group, sums), map(figures, sums), strict=True)),
+            rows=list(zip(self.names(request, group, sums), map(figures, sums), strict=True)),
             total=figures(usage.total(steps) + usage.total(entries)),
             cut=len(sums) == TOP_ROWS and TOP_ROWS,
             days=days,
@@ -97,13 +108,14 @@ class UsageAdmin(ReportAdmin):
             heading=GROUPS[group],
         )
 
-    def names(self, group: str, sums: list[usage.Usage]) -> list[str]:
+    def names(self, request: HttpRequest, group: str, sums: list[usage.Usage]) -> list[str]:
         if group == "user":
             users = get_user_model()._base_manager.in_bulk([each.key for each in sums if each.key is not None])
             return [users[each.key].get_username() if each.key in users else _("None") for each in sums]
         if group in ("thread", "run"):
-            gone = _("%s (deleted)")
-            return [gone % str(each.key)[:8] if each.deleted else self.link(group, each.key) for each in sums]
+            return [
+                formatting.deleted(each.key) if each.deleted else self.link(request, group, each.key) for each in sums
+            ]
         return [each.key or _("None") for each in sums]
 
 

@@ -3,7 +3,7 @@ from functools import partial
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 from django.utils.translation import gettext as _
@@ -25,7 +25,8 @@ from agentenkit.models import Message, Run
 class RunAdmin(LiveAdmin):
     routes = LiveAdmin.routes | {"<uuid:pk>/live/": "live", "<uuid:pk>/cancel/": "cancel", "<uuid:pk>/retry/": "retry"}
     lookups = ["status", "created_at", "background", "thread", "user", "error_code"]
-    list_display = ["short_id", "agent", "requester", "live_state", "created_at", "duration", "tokens", "cost"]
+    id_lookups = ["pk", "thread__pk", "calls__pk"]
+    list_display = ["short_id", "agent", "requester", "live_state", "created", "duration", "tokens", "cost"]
     list_filter = ["status", UserFilter, "created_at", "background", BatchFilter, AttemptFilter, AgentFilter]
     search_help_text = gettext_lazy(
         "An id, user, agent or error code. If you may read transcripts, messages and tool calls."
@@ -36,14 +37,18 @@ class RunAdmin(LiveAdmin):
         return super().get_queryset(request).prefetch_related("user")
 
     def search_filter(self, request: HttpRequest, rows: QuerySet[Run], term: str) -> Q:
-        found = admin_search.by_id(term, "pk", "thread") | Q(user__in=admin_search.users_named(term))
-        found |= Q(agent=term) | Q(error_code=term)
+        found = Q(user__in=admin_search.users_named(term)) | Q(agent=term) | Q(error_code=term)
         return found | self.conversation_filter(request, rows, term, "run") if can_read(request) else found
 
-    def prefetch(self, rows: list[Any]) -> None:
-        by_run = usage.of_runs(rows)
+    def prefetch(self, request: HttpRequest, rows: list[Any]) -> None:
+        by_run, retries = usage.of_runs(rows), dict(attempts(rows).values_list("pk", "later"))
         for run in rows:
             run.usage = by_run[run.pk]
+            run.retry_link = self.link(request, "run", retries.get(run.pk), _("Retried"))
+
+    @admin.display(description=gettext_lazy("state"))
+    def live_state(self, row: Any) -> str:
+        return format_html("{} {}", super().live_state(row), row.retry_link)
 
     @admin.display(description=gettext_lazy("user"))
     def requester(self, run: Run) -> str:
@@ -62,13 +67,16 @@ class RunAdmin(LiveAdmin):
         thread, readable = row.thread, can_read(request)
         row.refresh_from_db(fields=[field.name for field in row._meta.concrete_fields if not field.is_relation])
         stopping = row.active and row.stop_requested
+        earlier, later = attempts([row]).values_list("earlier", "later").first() or (None, None)
         facts = [
             (_("State"), formatting.badge(row.status, _("Stopping") if stopping else row.get_status_display())),
             (_("Reason"), row.get_hold_display() if row.status == Run.Status.QUEUED else ""),
+            (_("Retried as"), self.link(request, "run", later)),
+            (_("Retry of"), self.link(request, "run", earlier)),
             (_("Agent"), row.agent),
             (_("User"), self.requester(row)),
-            (_("Thread"), self.link("thread", thread.pk)),
-            (_("Part of"), self.link("run", row.root_id)),
+            (_("Thread"), self.link(request, "thread", thread.pk)),
+            (_("Part of"), self.link(request, "run", row.root_id)),
             (
                 _("Batch"),
                 row.batch and format_html('<a href="{}">{}</a>', self.batch_url("show", row.batch), row.batch),
@@ -88,7 +96,9 @@ class RunAdmin(LiveAdmin):
         return self.transcript(request, row) | {
             "facts": facts,
             "contents": formatting.contents(*contents, whole=True) if readable else [],
-            "timeline": [(each, self.link(*each.page, each.name) if each.page else each.name) for each in items],
+            "timeline": [
+                (each, self.link(request, *each.page, each.name) if each.page else each.name) for each in items
+            ],
             "retriable": thread.run_id == row.pk and row.status in (Run.Status.FAILED, Run.Status.CANCELLED),
         }
 
@@ -129,4 +139,17 @@ class RunAdmin(LiveAdmin):
             actions.retry(request.user, run.thread_id, operator=True)
             return _("The run is being tried again.")
 
-        return self.run_action(request, retry, self.url("thread_change", run.thread_id))
+        # The thread's page shows the new run as it works. The old run's page links to it.
+        can_see_thread = request.user.has_perm("agentenkit.view_thread")
+        back = self.url("thread_change", run.thread_id) if can_see_thread else ""
+        return self.run_action(request, retry, back or self.url("run_change", pk))
+
+
+def attempts(runs: list[Run]) -> QuerySet[Any]:
+    """The root runs among these, each with the id of the `earlier` run that it retried and of its `later` retry."""
+    started = Run.objects.filter(root=None, scheduled__isnull=True)
+    turn = started.filter(thread=OuterRef("thread"), turn_seq=OuterRef("turn_seq")).values("pk")
+    return started.filter(pk__in=[run.pk for run in runs]).annotate(
+        earlier=Subquery(turn.filter(seq__lt=OuterRef("seq")).order_by("-seq")[:1]),
+        later=Subquery(turn.filter(seq__gt=OuterRef("seq")).order_by("seq")[:1]),
+    )

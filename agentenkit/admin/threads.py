@@ -14,6 +14,7 @@ from agentenkit.admin.filters import AgentFilter, ScopeFilter, UserFilter
 from agentenkit.admin.live_pages import LiveAdmin
 from agentenkit.admin.moderation_views import ModerationViews, ReplyForm
 from agentenkit.models import Thread
+from agentenkit.models.search import has_words
 
 
 class ThreadAdmin(ModerationViews, DataViews, LiveAdmin):
@@ -21,10 +22,11 @@ class ThreadAdmin(ModerationViews, DataViews, LiveAdmin):
     thread_lookup = "pk"
     change_list_template = "admin/agentenkit/threads.html"
     lookups = ["updated_at", "locked", "user"]
-    list_display = ["short_id", "title", "agent", "owner", "live_state", "updated_at", "tokens", "cost"]
+    id_lookups = ["pk", "runs__pk", "calls__pk"]
+    list_display = ["short_id", "title", "agent", "owner", "live_state", "updated", "tokens", "cost"]
     list_filter = [UserFilter, ScopeFilter, "updated_at", "locked", AgentFilter]
     ordering = ["-updated_at"]
-    sortable_by = ["updated_at"]
+    sortable_by = ["updated"]
     search_help_text = gettext_lazy(
         "An id, user, agent or subject. If you may read transcripts, titles, messages and tool calls."
     )
@@ -36,10 +38,9 @@ class ThreadAdmin(ModerationViews, DataViews, LiveAdmin):
         return [column for column in super().get_list_display(request) if column != "title" or can_read(request)]
 
     def search_filter(self, request: HttpRequest, rows: QuerySet[Thread], term: str) -> Q:
-        found = admin_search.by_id(term, "pk") | Q(user__in=admin_search.users_named(term))
-        found |= Q(agent=term) | Q(subject=term)
+        found = Q(user__in=admin_search.users_named(term)) | Q(agent=term) | Q(subject=term)
         if can_read(request):
-            found |= Q(title__icontains=term) | self.conversation_filter(request, rows, term, "thread")
+            found |= has_words(["title"], term) | self.conversation_filter(request, rows, term, "thread")
         return found
 
     def status(self, row: Thread) -> tuple[str, str]:
@@ -48,6 +49,10 @@ class ThreadAdmin(ModerationViews, DataViews, LiveAdmin):
     @admin.display(description=gettext_lazy("user"))
     def owner(self, thread: Thread) -> str:
         return formatting.requester(thread.user, thread.visitor)
+
+    @admin.display(description=gettext_lazy("updated"), ordering="updated_at")
+    def updated(self, thread: Thread) -> str:
+        return formatting.moment(thread.updated_at)
 
     @admin.display(description=gettext_lazy("tokens"))
     def tokens(self, thread: Thread) -> str:
@@ -66,8 +71,8 @@ class ThreadAdmin(ModerationViews, DataViews, LiveAdmin):
             (_("Agent"), row.agent),
             (_("User"), self.owner(row)),
             (_("Scope"), row.scope),
-            (_("Subject"), row.subject),
-            (_("Latest run"), self.link("run", row.run_id)),
+            (_("Subject"), self.subject_link(request, row.subject)),
+            (_("Latest run"), self.link(request, "run", row.run_id)),
             (_("Created"), row.created_at),
             (_("Updated"), row.updated_at),
             *formatting.usage_facts(usage.total(usage.model_calls().filter(run__thread=row))),

@@ -14,27 +14,40 @@ from agentenkit.admin.filters import AgentFilter, ToolFilter
 from agentenkit.admin.live_pages import LiveAdmin
 from agentenkit.admin.transcripts import call_contents
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
-from agentenkit.models import ToolCall
+from agentenkit.models import Thread, ToolCall
+from agentenkit.models.search import has_words
 
 
 class ToolCallAdmin(LiveAdmin):
-    routes = LiveAdmin.routes | {"<uuid:pk>/answer/": "answer"}
+    routes = LiveAdmin.routes | {"<uuid:pk>/live/": "live", "<uuid:pk>/answer/": "answer"}
     lookups = ["status", "reason", "created_at", "thread", "run"]
-    list_display = ["short_id", "name", "agent", "live_state", "reason", "created_at", "duration", "run_link"]
+    id_lookups = ["pk", "run__pk", "thread__pk"]
+    list_display = ["short_id", "name", "agent", "live_state", "reason", "created", "duration", "run_link"]
     list_filter = ["status", ToolFilter, "reason", "created_at", AgentFilter]
-    search_help_text = gettext_lazy("A tool's name or an id. If you may read transcripts, arguments and results.")
+    search_help_text = gettext_lazy("An id, user or tool. If you may read transcripts, arguments and results.")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ToolCall]:
         # A result may be a megabyte.
-        return super().get_queryset(request).defer("result", "display", "sources", "error_detail")
+        calls = super().get_queryset(request).defer("result", "display", "sources", "error_detail")
+        # A page reads the thread with the call, so that what it shows is no older than the thread's version.
+        match = request.resolver_match
+        return calls.select_related("thread") if match and match.kwargs else calls
 
     def search_filter(self, request: HttpRequest, rows: QuerySet[ToolCall], term: str) -> Q:
-        named = Q(name=term) | admin_search.in_content(ToolCall, term) if can_read(request) else Q(name=term)
-        return admin_search.by_id(term, "pk", "run", "thread") or named
+        named = admin_search.in_content(ToolCall, term, "name") if can_read(request) else has_words(["name"], term)
+        return named | Q(thread__in=Thread.objects.filter(user__in=admin_search.users_named(term)))
+
+    def prefetch(self, request: HttpRequest, rows: list[Any]) -> None:
+        for call in rows:
+            call.run_link = self.link(request, "run", call.run_id)
+
+    def transcript(self, request: HttpRequest, row: ToolCall) -> dict[str, Any]:
+        return {}
 
     @admin.display(description=gettext_lazy("run"))
-    def run_link(self, call: ToolCall) -> str:
-        return self.link("run", call.run_id)
+    def run_link(self, call: Any) -> str:
+        link: str = call.run_link
+        return link
 
     def object_context(self, request: HttpRequest, row: ToolCall) -> dict[str, Any]:
         from agentenkit.admin.answer_form import OperatorAnswer
@@ -48,8 +61,8 @@ class ToolCallAdmin(LiveAdmin):
             (_("Expires"), row.expires_at if waiting else None),
             (_("Decided by"), row.decided_by.get_username() if row.decided_by else ""),
             (_("Agent"), row.agent),
-            (_("Run"), self.run_link(row)),
-            (_("Thread"), self.link("thread", row.thread_id)),
+            (_("Run"), self.link(request, "run", row.run_id)),
+            (_("Thread"), self.link(request, "thread", row.thread_id)),
             (_("Attempts"), row.attempt),
             (_("Created"), row.created_at),
             (_("Started"), row.started_at),

@@ -1,8 +1,11 @@
 """The console in Chromium, under a strict Content-Security-Policy."""
 
+import re
+
 from playwright.sync_api import expect
 
 from agentenkit import actions
+from agentenkit.models import Thread
 from tests.agents.console import Clerk
 from tests.support.console import make_operator, url
 from tests.support.models import call, script
@@ -54,11 +57,49 @@ def test_a_list_s_states_change_by_themselves_and_keep_the_selection(live_site, 
     expect(page.locator(".action-select")).to_be_checked()
 
 
+def test_new_rows_come_by_themselves_with_their_tokens_and_can_be_selected(live_site, browser):
+    user = make_user()
+    page = open_strictly(browser, live_site, f"{url('run_changelist')}?login={user.username}")
+    run = actions.send(user, script(call("pay", note="rent")), agent=Clerk.name)
+    expect(page.locator(f"#state-{run.pk}")).to_have_text("Waiting")
+    expect(page.locator(".field-tokens")).not_to_have_text("0")
+    expect(page.locator(".paginator")).to_contain_text("1 run")
+    assert page.locator(".results").evaluate("table => table.scrollWidth <= table.clientWidth")
+
+    page.locator("#action-toggle").check()
+    page.locator("[name=action]").select_option("cancel_runs")
+    page.get_by_role("button", name=re.compile("^(Go|Run)$")).click()
+    expect(page.locator(f"#state-{run.pk}")).to_have_text("Stopped")
+
+
+def test_a_double_click_acts_once(live_site, browser):
+    thread = Thread.objects.create(agent=Clerk.name, user=make_user())
+    page, posts = open_strictly(browser, live_site, url("thread_change", thread.pk)), []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    page.get_by_role("button", name="Lock").click()
+    expect(page.get_by_role("button", name="Unlock")).to_be_visible()
+    # The second click, on the page that the first one loaded.
+    page.mouse.down(click_count=2)
+    page.get_by_role("button", name="Unlock").dispatch_event("click", {"detail": 2})
+    page.mouse.up(click_count=2)
+
+    page.goto(url("thread_erase_user", thread.pk))
+    sent = page.locator("#content-main").evaluate("""form => {
+        const sent = [];
+        addEventListener("submit", (event) => sent.push(!event.defaultPrevented));
+        form.requestSubmit(), form.requestSubmit();
+        return sent;
+    }""")
+    expect(page.get_by_text("was erased")).to_be_visible()
+    assert (sent, len(posts)) == ([True, False], 2)
+
+
 def test_the_overview_shows_a_new_wait_by_itself(live_site, browser):
     page = open_strictly(browser, live_site, url("overview_changelist"))
     waiting = page.locator("#ak-load div", has_text="Waiting").locator("dd")
-    before = waiting.inner_text()
+    before, runs = waiting.inner_text(), page.locator("#chart-runs").text_content()
     run = actions.send(make_user(), script(call("pay", note="rent")), agent=Clerk.name)
     expect(waiting).not_to_have_text(before)
     expect(page.locator(".ak-chart")).to_have_count(4)
+    expect(page.locator("#chart-runs")).not_to_have_text(runs)
     run.stop()

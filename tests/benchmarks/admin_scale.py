@@ -138,6 +138,8 @@ def measure():
     pages += ["thread/", "thread/?q=p123456", f"thread/{run.thread_id}/change/"]
     pages += ["toolcall/", "toolcall/?p=8000", "toolcall/?status__exact=waiting", "toolcall/?q=absent", "auditrecord/"]
     pages += ["auditrecord/?q=user-77", "overview/", "overview/live/", "overview/?days=30"]
+    pages += [f"{model}/?q={str(run.pk)[:8]}" for model in ("run", "thread", "toolcall", "auditrecord")]
+    pages += ["run/states/", "thread/?q=p123456+warehouse", "thread/?q=überraschung"]
     pages += [f"usagereport/?by={by}&days={days}" for days in (7, 30) for by in ("agent", "user", "scope", "run")]
     for page in pages:
         times = []
