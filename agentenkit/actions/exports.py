@@ -52,7 +52,7 @@ def thread_record(thread: Thread) -> Record:
         "key": thread.key,
         "createdAt": thread.created_at.isoformat(),
         "sharedState": thread.shared_state,
-        "messages": _messages(thread.messages.order_by("seq"), thread.runs.all()),
+        "messages": _messages(thread.messages.order_by("seq"), thread.runs.all(), str(thread.user_id or "")),
         "runs": (
             {
                 "id": str(run.pk),
@@ -68,8 +68,8 @@ def thread_record(thread: Thread) -> Record:
     }
 
 
-def _messages(messages: QuerySet[Message], runs: QuerySet[Run]) -> Iterator[Record]:
-    """The messages, and then those that are queued with the runs."""
+def _messages(messages: QuerySet[Message], runs: QuerySet[Run], owner: str | None = None) -> Iterator[Record]:
+    """The messages, and then those that are queued with the runs. Only the `owner` saw their own page."""
     queued = (run.scheduled_message() for run in message_queue.among(runs))
     calls = Prefetch("calls", ToolCall.objects.order_by("position"))
     for message in chain(in_chunks(messages.prefetch_related(calls)), queued):
@@ -86,6 +86,7 @@ def _messages(messages: QuerySet[Message], runs: QuerySet[Run]) -> Iterator[Reco
             "text": message.text,
             "files": parts.dump(part for part in message.content if isinstance(part, parts.File)),
             "effects": parts.dump(part for part in message.content if isinstance(part, parts.Effect)),
+            "pageContext": message.context.get("page", "") if message.context.get("user", "") == owner else "",
             "toolCalls": [_call(call) for call in message.calls.all()],
         }
 

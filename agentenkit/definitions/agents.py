@@ -115,7 +115,7 @@ class Agent:
         return f"[This conversation is about the {kind} with the key {ctx.subject.pk}: {text}]"
 
     def describe_date(self, ctx: RunContext) -> str:
-        """Sent after the instructions. Each change spoils the provider's cache, so it has no time of day."""
+        """Sent after the instructions. Each change adds a note to the conversation, so it has no time of day."""
         zone = timezone.get_current_timezone()
         return f"Today is {datetime.now(zone):%A, %Y-%m-%d}, in the time zone {zone}."
 

@@ -7,7 +7,6 @@ from functools import partial
 from agentenkit import llm
 from agentenkit.conf import ModelConfig
 from agentenkit.context.available_tools import available_tools
-from agentenkit.context.browser_tools import page_context
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, fault_points, final_answer, reply_spelling
@@ -16,8 +15,9 @@ from agentenkit.engine.execution import Execution
 from agentenkit.engine.guards import Guards
 from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.model_calls import ModelCall
+from agentenkit.engine.notes import Notes
 from agentenkit.engine.tool_planning import MAX_CALLS, plan_calls
-from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
+from agentenkit.llm.types import Reply, Request, ToolSpec
 from agentenkit.models import Message, Pause, Run, Step, ToolCall
 from agentenkit.parts import Call, Part, Text, streamed_reasoning_of, text_of
 from agentenkit.transitions import calls, endings
@@ -44,6 +44,7 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
             if (is_empty(model_call.reply.parts) or is_empty(reply.parts)) and (reply.truncated or not allow_empty):
                 raise EmptyReply(truncated=reply.truncated)
             message = _message(_extract_output(execution, reply, model_call.reply))
+            message.context = execution.sent_context
             planned = plan_calls(execution, tools, message, reply)
             execution.ctx.state_changes()  # Raises if a hook made the state invalid.
         except Exception as error:
@@ -62,20 +63,11 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
 
 def _request(execution: Execution, guards: Guards, tools: dict[str, Tool], model: ModelConfig) -> Request:
     agent, ctx = execution.agents[-1], execution.ctx
-    turns = guards.get_history(execution.history.turns())
-    if ctx.subject is not None and (about := agent.describe_subject(ctx)):
-        # Not an instruction, since it often holds a user's text. Filtered separately, so that a window keeps it.
-        turns = guards.get_history([Turn("user", [Text(values.clean_text(str(about)))])]) + turns
-    if context := page_context(agent, ctx):
-        # Insert it as late as possible: a provider's prompt cache is valid only up to the first change.
-        at = max((at for at, turn in enumerate(turns) if turn.role == "user"), default=0)
-        turns.insert(at, Turn("user", [Text(context)]))
-    if _retries_empty_reply(execution):
-        # The same request would most likely get the same reply.
-        turns.append(Turn("user", [Text("[The last reply was empty. Answer now.]")]))
-    elif turns and turns[-1].role == "assistant":
-        # Without a user turn at the end, a provider would continue the last answer.
-        turns.append(Turn("user", [Text(f"[It is your turn now, as the agent {agent.name}.]")]))
+    # After an empty reply, the same request would most likely get the same reply.
+    notes = Notes(
+        execution, guards, "[The last reply was empty. Answer now.]" if _retries_empty_reply(execution) else ""
+    )
+    turns, execution.sent_context = notes.turns(), notes.stored
     offered = [tool for tool in tools.values() if not execution.is_paused(Pause.Kind.TOOL, tool.name)]
     request = Request(
         model,
@@ -84,9 +76,12 @@ def _request(execution: Execution, guards: Guards, tools: dict[str, Tool], model
         [ToolSpec(tool.name, tool.description, tool.schema) for tool in offered],
         dict(execution.run.provider_options),
         agent.output_model.model_json_schema() if agent.output_model else None,
-        str(agent.describe_date(ctx)),
+        notes.now["date"],
     )
-    return guards.before_model(request)
+    request = guards.before_model(request)
+    if request.date == notes.now["date"]:
+        request.first_date = notes.first_date
+    return request
 
 
 def _retries_empty_reply(execution: Execution) -> bool:

@@ -219,7 +219,7 @@ def _stream(execution: Execution, request: Request, stream: Stream, meter: llm.M
 
 def _end_interrupted(execution: Execution, stream: Stream, usage: StepUsage, change: Change) -> None:
     if execution.run.stop_requested and stream.shown:
-        steps.stop(change, stream.step, stream.reasoning, stream.text, usage)
+        steps.stop(change, stream.step, stream.reasoning, stream.text, usage, context=execution.sent_context)
     else:
         status = Step.Status.STOPPED if execution.run.stop_requested else Step.Status.ABANDONED
         steps.end(change, stream.step, status, usage)

@@ -11,11 +11,12 @@ from agentenkit.definitions.context import TurnResult
 from agentenkit.engine import compaction, fault_points
 from agentenkit.engine.exceptions import EmptyReply, Failure
 from agentenkit.engine.execution import Execution, get_agent
-from agentenkit.engine.guards import Guards
+from agentenkit.engine.guards import Guards, members_of
 from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.model_calls import ModelCall
+from agentenkit.engine.notes import tagged_history
 from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
-from agentenkit.models import Pause, Step
+from agentenkit.models import Message, Pause, Step
 from agentenkit.parts import Call, Text, text_of
 from agentenkit.transitions import steps
 from agentenkit.utils import loose_json
@@ -136,18 +137,39 @@ class NetworkPosition:
         own_instructions, guards = str(network.get_instructions(execution.ctx)), Guards(execution, "route")
         schema = {"type": "object", "properties": {"name": {"type": "string", "enum": [*agents]}}, "required": ["name"]}
         tools = [ToolSpec("select_agent", "Give the next turn to an agent.", schema), DONE]
-        acted = [Turn("user", [Text(f"[These agents have acted: {', '.join(frame.agents_run)}. Route.]")])]
 
         def request_for(model: ModelConfig) -> Request:
-            history = guards.get_history(execution.history.turns())
-            request = guards.before_model(Request(model, own_instructions, history))
+            request = guards.before_model(Request(model, own_instructions, _history(execution, guards, frame)))
             instructions = f"{request.instructions}\n\n{INSTRUCTIONS.format(agents=listing)}".strip()
-            turns = request.turns + acted if frame.agents_run else request.turns
-            return replace(request, instructions=instructions, turns=turns, tools=tools)
+            return replace(request, instructions=instructions, tools=tools)
 
         model_call = compaction.call_with_compaction(execution, Step.Kind.ROUTE, request_for)
         # If no agent has run yet and the model chose none, use the first, so that the user gets an answer.
         return model_call, agents.get(_choice(model_call), None if frame.agents_run else next(iter(agents.values())))
+
+
+def _history(execution: Execution, guards: Guards, frame: Frame) -> list[Turn]:
+    """Each agent's turn is followed by the note that the router got then, so that the provider's cache holds."""
+    members = {each.name: member for member in frame.network.agents for each in members_of(member, set())}
+    members |= {member.name: member for member in frame.network.agents}
+    acted: list[str] = []
+
+    def tag(message: Message, turns: list[Turn]) -> list[Turn]:
+        member = members.get(message.agent)
+        if message.role == Message.Role.USER:
+            acted.clear()
+        elif member and message.role == Message.Role.ASSISTANT and not execution.history.calls[message.pk]:
+            if not (issubclass(member, Network) and acted[-1:] == [member.name]):
+                acted.append(member.name)
+            return [*turns[:-1], *(replace(turn, context={"acted": ", ".join(acted)}) for turn in turns[-1:])]
+        return turns
+
+    def note(names: str | None) -> list[Turn]:
+        return [Turn("user", [Text(f"[These agents have acted: {names}. Route.]")])] if names else []
+
+    turns = tagged_history(execution, guards, tag)
+    earlier = [each for turn in turns[:-1] for each in (turn, *note(turn.context.get("acted")))]
+    return earlier + turns[-1:] + note(", ".join(frame.agents_run))
 
 
 def _choice(model_call: ModelCall) -> str:

@@ -52,6 +52,7 @@ FIXED_KEYS: dict[str, Collection[str]] = {
         *("agent", "attempt", "decision", "endedAt", "errorCode", "kind"),
         *("parentToolCallId", "reason", "startedAt", "state", "status", "step", "written", "renamed"),
     },
+    "Message.context": {"user"},
     "Message.provider": {"connection", "left_out"},
     "Step.request": {"turns", "tools"},
     "Thread.page": {"tab"},

@@ -48,6 +48,8 @@ class Message(models.Model):
     # The text parts again, for search.
     text = models.TextField(_("text"), blank=True)
     provider = models.JSONField(default=dict)
+    # What the model was newly told before this answer, by topic, and the key of the "user" it was told for.
+    context = models.JSONField(default=dict, db_default={})
 
     ending = models.CharField(max_length=10, choices=Ending, blank=True)
     # An edit, retry or regeneration replaced it. Operators still see it.

@@ -57,7 +57,7 @@ calls_between = CompiledQuerySet(
     lambda: (
         ToolCall.objects.filter(pk__in=Event.objects.filter(**BETWEEN).values("call_id"))
         .select_related("message")
-        .defer("message__parts", "message__provider")
+        .defer("message__parts", "message__provider", "message__context")
     )
 )
 open_calls = CompiledQuerySet(

@@ -94,6 +94,8 @@ def erase_answers(change: Change, calls: QuerySet[ToolCall]) -> None:
 
 
 def record_removal(change: Change) -> None:
+    # The page or the subject's description may have shown it. The next request tells the model of both again.
+    Message.objects.filter(thread=change.thread).exclude(context={}).update(context={})
     change.inbox_changed = True
     change.record(Event.Type.HISTORY_CHANGED, removed=True)
 
