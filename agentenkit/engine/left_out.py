@@ -46,6 +46,8 @@ TO_PERSON = {
 }
 # Some servers, such as llama.cpp and Ollama, refuse a file with the status of an outage.
 BLAMES_A_FILE = re.compile(r"image|\bpdf\b|multimodal|too large", re.IGNORECASE)
+# A file that crashes a server looks like an outage.
+BREAKDOWNS = ("unavailable", "timeout", "cut")
 MAX_TRIED_ALONE = 10
 
 
@@ -190,8 +192,8 @@ def _remedies(
         tries = [*_fewer_media(files, unanswered), _as_text(files) | _all(new), _all(files)]
     # Such a request may be billed, so these are not searched file by file.
     elif failure.code == "content":
-        tries = [_all(new)]
-    elif new and last_try and failure.code in ("unavailable", "timeout", "cut") and _failed_before(execution.run):
+        tries = [_all(new), _all(files if _failed_before(execution.run, ["content"]) else [])]
+    elif new and last_try and failure.code in BREAKDOWNS and _failed_before(execution.run, BREAKDOWNS):
         tries = [_as_text(new), _all([file for file in new if isinstance(file, Media)])]
     return [each for at, each in enumerate(tries) if each and each not in tries[:at]]
 
@@ -232,7 +234,7 @@ def _blames_a_file(failure: ModelFailure, model: ModelConfig) -> bool:
     return failure.code != "content" and bool(BLAMES_A_FILE.search(detail))
 
 
-def _failed_before(run: Run) -> bool:
-    """A file may crash a server. If the thread's previous run ended that way too, it may be no outage."""
+def _failed_before(run: Run, codes: Sequence[str]) -> bool:
+    """Whether the thread's previous run failed in one of these ways."""
     earlier = Run.objects.filter(thread=run.thread_id, root=None, seq__lt=run.seq).exclude(pk=run.pk).order_by("-seq")
-    return earlier.values_list("error_code", flat=True).first() in ("model_unavailable", "model_timeout", "model_cut")
+    return earlier.values_list("error_code", flat=True).first() in [f"model_{code}" for code in codes]

@@ -111,6 +111,9 @@ def test_a_file_that_crashes_the_server_is_left_out_of_the_next_message(user, co
 def test_a_file_that_the_content_filter_stops_is_left_out(user):
     with Chat(user, lambda request: "rude" in text(request), "content") as chat:
         assert chat.ask(Upload("a.txt", b"rude")) == "COMPLETED"
+        chat.ask(link("a"))
+        chat.refuses = media
+        assert [chat.ask(), chat.ask()] == ["FAILED", "COMPLETED"]
 
 
 def test_what_overflows_the_context_does_not_fail_the_next_message(user):
