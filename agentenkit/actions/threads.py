@@ -67,7 +67,7 @@ def rename_thread(user: User, thread_id: object, title: str) -> None:
         raise Refused(_("A title must have 1 to %s characters.") % TITLE_CHARS, reason="invalid")
     with lock_thread(thread.pk) as change:
         run_checks.check_unlocked(change.thread)
-        threads.update(change, title=title)
+        threads.rename(change, title)
 
 
 def delete_thread(user: User, thread_id: object) -> None:

@@ -41,6 +41,9 @@ def check_requester(run: Run, thread: Thread, user: User) -> None:
         # A policy may never have let the user see a background run's thread, so that is not required.
         if not (access.can_still_start(user, thread) and (run.background or access.find_thread(user, thread.pk))):
             raise _requester_lost_access()
+        # A queued message may have waited for a day.
+        if run.had_access and not run.background and not access.can_write(user, thread):
+            raise _requester_lost_access()
 
 
 def _requester_lost_access() -> Refused:

@@ -91,7 +91,9 @@ def tagged_history(
 ) -> list[Turn]:
     """The turns after `get_history`. `tag` sets the `context` of a message's turns, which marks a place for notes."""
     history = execution.history
-    turns = history.summary_turns() + [turn for each in history.messages for turn in tag(each, history.turns_of(each))]
+    turns = history.summary_turns() + [
+        turn for each in history.in_sent_order() for turn in tag(each, history.turns_of(each))
+    ]
     filtered = guards.get_history(turns)
     if filtered is not turns and len(filtered) == len(turns) and not any(turn.context for turn in filtered):
         # The hook has built new turns.

@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from agentenkit import Refused, actions, feed, testing, tool
+from agentenkit import Policy, Refused, actions, feed, testing, tool
 from agentenkit.actions import Upload, erasure, exports, moderation, text_removal
 from agentenkit.engine import fault_points
 from agentenkit.models import Attachment, Run, Thread
@@ -183,10 +183,11 @@ def test_the_limits_of_a_queue(first, agent, user, configure):
     assert not Attachment.objects.exists()
 
 
-def test_access_is_checked_again_when_its_turn_comes(first, agent, model):
+@pytest.mark.parametrize("right", ["can_start", "can_write"])
+def test_access_is_checked_again_when_its_turn_comes(first, model, monkeypatch, right):
     second = queue(first, "Two")
     testing.finish(first)
-    agent.access = "staff"
+    monkeypatch.setattr(Policy, right, lambda *args: False)
     assert (testing.finish(second).error_code, len(model.requests)) == ("forbidden", 1)
 
 

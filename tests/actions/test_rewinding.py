@@ -89,7 +89,7 @@ def test_a_draft_that_was_saved_by_hand_stays(agent, user, way):
         assert go_back("edit", thread).thread.state == {"draft": "Mine", "total": 0}
 
 
-@pytest.mark.parametrize("model_titles", [False])
+@pytest.mark.parametrize("model_titles", [False, True])
 def test_the_title_follows_the_first_message_unless_a_person_chose_it(user, model_titles):
     def answer(request):
         return f"On {said(request)[-1][1]}"

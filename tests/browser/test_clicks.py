@@ -265,7 +265,7 @@ def test_send_and_stop_do_not_take_each_others_clicks(open_chat, device):
     chat.box.fill("Half a thought")
     pointer.aim(chat.button("Stop"))
     open_gate(key)
-    expect(chat.button("Send")).to_be_visible()
+    expect(chat.button("Stop")).to_be_hidden()
     pointer.press()
     assert pointer.sent() == ["send"]
 

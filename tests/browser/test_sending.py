@@ -130,7 +130,7 @@ def test_an_edit_replaces_later_turns_which_stay_on_record_and_says_what_still_s
     expect(chat.answers).to_have_count(1)
     expect(chat.messages).to_have_text(["Changed"])
     chat.reaches("idle")
-    expect(chat.log.locator(".ak-note")).to_contain_text("pay_back")
+    expect(chat.log.locator(".ak-note")).to_have_text("This was already done, and stays done: Pay back.")
     expect(chat.box).to_have_value("Half typed")
     assert Message.objects.filter(thread=chat.thread, superseded=True, text="Paid.").exists()
     chat.is_the_same_after_a_reload()

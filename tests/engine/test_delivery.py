@@ -165,3 +165,24 @@ def test_a_hook_that_hangs_holds_up_no_other_thread_or_run_and_another_worker_ta
     release.set()
     eventually(lambda: not any(thread.name == "agentenkit-deliver" for thread in threading.enumerate()))
     assert [text for text in got if "slow" in text] == ["slow 1", "slow 1", "slow 2"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_hook_keeps_its_lease_only_until_its_time_is_up(user, monkeypatch, configure):
+    configure(LEASE_SECONDS=0.2)
+    monkeypatch.setattr(delivery, "TIMEOUT", 0)
+    got, release = [], threading.Event()
+
+    def deliver(self, ctx, entry):
+        got.append(ctx.idempotency_key)
+        if len(got) == 1:
+            release.wait(30)
+
+    worker, run = deliveries.Deliverer(), agent_with(deliver=deliver).send("Hello", user=user)
+    worker.queues = None
+    with ScriptedModel("Hi"):
+        advance(run.thread_id, run.pk)
+    eventually(lambda: worker.sweep() or not Delivery.objects.exists())
+    release.set()
+    eventually(lambda: not any(thread.name == "agentenkit-deliver" for thread in threading.enumerate()))
+    assert len(got) > len(set(got)) == 1
