@@ -4,12 +4,16 @@ import psutil
 import pytest
 from django.utils import timezone
 
-from agentenkit.models import Event, Outage, Pause, Run, Step, Thread, Worker
+from agentenkit.models import Delivery, Event, Outage, Pause, Run, Step, Thread, Worker
+from tests.agents.courier import Courier
 from tests.agents.faults import Saver, Trace
 from tests.faults.fleets import FLOWS, LEASE, STALLS, Fleet
 from tests.faults.plans import plan, use
 from tests.faults.promises import check_promises, check_ran_as_planned
+from tests.support.models import script
+from tests.support.users import make_user
 from tests.support.waiting import eventually
+from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.once
 
@@ -237,3 +241,18 @@ def test_the_embedded_worker_goes_on_when_its_killed_server_is_back(make_site):
     fleet.answer("interrupted", approved=True)
     fleet.land()
     assert len(fleet.trace.starts) == 4
+
+
+def test_queued_messages_and_deliveries_outlast_a_killed_worker(site, workers):
+    (first,), user = workers(1), make_user()
+    delivered = Effect.objects.filter(name__startswith="delivered").order_by("pk")
+    prompts = [script("One"), script({"text": "Two more", "fault": "stall", "times": 1}), script("Three")]
+    runs = [Courier.send(prompt, user=user, key="chat") for prompt in prompts]
+    eventually(lambda: delivered.exists() and Step.objects.filter(run=runs[1]).exclude(draft_text="").exists())
+    first.kill()
+    Effect.objects.create(name="gate", key=str(runs[0].thread_id))
+    workers(1)
+    eventually(lambda: delivered.count() == 4 and not Delivery.objects.exists())
+    assert [each.name.removeprefix("delivered ") for each in delivered] == ["One", "One", "Two more", "Three"]
+    assert len({each.key for each in delivered}) == 3
+    check_promises(runs[0].thread_id)
