@@ -45,6 +45,8 @@ def agent_chat(
     url: bool | str = True,
     title: str = "",
     suggestions: Sequence[str] = (),
+    usage: bool | None = None,
+    cards: bool = True,
 ) -> SafeString:
     request = getattr(context, "request", None) or context.get("request")
     if request is None:
@@ -57,5 +59,5 @@ def agent_chat(
     parameter = "thread" if url is True else url or ""
     with web.request_on_primary(request):
         return render_embedded(
-            request, registry[agent], subject, ChatOptions(title, floating, threads, parameter, suggestions)
+            request, registry[agent], subject, ChatOptions(title, floating, threads, parameter, suggestions, usage, cards)
         )

@@ -22,7 +22,7 @@ from agentenkit.errors import Refused
 from agentenkit.files.problems import describe
 from agentenkit.models import Thread
 from agentenkit.models.thread import load_subject, subject_key
-from agentenkit.ui import display
+from agentenkit.ui import display, usage_access
 from agentenkit.ui.entries import Transcript
 from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.status_regions import StatusRegions
@@ -42,6 +42,10 @@ class ChatOptions:
     # The open thread's name in the query string. Empty: the URL is left alone.
     parameter: str = "thread"
     suggestions: Sequence[str] = ()
+    # Whether tokens and cost are shown. None: to staff.
+    usage: bool | None = None
+    # False hides the cards of tool calls that need nothing of the reader.
+    cards: bool = True
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ class Chat:
     token: str = ""
     # The links of the host's page, while that is rendered.
     host: Links | None = None
+    # See `usage_access`.
+    usage_token: str = ""
 
     @classmethod
     def from_query(cls, query: Mapping[str, Any], user: User) -> "Chat":
@@ -94,13 +100,13 @@ class Chat:
             # Ignoring it would start threads without their subject.
             raise Refused(_("The subject's token is not valid. Reload the page."), reason="invalid")
         if "about" in query:
-            return cls(user, registry.get(query.get("agent", "")), clean_text(query["about"]))
+            return cls(user, registry.get(query.get("agent", "")), clean_text(query["about"]), usage_token=query.get("usage", ""))
         agents = startable_agents(user)
         return cls(user, next((each for each in agents if each.name == query.get("agent")), next(iter(agents), None)))
 
     def with_token(self, request: HttpRequest, token: str) -> "Chat":
         name, subject = web.read_subject(request, self.user, token)
-        return Chat(self.user, registry.get(name), subject_key(subject), subject, token)
+        return Chat(self.user, registry.get(name), subject_key(subject), subject, token, usage_token=self.usage_token)
 
     @property
     def is_embedded(self) -> bool:
@@ -108,7 +114,8 @@ class Chat:
 
     @cached_property
     def query(self) -> str:
-        return urlencode({"agent": self.name, "about": self.about or ""} if self.is_embedded else {"agent": self.name})
+        query = {"agent": self.name, "about": self.about, "usage": self.usage_token or None}
+        return urlencode({name: value for name, value in query.items() if value is not None})
 
     @cached_property
     def links(self) -> Links:
@@ -168,7 +175,7 @@ class Chat:
             edited=next((entry for entry in snapshot.page.entries if entry.id == edit), None),
         )
         log = Transcript(viewer, snapshot.status).page(snapshot.page)
-        return {"log": log, "composer": composer, **StatusRegions().render(viewer, snapshot.status)}
+        return {"log": log, "composer": composer, **StatusRegions(self.usage_token).render(viewer, snapshot.status)}
 
     def attributes(self, snapshot: feed.Snapshot) -> dict[str, str]:
         """The element's data attributes that change with the thread."""
@@ -208,7 +215,8 @@ def render_embedded(request: HttpRequest, agent: type[Agent], subject: Any, opti
         escape_leading_slashes(request.get_full_path()), options.parameter or "ak-thread", "ak-search", "ak-after"
     )
     token = "" if subject is None else web.sign_subject(agent.name, subject, request=request)
-    chat, snapshot = Chat(viewer.user, agent, subject_key(subject), subject, token, links), None
+    usage_token = usage_access.token_for(viewer.user, agent.name, options.usage)
+    chat, snapshot = Chat(viewer.user, agent, subject_key(subject), subject, token, links, usage_token), None
     if requested := request.GET.get(links.thread):
         with suppress(Refused):
             snapshot = chat.open(requested)

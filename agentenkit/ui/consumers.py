@@ -31,7 +31,8 @@ class ChatConsumer(PageConsumer):
         follower = make_follower(self.request, await feed.in_reader_thread(self.read_user), self.read_user)
         list_task = asyncio.create_task(self._follow_list(follower)) if "threads" in self.request.GET else None
         try:
-            batches = feed.follow(follower, PageRenderer(follower), heartbeat=HEARTBEAT_SECONDS)
+            renderer = PageRenderer(follower, self.request.GET.get("usage", ""))
+            batches = feed.follow(follower, renderer, heartbeat=HEARTBEAT_SECONDS)
             async with aclosing(batches):
                 async for html in batches:
                     await self.push(html)

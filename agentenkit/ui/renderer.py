@@ -15,9 +15,9 @@ from agentenkit.ui.status_regions import StatusRegions
 class PageRenderer:
     """A `feed.streaming.Renderer`."""
 
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: Follower, usage_token: str = "") -> None:
         self.follower = follower
-        self.regions = StatusRegions()
+        self.regions = StatusRegions(usage_token)
         self.streaming: dict[str, IncrementalMarkdown] = {}
 
     def queries(self, update: Update) -> bool:

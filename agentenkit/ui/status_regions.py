@@ -7,22 +7,24 @@ from django.utils.safestring import SafeString
 
 from agentenkit import access
 from agentenkit.feed import Status
-from agentenkit.ui import display
+from agentenkit.ui import display, usage_access
 from agentenkit.ui.fragments import Viewer
 from agentenkit.utils import values
 
 
 class StatusRegions:
-    def __init__(self) -> None:
+    def __init__(self, usage_token: str = "") -> None:
+        self.usage_token = usage_token
         self.shown: dict[str, object] = {}
 
     def render(self, viewer: Viewer, status: Status) -> dict[str, SafeString]:
         """Those that changed, by name."""
         inputs, shown = _inputs(status), self.shown
+        if not usage_access.can_see(viewer.user, status.thread.agent, self.usage_token):
+            inputs["usage"] = None
         self.shown = inputs
-        return {
-            name: _render(name, viewer, status) for name in inputs if name not in shown or inputs[name] != shown[name]
-        }
+        changed = [name for name in inputs if name not in shown or inputs[name] != shown[name]]
+        return {name: SafeString() if inputs[name] is None else _render(name, viewer, status) for name in changed}
 
 
 def _inputs(status: Status) -> dict[str, object]:

@@ -172,7 +172,8 @@ def test_the_page_works_under_a_hosts_unusual_settings(user, settings):
     assert 'data-max-bytes="10485760"' in page
 
 
-def test_the_figures_show_tokens_cost_and_context_load(user):
+def test_the_figures_show_tokens_cost_and_context_load(db):
+    user = make_user(is_staff=True)
     thread = talk(user, "Hi").thread
     figures = {"input_tokens": 1200, "output_tokens": 34, "cost_micros": 12_345, "unpriced": False}
     Thread.objects.update(context_tokens=250, context_limit=1000, **figures)

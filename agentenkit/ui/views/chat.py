@@ -73,7 +73,7 @@ def poll(request: HttpRequest) -> HttpResponse:
     if not http.is_ajax(request):
         return http.reject_non_ajax(request)
     follower = make_follower(request, web.user_of(request))
-    return HttpResponse(PageRenderer(follower).render(follower.catch_up()))
+    return HttpResponse(PageRenderer(follower, request.GET.get("usage", "")).render(follower.catch_up()))
 
 
 def make_follower(request: HttpRequest, user: User, reload_user: Callable[[], User] | None = None) -> feed.Follower:
