@@ -23,6 +23,7 @@ MAX_USERS = 1000
 MAX_NUMBER_CHARS = 50
 # The admin shows this much of an id.
 SHORT_ID_CHARS = 8
+TOOL_NAMES = ["name", "recorded_label"]
 
 
 def in_conversations(rows: QuerySet[Any], term: str, field: str, *, narrowed: bool) -> tuple[set[Any], bool]:
@@ -43,7 +44,7 @@ def in_conversations(rows: QuerySet[Any], term: str, field: str, *, narrowed: bo
     words = split_words(term)
     found = owners(Message, [_has_number([F("text")], term), *word_filters("text", words)])
     if len(found) <= MAX_MESSAGES:
-        found += owners(ToolCall, [in_content(ToolCall, term, "name")])
+        found += owners(ToolCall, [in_content(ToolCall, term, *TOOL_NAMES)])
     if len(words) == 1 or len(found) > MAX_MESSAGES:
         return set(found) - {None}, len(found) > MAX_MESSAGES
     # The words may be in different messages. Only the rows that have a rare one are scanned for the others.

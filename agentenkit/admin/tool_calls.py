@@ -34,7 +34,8 @@ class ToolCallAdmin(LiveAdmin):
         return calls.select_related("thread") if match and match.kwargs else calls
 
     def search_filter(self, request: HttpRequest, rows: QuerySet[ToolCall], term: str) -> Q:
-        named = admin_search.in_content(ToolCall, term, "name") if can_read(request) else has_words(["name"], term)
+        names = admin_search.TOOL_NAMES
+        named = admin_search.in_content(ToolCall, term, *names) if can_read(request) else has_words(names, term)
         return named | Q(thread__in=Thread.objects.filter(user__in=admin_search.users_named(term)))
 
     def prefetch(self, request: HttpRequest, rows: list[Any]) -> None:

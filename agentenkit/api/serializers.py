@@ -82,6 +82,7 @@ def pending_input(pending: Pending) -> Json:
     data = {
         "toolCallId": str(call.pk),
         "toolName": call.name,
+        "toolLabel": call.label,
         "arguments": call.arguments,
         "defaults": call.defaults or {},
         "reason": call.reason,
@@ -134,7 +135,7 @@ def entry(entry: Entry, files_url: str) -> Json:
 
 def _call_parts(call: ToolCall, state: str) -> list[Json]:
     ids = {"toolCallId": str(call.pk), "toolName": call.name}
-    call_part: Json = {"type": "tool-call", **ids, "args": call.arguments, "state": state}
+    call_part: Json = {"type": "tool-call", **ids, "toolLabel": call.label, "args": call.arguments, "state": state}
     if call.open:
         return [call_part | {"progress": call.progress} if call.progress else call_part]
     result = {"result": call.shown_result}

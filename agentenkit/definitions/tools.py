@@ -9,6 +9,7 @@ from types import MethodType
 from typing import Any, Literal, Protocol, TypedDict, Unpack, overload, runtime_checkable
 
 from asgiref.sync import async_to_sync
+from django.utils.functional import Promise
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, ValidationError
 
@@ -36,6 +37,8 @@ class Tool:
     description: str
     schema: dict[str, Any]
     function: Callable[..., Any]
+    # What people see in place of the name. The model is not sent it.
+    label: str | Promise = ""
     # Validates the arguments. A subclass with a schema from elsewhere overrides `validate`.
     parameters: type[BaseModel] | None = None
     takes_context: bool = False
@@ -113,6 +116,7 @@ class Toolset(Protocol):
 
 class Options(TypedDict, total=False):
     name: str
+    label: str | Promise
     atomic: bool
     idempotent: bool
     permission: str
@@ -136,6 +140,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
     signature = signatures.read(function, name)
     return Tool(
         name=name,
+        label=options.get("label", ""),
         description=signature.description,
         schema=signature.parameters.model_json_schema(),
         function=function,
@@ -175,6 +180,8 @@ def _check_options(name: str, function: Callable[..., Any], options: Options) ->
         raise bad_tool(
             name, "has a name that providers refuse", "Use up to 64 ASCII letters, digits, _ and -, or give name=."
         )
+    if not isinstance(options.get("label", ""), str | Promise):
+        raise bad_tool(name, f"has label={options['label']!r}", 'Give a text, such as gettext_lazy("Find an order").')
     if callables.is_generator(function):
         raise bad_tool(name, "is a generator", "Return the result, and report along the way with ctx.progress().")
     if options.get("atomic") and callables.is_async(function):

@@ -1,6 +1,6 @@
 """Turns a call that the model made into a `ToolCall` row."""
 
-from django.utils import timezone
+from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
 from agentenkit.context import tool_checks
@@ -14,6 +14,7 @@ from agentenkit.engine.tool_calls import check_may_run
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Reply
 from agentenkit.models import Message, ToolCall
+from agentenkit.models.tool_call import LABEL_CHARS
 from agentenkit.parts import Call
 from agentenkit.utils import values
 
@@ -62,6 +63,9 @@ def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, positi
 def _new_call(execution: Execution, asked: Call, position: int, tool: Tool | None = None) -> ToolCall:
     call = ToolCall(thread=execution.lease.thread, run=execution.run, position=position, name=asked.name[:100])
     call.agent, call.approval_timeout = execution.agents[-1].name, tool.approval_timeout if tool else DEFAULT_WAIT
+    if tool and tool.label:
+        with translation.override(None):
+            call.recorded_label = values.clean_text(" ".join(str(tool.label).split())[:LABEL_CHARS])
     return call
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from django.db.models import Min, QuerySet
-from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from agentenkit.models import Message, Thread, ToolCall
@@ -91,7 +90,7 @@ def _describe_effects(effects: list[Effect]) -> str:
     labels: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
     for effect in effects:
         if (call := calls.get(uuid.UUID(effect.call))) and _changes_something(call):
-            labels[effect.certain][capfirst(call.name.replace("_", " ").replace("-", " "))] += 1
+            labels[effect.certain][call.label] += 1
     sentences = {
         True: _("This was already done, and stays done: %s."),
         False: _("This may already have been done: %s."),

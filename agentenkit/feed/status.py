@@ -96,9 +96,9 @@ def _activity(run: Run | None, calls: list[ToolCall], pending: list[Pending], th
     if run.status == Run.Status.QUEUED:
         return "queued", _("Queued"), ""
     if pending:
-        return "waiting", pending[0].label, pending[0].call.name
+        return "waiting", pending[0].label, pending[0].call.label
     if calls:
-        return "tool", _("Using a tool"), ", ".join(dict.fromkeys(call.name for call in calls))
+        return "tool", _("Using a tool"), ", ".join(dict.fromkeys(call.label for call in calls))
     return "thinking", _("Thinking"), ""
 
 

@@ -18,6 +18,7 @@ from agentenkit.mcp.connections import CLOSE_SECONDS
 from agentenkit.mcp.endpoints import Endpoint, NotSent
 from agentenkit.mcp.listings import ListedTool, problems_in
 from agentenkit.mcp.pool import pool
+from agentenkit.models.tool_call import LABEL_CHARS
 from agentenkit.utils import values
 from agentenkit.utils.background import submit
 
@@ -61,6 +62,7 @@ def tools_of(server: "MCPServer", endpoint: Endpoint) -> list[Tool]:
     return [
         MCPTool(
             name=names.of_tool(endpoint.name, each.tool.name),
+            label=_title(each.tool),
             description=each.description,
             schema=each.schema,
             function=partial(_run, server, endpoint, each.tool.name),
@@ -75,6 +77,12 @@ def tools_of(server: "MCPServer", endpoint: Endpoint) -> list[Tool]:
         for each in allowed[:MAX_OFFERED]
         if each.schema is not None
     ]
+
+
+def _title(tool: types.Tool) -> str:
+    """Without invisible characters, which could disguise it on an approval's card."""
+    title = tool.title or (tool.annotations and tool.annotations.title) or ""
+    return "".join(filter(str.isprintable, " ".join(title[:LABEL_CHARS].split())))
 
 
 def _run(

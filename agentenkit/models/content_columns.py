@@ -41,7 +41,7 @@ CONTENT_FREE = {
     "SentEvent": {"key", "scope"},
     "Step": {"agent", "model", "decision", "reservation"},
     "Thread": {"visitor", "scope", "subject", "agent", "key", "live"},
-    "ToolCall": {"agent", "name", "source", "guarantee", "event_key", "permission"},
+    "ToolCall": {"agent", "name", "recorded_label", "source", "guarantee", "event_key", "permission"},
     "Worker": {"name", "queues"},
 }
 

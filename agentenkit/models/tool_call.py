@@ -5,14 +5,17 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit.models.fields import OrderedJSONField
 from agentenkit.parts import Call
 from agentenkit.utils import lazy_imports
+from agentenkit.utils.labels import label_of
 
 OPEN = ["ready", "running", "waiting"]
 HUMAN_WAIT_REASONS = ["approval", "question", "interrupted"]
+LABEL_CHARS = 100
 
 
 class ToolCall(models.Model):
@@ -50,6 +53,8 @@ class ToolCall(models.Model):
     seq = models.PositiveBigIntegerField(default=0)
     agent = models.CharField(_("agent"), max_length=100)
     name = models.CharField(_("tool"), max_length=100)
+    # Its tool's label, untranslated, since a tool that is known only at run time cannot be asked later.
+    recorded_label = models.CharField(max_length=LABEL_CHARS, blank=True, default="", db_default="")
     source = models.CharField(max_length=20, blank=True)
     guarantee = models.CharField(max_length=10, default="plain")
     status = models.CharField(_("state"), max_length=10, choices=Status, default=Status.READY)
@@ -100,6 +105,15 @@ class ToolCall(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} {self.id}"
+
+    @property
+    def label(self) -> str:
+        """What people call its tool, in the current language."""
+        agent = None if self.source else lazy_imports.agent_class(self.agent)
+        for tool in agent.tools if agent else ():
+            if getattr(tool, "name", "") == self.name and (label := getattr(tool, "label", "")):
+                return str(label)
+        return gettext(self.recorded_label) if self.recorded_label else label_of(self.name)
 
     @property
     def arguments(self) -> dict[str, Any]:

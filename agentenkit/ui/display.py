@@ -7,27 +7,25 @@ from decimal import Decimal
 from typing import Any
 
 from django.utils.formats import number_format
-from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from pydantic_core import to_json
 
 from agentenkit.conf import config
 from agentenkit.models import Thread
+from agentenkit.utils.labels import label_of
 from agentenkit.utils.links import safe_link
 
 VALUE_CHARS = 20_000
 # Indentation may make a large value this many times longer. Only JSON with a line this deep can exceed that.
 MAX_GROWTH, DEEP_LINE = 6, "\n" + " " * 8
 
+label = label_of
+
 
 @dataclass(frozen=True)
 class Source:
     title: str
     url: str
-
-
-def label(name: object) -> str:
-    return str(capfirst(str(name).replace("_", " ").replace("-", " ")))
 
 
 def value(data: Any, limit: int | None = VALUE_CHARS) -> str:

@@ -9,7 +9,6 @@ from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.models import AuditRecord, ToolCall
 from agentenkit.models.tool_call import HUMAN_WAIT_REASONS
-from agentenkit.ui import display
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
 
@@ -24,7 +23,7 @@ def why_it_still_waits(call: ToolCall, user: User) -> str:
         message = _("%s has not run: your changes are saved, but they need someone else's approval.")
     else:
         message = _("%s has not run: it now needs someone else's approval.")
-    return message % display.label(call.name)
+    return message % call.label
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def test_history_shows_tools_and_keeps_what_is_private(live):
     assert (reasoning["kind"], reasoning["text"], answer["text"]) == ("reasoning", "Hmm", "Done")
     about = {"toolCallId": found["id"], "toolName": "look_up"}
     assert found["parts"] == [
-        {"type": "tool-call", **about, "args": {}, "state": "done", "result": "Found it"},
+        {"type": "tool-call", **about, "toolLabel": "Look up", "args": {}, "state": "done", "result": "Found it"},
         {"type": "tool-result", **about, "result": "Found it"},
         {"type": "source", "title": "Manual", "url": "https://example.com/manual"},
     ]

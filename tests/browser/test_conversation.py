@@ -130,7 +130,8 @@ def test_what_a_model_or_tool_writes_stays_text_and_nothing_is_fetched(open_chat
     assert not [url for url in fetched if "/bait" in url]
 
 
-def test_the_timer_runs_from_the_servers_times_whatever_the_browsers_clock_says(chat):
+def test_the_timer_runs_from_the_servers_times_whatever_the_browsers_clock_says(open_chat):
+    chat = open_chat(user=make_user(is_staff=True))
     chat.page.clock.set_system_time(0)
     chat.ask(script({"text": "x", "delay": 60}), "thinking")
     expect(chat.status).to_contain_text("Thinking")

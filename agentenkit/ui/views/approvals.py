@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from agentenkit import actions, feed, web
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
-from agentenkit.ui import display, fragments, inbox, inbox_outcomes
+from agentenkit.ui import fragments, inbox, inbox_outcomes
 from agentenkit.ui.arguments_form import ArgumentsForm
 from agentenkit.ui.cards import ANSWER, Card
 from agentenkit.ui.fragments import Viewer
@@ -74,7 +74,7 @@ def _form_invalid(request: HttpRequest, card: Card, *, overlooked: bool = False)
 
 
 def _answered(request: HttpRequest, call: ToolCall) -> HttpResponse:
-    name = display.label(call.name)
+    name = call.label
     if call.waits_for_person:
         message = inbox_outcomes.why_it_still_waits(call, web.user_of(request))
     else:
