@@ -59,5 +59,8 @@ def agent_chat(
     parameter = "thread" if url is True else url or ""
     with web.request_on_primary(request):
         return render_embedded(
-            request, registry[agent], subject, ChatOptions(title, floating, threads, parameter, suggestions, usage, cards)
+            request,
+            registry[agent],
+            subject,
+            ChatOptions(title, floating, threads, parameter, suggestions, usage, cards),
         )

@@ -100,7 +100,12 @@ class Chat:
             # Ignoring it would start threads without their subject.
             raise Refused(_("The subject's token is not valid. Reload the page."), reason="invalid")
         if "about" in query:
-            return cls(user, registry.get(query.get("agent", "")), clean_text(query["about"]), usage_token=query.get("usage", ""))
+            return cls(
+                user,
+                registry.get(query.get("agent", "")),
+                clean_text(query["about"]),
+                usage_token=query.get("usage", ""),
+            )
         agents = startable_agents(user)
         return cls(user, next((each for each in agents if each.name == query.get("agent")), next(iter(agents), None)))
 

@@ -21,4 +21,6 @@ def token_for(user: User, agent: str, shown: bool | None) -> str:
 def can_see(user: User, agent: str, token: str) -> bool:
     if token == HIDDEN:
         return False
-    return getattr(user, "is_staff", False) or (bool(token) and constant_time_compare(token, token_for(user, agent, True)))
+    return getattr(user, "is_staff", False) or (
+        bool(token) and constant_time_compare(token, token_for(user, agent, True))
+    )

@@ -66,7 +66,9 @@ def test_tabs_stay_in_step_on_send_approval_edit_and_delete(chat):
 
 
 @pytest.mark.parametrize("trouble", [{"rate": 10}, {"fault": "stall"}, {"delay": 60}], ids=str)
-def test_a_stop_from_a_second_tab_closes_the_providers_connection_and_keeps_what_was_shown(open_chat, mock_model, trouble):
+def test_a_stop_from_a_second_tab_closes_the_providers_connection_and_keeps_what_was_shown(
+    open_chat, mock_model, trouble
+):
     chat = open_chat(user=make_user(is_staff=True))
     chat.ask(prompt := script({"text": numbered(600), **trouble}), "thinking")
     other = chat.second_tab()
