@@ -79,7 +79,7 @@ def attempt(delivery: Delivery) -> bool:
 def _call_hook(thread: Thread, delivery: Delivery) -> None:
     # Read for each attempt, so that what a moderator has removed since is not sent.
     call = ToolCall.objects.filter(pk=delivery.call_id).first() if delivery.call_id else None
-    message = call.message if call else Message.objects.get(pk=delivery.message_id)
+    message = call.message if call else Message.objects.get(pk=str(delivery.message_id))
     run = (message.run and (message.run.root or message.run)) or thread.run or Run(thread=thread, agent=thread.agent)
     agent, ctx = thread.definition(), Context.after(run, thread)
     ctx.user, ctx.idempotency_key = thread.user or ctx.user, str(delivery.pk)

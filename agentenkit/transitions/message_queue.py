@@ -50,7 +50,8 @@ def activate_next(change: Change) -> Run | None:
     """Queue the first message's run for a worker, if the thread is free."""
     thread = change.thread
     # Not `thread.run`, which may be an instance from before the run ended.
-    if not thread.queued_messages or thread.locked or Run.objects.filter(pk=thread.run_id, status__in=ACTIVE).exists():
+    active = Run.objects.filter(thread=thread.pk, root=None, scheduled__isnull=True, status__in=ACTIVE)
+    if not thread.queued_messages or thread.locked or active.exists():
         return None
     waiting = list(runs_of(thread))
     change.update(thread, queued_messages=len(waiting[1:]))
