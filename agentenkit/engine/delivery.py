@@ -95,4 +95,4 @@ def _call_hook(thread: Thread, delivery: Delivery) -> None:
 
 def _card(call: ToolCall, message: Message) -> Entry:
     question = call.wait.get("question") if call.reason == ToolCall.Reason.QUESTION else ""
-    return replace(entry_of(call, message), text=question or _("“%s” needs an approval.") % call.name)
+    return replace(entry_of(call, message), text=question or _("“%s” needs an approval.") % call.label)

@@ -90,7 +90,7 @@ def test_each_answer_card_and_reply_is_delivered_in_order(user):
     assert {each[:2] for each in got} == {("k", user)}
     assert [(entry.kind, entry.role, entry.text) for *_ctx, entry in got] == [
         ("text", "assistant", "Let me see."),
-        ("tool", "assistant", "“pay” needs an approval."),
+        ("tool", "assistant", "“Pay” needs an approval."),
         ("text", "operator", "Hello"),
         ("tool", "assistant", "Which one?"),
         ("text", "assistant", "Done"),
