@@ -18,6 +18,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -41,6 +42,13 @@ class Prices(Section):
     web_searches: Decimal | None = Field(default=None, ge=0)
 
 
+class WebSearch(Section):
+    # In one model call.
+    max_uses: PositiveInt = 5
+    allowed_domains: list[str] = []
+    blocked_domains: list[str] = []
+
+
 class ModelConfig(Section):
     # "provider:name", "python:dotted.path" to a local model, or a local model itself.
     model: Any
@@ -52,6 +60,12 @@ class ModelConfig(Section):
     fallbacks: list[Any] = []
     # Whether the server may be asked to fetch users' URLs. None: only a hosted provider at its own address.
     fetches_urls: bool | None = None
+    web_search: WebSearch | None = None
+
+    @field_validator("web_search", mode="before")
+    @classmethod
+    def _from_switch(cls, value: Any) -> Any:
+        return ({} if value else None) if isinstance(value, bool) else value
 
     @model_validator(mode="before")
     @classmethod

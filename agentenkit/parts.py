@@ -65,7 +65,21 @@ class Effect:
     type: Literal["effect"] = "effect"
 
 
-Part = Text | Reasoning | Call | File | Effect
+@dataclass(frozen=True, slots=True)
+class Source:
+    """What an answer cites."""
+
+    number: int
+    title: str
+    # A web address, a path on the site, or empty.
+    url: str = ""
+    passage: str = ""
+    # Where it is cited: for each place, the number of characters of the answer's text that come before.
+    positions: list[int] = field(default_factory=list)
+    type: Literal["source"] = "source"
+
+
+Part = Text | Reasoning | Call | File | Effect | Source
 
 _stored: TypeAdapter[list[Part]] = TypeAdapter(list[Annotated[Part, Field(discriminator="type")]])
 

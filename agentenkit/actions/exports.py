@@ -85,6 +85,7 @@ def _messages(messages: QuerySet[Message], runs: QuerySet[Run], owner: str | Non
             "reasoning": parts.reasoning_of(message.content),
             "text": message.text,
             "files": parts.dump(part for part in message.content if isinstance(part, parts.File)),
+            "sources": parts.dump(message.sources),
             "effects": parts.dump(part for part in message.content if isinstance(part, parts.Effect)),
             "pageContext": message.context.get("page", "") if message.context.get("user", "") == owner else "",
             "toolCalls": [_call(call) for call in message.calls.all()],
@@ -154,6 +155,7 @@ def _message_markdown(message: Record, level: str) -> str:
     heading += [label for name, label in marks.items() if message[name]]
     labelled = [(_("Reasoning"), message["reasoning"])] if message["reasoning"] else []
     labelled += [(_("File"), file["url"] or file["name"]) for file in message["files"]]
+    labelled += [(_("Sources"), message["sources"])] if message["sources"] else []
     labelled += [(_("Tool call"), call) for call in message["effects"] + message["toolCalls"]]
     rest = "".join(f"{label}:\n\n{_fenced(value)}" for label, value in labelled)
     return f"{level} {', '.join(heading)}\n\n{_fenced(message['text'])}{rest}"

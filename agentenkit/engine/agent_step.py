@@ -10,22 +10,25 @@ from agentenkit.context.available_tools import available_tools
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, fault_points, final_answer, reply_spelling
+from agentenkit.engine.citations import checked_sources
 from agentenkit.engine.exceptions import EmptyReply, Failure
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.guards import Guards
-from agentenkit.engine.history import is_empty, marked_text
+from agentenkit.engine.history import is_empty, marked_text, size_of
 from agentenkit.engine.model_calls import ModelCall
 from agentenkit.engine.notes import Notes
 from agentenkit.engine.tool_planning import MAX_CALLS, plan_calls
-from agentenkit.llm.types import Reply, Request, ToolSpec
+from agentenkit.llm.types import PAUSED, Reply, Request, ToolSpec, Turn
 from agentenkit.models import Message, Pause, Run, Step, ToolCall
-from agentenkit.parts import Call, Part, Text, streamed_reasoning_of, text_of
-from agentenkit.transitions import calls, endings
+from agentenkit.parts import Call, Part, Source, Text, streamed_reasoning_of, text_of
+from agentenkit.transitions import calls, endings, steps
 from agentenkit.transitions.change import Change
 from agentenkit.utils import values
 
 # In a reply's `provider`: the arguments of a `Failure` that came after its text, and that must not be retried.
 FAILURE = "run_failure"
+# How often one answer may go on after the provider has paused it.
+MAX_PAUSES = 5
 
 
 def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -> dict[str, Tool]:
@@ -39,11 +42,14 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
         model_call = compaction.call_with_compaction(execution, Step.Kind.ANSWER, request_for, shown=shown)
         try:
             model_call.reply = retry_on_db_error(reply_spelling.corrected, execution, tools, model_call.reply)
+            model_call.reply = _with_bounded_pauses(execution, model_call.reply)
             reply = retry_on_db_error(guards.after_model, model_call.reply)
+            allow_empty |= PAUSED in reply.provider
             # Check the unguarded reply too, or a disclaimer that a guard added would count as an answer.
             if (is_empty(model_call.reply.parts) or is_empty(reply.parts)) and (reply.truncated or not allow_empty):
                 raise EmptyReply(truncated=reply.truncated)
-            message = _message(_extract_output(execution, reply, model_call.reply))
+            reply = _extract_output(execution, reply, model_call.reply)
+            message = _message(reply, checked_sources(reply, model_call.reply))
             message.context = execution.sent_context
             planned = plan_calls(execution, tools, message, reply)
             execution.ctx.state_changes()  # Raises if a hook made the state invalid.
@@ -91,6 +97,15 @@ def _retries_empty_reply(execution: Execution) -> bool:
     return Run.objects.filter(thread=run.thread_id, turn_seq=run.turn_seq, error_code=EmptyReply.CODE).exists()
 
 
+def _with_bounded_pauses(execution: Execution, reply: Reply) -> Reply:
+    """An answer that the provider has paused too often ends where it is."""
+    if PAUSED in reply.provider:
+        earlier = execution.history.messages[-MAX_PAUSES:]
+        if sum(PAUSED in message.provider for message in earlier) == MAX_PAUSES:
+            return replace(reply, truncated=True, provider={k: v for k, v in reply.provider.items() if k != PAUSED})
+    return reply
+
+
 def _extract_output(execution: Execution, reply: Reply, unguarded: Reply) -> Reply:
     """Remove any text that a parent's guard added around a subagent's JSON, such as a disclaimer."""
     text = text_of(reply.parts)
@@ -101,7 +116,7 @@ def _extract_output(execution: Execution, reply: Reply, unguarded: Reply) -> Rep
     return reply
 
 
-def _message(reply: Reply) -> Message:
+def _message(reply: Reply, sources: list[Source]) -> Message:
     parts: list[Part] = []
     ids: set[str] = set()
     for part in reply.parts:
@@ -114,23 +129,33 @@ def _message(reply: Reply) -> Message:
             parts.append(replace(part, id=call_id))
             ids.add(call_id)
     ending = Message.Ending.TRUNCATED if reply.truncated else Message.Ending.WHOLE
-    return Message.of(parts, role=Message.Role.ASSISTANT, ending=ending, provider=reply.provider)
+    return Message.of([*parts, *sources], role=Message.Role.ASSISTANT, ending=ending, provider=reply.provider)
+
+
+def _context_tokens(model_call: ModelCall) -> int:
+    """Call it before the step ends, while that still has its estimate of the input."""
+    reply, reported = model_call.reply, model_call.usage.input_tokens + model_call.usage.output_tokens
+    if not (reply.usage and reply.usage.web_searches):
+        return reported
+    # The provider has counted the conversation again for each search.
+    return min(reported, model_call.step.input_tokens + steps.tokens_in(size_of([Turn("assistant", [*reply.parts])])))
 
 
 def _commit(model_call: ModelCall, message: Message, planned: list[ToolCall], completes: bool, change: Change) -> None:
-    run, stream, usage = model_call.step.run, model_call.stream, model_call.usage
+    run, stream = model_call.step.run, model_call.stream
     shown = streamed_reasoning_of(message.content), text_of(message.content)
+    tokens = _context_tokens(model_call)
     model_call.end(change, message=message, rewritten=stream.shown and shown != (stream.reasoning, stream.text))
     if not run.root_id:
         limit = llm.context_tokens(model_call.model) or 0
-        change.update(change.thread, context_tokens=usage.input_tokens + usage.output_tokens, context_limit=limit)
+        change.update(change.thread, context_tokens=tokens, context_limit=limit)
     for call in planned:
         call.message = message
         if run.stop_requested and call.open:
             call.status, call.reason, call.attempt, call.started_at = ToolCall.Status.READY, "", 0, None
         calls.create(change, call)
     change.delay_notice = bool(planned) and not stream.text
-    if completes and not planned:
+    if completes and not planned and PAUSED not in message.provider:
         endings.complete(change, run, marked_text(message))
 
 

@@ -14,7 +14,7 @@ from django.utils import timezone
 from agentenkit import bus, llm
 from agentenkit.conf import ModelConfig, config
 from agentenkit.db import retry_on_db_error
-from agentenkit.engine import fault_points, left_out, outages, spans
+from agentenkit.engine import fault_points, left_out, outages, search_limits, spans
 from agentenkit.engine.exceptions import Held, Interrupted, ModelGaveUp
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.history import size_of
@@ -39,6 +39,7 @@ MAX_RETRY_AFTER = 120
 MAX_BUDGET_WAIT = 3600
 # Tokens that a provider adds to a request that has tools.
 TOOLS_PREAMBLE = 600
+SEARCH_PREAMBLE = 5000
 
 
 @dataclass
@@ -160,6 +161,8 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
         output_price=(llm.request_micros(request, Usage(output_tokens=1000)) or 0) / 1000,
         estimated=True,
     )
+    if kind == Step.Kind.ANSWER and model.web_search:
+        request.max_searches = model.web_search.max_uses
     max_tokens, max_micros = 0, None
     agents = [type(agent) for agent, _ctx in execution.lineage()]
     if limits := budgets.limits(execution.lease.thread, execution.run, agents):
@@ -167,7 +170,9 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
         request.options = request.options | {"max_tokens": cap}
         # Reserve for the worst case: one token for each byte.
         size += TOOLS_PREAMBLE if request.tools else 0
-        max_tokens, max_micros = size + cap, llm.most_micros(request, size, cap)
+        size += SEARCH_PREAMBLE if request.max_searches else 0
+        request.max_searches = search_limits.affordable_searches(request, limits, size, cap)
+        max_tokens, max_micros = search_limits.most_used(request, size, cap)
 
     def begin(change: Change) -> None:
         execution.check()
@@ -231,6 +236,8 @@ def _step_usage(step: Step, request: Request, usage: Usage | None, output: str) 
         return steps.estimate(step, output)
     if usage.partial:
         tokens = max(usage.output_tokens, steps.estimate(step, output).output_tokens)
-        usage = replace(usage, output_tokens=tokens, cost_usd=None)
+        usage = replace(
+            usage, input_tokens=usage.input_tokens or step.input_tokens, output_tokens=tokens, cost_usd=None
+        )
     tokens_used = (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.reasoning_tokens)
     return StepUsage(*tokens_used, llm.request_micros(request, usage), estimated=usage.partial)

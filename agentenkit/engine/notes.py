@@ -10,7 +10,7 @@ from dataclasses import replace
 from agentenkit.context.browser_tools import EMPTY_PAGE, page_context
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.guards import Guards
-from agentenkit.llm.types import Turn
+from agentenkit.llm.types import PAUSED, Turn
 from agentenkit.models import Message
 from agentenkit.parts import Text
 from agentenkit.utils import values
@@ -42,12 +42,12 @@ class Notes:
             "prompt": prompt,
         }
         self.told = told
-        self.first_date = ""
+        self.first_date, self.is_resumed = "", False
 
     @property
     def stored(self) -> Context:
         """For the answer's `Message.context`. Read it after `turns`."""
-        changed = _changes(self.told, self.now)
+        changed = {} if self.is_resumed else _changes(self.told, self.now)
         return changed and {"user": self.user, **changed}
 
     def turns(self) -> list[Turn]:
@@ -62,6 +62,7 @@ class Notes:
             # Without a user turn at the end, a provider would continue the last answer.
             self.now["prompt"] = f"[It is your turn now, as the agent {self.execution.agents[-1].name}.]"
         self._add(turns, told, self.now)
+        self.is_resumed = _ends_paused(turns)
         return turns
 
     def _tag(self, message: Message, turns: list[Turn]) -> Iterable[Turn]:
@@ -70,7 +71,11 @@ class Notes:
 
     def _add(self, turns: list[Turn], told: Context, context: Context) -> None:
         for topic, text in _changes(told, context).items():
-            first, told[topic] = topic not in told, text
+            first = topic not in told
+            if _ends_paused(turns) and not (first and topic in ("subject", "date")):
+                # Nothing may come between a paused answer and its rest. The change is told afterwards.
+                continue
+            told[topic] = text
             if topic == "prompt":
                 turns.append(Turn("user", [Text(text)]))
             elif not self.now[topic]:
@@ -99,6 +104,10 @@ def tagged_history(
         # The hook has built new turns.
         return [replace(new, context=old.context) for new, old in zip(filtered, turns, strict=True)]
     return filtered
+
+
+def _ends_paused(turns: list[Turn]) -> bool:
+    return bool(turns) and PAUSED in turns[-1].provider
 
 
 def _changes(told: Context, context: Context) -> Context:

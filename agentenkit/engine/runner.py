@@ -22,6 +22,7 @@ from agentenkit.engine.lease_renewer import lease_renewer
 from agentenkit.engine.routing import NetworkPosition
 from agentenkit.engine.tool_calls import ToolRound
 from agentenkit.errors import Refused
+from agentenkit.llm.types import PAUSED
 from agentenkit.models import Event, Message, Pause, Run, Step, ToolCall
 from agentenkit.telemetry import tracing
 from agentenkit.transitions import endings, holds, leases, threads
@@ -127,7 +128,7 @@ class Runner:
         agent = position.agent
         # If the previous run got an empty reply, its retry calls the model again.
         retries_empty = last and last.run_id != self.run.pk and is_empty(last.content)
-        unanswered = not last or (retries_empty and not (agent and agent.allow_empty))
+        unanswered = not last or PAUSED in last.provider or (retries_empty and not (agent and agent.allow_empty))
         if open_calls := [call for call in calls if call.open]:
             self._continue_calls(open_calls)
         elif agent and (calls or unanswered):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from agentenkit.conf import ModelConfig
 from agentenkit.llm import local, prices
@@ -20,7 +21,7 @@ async def complete(request: Request, listener: Callable[[TextKind, str], None], 
     async with meter.listening(listener) as on_piece:
         reply = await _call_model(request, on_piece, meter)
     reply = meter.bounded(reply)
-    return Reply([_cleaned(part) for part in reply.parts], reply.usage, reply.truncated, clean_json(reply.provider))
+    return replace(reply, parts=[_cleaned(part) for part in reply.parts], provider=clean_json(reply.provider))
 
 
 async def _call_model(request: Request, listener: Listener, meter: Meter) -> Reply:

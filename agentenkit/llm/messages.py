@@ -15,7 +15,8 @@ from pydantic_core import from_json, to_json
 from agentenkit.compat.pydantic_ai import is_a
 from agentenkit.conf import ModelConfig
 from agentenkit.llm.media import content_of
-from agentenkit.llm.types import Media, Result, Turn
+from agentenkit.llm.types import NATIVE, PAUSED, Media, Result, Turn
+from agentenkit.llm.web_search import Replay
 from agentenkit.parts import Call, Reasoning, Text
 
 NOT_IN_A_NAME = re.compile("[^A-Za-z0-9_-]")
@@ -26,6 +27,7 @@ def messages_of(turns: list[Turn], model: Model, config: ModelConfig) -> list[ai
     system, numbers = model.system, count()
     looks_up_ids = is_a(model, "OpenAIResponsesModel")
     new_ids: dict[str, str] = {}
+    replay, paused = Replay(), False
     for turn in turns:
         if not turn.parts:
             continue
@@ -34,12 +36,23 @@ def messages_of(turns: list[Turn], model: Model, config: ModelConfig) -> list[ai
             sent = _without_item_ids(turn) if own and looks_up_ids and not _is_self_contained(turn) else turn
             # Another provider's ids may be too long, or repeat. Nine letters and digits suit even Mistral.
             new_ids = {} if own else {p.id: f"call{next(numbers):05}" for p in turn.parts if isinstance(p, Call)}
-            messages.append(ai.ModelResponse(_ai_parts(sent, new_ids, own=own), **_ai_fields(turn.provider)))
+            # Both of OpenAI's APIs have one name, but only Responses has provider tools, and it stores a URL.
+            same_api = own and ("provider_url" in turn.provider) == looks_up_ids
+            parts = _ai_parts(sent, new_ids, replay if same_api else None, own=own)
+            if paused and own and isinstance(before := messages[-1], ai.ModelResponse):
+                parts = [*before.parts, *parts]
+                messages.pop()
+            fields = {name: value for name, value in _ai_fields(turn.provider).items() if name != PAUSED}
+            paused = own and PAUSED in turn.provider
+            messages.append(ai.ModelResponse(parts, state="suspended" if paused else "complete", **fields))
         elif messages and isinstance(last := messages[-1], ai.ModelRequest):
             # Some providers insist that the roles alternate.
             last.parts = [*last.parts, *_user_parts(turn, new_ids, model, config)]
         else:
             messages.append(ai.ModelRequest(_user_parts(turn, new_ids, model, config)))
+    if turns and PAUSED in turns[-1].provider and not paused:
+        # Only the provider that paused can go on in the middle of an answer.
+        messages.append(ai.ModelRequest([ai.UserPromptPart("[Go on with your answer.]")]))
     return messages
 
 
@@ -57,7 +70,7 @@ def _is_self_contained(turn: Turn) -> bool:
 
     It looks up a reasoning item that lacks its content, and refuses one that no other item follows.
     """
-    items = [part.provider for part in turn.parts if isinstance(part, Reasoning)]
+    items = [part.provider for part in turn.parts if isinstance(part, Reasoning) and NATIVE not in part.provider]
     # Of the parts that share an id, one has the content.
     whole = {
         each.get("id") for each in items if each.get("signature") or "raw_content" in each.get("provider_details", {})
@@ -70,12 +83,12 @@ def _without_item_ids(turn: Turn) -> Turn:
     parts = [
         replace(part, provider={name: value for name, value in part.provider.items() if name != "id"})
         for part in turn.parts
-        if isinstance(part, Text | Reasoning | Call)
+        if isinstance(part, Text | Reasoning | Call) and NATIVE not in part.provider
     ]
     return replace(turn, parts=[*parts])
 
 
-def _ai_parts(turn: Turn, new_ids: dict[str, str], *, own: bool) -> list[ai.ModelResponsePart]:
+def _ai_parts(turn: Turn, new_ids: dict[str, str], replay: Replay | None, *, own: bool) -> list[ai.ModelResponsePart]:
     parts: list[ai.ModelResponsePart] = []
     for part in turn.parts:
         if isinstance(part, Call):
@@ -86,8 +99,11 @@ def _ai_parts(turn: Turn, new_ids: dict[str, str], *, own: bool) -> list[ai.Mode
             parts.append(ai.ToolCallPart(_tool_name(part.name), arguments, call_id, **_ai_fields(part.provider)))
         # Anthropic refuses blank text. Gemini may have put a signature on it.
         elif isinstance(part, Text) and (part.text.strip() or (own and part.provider)):
-            parts.append(ai.TextPart(part.text, **_ai_fields(part.provider)))
-        elif isinstance(part, Reasoning):
+            text = ai.TextPart(part.text, **_ai_fields(part.provider))
+            parts.append(replay.with_citations(text) if replay else text)
+        elif isinstance(part, Reasoning) and NATIVE in part.provider:
+            parts += replay.part(part.provider) if replay else ()
+        elif isinstance(part, Reasoning) and (part.text or part.provider):
             parts.append(ai.ThinkingPart(part.text, **_ai_fields(part.provider)))
     return parts
 

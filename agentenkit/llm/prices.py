@@ -41,10 +41,12 @@ def request_micros(request: Request, usage: Usage) -> int | None:
 
 
 def most_micros(request: Request, input_tokens: int, output_tokens: int) -> int | None:
-    """The highest possible cost: all of the input is written to the cache, and a cheaper tier is not granted."""
+    """The highest possible cost: all input is written to the cache, all searches run, and at no cheaper tier."""
     options = request.model.options | request.options
     for_hours = any("cache" in name and re.search(r"\dh", str(value)) for name, value in options.items())
-    plain = Usage(input_tokens, output_tokens, tier=service_tiers.of_request(request))
+    plain = Usage(
+        input_tokens, output_tokens, web_searches=request.max_searches, tier=service_tiers.of_request(request)
+    )
     costliest = replace(plain, cache_write_tokens=input_tokens, cache_write_1h_tokens=input_tokens if for_hours else 0)
     if (cost := cost_micros(request.model, costliest)) is None:
         cost = cost_micros(request.model, plain)

@@ -8,6 +8,7 @@ from functools import partial
 from http import HTTPStatus
 
 from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import NativeToolCallPart, PartStartEvent
 from pydantic_ai.profiles import DEFAULT_THINKING_TAGS
 
 from agentenkit.conf import ModelConfig, config
@@ -67,8 +68,9 @@ async def _stream(request: Request, listener: Listener, call: HttpCall, meter: M
             async for event in stream:
                 # Also set here, since some providers do not use our transport.
                 call.received_at = time.monotonic()
-                # Some providers report the input first. Note it now: a stop does not wait for this function to end.
-                if meter.usage is None and stream.usage.input_tokens:
+                # Note the input and each search now: a stop does not wait for this function to end.
+                searches = isinstance(event, PartStartEvent) and isinstance(event.part, NativeToolCallPart)
+                if searches or (meter.usage is None and stream.usage.input_tokens):
                     meter.usage = usage_of(stream.get(), request, model, call.reader)
                 stream_listener.on_event(event)
         finally:

@@ -8,9 +8,9 @@ from pydantic_ai.models import Model
 from yarl import URL
 
 from agentenkit.compat.pydantic_ai import is_a
-from agentenkit.llm import malformed_calls
+from agentenkit.llm import malformed_calls, web_search
 from agentenkit.llm.messages import json_object
-from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
+from agentenkit.llm.types import PAUSED, ModelFailure, Reply, Request, Usage
 from agentenkit.parts import Call, Reasoning, Text
 from agentenkit.utils.values import dumps
 
@@ -30,8 +30,10 @@ def reply_of(response: ai.ModelResponse, request: Request, model: Model, usage: 
     if not ended and (reason := _implied_finish_reason(response, request, model, usage if done else None)):
         response, details = replace(response, finish_reason=reason), details | {"finish_reason": reason}
     _check_ending(response, details, model)
-    truncated = _ends_early(response, details, model)
-    parts = [part for part in map(_part, response.parts) if part]
+    paused = details.get("finish_reason") == "pause_turn"
+    truncated = not paused and _ends_early(response, details, model)
+    spaced = web_search.with_breaks(list(response.parts))
+    parts = [part for each in spaced if (part := _part(each, model))]
     if truncated and response.parts and _is_half_a_call(response.parts[-1]):
         parts.pop()
     kept = {name: details[name] for name in MESSAGE_DETAILS if name in details}
@@ -39,7 +41,9 @@ def reply_of(response: ai.ModelResponse, request: Request, model: Model, usage: 
     if response.provider_url and is_a(model, "OpenAIResponsesModel"):
         # Its ids mean something only to the server that made them.
         provider["provider_url"] = str(URL(response.provider_url).with_user(None))
-    return Reply(parts, usage, truncated, provider)
+    if paused:
+        provider[PAUSED] = True
+    return Reply(parts, usage, truncated, provider, web_search.sources_of(spaced))
 
 
 def _implied_finish_reason(
@@ -78,10 +82,14 @@ def _ends_early(response: ai.ModelResponse, details: dict[str, Any], model: Mode
     return response.finish_reason == "length"
 
 
-def _part(part: ai.ModelResponsePart) -> Text | Reasoning | Call | None:
+def _part(part: ai.ModelResponsePart, model: Model) -> Text | Reasoning | Call | None:
+    if isinstance(part, ai.NativeToolCallPart | ai.NativeToolReturnPart):
+        return web_search.stored(part, model)
     if not isinstance(part, ai.TextPart | ai.ThinkingPart | ai.ToolCallPart):
         return None
     kept = {name: value for name, value in (part.provider_details or {}).items() if name not in BULKY_PART_DETAILS}
+    if not (is_a(model, "AnthropicModel") or is_a(model, "OpenAIResponsesModel")):
+        kept.pop("citations", None)
     provider = _provider_data(part, PART_FIELDS, kept)
     if isinstance(part, ai.ToolCallPart):
         arguments = part.args if part.args and isinstance(part.args, str) else dumps(part.args or {})

@@ -9,6 +9,7 @@ from pydantic_ai.tools import ToolDefinition
 from yarl import URL
 
 from agentenkit.compat.pydantic_ai import is_a
+from agentenkit.llm import web_search
 from agentenkit.llm.prices import listed
 from agentenkit.llm.structured_output import ask_for_output
 from agentenkit.llm.tool_schemas import portable
@@ -27,6 +28,7 @@ def settings_of(request: Request, model: Model) -> ModelSettings:
     settings = {**DEFAULT_SETTINGS, **request.model.options, **request.options}
     if _stores_by_default(request, model) and not any(settings.get(name) for name in NEED_STORING):
         settings.setdefault("openai_store", False)
+    web_search.add_settings(settings, request, model)
     # The engine retries.
     settings.pop("max_retries", None)
     return cast(ModelSettings, settings)
@@ -59,6 +61,7 @@ def parameters_of(request: Request, model: Model) -> ModelRequestParameters:
             )
             for tool in request.tools
         ],
+        native_tools=web_search.tools_for(request, model),
         instruction_parts=[part for part in instructions if part.content],
     )
     ask_for_output(parameters, request, model, at_openai=_is_at_openai(request, model) or model.system == "azure")

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_ai import messages as ai
 
 from agentenkit.llm.types import Listener, TextKind
+from agentenkit.llm.web_search import BREAK
 from agentenkit.parts import Call, Reasoning, Text, reasoning_of, text_of
 from agentenkit.utils.values import clean_text, dumps
 
@@ -23,6 +24,7 @@ class StreamListener:
         self._sent: dict[TextKind, list[str]] = {"text": [], "reasoning": []}
         self._reasoning_part: int | None = None
         self._call_parts: set[int] = set()
+        self._needs_break = False
 
     def on_event(self, event: ai.ModelResponseStreamEvent) -> None:
         match event:
@@ -34,6 +36,9 @@ class StreamListener:
                 self.on_text(event.index, "text", text)
             case ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=str(text))):
                 self.on_text(event.index, "reasoning", text)
+            case ai.PartStartEvent(part=ai.NativeToolCallPart()) if event.index not in self._call_parts:
+                self._call_parts.add(event.index)
+                self._needs_break = bool(self._sent["text"])
             # The SDK may report the start of one call twice.
             case ai.PartStartEvent(part=ai.ToolCallPart() as call) if event.index not in self._call_parts:
                 self._call_parts.add(event.index)
@@ -50,6 +55,8 @@ class StreamListener:
             if self._reasoning_part not in (None, part):
                 text = "\n\n" + text
             self._reasoning_part = part
+        elif self._needs_break:
+            text, self._needs_break = BREAK + text, False
         self._send(text)
 
     def on_arguments(self, text: str) -> None:

@@ -6,13 +6,18 @@ from decimal import Decimal
 from typing import Any, Literal, Protocol
 
 from agentenkit.conf import ModelConfig
-from agentenkit.parts import Call, Reasoning, Text
+from agentenkit.parts import Call, Reasoning, Source, Text
 
 TextKind = Literal["text", "reasoning"]
 PieceKind = Literal["text", "reasoning", "arguments"]
 # Called on the event loop with each piece of a reply. The pieces add up to the reply's `text_of` and `reasoning_of`.
 # Tool arguments are only counted. It raises once the reply has passed MAX_REPLY_CHARS.
 Listener = Callable[[PieceKind, str], None]
+
+# In a part's `provider`: the JSON of a call or result of the provider's own tools.
+NATIVE = "native"
+# In a reply's `provider`: the provider interrupted its answer, and goes on when it is sent the reply back.
+PAUSED = "paused"
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +71,8 @@ class Request:
     date: str = ""
     # If set, a provider gets this in place of `date`, so that its cache holds. The turns then tell of later dates.
     first_date: str = ""
+    # How often the provider may search the web. The engine sets it for each attempt, from the model's WEB_SEARCH.
+    max_searches: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +108,8 @@ class Reply:
     truncated: bool = False
     # JSON that the provider wants back with this message.
     provider: dict[str, Any] = field(default_factory=dict)
+    # What its text cites.
+    sources: list[Source] = field(default_factory=list)
 
 
 FailureCode = Literal[

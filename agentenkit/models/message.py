@@ -81,6 +81,10 @@ class Message(models.Model):
         return message_parts.load(self.parts)
 
     @property
+    def sources(self) -> list[message_parts.Source]:
+        return [part for part in self.content if isinstance(part, message_parts.Source)]
+
+    @property
     def client_message_id(self) -> str:
         return self.client_key.partition(" ")[2]
 

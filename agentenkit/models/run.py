@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit.models.message import Message
-from agentenkit.parts import File, Part, Text
+from agentenkit.parts import File, Part, Source, Text
 from agentenkit.utils import lazy_imports
 
 ACTIVE = ["QUEUED", "RUNNING", "WAITING_FOR_INPUT"]
@@ -208,6 +208,12 @@ class Run(models.Model):
         model = self.definition.output_model if self.definition else None
         has_output = self.text and self.status == self.Status.COMPLETED
         return model.model_validate_json(self.text) if model and has_output else None
+
+    @property
+    def sources(self) -> list[Source]:
+        """What its last answer cites."""
+        answer = self.messages.filter(role="assistant").order_by("seq").last()
+        return answer.sources if answer else []
 
     def stop(self) -> bool:
         """Stop it and its subagents. False if it had ended."""

@@ -26,7 +26,7 @@ from agentenkit.transitions.text_matching import Excerpt, Scrubber
 TEXT_FILE = "text/plain"
 HAS_TEXT = Q(media_type=TEXT_FILE) | (~Q(prepared="") & ~Q(media_type__startswith="image/"))
 # Keys of a message part, and of its provider data from an AG-UI remote, whose values are not content.
-PART_KEYS = {"type", "id", "media_type", "attachment", "call", "provider"}
+PART_KEYS = {"type", "id", "media_type", "attachment", "call", "provider", "number", "positions"}
 REMOTE_KEYS = {"kind", "id", "of", "parent", "interrupt", "result_id"}
 
 
@@ -159,6 +159,8 @@ def _parts(stored: list[dict[str, Any]], scrubber: Scrubber) -> list[dict[str, A
     if (joined := scrubber.text(whole)) != whole:
         first = next(at for at, part in enumerate(cleaned) if part["type"] == "text")
         cleaned[first:] = parts.dump([parts.Text(joined)]) + [p for p in cleaned[first:] if p["type"] != "text"]
+    if parts.text_of(parts.load(cleaned)) != parts.text_of(parts.load(stored)):
+        return [part | {"positions": []} if "positions" in part else part for part in cleaned]
     return cleaned
 
 

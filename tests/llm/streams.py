@@ -107,6 +107,99 @@ def google(text=TEXT, reasoning=(), arguments=(), ending="stop"):
     return sse({"candidates": [one], "usageMetadata": usage, "modelVersion": "sample"} for one in candidates)
 
 
+URL, QUERY, BEFORE, CITED = "https://weather.test/oslo", "oslo weather", "Let me look.", "It rains ☃."
+
+
+def anthropic_blocks(kinds, reason="end_turn"):
+    """An answer that searches the web, or a part of one."""
+    page = {"url": URL, "title": "Forecast"}
+    citation = {"type": "web_search_result_location", "cited_text": "Rain all day", "encrypted_index": "sealed-index"}
+    results = [{"type": "web_search_result", "encrypted_content": "sealed-page", **page}]
+    blocks = {
+        "text": [{"type": "text", "text": ""}, {"type": "text_delta", "text": BEFORE}],
+        "search": [
+            {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}},
+            *({"type": "input_json_delta", "partial_json": piece} for piece in ('{"query": ', f'"{QUERY}"}}')),
+        ],
+        "results": [{"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": results}],
+        "cited": [
+            {"type": "text", "text": "", "citations": []},
+            {"type": "citations_delta", "citation": citation | page},
+            *({"type": "text_delta", "text": piece} for piece in (CITED[:8], CITED[8:10], CITED[10:])),
+        ],
+    }
+    usage = {"input_tokens": 30, "output_tokens": 1}
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "sample", "content": [], "usage": usage}
+    events = [{"type": "message_start", "message": message}]
+    for index, (block, *deltas) in enumerate(blocks[kind] for kind in kinds):
+        events.append({"type": "content_block_start", "index": index, "content_block": block})
+        events.extend({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        events.append({"type": "content_block_stop", "index": index})
+    usage = {"output_tokens": 20, "server_tool_use": {"web_search_requests": kinds.count("results")}}
+    events.append({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage})
+    return sse([*events, {"type": "message_stop"}], named=True)
+
+
+def _responses_searching():
+    response = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-5", "output": []}
+    search = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
+    search |= {"action": {"type": "search", "query": QUERY}, "results": [{"url": URL, "text": "sealed-page"}]}
+    citation = {"type": "url_citation", "url": URL, "title": "Forecast", "start_index": 0, "end_index": len(CITED)}
+
+    def text(item_id, words, *annotations):
+        where = {"item_id": item_id, "content_index": 0, "logprobs": []}
+        item = {"type": "message", "id": item_id, "role": "assistant", "status": "in_progress", "content": []}
+        yield {"type": "response.output_item.added", "item": item}
+        yield {"type": "response.output_text.delta", "delta": words, **where}
+        for each in annotations:
+            yield {"type": "response.output_text.annotation.added", "annotation": each, "annotation_index": 0, **where}
+        yield {"type": "response.output_text.done", "text": words, **where}
+
+    usage = {"input_tokens": 30, "output_tokens": 20, "total_tokens": 50}
+    events = [
+        {"type": "response.created", "response": response | {"status": "in_progress"}},
+        *text("msg_1", BEFORE),
+        {
+            "type": "response.output_item.added",
+            "item": {"type": "web_search_call", "id": "ws_1", "status": "searching"},
+        },
+        {"type": "response.output_item.done", "item": search},
+        *text("msg_2", CITED, citation),
+        {
+            "type": "response.completed",
+            "response": response | {"status": "completed", "output": [search], "usage": usage},
+        },
+    ]
+    return sse([{**each, "output_index": 0, "sequence_number": at} for at, each in enumerate(events)], named=True)
+
+
+def _google_searching():
+    about = {"id": "search_1", "toolType": "GOOGLE_SEARCH_WEB"}
+    parts = [
+        {"text": BEFORE},
+        {"toolCall": about | {"args": {"queries": [QUERY]}}, "thoughtSignature": SIGNATURE},
+        {"toolResponse": about | {"response": {"search_suggestions": "sealed-page"}}, "thoughtSignature": SIGNATURE},
+        {"text": CITED},
+    ]
+    segment = {"startIndex": len(BEFORE), "endIndex": len((BEFORE + CITED).encode()), "text": CITED}
+    grounding = {
+        "webSearchQueries": [QUERY],
+        "groundingChunks": [{"web": {"uri": URL, "title": "Forecast"}}],
+        "groundingSupports": [{"segment": segment, "groundingChunkIndices": [0]}],
+    }
+    candidates = [{"content": {"role": "model", "parts": [part]}} for part in parts]
+    candidates[-1] |= {"finishReason": "STOP", "groundingMetadata": grounding}
+    usage = {"promptTokenCount": 30, "candidatesTokenCount": 20}
+    return sse({"candidates": [one], "usageMetadata": usage, "modelVersion": "sample"} for one in candidates)
+
+
+def searching(name):
+    """An answer that searches the web once, and cites what it found."""
+    if name == ANTHROPIC:
+        return anthropic_blocks(["text", "search", "results", "cited"])
+    return _responses_searching() if name == RESPONSES else _google_searching()
+
+
 CHAT, RESPONSES = "openai-chat:gpt-4o-mini", "openai:gpt-5"
 ANTHROPIC, GOOGLE = "anthropic:claude-sonnet-4-6", "google:gemini-3-flash-preview"
 APIS = {CHAT: chat, RESPONSES: responses, ANTHROPIC: anthropic, GOOGLE: google}

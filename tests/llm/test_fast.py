@@ -138,17 +138,22 @@ RECORDED = {
     "google-tool-thought-signature.1": "google:gemini-3-flash-preview",
     "google-tool-thought-signature.2": "google:gemini-3-flash-preview",
     "deepseek-reasoning.1": "deepseek:deepseek-v4-pro",
+    "openai-responses-web-search.1": "openai:gpt-5",
+    "anthropic-web-search.1": "anthropic:claude-sonnet-4-6",
+    "anthropic-pause-turn.1": "anthropic:claude-sonnet-4-6",
+    "google-web-search.1": "google:gemini-2.5-pro",
 }
 
 
 @pytest.mark.parametrize(("file", "name"), RECORDED.items())
 def test_a_recorded_stream_is_read_as_the_sdk_would_and_its_signatures_go_back(provider, split, by_the_sdk, file, name):
     def read():
-        reply = provider.ask(name, body)
+        reply = provider.ask(name, body, **search)
         # Gemini's calls have no ids, so pydantic_ai makes them up.
         return reply, re.sub(r"pyd_ai_\w+", "", repr(reply))
 
     body = recording(file)
+    search = {"config": {"WEB_SEARCH": True}, "max_searches": 5} if re.search("search|pause", file) else {}
     reply, expected = by_the_sdk(read)
     assert reply.usage.output_tokens
     assert text_of(reply.parts) or isinstance(reply.parts[-1], Call)

@@ -37,7 +37,7 @@ def test_the_token_limit_marks_the_reply_and_drops_half_a_call(provider, name, a
         (CHAT, b"length", b"model_length", True),
         (CHAT, b"length", b"eos", False),
         (RESPONSES, b"max_output_tokens", b"novel", True),
-        (ANTHROPIC, b"max_tokens", b"pause_turn", True),
+        (ANTHROPIC, b"max_tokens", b"novel", True),
         (GOOGLE, b"MAX_TOKENS", b"OTHER", True),
     ],
 )
