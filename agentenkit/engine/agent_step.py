@@ -15,7 +15,7 @@ from agentenkit.engine.exceptions import EmptyReply, Failure
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.guards import Guards
 from agentenkit.engine.history import is_empty, marked_text, size_of
-from agentenkit.engine.model_calls import ModelCall
+from agentenkit.engine.model_calls import ModelCall, context_to_store
 from agentenkit.engine.notes import Notes
 from agentenkit.engine.tool_planning import MAX_CALLS, plan_calls
 from agentenkit.llm.types import PAUSED, Reply, Request, ToolSpec, Turn
@@ -50,7 +50,6 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
                 raise EmptyReply(truncated=reply.truncated)
             reply = _extract_output(execution, reply, model_call.reply)
             message = _message(reply, checked_sources(reply, model_call.reply))
-            message.context = execution.sent_context
             planned = plan_calls(execution, tools, message, reply)
             execution.ctx.state_changes()  # Raises if a hook made the state invalid.
         except Exception as error:
@@ -59,9 +58,9 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
             raise
     if arguments := model_call.reply.provider.get(FAILURE):
         failure = Failure(*arguments)
-        execution.commit_step(partial(_commit_failed, model_call, message, planned, failure))
+        execution.commit_step(partial(_commit_failed, execution, model_call, message, planned, failure))
         raise failure
-    execution.commit_step(partial(_commit, model_call, message, planned, can_complete_run))
+    execution.commit_step(partial(_commit, execution, model_call, message, planned, can_complete_run))
     execution.history.add(message, planned)
     fault_points.point("answer_committed", execution.run)
     return tools
@@ -141,10 +140,17 @@ def _context_tokens(model_call: ModelCall) -> int:
     return min(reported, model_call.step.input_tokens + steps.tokens_in(size_of([Turn("assistant", [*reply.parts])])))
 
 
-def _commit(model_call: ModelCall, message: Message, planned: list[ToolCall], completes: bool, change: Change) -> None:
+def _commit(
+    execution: Execution,
+    model_call: ModelCall,
+    message: Message,
+    planned: list[ToolCall],
+    completes: bool,
+    change: Change,
+) -> None:
     run, stream = model_call.step.run, model_call.stream
     shown = streamed_reasoning_of(message.content), text_of(message.content)
-    tokens = _context_tokens(model_call)
+    tokens, message.context = _context_tokens(model_call), context_to_store(execution)
     model_call.end(change, message=message, rewritten=stream.shown and shown != (stream.reasoning, stream.text))
     if not run.root_id:
         limit = llm.context_tokens(model_call.model) or 0
@@ -160,9 +166,14 @@ def _commit(model_call: ModelCall, message: Message, planned: list[ToolCall], co
 
 
 def _commit_failed(
-    model_call: ModelCall, message: Message, planned: list[ToolCall], failure: Failure, change: Change
+    execution: Execution,
+    model_call: ModelCall,
+    message: Message,
+    planned: list[ToolCall],
+    failure: Failure,
+    change: Change,
 ) -> None:
     """In one commit, or the next worker after a crash would take the message for a finished answer."""
     message.ending, message.provider = Message.Ending.STOPPED, {}
-    _commit(model_call, message, planned, False, change)
+    _commit(execution, model_call, message, planned, False, change)
     endings.fail(change, model_call.step.run, failure.code, failure.message, failure.detail)

@@ -23,7 +23,7 @@ from agentenkit.engine.stream_buffer import Stream
 from agentenkit.errors import Refused
 from agentenkit.llm import malformed_calls
 from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
-from agentenkit.models import Run, Step
+from agentenkit.models import Event, Run, Step
 from agentenkit.parts import Call
 from agentenkit.transitions import budgets, steps
 from agentenkit.transitions.change import Change
@@ -222,9 +222,19 @@ def _stream(execution: Execution, request: Request, stream: Stream, meter: llm.M
         bus.publisher().streams.discard(stream)
 
 
+def context_to_store(execution: Execution) -> dict[str, str]:
+    """For the transition that stores an answer. A redaction while the model answered also covers what it was told."""
+    if execution.lease.stale and execution.sent_context:
+        since = max((message.seq for message in execution.history.messages), default=0)
+        events = Event.objects.filter(thread=execution.run.thread_id, type=Event.Type.HISTORY_CHANGED, seq__gt=since)
+        if events.filter(data__has_key="removed").exists():
+            return {}
+    return execution.sent_context
+
+
 def _end_interrupted(execution: Execution, stream: Stream, usage: StepUsage, change: Change) -> None:
     if execution.run.stop_requested and stream.shown:
-        steps.stop(change, stream.step, stream.reasoning, stream.text, usage, context=execution.sent_context)
+        steps.stop(change, stream.step, stream.reasoning, stream.text, usage, context=context_to_store(execution))
     else:
         status = Step.Status.STOPPED if execution.run.stop_requested else Step.Status.ABANDONED
         steps.end(change, stream.step, status, usage)

@@ -17,7 +17,7 @@ from agentenkit.parts import Text
 from agentenkit.testing import ScriptedModel, call
 from tests.llm.provider import KEY, Answer
 from tests.llm.streams import APIS, ARGUMENTS, REASONING
-from tests.support.engine import agent_with, said
+from tests.support.engine import agent_with, in_thread, said
 from tests.support.users import make_user
 from tests.testapp.models import Effect
 
@@ -153,3 +153,12 @@ def test_a_redaction_removes_what_pages_showed(user):
     thread, _requests = chat(user, agent_with(browser_tools=True), [111, 222])
     actions.moderation.redact(make_user(is_superuser=True), thread.pk, thread.messages.earliest("seq").pk)
     assert not Message.objects.exclude(context={}).exists()
+
+
+def test_an_answer_that_was_under_way_at_a_redaction_stores_no_page(user):
+    def redact(self, ctx, reply):
+        asked = Message.objects.get(role="user")
+        in_thread(actions.moderation.redact, make_user(is_superuser=True), asked.thread_id, asked.pk).result(20)
+
+    chat(user, agent_with(browser_tools=True, after_model=redact), [111])
+    assert Message.objects.get(role="assistant").context == {}
