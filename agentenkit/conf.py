@@ -128,6 +128,8 @@ class Config(Section):
     max_subagent_depth: PositiveInt = 3
     max_subagents: PositiveInt = 100
 
+    # How long the user of a handed-over thread waits for a person before the agent goes on.
+    hand_over_seconds: PositiveFloat = 900
     lease_seconds: PositiveFloat = 10
     stall_seconds: PositiveFloat = 90
     # Whether streams are read by `llm/fast/`, or by the SDKs alone.

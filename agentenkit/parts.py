@@ -79,7 +79,16 @@ class Source:
     type: Literal["source"] = "source"
 
 
-Part = Text | Reasoning | Call | File | Effect | Source
+@dataclass(frozen=True, slots=True)
+class Takeover:
+    """Marks a note that tells the user who is answering. The model is not sent it."""
+
+    # "requested", "joined", "returned" or "expired".
+    event: str
+    type: Literal["takeover"] = "takeover"
+
+
+Part = Text | Reasoning | Call | File | Effect | Takeover | Source
 
 _stored: TypeAdapter[list[Part]] = TypeAdapter(list[Annotated[Part, Field(discriminator="type")]])
 

@@ -7,6 +7,8 @@ run_ended = Signal()  # run
 message_added = Signal()  # message
 input_requested = Signal()  # call: it waits for a person
 call_finished = Signal()  # call
+person_needed = Signal()  # thread: it was handed over, and no operator has it
+handed_back = Signal()  # thread
 
 # Not public. They let a transition wake a worker without importing Celery.
 run_queued = Signal()  # run

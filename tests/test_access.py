@@ -54,7 +54,7 @@ class Try:
     method: str = "GET"
     data: dict = field(default_factory=dict)
     args: tuple = ()
-    # The thread waits for its "owner", a "manager" or the "browser", was "stopped", or has a "queued" message.
+    # The thread waits for its "owner", a "manager" or the "browser", is "stopped" or "handed_over", or has "queued".
     state: str = "owner"
     sign: str = SECRET
     query: str = ""
@@ -80,6 +80,7 @@ PAGE = [
     Try("send", OWNER, "POST", T | {"prompt": "Hello", "new": "1", "agent": "guarded"}, state="stopped"),
     Try("send", OWNER, "POST", T | {"prompt": "Hello", "editMessageId": "{message}"}, state="stopped"),
     Try("check_file", OWNER, "POST", T | {"files": "upload"}, sign="is empty"),
+    Try("send", OWNER, "POST", T | {"prompt": "Hello"}, state="handed_over"),
     Try("stop", OWNER, "POST", T),
     Try("remove", OWNER, "POST", T | {"run": "{queued}"}, state="queued"),
     Try("retry", OWNER, "POST", T, state="stopped"),
@@ -153,6 +154,10 @@ ADMIN = [
     Try("thread_lock", OPERATOR, "POST", args=THREAD),
     Try("thread_reply", OPERATOR, "POST", {"text": "Hello"}, THREAD),
     Try("thread_reply", OPERATOR, args=THREAD),
+    Try("thread_take_over", OPERATOR, "POST", args=THREAD),
+    Try("thread_take_over", OPERATOR, "POST", {"force": ""}, THREAD, state="handed_over"),
+    Try("thread_hand_back", OPERATOR, "POST", args=THREAD, state="handed_over"),
+    Try("handoverqueue_changelist", OPERATOR, state="handed_over"),
     Try("thread_redact", OPERATOR, args=(*THREAD, "{message}")),
     Try("thread_redact", OPERATOR, "POST", args=(*THREAD, "{message}")),
     Try("thread_export", OPERATOR, args=(*THREAD, "json")),
@@ -222,6 +227,8 @@ def make_thread(owner, state):
     pending, thread = testing.pending(run), run.thread
     if state == "stopped":
         run.stop()
+    elif state == "handed_over":
+        thread.hand_over(SECRET)
     rows = {
         "owner": owner,
         "thread": thread,
@@ -272,7 +279,7 @@ def gets_in(role, client, route, attempt, ids):
 
 
 @pytest.mark.django_db
-@pytest.mark.parametrize("state", ["owner", "manager", "browser", "stopped", "queued"])
+@pytest.mark.parametrize("state", ["owner", "manager", "browser", "stopped", "queued", "handed_over"])
 def test_each_route_lets_in_exactly_those_whom_the_table_names(people, state):
     ids, clients = make_thread(people["owner"], state), {role: client_for(user) for role, user in people.items()}
     wrong = []

@@ -7,6 +7,7 @@ from agentenkit.testing import ScriptedModel, call
 from agentenkit.utils.background import per_process
 from tests.agents.cards import APPROVE, Clerk
 from tests.support.cards import waiting
+from tests.support.console import TENANTS, make_operator
 from tests.support.users import make_user
 from tests.support.waiting import eventually
 
@@ -34,6 +35,19 @@ def settled():
 def recipients(outbox):
     settled()
     return sorted(message.to for message in outbox)
+
+
+def test_the_operators_of_its_tenant_hear_of_a_thread_that_needs_a_person(configure, mailoutbox, user, request):
+    configure(POLICY=TENANTS, SITE_URL="https://shop.example.com/")
+    signals.person_needed.connect(mail.email_operators)
+    request.addfinalizer(lambda: signals.person_needed.disconnect(mail.email_operators))
+    for scope in ["north", "south"]:
+        make_operator(last_name=scope, email=f"{scope}@example.com")
+    thread = Clerk.import_history([], user=user, scope="north")
+    thread.hand_over("A secret")
+    assert recipients(mailoutbox) == [["north@example.com"]]
+    assert f"https://shop.example.com/admin/agentenkit/thread/{thread.pk}/change/" in mailoutbox[0].body
+    assert "secret" not in mailoutbox[0].body
 
 
 def test_each_approver_gets_one_mail_and_the_requester_and_outsiders_none(configure, mailoutbox):

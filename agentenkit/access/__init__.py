@@ -17,4 +17,4 @@ from agentenkit.access.chats import (
     threads,
     writable_thread,
 )
-from agentenkit.access.operators import can_moderate, can_read_transcript, is_operator
+from agentenkit.access.operators import can_moderate, can_read_transcript, is_operator, operators_of

@@ -5,7 +5,8 @@ import uuid
 from agentenkit.db.querysets import filterable
 from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
-from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT, policy
+from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT, policy, users_with_permission
+from agentenkit.models import Thread
 
 
 @on_primary()
@@ -20,6 +21,11 @@ def is_moderated_by(user: User, thread_id: uuid.UUID) -> bool:
 @on_primary()
 def can_moderate(user: User, thread_id: uuid.UUID) -> bool:
     return is_operator(user) and is_moderated_by(user, thread_id)
+
+
+@on_primary()
+def operators_of(thread: Thread) -> list[User]:
+    return [user for user in users_with_permission(MODERATE) if can_moderate(user, thread.pk)]
 
 
 @on_primary()

@@ -3,7 +3,9 @@
 from agentenkit.actions.answer_and_send import answer_and_send
 from agentenkit.actions.attachments import Upload, open_attachment
 from agentenkit.actions.events import emit, send_event
+from agentenkit.actions.hand_overs import hand_back, hand_over
 from agentenkit.actions.ledger import close_thread
+from agentenkit.actions.moderation import reply
 from agentenkit.actions.questions import question_form
 from agentenkit.actions.responding import answerable_call, respond, tool_of
 from agentenkit.actions.run_control import regenerate, remove_queued, retry, retry_run, stop, stop_run

@@ -18,6 +18,10 @@ from agentenkit.utils.values import changed_keys
 def make_way(change: Change, if_busy: IfBusy, *, editing: bool) -> bool:
     """Refuse or interrupt, as `if_busy` says. Return whether the message has to wait in the queue."""
     thread = change.thread
+    if thread.handed_over:
+        if editing:
+            runs.refuse_if_busy(change)
+        return False
     if if_busy == "interrupt" and editing:
         # The edit discards the answer, so there is no need to wait for its worker to save it.
         endings.cancel_all(change, scheduled=False)

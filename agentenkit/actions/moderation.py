@@ -9,16 +9,21 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_variables
 
 from agentenkit import access
-from agentenkit.actions import operator_access, pausable, run_checks, text_removal
+from agentenkit.actions import hand_overs, operator_access, pausable, run_checks, text_removal
+from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
-from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
+from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT, policy
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Message, Pause, Thread, ToolCall
+from agentenkit.models.event import digest
+from agentenkit.models.thread import owner_key
 from agentenkit.models.tool_call import OPEN
 from agentenkit.parts import Text
 from agentenkit.transitions import endings, redactions, state_redaction, threads
 from agentenkit.transitions.audit import audit
-from agentenkit.transitions.change import lock_thread
+from agentenkit.transitions.change import Change, lock_thread
+from agentenkit.transitions.hand_overs import assign
+from agentenkit.utils.lazy_imports import signals_in_test_case
 
 
 def set_locked(operator: User, thread_id: object, locked: bool) -> None:
@@ -27,20 +32,36 @@ def set_locked(operator: User, thread_id: object, locked: bool) -> None:
     Messages that are already queued wait until it is unlocked.
     """
     thread = operator_access.thread_for(operator, thread_id, MODERATE)
-    with lock_thread(thread.pk) as change:
+
+    def apply(change: Change) -> bool:
         if change.thread.locked != locked:
             threads.update(change, locked=locked)
             audit("locked" if locked else "unlocked", operator, thread=thread)
-            endings.start_next(change)
+            change.defer(endings.start_next)
+        return change.thread.unanswered and not change.thread.handed_over
+
+    if locked:
+        with lock_thread(thread.pk) as change:
+            apply(change)
+    else:
+        # What was unanswered when a locked thread was handed back is answered now.
+        hand_overs.resume_after(thread.pk, apply)
 
 
-def reply(operator: User, thread_id: object, text: str) -> Message:
-    """Reply instead of the agent. It starts no run, and the model is sent it from then on."""
+@on_primary()
+def reply(operator: User, thread_id: object, text: str, *, key: str = "") -> Message:
+    """Reply instead of the agent, and take the thread if it is in the queue. The same `key` and text count once."""
     thread = operator_access.thread_for(operator, thread_id, MODERATE)
     message = Message.of([Text(run_checks.checked_text(text))], role=Message.Role.OPERATOR, sender=operator)
-    with lock_thread(thread.pk) as change:
+    message.client_key = key and f"{owner_key(operator)} {digest(thread.pk, key, text)}"
+    name = policy().operator_name(operator)
+    with signals_in_test_case(), lock_thread(thread.pk) as change:
+        if key and (sent := thread.messages.filter(client_key=message.client_key).first()):
+            return sent
+        if change.thread.handed_over and change.thread.operator_id is None:
+            assign(change, operator, name)
         threads.append(change, message)
-        threads.update(change)
+        threads.update(change, unanswered=False, hand_back_at=None)
         audit("replied", operator, thread=thread, target=message.pk)
     return message
 

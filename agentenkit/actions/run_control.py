@@ -70,7 +70,7 @@ def retry_run(run: Run) -> Run:
 def _retry(last: Run | None, user: User, *, operator: User = None) -> Run:
     if last is None or last.status not in (Run.Status.FAILED, Run.Status.CANCELLED):
         raise Refused(_("There is no failed or stopped answer to retry."), reason="conflict")
-    run = _copy_run(last, user)
+    run = copy_run(last, user)
     run.turn_seq, run.state = last.turn_seq, last.state
     with lock_thread(last.thread_id) as change:
         _check_still_latest(change, last)
@@ -94,7 +94,7 @@ def regenerate(user: User, thread_id: object, *, model: str = "") -> Run:
     if last is None or question is None:
         raise Refused(_("There is no answer to regenerate."), reason="conflict")
     run_checks.check_choices(run_checks.agent_of(thread), model, {})
-    run = _copy_run(last, user, model=model or last.model)
+    run = copy_run(last, user, model=model or last.model)
     with lock_thread(thread.pk) as change:
         _check_still_latest(change, last)
         send_limits.enforce(change, run)
@@ -108,7 +108,7 @@ def _moderated_thread(user: User, thread_id: object) -> Thread:
     return Thread.objects.select_related("run").get(pk=access.as_uuid(thread_id))
 
 
-def _copy_run(last: Run, user: User, **changes: str) -> Run:
+def copy_run(last: Run, user: User, **changes: str) -> Run:
     """An unsaved run like `last`, requested by `user`. If that is None, it keeps the requester of `last`."""
     thread = last.thread
     fields = {name: getattr(last, name) for name in COPIED_FIELDS} | changes

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from agentenkit import access
 from agentenkit.actions import attachments, browser_tools, busy_threads, run_checks, send_limits
 from agentenkit.actions.attachments import Upload
+from agentenkit.actions.hand_overs import requeue_if_abandoned
 from agentenkit.actions.state import write_shared
 from agentenkit.definitions.agents import Agent, IfBusy, registry
 from agentenkit.definitions.context import User
@@ -18,7 +19,7 @@ from agentenkit.models import Message, Run, Thread
 from agentenkit.models.event import digest
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import File, Part, Text
-from agentenkit.transitions import rewinding, runs, threads
+from agentenkit.transitions import hand_overs, rewinding, runs, threads
 from agentenkit.transitions.change import Change, create_thread, lock_thread
 from agentenkit.utils import values
 
@@ -79,8 +80,12 @@ def send(
         )
         offer = (browser_tools.checked_offer(page) if page else {}) if definition.browser_tools else None
         shared = values.bounded_json(dict(state or {}), _("The state"))
-        run_checks.check_admission(definition, run, user)
-        send_limits.check_queue()
+        if thread.handed_over:
+            # No model will be called, so a pause, a spent budget or a full queue is no reason to refuse.
+            requeue_if_abandoned(thread)
+        else:
+            run_checks.check_admission(definition, run, user)
+            send_limits.check_queue()
         return _store(
             run, prompt, uploads, client_key, edit_message_id, remove_files, if_busy, offer=offer, state=shared
         )
@@ -184,6 +189,8 @@ def _store(
             change.update(change.thread, page=offer)
         if state:
             write_shared(change, change.thread.shared_state | state)
+        if change.thread.handed_over:
+            return hand_overs.accept(change, run, message)
         # Notifying followers can wait: the sender's page shows the message already, and the answer starts soon.
         change.delay_notice = True
         return runs.queue(change, run, message)

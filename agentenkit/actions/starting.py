@@ -73,9 +73,10 @@ def enqueue(agent: type[Agent], prompt: str, caller_waits: bool = False, /, **op
             for row in rows:
                 change.add(row)
             state = merge_state(agent, upgraded(agent, change.thread.state), given)
-            if run_at and run_at.timestamp() > timezone.now().timestamp():
+            later = run_at and run_at.timestamp() > timezone.now().timestamp()
+            if later or (change.thread.handed_over and not caller_waits):
                 changed = {name: state[name] for name in dump_state(given or {}) if name in state}
-                runs.schedule(change, run, prompt, parts, changed, run_at)
+                runs.schedule(change, run, prompt, parts, changed, run_at or timezone.now())
             else:
                 runs.refuse_if_busy(change)
                 run_checks.check_unlocked(change.thread)

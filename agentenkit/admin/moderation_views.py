@@ -36,6 +36,8 @@ class Place:
 
 
 class ReplyForm(forms.Form):
+    # New each time the form is shown, so that a double click sends one reply.
+    key = forms.CharField(initial=uuid.uuid4, required=False, widget=forms.HiddenInput)
     text = forms.CharField(label=gettext_lazy("Reply as a human"), widget=forms.Textarea({"rows": 3, "dir": "auto"}))
 
 
@@ -69,10 +71,10 @@ class ModerationViews(ThreadRowAdmin):
         form = ReplyForm(posted(request))
 
         def reply() -> str:
-            moderation.reply(request.user, pk, form.cleaned_data["text"])
+            moderation.reply(request.user, pk, form.cleaned_data["text"], key=form.cleaned_data["key"])
             return _("Your reply was sent.")
 
-        done = self.submit(request, form, reply, self.url("thread_change", pk))
+        done = self.submit(request, form, reply, self.url("thread_change", pk) + "#ak-reply")
         return done or self.render_object(request, self.get_object_or_404(request, pk), reply=form)
 
     @method_decorator([sensitive_post_parameters(), sensitive_variables()])

@@ -11,14 +11,21 @@ from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.admin.data_views import DataViews
 from agentenkit.admin.filters import AgentFilter, ScopeFilter, UserFilter
+from agentenkit.admin.hand_overs import HandOverViews
 from agentenkit.admin.live_pages import LiveAdmin
 from agentenkit.admin.moderation_views import ModerationViews, ReplyForm
 from agentenkit.models import Thread
 from agentenkit.models.search import has_words
 
 
-class ThreadAdmin(ModerationViews, DataViews, LiveAdmin):
-    routes = LiveAdmin.routes | ModerationViews.routes | DataViews.routes | {"<uuid:pk>/live/": "live"}
+class ThreadAdmin(ModerationViews, HandOverViews, DataViews, LiveAdmin):
+    routes = (
+        LiveAdmin.routes
+        | ModerationViews.routes
+        | HandOverViews.routes
+        | DataViews.routes
+        | {"<uuid:pk>/live/": "live"}
+    )
     thread_lookup = "pk"
     change_list_template = "admin/agentenkit/threads.html"
     lookups = ["updated_at", "locked", "user"]
@@ -44,6 +51,8 @@ class ThreadAdmin(ModerationViews, DataViews, LiveAdmin):
         return found
 
     def status(self, row: Thread) -> tuple[str, str]:
+        if row.handed_over:
+            return ("running", _("With a person")) if row.operator_id else ("waiting", _("Needs a person"))
         return super().status(row.run) if row.run else ("idle", _("Idle"))
 
     @admin.display(description=gettext_lazy("user"))

@@ -69,4 +69,6 @@ def _line(entry: "Entry", message: Message | None) -> Line:
     if entry.parent_id and entry.role == Message.Role.USER:
         return Line(entry, message, _("Task"), "", [])
     speaker = entry.agent if entry.role == Message.Role.ASSISTANT else str(Message.Role(entry.role).label)
+    if entry.role == Message.Role.OPERATOR and message and message.sender:
+        speaker = f"{speaker} ({message.sender.get_username()})"
     return Line(entry, message, speaker, "", [])

@@ -1,6 +1,7 @@
 from typing import TYPE_CHECKING, Any, cast
 
 from django.apps import apps
+from django.conf import settings
 from django.db.models import QuerySet
 from django.utils.module_loading import import_string
 
@@ -38,18 +39,10 @@ class Policy:
 
     def approvers(self, call: "ToolCall") -> QuerySet[Any]:
         """Who may answer a waiting call. Where it needs a permission, the requester is taken out afterwards."""
-        from django.contrib import auth
-
-        users = auth.get_user_model()._default_manager
         if call.for_owner:
+            users = apps.get_model(settings.AUTH_USER_MODEL)._default_manager
             return users.none() if call.thread.user_id is None else users.filter(pk=call.thread.user_id)
-        found = users.none()
-        # A custom user model need not have the field, and then everyone is active.
-        is_active = any(field.name == "is_active" for field in users.model._meta.fields) or None
-        for backend in auth.get_backends():
-            if hasattr(backend, "with_perm"):
-                found |= backend.with_perm(call.permission or MODERATE, is_active=is_active)
-        return found
+        return users_with_permission(call.permission or MODERATE)
 
     def inbox(self, user: User, calls: QuerySet["ToolCall"]) -> QuerySet["ToolCall"]:
         """Narrow the calls about which a user's inbox asks `approvers`. It saves time, and grants nothing."""
@@ -59,8 +52,24 @@ class Policy:
         """The threads that an operator sees in the admin, as far as their Django permissions go."""
         return apps.get_model("agentenkit", "Thread").objects.all()
 
+    def operator_name(self, user: User) -> str:
+        """What an operator is called in the chat, or "" for no name. A user name would help to guess a login."""
+        return str(user.get_full_name()) if hasattr(user, "get_full_name") else ""
+
     def admit(self, user: User, agent: type["Agent"], scope: str) -> None:
         """Raise `Refused("…", reason="…")` to keep a run from starting, whether a person or code asks."""
+
+
+def users_with_permission(permission: str) -> QuerySet[Any]:
+    from django.contrib import auth
+
+    found = auth.get_user_model()._default_manager.none()
+    # A custom user model need not have the field, and then everyone is active.
+    is_active = any(field.name == "is_active" for field in found.model._meta.fields) or None
+    for backend in auth.get_backends():
+        if hasattr(backend, "with_perm"):
+            found |= backend.with_perm(permission, is_active=is_active)
+    return found
 
 
 def policy() -> Policy:

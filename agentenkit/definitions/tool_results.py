@@ -23,7 +23,7 @@ def is_timeout(value: object) -> bool:
     return isinstance(value, timedelta) and value <= MAX_WAIT
 
 
-def _check_timeout(wait: "Ask | Wait") -> None:
+def _check_timeout(wait: "Ask | Wait | HandOver") -> None:
     if not is_timeout(wait.timeout):
         raise TypeError(f"{type(wait).__name__}'s timeout must be a timedelta of up to ten years.")
 
@@ -83,6 +83,20 @@ class Wait:
 
     def __post_init__(self) -> None:
         _check_timeout(self)
+
+
+@dataclass(frozen=True)
+class HandOver:
+    """End the run, and queue the thread for a person. Only operators see `reason`."""
+
+    reason: str = ""
+    _: KW_ONLY
+    # How long to wait for an operator, if not HAND_OVER_SECONDS.
+    timeout: timedelta | None = None
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None:
+            _check_timeout(self)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -12,14 +12,14 @@ from agentenkit.conf import config
 from agentenkit.context.run_context import Context
 from agentenkit.context.state import merge_state
 from agentenkit.definitions.agents import registry
-from agentenkit.definitions.tool_results import Ask, Delegate, InBrowser, ToolResult, Wait
+from agentenkit.definitions.tool_results import Ask, Delegate, HandOver, InBrowser, ToolResult, Wait
 from agentenkit.engine import result_values
 from agentenkit.engine.execution import write_events
 from agentenkit.errors import OutcomeUnknown, Refused, ToolError
 from agentenkit.models import Message, Run, ToolCall
 from agentenkit.parts import Text
 from agentenkit.telemetry import tracing
-from agentenkit.transitions import calls, leases, runs, sent_events
+from agentenkit.transitions import calls, hand_overs, leases, runs, sent_events
 from agentenkit.transitions.change import Change
 from agentenkit.utils import values
 from agentenkit.utils.links import safe_link
@@ -39,6 +39,7 @@ class Outcome:
     # Other fields to set on the call. For a wait, the arguments of `calls.wait`.
     fields: dict[str, Any] = field(default_factory=dict)
     child: tuple[Run, str] | None = None
+    hand_over: HandOver | None = None
     state_changes: dict[str, Any] = field(default_factory=dict)
     # An unexpected error, to which the tool's `retries` applies.
     retryable: bool = False
@@ -49,6 +50,9 @@ class Outcome:
         leases.record_progress(change, call.run, self.state_changes)
         if not (ctx.atomic and self.status == Status.FAILED):
             write_events(change, call.run, list(ctx.emitted))
+        if self.hand_over:
+            hand_overs.begin_from_call(change, call, self.hand_over.reason, self.hand_over.timeout)
+            return
         if self.status != Status.WAITING:
             calls.finish(change, call, self.status, self.result, **self.fields)
             return
@@ -74,6 +78,11 @@ def _has_too_many_subagents(run: Run) -> bool:
 
 def from_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
     """Raises `Refused` if the tool left the state invalid."""
+    if isinstance(value, HandOver):
+        # A lazy reason is evaluated here, before the thread is locked.
+        return Outcome(
+            Status.DONE, hand_over=replace(value, reason=str(value.reason)), state_changes=ctx.state_changes()
+        )
     if isinstance(value, ToolResult):
         return _from_result(value, call, ctx)
     if not isinstance(value, Delegate | Ask | Wait | InBrowser):

@@ -9,13 +9,26 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.definitions.context import User
+from agentenkit.definitions.policy import policy
 from agentenkit.feed.entries import Entry
 from agentenkit.models import Pause, Run, Thread, ToolCall, Worker, queries
 from agentenkit.transitions import message_queue
 
 NAMED_APPROVERS = 3
 
-Phase = Literal["idle", "queued", "no_worker", "thinking", "tool", "waiting", "stopping", "stopped", "failed", "paused"]
+Phase = Literal[
+    "idle",
+    "queued",
+    "no_worker",
+    "thinking",
+    "tool",
+    "waiting",
+    "stopping",
+    "stopped",
+    "failed",
+    "paused",
+    "handed_over",
+]
 
 
 @dataclass(slots=True)
@@ -43,6 +56,8 @@ class Status:
 def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
     """With `thorough`, it also checks that a worker is alive and that the agent is not paused."""
     run, queued = thread.run, _queued(thread)
+    if thread.handed_over:
+        return Status(thread, "handed_over", _who_answers(thread), "", [])
     if thorough and not (run and run.active) and (Pause.Kind.AGENT, thread.agent) in queries.pauses():
         return Status(thread, "paused", _("This assistant is paused"), _("Please try again later."), [], queued)
     calls = _open_calls(thread) if run and run.active and run.started_at and not _root_run_streams(thread) else []
@@ -55,6 +70,13 @@ def _queued(thread: Thread) -> list[Entry]:
     runs = message_queue.runs_of(thread) if thread.queued_messages else ()
     messages = {str(run.pk): run.scheduled_message() for run in runs}
     return [Entry(key, "text", each.role, each.text, "", key, message=each) for key, each in messages.items()]
+
+
+def _who_answers(thread: Thread) -> str:
+    if thread.operator is None:
+        return _("Waiting for a person")
+    name = policy().operator_name(thread.operator)
+    return _("You are talking to %s") % name if name else _("You are talking to a person")
 
 
 def still_running(status: Status) -> Status:

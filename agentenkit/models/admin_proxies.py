@@ -5,6 +5,7 @@ from django.utils.translation import gettext_lazy as _
 from agentenkit.models.run import Run
 from agentenkit.models.site_state import Pause, Worker
 from agentenkit.models.step import Step
+from agentenkit.models.thread import Thread
 
 
 class Overview(Worker):
@@ -26,6 +27,13 @@ class Catalogue(Pause):
         proxy = True
         default_permissions = ()
         verbose_name = verbose_name_plural = _("agents and tools")
+
+
+class HandOverQueue(Thread):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = verbose_name_plural = _("needs a person")
 
 
 class Batch(Run):

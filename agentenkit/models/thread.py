@@ -1,5 +1,6 @@
 import uuid
-from typing import Any
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, cast
 
 from django.apps import apps
 from django.conf import settings
@@ -9,6 +10,9 @@ from django.utils.translation import gettext_lazy as _
 
 from agentenkit.models.fields import OrderedJSONField
 from agentenkit.utils import lazy_imports
+
+if TYPE_CHECKING:
+    from agentenkit.models import Message, Run
 
 # Large columns, which locking and following a thread do not load.
 LARGE_FIELDS = ("summary", "page")
@@ -66,6 +70,15 @@ class Thread(models.Model):
     state = models.JSONField(_("state"), default=dict, blank=True)
     locked = models.BooleanField(_("locked"), default=False)
 
+    # Set from a hand-over to a person until the hand-back. `operator` is whoever has taken it.
+    handed_over_at = models.DateTimeField(_("handed over"), null=True)
+    hand_over_reason = models.TextField(_("reason for the hand-over"), blank=True, default="", db_default="")
+    operator = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, db_index=False, related_name="+")
+    # When the agent goes on. None while the user is not waiting for a person.
+    hand_back_at = models.DateTimeField(null=True)
+    # A hand-over left a message that neither the agent nor a person has answered.
+    unanswered = models.BooleanField(default=False, db_default=False)
+
     # The `seq` of its last event.
     seq = models.PositiveBigIntegerField(default=0)
     # Its latest root run.
@@ -110,6 +123,19 @@ class Thread(models.Model):
             models.Index(fields=["visitor"], condition=~models.Q(visitor=""), name="agentenkit_thread_visitor"),
             models.Index(fields=["subject"], condition=~models.Q(subject=""), name="agentenkit_thread_subject"),
             models.Index(fields=["-updated_at"], name="agentenkit_thread_updated"),
+            models.Index(
+                fields=["handed_over_at"],
+                condition=models.Q(handed_over_at__isnull=False),
+                name="agentenkit_thread_handed_over",
+            ),
+            models.Index(
+                fields=["hand_back_at"],
+                condition=models.Q(hand_back_at__isnull=False),
+                name="agentenkit_thread_hand_back",
+            ),
+            models.Index(
+                fields=["operator"], condition=models.Q(operator__isnull=False), name="agentenkit_thread_operator"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -118,6 +144,10 @@ class Thread(models.Model):
     @property
     def status(self) -> str:
         return self.run.status if self.run else "IDLE"
+
+    @property
+    def handed_over(self) -> bool:
+        return self.handed_over_at is not None
 
     @property
     def version(self) -> tuple[int, uuid.UUID | None]:
@@ -148,3 +178,20 @@ class Thread(models.Model):
     def emit(self, name: str, value: Any = None, *, durable: bool = False) -> None:
         """Send an event to the thread's pages and API clients, once any open transaction commits."""
         lazy_imports.actions.emit(self, name, value, durable=durable)
+
+    def hand_over(self, reason: str = "", *, operator: Any = None, timeout: timedelta | None = None) -> None:
+        """Silence the agent, and queue the thread for a person or give it to `operator`. Raises `Refused`."""
+        lazy_imports.actions.hand_over(self.pk, reason, operator=operator, timeout=timeout)
+        self.refresh_from_db()
+
+    def reply(self, operator: Any, text: str) -> "Message":
+        """Answer under an operator's name. Raises `Refused`."""
+        message = lazy_imports.actions.reply(operator, self.pk, text)
+        self.refresh_from_db()
+        return cast("Message", message)
+
+    def hand_back(self, *, operator: Any = None) -> "Run | None":
+        """Let the agent go on. Return the run that answers what is unanswered, if anything is."""
+        run = lazy_imports.actions.hand_back(self.pk, operator=operator)
+        self.refresh_from_db()
+        return cast("Run | None", run)

@@ -22,7 +22,7 @@ def complete(change: Change, run: Run, text: str) -> None:
 
 def cancel(change: Change, run: Run) -> None:
     steps.end_running(change, run, stopped=True)
-    _cancel_calls(change, run, OPEN)
+    cancel_open_calls(change, run)
     _end(change, run, Run.Status.CANCELLED)
 
 
@@ -36,7 +36,7 @@ def cancel_all(change: Change, *, scheduled: bool) -> None:
 def fail(change: Change, run: Run, code: str, message: str, detail: str = "") -> None:
     """`message` is shown to the user, and `detail` to operators."""
     steps.end_running(change, run)
-    _cancel_calls(change, run, OPEN)
+    cancel_open_calls(change, run)
     detail = clean_text(detail[-DETAIL_CHARS:])
     _end(change, run, Run.Status.FAILED, error_code=code[:100], error=clean_text(message), error_detail=detail)
 
@@ -58,6 +58,10 @@ def start_next(change: Change) -> None:
     """Start on the first queued message, if the thread is free."""
     if (run := message_queue.activate_next(change)) and run.stop_requested:
         cancel(change, run)
+
+
+def cancel_open_calls(change: Change, run: Run) -> None:
+    _cancel_calls(change, run, OPEN)
 
 
 def _cancel_calls(change: Change, run: Run, statuses: list[str]) -> None:

@@ -206,9 +206,9 @@ def renew(worker: str, run_ids: Collection[uuid.UUID]) -> None:
 
 
 def suspend(change: Change, run: Run) -> bool:
-    """Release a run whose calls are waiting. Return False if none waits any longer, or a stop was requested."""
+    """Release a run whose calls are waiting. Return False if none waits any longer, or the run has to end."""
     calls.apply_sent_events(change, ToolCall.objects.filter(run=run, status=ToolCall.Status.WAITING))
-    return not run.stop_requested and runs.suspend(change, run)
+    return not (run.stop_requested or change.thread.handed_over) and runs.suspend(change, run)
 
 
 def release_to_queue(change: Change, run: Run, *, crashed: bool = False) -> None:

@@ -20,6 +20,8 @@ WAKE_SECONDS = 3
 
 
 def refuse_if_busy(change: Change) -> None:
+    if change.thread.handed_over:
+        raise Refused(_("A person is taking care of this conversation."), reason="conflict")
     run = change.thread.run
     if run and run.status == Run.Status.WAITING:
         call = ToolCall.objects.filter(thread=change.thread, status=ToolCall.Status.WAITING)
@@ -33,7 +35,7 @@ def refuse_if_busy(change: Change) -> None:
 def queue(change: Change, run: Run, message: Message | None = None) -> Run:
     """Store a new run, after the message that started it."""
     change.add(run, **_begin(change, run, message))
-    _announce(change, run)
+    announce(change, run)
     return run
 
 
@@ -51,8 +53,8 @@ def schedule(change: Change, run: Run, prompt: str, files: list[File], state: di
 
 
 def activate_if_free(change: Change, run: Run) -> None:
-    """Queue a scheduled run that is due, or postpone it if the thread is busy or locked."""
-    if change.thread.locked or (change.thread.run and change.thread.run.active):
+    """Queue a scheduled run that is due, or postpone it if the thread is busy, locked or handed over."""
+    if change.thread.locked or change.thread.handed_over or (change.thread.run and change.thread.run.active):
         change.update(run, next_wake_at=database_time(WAKE_SECONDS))
     else:
         activate(change, run)
@@ -60,13 +62,17 @@ def activate_if_free(change: Change, run: Run) -> None:
 
 def activate(change: Change, run: Run) -> None:
     """Add a scheduled run's message to the thread, and queue the run."""
+    change.update(run, scheduled=None, **_begin(change, run, unpack(change, run)))
+    announce(change, run)
+
+
+def unpack(change: Change, run: Run) -> Message:
+    """Write the state and the page that came with a scheduled run, and return its unsaved message."""
     assert run.scheduled is not None
     threads.set_state(change, change.thread.state | run.scheduled["state"], by_person=run.is_queued_message)
     if "page" in run.scheduled:
         change.update(change.thread, page=run.scheduled["page"])
-    message = run.scheduled_message()
-    change.update(run, scheduled=None, **_begin(change, run, message))
-    _announce(change, run)
+    return run.scheduled_message()
 
 
 def _begin(change: Change, run: Run, message: Message | None) -> dict[str, Any]:
@@ -85,10 +91,10 @@ def set_status(change: Change, run: Run, status: Run.Status, **fields: Any) -> N
     if run.hold:
         fields |= {"hold": "", "hold_keys": ""}
     change.update(run, status=status.value, **fields)
-    _announce(change, run)
+    announce(change, run)
 
 
-def _announce(change: Change, run: Run) -> None:
+def announce(change: Change, run: Run) -> None:
     data: dict[str, Any] = {"state": str(run.status), "agent": run.agent}
     data |= {name: at.isoformat() for name, at in [("startedAt", run.started_at), ("endedAt", run.ended_at)] if at}
     if run.error_code:

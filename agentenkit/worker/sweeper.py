@@ -11,6 +11,7 @@ from functools import partial
 from django.db.models import QuerySet, Value
 
 from agentenkit import db
+from agentenkit.actions import hand_overs
 from agentenkit.conf import config
 from agentenkit.db.clock import database_time
 from agentenkit.engine.lease_renewer import draining, lease_renewer
@@ -156,6 +157,7 @@ class Sweeper:
         if now >= self.recover_after:
             _apply_to_each(expired, leases.recover)
         deliver_events()
+        hand_overs.expire_overdue()
         if now >= self.cleanup_at:
             self.cleanup_at = now + cleanup.INTERVAL.total_seconds()
             # On its own thread, since a memory store may be slow.

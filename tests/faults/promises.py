@@ -31,7 +31,13 @@ def check_run(run, runs, calls, steps, events):
     states = [event.data["state"] for event in events if event.run_id == run.pk and event.type == "STATE_CHANGE"]
     assert all(state in ACTIVE for state in states[:-1]), f"The run went on after its end: {states}"
     assert states[-1] == run.status, f"The run is {run.status}, and announced {states}"
-    saves = run.status == "COMPLETED" and bool(run.definition) and run.definition.overrides("on_output")
+    # The run of a message to a person is completed without being started.
+    saves = (
+        run.status == "COMPLETED"
+        and bool(run.started_at)
+        and bool(run.definition)
+        and run.definition.overrides("on_output")
+    )
     outputs = Effect.objects.filter(name="output", key=str(run.pk)).count()
     emitted = sum(event.run_id == run.pk and event.data.get("name") == "saved" for event in events)
     assert outputs == emitted == saves, f"A {run.status} run has {outputs} outputs, and announced {emitted}"

@@ -3,6 +3,7 @@
 import uuid
 from collections import defaultdict
 from contextlib import suppress
+from contextvars import Context
 from datetime import timedelta
 from unittest.mock import patch
 
@@ -14,17 +15,19 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from agentenkit import Refused, actions, bus, feed, testing
+from agentenkit.actions import hand_overs
 from agentenkit.db.clock import database_time
 from agentenkit.engine import fault_points
 from agentenkit.engine.runner import advance
 from agentenkit.feed.entries import PAGE_MESSAGES
-from agentenkit.models import Message, Run, Thread, ToolCall
+from agentenkit.models import Message, Run, Step, Thread, ToolCall
 from agentenkit.ui.cards import Card
 from agentenkit.worker import sweeper
 from tests.agents.faults import TOOLS, Clerk, Helper, Trace, release
 from tests.faults.plans import plan, use
 from tests.faults.promises import check_promises, starts_of
 from tests.faults.views import Tab
+from tests.support.console import make_operator
 from tests.support.users import make_user
 from tests.testapp.models import Effect
 
@@ -40,6 +43,7 @@ class Conversation(RuleBasedStateMachine):
     def begin(self, network, turn):
         self.user, self.place, self.trace = make_user(), "network" * network, Trace()
         self.manager, self.account = make_user(MANAGER), Effect.objects.create(name="account", value=0)
+        self.operator = make_operator()
         # For each call, the amounts on the cards that were approved.
         self.approved = defaultdict(set)
         self.deploy(default=1, rule=True)
@@ -61,6 +65,10 @@ class Conversation(RuleBasedStateMachine):
         return Run.objects.filter(thread=self.thread_id, scheduled__isnull=True).order_by("seq")
 
     @property
+    def steps(self):
+        return Step.objects.filter(run__thread=self.thread_id)
+
+    @property
     def cards(self):
         waiting = ToolCall.objects.filter(thread=self.thread_id, status="waiting").exclude(reason="subagent")
         return waiting.order_by("message__seq", "position")
@@ -70,15 +78,16 @@ class Conversation(RuleBasedStateMachine):
         runs = list(self.runs)
         self.run = [run for run in runs if not run.root_id][-1]
         self.queued = next((run for run in runs if run.status == "QUEUED"), None)
+        self.handed_over = Thread.objects.get(pk=self.thread_id).handed_over
         self.held, self.asks = any(run.worker for run in runs), self.cards.exists()
         # A snapshot holds one page, and a tab all that it has seen.
         self.has_room = Message.objects.filter(thread=self.thread_id, superseded=False).count() < PAGE_MESSAGES - 10
         return runs
 
-    def attempt(self, action, *, allowed_in=("COMPLETED", "CANCELLED", "FAILED")):
+    def attempt(self, action, *, allowed_in=("COMPLETED", "CANCELLED", "FAILED"), with_person=False):
         """An action is taken in these states, and in any other refused with nothing changed."""
         before = Thread.objects.get(pk=self.thread_id)
-        if before.status in allowed_in:
+        if with_person if before.handed_over else before.status in allowed_in:
             return action()
         with pytest.raises(Refused):
             action()
@@ -91,7 +100,7 @@ class Conversation(RuleBasedStateMachine):
         planned, asked = self.plan(turn), list(self.asked())
         kept = len(asked) if edit is None else edit % len(asked)
         options = {"thread_id": self.thread_id, "edit_message_id": None if edit is None else asked[kept].pk}
-        if self.attempt(lambda: planned.send(self.user, **options)):
+        if self.attempt(lambda: planned.send(self.user, **options), with_person=edit is None):
             self.accepted[kept:] = [planned.prompt]
 
     @precondition(lambda self: self.has_room and len(self.waiting) < 3)
@@ -123,6 +132,28 @@ class Conversation(RuleBasedStateMachine):
     @rule()
     def regenerate(self):
         self.attempt(lambda: actions.regenerate(self.user, self.thread_id))
+
+    @precondition(lambda self: self.has_room and not self.handed_over)
+    @rule()
+    def take_over(self):
+        # In a context of its own, since in the middle of a run it stands for another process.
+        Context().run(hand_overs.hand_over, self.thread_id, operator=self.operator)
+        self.steps_before = self.steps.count()
+
+    @precondition(lambda self: self.handed_over)
+    @rule(reply=st.booleans(), expire=st.booleans())
+    def hand_back(self, reply, expire):
+        thread = Thread.objects.get(pk=self.thread_id)
+        if reply:
+            thread.reply(self.operator, "Let me help.")
+        unanswered = thread.unanswered
+        if expire:
+            Thread.objects.filter(pk=thread.pk).update(hand_back_at=timezone.now())
+            hand_overs.expire_overdue()
+        else:
+            thread.hand_back()
+        thread.refresh_from_db()
+        assert (thread.handed_over, thread.status) == (False, "QUEUED" if unanswered else "COMPLETED")
 
     @precondition(lambda self: self.asks)
     @rule(last=st.booleans(), answer=st.sampled_from(["approve", "approve", "edit", "reject", "nothing"]))
@@ -189,9 +220,9 @@ class Conversation(RuleBasedStateMachine):
             self.advance(at, die)
 
     @precondition(lambda self: self.queued)
-    @rule(at=MOMENTS, move=st.sampled_from(["stop", "sweep", "write_at_any_time"]))
+    @rule(at=MOMENTS, move=st.sampled_from(["stop", "sweep", "write_at_any_time", "take_over"]))
     def interfere(self, at, move):
-        """A stop or a message while the worker works, or a takeover from one that is only slow."""
+        """A stop, a message or an operator while the worker works, or a recovery from one that is only slow."""
         self.advance(at, getattr(self, move))
 
     def advance(self, at=None, happen=None):
@@ -250,6 +281,9 @@ class Conversation(RuleBasedStateMachine):
         assert self.finished.items() <= now.items(), "A finished call changed"
         self.finished = now
         assert {run.error_code for run in self.take_stock()} <= {"", "model_rejected", "crashed", "forbidden"}
+        assert not self.handed_over or self.steps.count() == self.steps_before, (
+            "A model was called for a person's thread"
+        )
         calls = ToolCall.objects.filter(thread=self.thread_id)
         for call in calls.filter(name__startswith="approved_"):
             assert {start["amount"] for start in starts_of(call)} <= self.approved[call.pk], "No card showed that"
