@@ -12,6 +12,7 @@ from agentenkit.context import browser_tools
 from agentenkit.feed import Entry
 from agentenkit.models import Message, Thread, ToolCall
 from agentenkit.models.run import CUT_OFF
+from agentenkit.parts import dump
 from agentenkit.utils import values
 
 
@@ -29,6 +30,12 @@ def cut_off_note(entry: Entry) -> str:
     """The protocol has no mark for an answer that was cut off, so its text says so."""
     is_cut_off = entry.kind == "text" and entry.message and entry.message.ending == Message.Ending.TRUNCATED
     return CUT_OFF if is_cut_off else ""
+
+
+def metadata(entry: Entry) -> dict[str, Any] | None:
+    """The protocol has no citations."""
+    sources = entry.message.sources if entry.message else []
+    return {"agentenkit": {"sources": dump(sources)}} if sources else None
 
 
 def result_id(call_id: str) -> str:
@@ -100,7 +107,7 @@ def _message(entry: Entry, thread: Thread, by_id: dict[str, core.UserMessage]) -
     if entry.role == Message.Role.SYSTEM:
         return core.SystemMessage(id=entry.id, content=entry.text)
     if entry.role != Message.Role.USER:
-        return core.AssistantMessage(id=entry.id, content=entry.text + cut_off_note(entry))
+        return core.AssistantMessage(id=entry.id, content=entry.text + cut_off_note(entry), metadata=metadata(entry))
     prefix, given = client_message_id(thread.pk, ""), entry.message.client_message_id
     key = given.removeprefix(prefix) if given.startswith(prefix) else entry.id
     if key in by_id and text_in(by_id[key].content) == entry.text:

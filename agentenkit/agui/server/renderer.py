@@ -111,8 +111,11 @@ class Events(EventSource):
                 yield from self._call(entry.call, ended=event.type == Event.Type.TOOL_CALL_RESULT)
             elif entry.text and entry.id not in self.delivered and entry.role != Message.Role.USER:
                 yield from self._write(entry, entry.text)
-            if self.open_entry and self.open_entry.id == entry.id and (note := messages.cut_off_note(entry)):
-                yield from self._write(entry, note)
+            if self.open_entry and self.open_entry.id == entry.id:
+                # Unlike the draft, it has its sources.
+                self.open_entry = entry
+                if note := messages.cut_off_note(entry):
+                    yield from self._write(entry, note)
         if event.type == Event.Type.SHARED_STATE:
             yield from self._state(thread)
         elif event.type == Event.Type.CUSTOM:
@@ -148,7 +151,7 @@ class Events(EventSource):
             yield core.ReasoningMessageEndEvent(message_id=entry.id)
             yield core.ReasoningEndEvent(message_id=entry.id)
         elif entry:
-            yield core.TextMessageEndEvent(message_id=entry.id)
+            yield core.TextMessageEndEvent(message_id=entry.id, metadata=messages.metadata(entry))
 
     def _close(self) -> Out:
         yield from self._close_entry()
