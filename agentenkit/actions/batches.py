@@ -124,6 +124,8 @@ class Progress:
     done: int = 0
     # How many runs were refused, by message.
     refused: Counter[str] = field(default_factory=Counter)
+    # How many were asked to stop, and were still with their worker. They do not count as done.
+    stopping: int = 0
 
 
 def remaining(operator: User, operation: str, runs: QuerySet[Run], progress: Progress) -> QuerySet[Run]:
@@ -141,7 +143,10 @@ def apply_slice(operator: User, operation: str, runs: QuerySet[Run], progress: P
         # Read it again, since a worker or a second click may have changed it.
         if run := Run.objects.filter(chosen.condition, pk=pk).first():
             try:
-                progress.done += bool(chosen.apply(operator, run))
+                applied = bool(chosen.apply(operator, run))
+                stopping = applied and Run.objects.filter(pk=pk, status__in=ACTIVE, stop_requested=True).exists()
+                progress.stopping += stopping
+                progress.done += applied and not stopping
             except Refused as refusal:
                 progress.refused[refusal.message] += 1
         progress.after = pk

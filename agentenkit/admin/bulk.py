@@ -28,17 +28,18 @@ def selection(request: HttpRequest) -> list[tuple[str, str]]:
 
 def dump(progress: Progress) -> str:
     after = progress.after and str(progress.after)
-    return signing.dumps([progress.until.isoformat(), after, progress.done, progress.refused], salt=SALT)
+    counts = [progress.done, progress.refused, progress.stopping]
+    return signing.dumps([progress.until.isoformat(), after, *counts], salt=SALT)
 
 
 def load(request: HttpRequest) -> Progress:
     if "progress" not in request.POST:
         return Progress(timezone.now())
     try:
-        until, after, done, refused = signing.loads(request.POST["progress"], salt=SALT)
+        until, after, done, refused, stopping = signing.loads(request.POST["progress"], salt=SALT)
     except signing.BadSignature as error:
         raise BadRequest("The form's progress is not valid.") from error
-    return Progress(datetime.fromisoformat(until), after and uuid.UUID(after), done, Counter(refused))
+    return Progress(datetime.fromisoformat(until), after and uuid.UUID(after), done, Counter(refused), stopping)
 
 
 def work(
@@ -49,15 +50,18 @@ def work(
     if operation == "cancel":
         title = _("Cancelling runs")
         done = ngettext("%s run was cancelled.", "%s runs were cancelled.", progress.done) % progress.done
+        if count := progress.stopping:
+            stopping = ngettext("%s run was asked to stop.", "%s runs were asked to stop.", count) % count
+            done = f"{done} {stopping}" if progress.done else stopping
     else:
         title = _("Retrying runs")
         done = ngettext("%s run is being tried again.", "%s runs are being tried again.", progress.done) % progress.done
     if left:
         fields = [*selection(request), ("progress", dump(progress))]
-        tried = progress.done + progress.refused.total()
+        tried = progress.done + progress.stopping + progress.refused.total()
         context = {"fields": fields, "done": done, "left": left, "tried": tried, "total": tried + left, "back": back}
         return page.render(request, "bulk", title, **context)
-    page.message_user(request, done, messages.SUCCESS if progress.done else messages.WARNING)
+    page.message_user(request, done, messages.SUCCESS if progress.done or progress.stopping else messages.WARNING)
     for reason, count in progress.refused.most_common():
         skipped = ngettext("%(count)s run was skipped: %(reason)s", "%(count)s runs were skipped: %(reason)s", count)
         page.message_user(request, skipped % {"count": count, "reason": reason}, messages.WARNING)

@@ -23,7 +23,7 @@ from agentenkit.admin import formatting
 from agentenkit.admin.base import ReadOnlyAdmin
 from agentenkit.admin.transcripts import transcript
 from agentenkit.compat.django import is_whole_table
-from agentenkit.models import Thread
+from agentenkit.models import Run, Thread
 from agentenkit.utils.values import clean_text
 
 PAGE_ROWS = 50
@@ -162,7 +162,8 @@ class LiveAdmin(ThreadRowAdmin):
     """Rows with a state. live.js asks for the `live` parts of a row's page."""
 
     def status(self, row: Any) -> tuple[str, str]:
-        return row.status, row.get_status_display()
+        stopping = isinstance(row, Run) and row.active and row.stop_requested
+        return row.status, _("Stopping") if stopping else row.get_status_display()
 
     @admin.display(description=gettext_lazy("state"))
     def live_state(self, row: Any) -> str:

@@ -66,10 +66,9 @@ class RunAdmin(LiveAdmin):
         # The thread is read first, so that what the page shows is no older than its version.
         thread, readable = row.thread, can_read(request)
         row.refresh_from_db(fields=[field.name for field in row._meta.concrete_fields if not field.is_relation])
-        stopping = row.active and row.stop_requested
         earlier, later = attempts([row]).values_list("earlier", "later").first() or (None, None)
         facts = [
-            (_("State"), formatting.badge(row.status, _("Stopping") if stopping else row.get_status_display())),
+            (_("State"), formatting.badge(*self.status(row))),
             (_("Reason"), row.get_hold_display() if row.status == Run.Status.QUEUED else ""),
             (_("Retried as"), self.link(request, "run", later)),
             (_("Retry of"), self.link(request, "run", earlier)),
@@ -113,6 +112,8 @@ class RunAdmin(LiveAdmin):
         def cancel() -> str:
             if not actions.stop_run(self.get_object_or_404(request, pk), operator=request.user):
                 raise Refused(_("The run had already ended."), reason="conflict")
+            if Run.objects.get(pk=pk).active:
+                return _("The run was asked to stop. It has ended once its state is Cancelled.")
             return _("The run was cancelled.")
 
         return self.run_action(request, cancel, self.url("run_change", pk))

@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.utils.formats import get_format
 from django.utils.html import escape
 from django.utils.translation import gettext as _
 
@@ -19,6 +20,8 @@ LINE_CHARS = 80
 MAX_ROWS = 12
 DATE = re.compile(r"(?!0000)[0-9]{4}-[0-9]{2}-[0-9]{2}")
 NEWLINE = re.compile(r"\r\n?")
+# One thousand to a German reader, and one in JSON.
+AMBIGUOUS_NUMBER = re.compile(r"\s*[-+]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
 OMITTED: Any = object()
 # By a schema's types. Pydantic describes a Decimal as a number or a string.
 NUMBERS: dict[frozenset[str], type[forms.Field]] = {
@@ -57,7 +60,8 @@ class Parameter:
             return ""
         if self.schema.choices or (isinstance(self.value, str) and not (self.is_text or self.number)):
             return values.dumps(self.value)
-        return NEWLINE.sub("\n", display.value(self.value, 0))
+        text = NEWLINE.sub("\n", display.value(self.value, 0))
+        return text.replace(".", get_format("DECIMAL_SEPARATOR")) if self.number else text
 
     def field(self) -> forms.Field:
         notes = [str(self.schema.keywords.get("description", ""))]
@@ -91,11 +95,20 @@ class Parameter:
                 raise ValidationError(forms.Field.default_error_messages["required"])
             return None if self.schema.nullable else OMITTED
         if self.number and not self.schema.choices:
-            return values.clean_json(self.number().clean(text))
+            return values.clean_json(self.number().clean(_with_decimal_point(text)))
         try:
             return values.loads(text)
         except Refused as refusal:
             raise ValidationError(refusal.message) from None
+
+
+def _with_decimal_point(text: str) -> str:
+    """Takes the language's decimal separator or a point. Django's `localize` would read "1.000" as 1 or as 1000."""
+    separator = get_format("DECIMAL_SEPARATOR")
+    if separator != "." and AMBIGUOUS_NUMBER.fullmatch(text):
+        readings = {"whole": text.strip().replace(".", ""), "fraction": text.strip().replace(".", separator)}
+        raise ValidationError(_("Please write either %(whole)s or %(fraction)s.") % readings)
+    return text.replace(separator, ".")
 
 
 class ArgumentsForm(forms.Form):

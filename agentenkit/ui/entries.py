@@ -11,6 +11,7 @@ from agentenkit.feed import Entry, Page, Pending, Status
 from agentenkit.feed.entries import reasoning_id
 from agentenkit.models import Message, ToolCall
 from agentenkit.ui import display, markdown
+from agentenkit.ui.answers import answer_rows
 from agentenkit.ui.cards import Card
 from agentenkit.ui.fragments import Viewer
 
@@ -72,6 +73,7 @@ class Transcript:
             "entries/tool",
             card=card,
             waiting=self._waiting_card(pending) if pending else "",
+            answer=answer_rows(call),
             children=children,
             sources=[display.source(source) for source in call.sources],
             **context,

@@ -9,6 +9,7 @@ from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.models import AuditRecord, ToolCall
 from agentenkit.models.tool_call import HUMAN_WAIT_REASONS
+from agentenkit.ui.answers import answer_rows
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
 
@@ -28,14 +29,14 @@ def why_it_still_waits(call: ToolCall, user: User) -> str:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Shows the call's status, but never a result, an error, an answer or a reason."""
+    """Shows the call's status, but never a result, an error, a reason or someone else's answer."""
 
     call: ToolCall
     # One of DECISIONS, or "" if nobody has decided.
     decision: str
     is_own: bool
-    # Whether a card of this call would show them its arguments as they are now.
-    shows_arguments: bool
+    # Whether a card of this call would show them its arguments, or its question, as they are now.
+    may_answer: bool
 
     @classmethod
     def of(cls, call: ToolCall, user: User) -> "Outcome | None":
@@ -52,7 +53,19 @@ class Outcome:
         if not (own or (may_answer and (decisions or call.reason in HUMAN_WAIT_REASONS))):
             return None
         latest = own or [action for action, _actor in decisions if action != "edited"]
-        return cls(call, next(iter(latest), ""), bool(own), may_answer and call.reason != Reason.QUESTION)
+        return cls(call, next(iter(latest), ""), bool(own), may_answer)
+
+    @property
+    def shows_arguments(self) -> bool:
+        return self.may_answer and self.call.reason != Reason.QUESTION
+
+    @property
+    def shows_question(self) -> bool:
+        return self.may_answer and self.call.reason == Reason.QUESTION
+
+    @property
+    def answer(self) -> list[tuple[str, str]]:
+        return answer_rows(self.call) if self.is_own and self.decision == "answered" else []
 
     @property
     def ending(self) -> str:

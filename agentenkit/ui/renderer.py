@@ -3,7 +3,7 @@
 from typing import Any
 
 from agentenkit.feed import Custom, Delta, Entry, Follower, Gone, Happened, Snapshot, Status, Update
-from agentenkit.feed.entries import reasoning_id
+from agentenkit.feed.entries import entry_of, reasoning_id
 from agentenkit.models import Event
 from agentenkit.ui import fragments
 from agentenkit.ui.entries import Transcript
@@ -74,6 +74,11 @@ class PageRenderer:
     def _happened(self, update: Happened, entries: list[Entry]) -> str:
         event, transcript = update.event, Transcript(self.viewer, update.status)
         swaps = [_upsert(entry, transcript.entry(entry)) for entry in entries]
+        if event.type == Event.Type.THREAD_UPDATED:
+            # Locking or unlocking the thread changes what its cards offer. A newer card comes with its own event.
+            calls = [each.call for each in update.status.pending if each.call.seq < event.seq]
+            cards = [entry_of(call, call.message) for call in calls if call.waits_for_person]
+            swaps += [_upsert(entry, transcript.entry(entry)) for entry in cards]
         ended = [entry.id for entry in entries]
         if event.type == Event.Type.STEP_FINISHED:
             # Remove a subagent's abandoned draft, which may have streamed on an earlier connection.

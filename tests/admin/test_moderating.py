@@ -267,3 +267,14 @@ def test_a_question_whose_form_is_broken_can_still_be_rejected(console, user, mo
     assert ToolCall.objects.get().waits_for_person
     decide(console, asked, approve=False)
     assert not ToolCall.objects.get().waits_for_person
+
+
+def test_a_cancel_that_the_worker_has_not_seen_does_not_read_as_done(console):
+    one, other, queued = (Clerk.enqueue("Hi") for _ in range(3))
+    Run.objects.exclude(pk=queued.pk).update(status="RUNNING", worker="busy")
+    page = console.post(url("run_cancel", one.pk), follow=True).text
+    assert ("was asked to stop" in page, "was cancelled" in page) == (True, False)
+    data = {"action": "cancel_runs", "_selected_action": [other.pk, queued.pk]}
+    page = console.post(url("run_changelist"), data, follow=True).text
+    assert "1 run was cancelled. 1 run was asked to stop." in page
+    assert page.count(">Stopping<") == console.get(url("thread_changelist")).text.count(">Stopping<") == 2

@@ -4,6 +4,8 @@ import re
 from html.parser import HTMLParser
 
 import pytest
+from django.forms import PasswordInput
+from django.utils import translation
 from django.utils.html import strip_tags
 
 from agentenkit import testing
@@ -12,7 +14,7 @@ from agentenkit.models import AuditRecord
 from agentenkit.testing import ScriptedModel
 from agentenkit.ui.arguments import rows_of
 from agentenkit.ui.arguments_form import ArgumentsForm
-from tests.agents.cards import APPROVE, Address, Clerk
+from tests.agents.cards import APPROVE, Address, Clerk, ship
 from tests.support.cards import SCRIPTED, waiting
 from tests.support.users import client_for, make_user
 from tests.testapp.models import Effect
@@ -250,3 +252,44 @@ def test_an_answer_past_the_limit_is_refused_in_the_form_and_not_lost(user):
     response = submit(user, call, answer="x" * 70_000)
     assert "larger than the limit" in response.text
     assert form_in(response.text)["answer-answer"] == "x" * 70_000
+
+
+@pytest.mark.parametrize(
+    ("language", "typed", "stored"),
+    [
+        ("de", {"price": "100,50", "weight": "2,5"}, {"price": "100.50", "weight": 2.5}),
+        ("de", {"price": "100.50"}, {"price": "100.50"}),
+        ("de", {"price": "1.000"}, None),
+        ("de", {"count": "1.000"}, None),
+        ("de", {"price": "1.000,50"}, None),
+        ("en", {"price": "100,50"}, None),
+    ],
+)
+def test_the_editor_reads_numbers_in_the_persons_language_and_guesses_none(language, typed, stored):
+    arguments, data = {"count": 1, "price": "5.100"}, {f"argument-{name}": text for name, text in typed.items()}
+    with translation.override(language):
+        form = ArgumentsForm(Schema.of(ship.schema), arguments, data)
+        assert form.fields["argument-price"].initial == {"de": "5,100", "en": "5.100"}[language]
+        assert (form.edited if form.is_valid() else None) == (stored and arguments | stored)
+
+
+def shown(user, call):
+    return " ".join(strip_tags(page(user, call).replace("<dd", " <dd")).split())
+
+
+def test_an_answered_question_shows_the_question_and_the_answer(user, monkeypatch):
+    text, form = waiting(user, "inquire", kind="text"), waiting(user, "inquire", kind="form")
+    text.respond(user, payload="<i>Blue</i>")
+    assert "What &lt;b&gt;now&lt;/b&gt;? &lt;i&gt;Blue&lt;/i&gt; You answered." in shown(user, text)
+
+    form.respond(user, payload={"street": "Secret", "floor": 0, "decision": "leave", "days": ["mon", "tue"]})
+    monkeypatch.setattr(Address.base_fields["street"], "widget", PasswordInput())
+    assert "Street ••••Floor 0Decision Leave itSeen NoDays Monday, Tuesday" in shown(user, form)
+    assert "Secret" not in page(user, form)
+
+
+def test_a_card_says_that_an_approved_call_has_not_run_and_hides_the_models_note_of_a_rejection(user):
+    approved, rejected = waiting(user, amount=5), waiting(user, amount=5)
+    approved.respond(user), rejected.respond(user, approved=False)
+    assert "Repay Not run yet" in shown(user, approved)
+    assert rejected.result["message"] not in page(user, rejected)

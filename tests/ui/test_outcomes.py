@@ -104,3 +104,9 @@ def test_a_plain_approve_goes_through_only_if_the_editor_is_unchanged(user, type
     call.refresh_from_db()
     assert (call.status, call.edited_arguments) == (status, None)
     assert ("You changed the arguments" in response.text) == (status == "waiting")
+
+
+def test_an_approver_sees_the_question_and_their_own_answer(user, manager):
+    call = waiting(user, "inquire", kind="text", to=APPROVE)
+    call.respond(manager, payload="Blue")
+    assert "What &lt;b&gt;now&lt;/b&gt;? Blue You answered" in told(manager, call)
