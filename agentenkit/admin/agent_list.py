@@ -76,6 +76,7 @@ def describe_tool(tool: object) -> dict[str, Any]:
     guarantees = {"atomic": _("Atomic"), "idempotent": _("Idempotent"), "plain": _("Never repeated unasked")}
     return {
         "name": tool.name,
+        "label": tool.label,
         "description": tool.description,
         "contents": formatting.contents(
             (_("Parameters"), tool.schema), (_("Approval rule"), source_of(tool.approval)), whole=True

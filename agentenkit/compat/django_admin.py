@@ -20,8 +20,9 @@ def extend_delete_confirmation(
         def collect(self, objs: Any, *args: Any, **kwargs: Any) -> None:
             super().collect(objs, *args, **kwargs)
             dependants: list[Any] = []
+            listed: Any = self.model_objs
             for row, dependant in also_deleted(list(objs)):
-                if dependant not in self.model_objs.get(type(dependant), ()):
+                if dependant not in listed.get(type(dependant), ()):
                     vars(dependant)["listed_under"] = row
                     dependants.append(dependant)
             if dependants:

@@ -149,6 +149,13 @@ def test_deleting_a_subject_or_a_user_lists_each_thread_and_nothing_inside_it(rf
     assert get_deleted_objects([user], request, admin.site)[1] == {"users": 1, "threads": 2}
 
 
+def test_a_thread_s_subject_is_named_and_linked_only_for_whoever_may_open_it(console, user):
+    thread = Thread.objects.create(agent=Clerk.name, subject=f"auth.user:{user.pk}")
+    link, allowed = f'/auth/user/{user.pk}/change/">{user.username}<', client_for(make_operator("auth.view_user"))
+    assert link in allowed.get(url("thread_change", thread.pk)).text
+    assert user.username not in console.get(url("thread_change", thread.pk)).text
+
+
 def test_a_poll_leaves_a_message_for_the_page_that_it_is_meant_for(console):
     console.post(url("catalogue_pause"), {"kind": "tool", "name": "pay"})
     console.get(url("run_states"), headers={"Agentenkit": "live"})

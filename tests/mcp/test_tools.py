@@ -30,9 +30,9 @@ def everything(node_modules):
 
 def test_server_everything_works_over_stdio(everything):
     assert offered(everything)["all__get-sum"].schema["required"] == ["a", "b"]
-    assert offered(everything)["all__get-sum"].label == "Get Sum Tool"
     assert use(everything, "echo", message="Grüße").text == "Echo: Grüße"
     assert "is 5" in use(everything, "get-sum", a=2, b=3).text
+    assert ToolCall.objects.get(name="all__get-sum").label == "Get Sum Tool"
     assert "image-1.png" in use(everything, "get-tiny-image").text
     assert "demo://resource/" in use(everything, "get-resource-links", count=1).text
     assert "temperature" in json.loads(use(everything, "get-structured-content", location="Chicago").text)
