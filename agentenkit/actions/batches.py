@@ -18,6 +18,7 @@ from agentenkit.definitions.policy import MODERATE
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Run
 from agentenkit.models.run import ACTIVE
+from agentenkit.models.search import has_words
 from agentenkit.transitions.audit import audit
 
 Status = Run.Status
@@ -59,7 +60,7 @@ def batched_runs(operator: User) -> QuerySet[Run]:
 
 def names(operator: User, search: str = "") -> QuerySet[Run, str]:
     """The batch with the newest run is first."""
-    found = batched_runs(operator).filter(batch__icontains=search).values("batch").annotate(last=Max("created_at"))
+    found = batched_runs(operator).filter(has_words(["batch"], search)).values("batch").annotate(last=Max("created_at"))
     return found.order_by("-last", "batch").values_list("batch", flat=True)
 
 

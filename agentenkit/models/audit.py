@@ -32,7 +32,7 @@ class AuditRecord(models.Model):
         default_permissions = ["view"]
 
     def __str__(self) -> str:
-        return f"{self.action} {self.target}"
+        return f"{self.action} {self.pk}"
 
     def save(self, **kwargs: Any) -> None:
         if not self._state.adding:
