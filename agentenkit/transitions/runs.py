@@ -24,10 +24,10 @@ def refuse_if_busy(change: Change) -> None:
         raise Refused(_("A person is taking care of this conversation."), reason="conflict")
     run = change.thread.run
     if run and run.status == Run.Status.WAITING:
-        call = ToolCall.objects.filter(thread=change.thread, status=ToolCall.Status.WAITING)
-        names = call.exclude(reason=ToolCall.Reason.SUBAGENT).order_by("seq").values_list("name", flat=True)
-        message = _("The assistant is waiting for a response to “%s”. Stop it first, or wait for the response.")
-        raise Refused(message % names.first(), reason="active_run")
+        waiting = ToolCall.objects.filter(thread=change.thread, status=ToolCall.Status.WAITING)
+        if call := waiting.exclude(reason=ToolCall.Reason.SUBAGENT).order_by("seq").first():
+            message = _("The assistant is waiting for a response to “%s”. Stop it first, or wait for the response.")
+            raise Refused(message % call.label, reason="active_run")
     if run and run.active:
         raise Refused(_("The assistant is still working on the last message."), reason="active_run")
 

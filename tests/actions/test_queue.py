@@ -137,7 +137,7 @@ def test_a_repeat_changes_nothing(agent, user, if_busy):
 
 
 def test_a_card_holds_the_queue_and_a_refusal_names_it(waiting, user):
-    with pytest.raises(Refused, match="waiting for a response to “pay”"):
+    with pytest.raises(Refused, match="waiting for a response to “Pay”"):
         queue(waiting, "Two", "refuse")
     second = queue(waiting, "Two")
     assert testing.finish(second).is_queued_message
