@@ -122,6 +122,7 @@ API = [
     Try("openapi", EVERYBODY, sign='"openapi"'),
 ]
 AG_UI = [
+    Try("attachment", READERS | OPERATOR, args=("{file}",)),
     Try("run", READERS, "POST", AGUI, ("guarded",), sign="RUN_STARTED"),
     Try("run", OWNER, "POST", AGUI | {"messages": SAID}, ("guarded",), state="stopped"),
     Try("run", OWNER, "POST", AGUI | RESUME, ("guarded",)),

@@ -101,6 +101,7 @@ def _call(call: ToolCall) -> Record:
         "question": call.wait.get("question"),
         "result": call.shown_result,
         "sources": call.sources,
+        "files": call.files,
     }
 
 

@@ -53,6 +53,7 @@ def copied_from(message: Message) -> tuple[dict[str, list[Copy]], bool]:
     """The message's long numbers, addresses and keys, each with its copies elsewhere; and whether there are more."""
     calls = list(message.calls.all())
     ids = [part.attachment for part in message.content if isinstance(part, File) and part.attachment]
+    ids += [part.attachment for call in calls for part in call.file_parts if part.attachment]
     files = list(message.thread.attachments.filter(pk__in=ids))
 
     def elsewhere(row: Model, field: str) -> bool:

@@ -34,6 +34,7 @@ def call_contents(call: ToolCall, *, whole: bool = False) -> formatting.Facts:
         (_("Result"), call.result),
         (_("Shown to the user"), call.display),
         (_("Sources"), call.sources),
+        (_("File"), [file.name for file in call.file_parts]),
         (_("Error detail"), call.error_detail),
         whole=whole,
     )

@@ -112,10 +112,10 @@ def usage(thread: Thread) -> Json:
 
 def entry(entry: Entry, files_url: str) -> Json:
     if entry.call:
-        parts = _call_parts(entry.call, entry.state)
+        parts = _call_parts(entry.call, entry.state) + [{"type": "text", "text": text} for text in entry.lost_files]
     else:
         parts = [{"type": entry.kind, "text": entry.text}] if entry.text else []
-        parts += [_file_part(file, files_url) for file in entry.files]
+    parts += [_file_part(file, files_url) for file in entry.files]
     data: Json = {
         "id": entry.id,
         "kind": entry.kind,

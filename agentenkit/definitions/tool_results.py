@@ -6,6 +6,11 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from django.core.files.base import ContentFile, File
+
+from agentenkit.conf import config
+from agentenkit.files.reading import bytes_of
+
 if TYPE_CHECKING:
     from django.forms import BaseForm
 
@@ -28,15 +33,36 @@ def _check_timeout(wait: "Ask | Wait | HandOver") -> None:
         raise TypeError(f"{type(wait).__name__}'s timeout must be a timedelta of up to ten years.")
 
 
+def _kept_open(file: "File[Any]") -> "File[Any]":
+    """Copy an open file, since a `with` block may close or delete it as the tool returns."""
+    if not isinstance(file, File):
+        raise TypeError(
+            f"ToolResult's files must be Django Files, such as ContentFile(data, name=…), not {type(file)}."
+        )
+    if file.closed or isinstance(file, ContentFile):
+        return file
+    return ContentFile(bytes_of(file, config().max_upload_bytes + 1), name=file.name)
+
+
 class ToolResult:
     """`content` reaches only the model and operators. People see `display`, and `sources` as citations.
 
-    A source is a URL, or a dict with a "title", a "url" or both.
+    A source is a URL, or a dict with a "title", a "url" or both. `files` go to the model and to people.
+    With `final`, the run ends without another model call. Its answer is `display`, or without that `content`.
     """
 
     # Not a dataclass: nested in another result, a dataclass would be serialised, which would expose `content`.
-    def __init__(self, content: Any, *, display: Any = None, sources: Iterable[Source] | Source = ()) -> None:
-        self.content, self.display = content, display
+    def __init__(
+        self,
+        content: Any = "",
+        *,
+        display: Any = None,
+        sources: Iterable[Source] | Source = (),
+        files: "Iterable[File[Any]] | File[Any]" = (),
+        final: bool = False,
+    ) -> None:
+        self.content, self.display, self.final = content, display, bool(final)
+        self.files = [_kept_open(file) for file in ([files] if isinstance(files, File | str | bytes) else files)]
         self.sources: list[Source] = [sources] if isinstance(sources, str | Mapping) else list(sources)
 
     def __str__(self) -> str:

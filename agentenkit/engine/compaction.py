@@ -133,7 +133,7 @@ def _transcript(turns: list[Turn]) -> str:
             if isinstance(part, Call):
                 lines.append(f"assistant calls {part.name}: {part.arguments}")
             elif isinstance(part, Media):
-                lines.append(f"user attaches {part.name}")
+                lines.append(f"{turn.role} attaches {part.name}")
             elif isinstance(part, Text | Result):
                 lines.append(f"{turn.role}: {part.text}")
     return "\n\n".join(lines)

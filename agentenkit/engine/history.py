@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from agentenkit.conf import config
 from agentenkit.engine.files import file_for_model, media_size
+from agentenkit.engine.tool_files import files_for_model
 from agentenkit.llm.types import Media, Result, Turn
 from agentenkit.models import Message, Run, Thread, ToolCall, queries
 from agentenkit.models.run import CUT_OFF
@@ -120,7 +121,8 @@ def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
         return []
     if message.ending == Message.Ending.TRUNCATED:
         parts.insert(next((at for at, part in enumerate(parts) if isinstance(part, Call)), len(parts)), Text(CUT_OFF))
-    results = [Turn("tool", [result_of(call) for call in calls])] if calls else []
+    files = [part for call in calls for part in files_for_model(call)]
+    results = [Turn("tool", [*map(result_of, calls), *files])] if calls else []
     return [Turn("assistant", [*parts], message.provider), *results]
 
 

@@ -98,7 +98,7 @@ class _Converter:
     def items(self, value: Iterable[Any], depth: int) -> list[Any]:
         if isinstance(value, LISTS) and not isinstance(value, range):
             return [self.convert(item, depth + 1) for item in value]
-        items = []
+        items: list[Any] = []
         for item in value[: self._lazy_items + 1] if isinstance(value, QuerySet) else value:
             if not self._lazy_items:
                 return [*items, self._left_out(f"more than {MAX_LAZY_ITEMS} items")]

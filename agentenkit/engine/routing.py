@@ -85,6 +85,14 @@ class NetworkPosition:
             last = execution.history.last_answer(execution.run.turn_seq, before=since)
             execution.ctx.last_result = TurnResult(last.agent, marked_text(last)) if last else None
 
+    def end(self) -> None:
+        """End every network without asking it."""
+        if self.frames:
+            self._end_turn()
+            self._set_agents()
+            self.frames.clear()
+            self._set_agents()
+
     def route(self) -> None:
         """End the current agent's turn, if any, and let the innermost network choose the next agent."""
         self._end_turn()

@@ -14,7 +14,7 @@ from agentenkit.context.available_tools import available_tools
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.agents import Agent, Network
 from agentenkit.definitions.tools import Tool
-from agentenkit.engine import agent_step, completion, fault_points, final_answer
+from agentenkit.engine import agent_step, completion, fault_points, final_answer, final_results
 from agentenkit.engine.exceptions import Failure, Held, Interrupted, SubjectGone
 from agentenkit.engine.execution import Execution, running, single_threaded
 from agentenkit.engine.history import is_empty, marked_text
@@ -131,8 +131,12 @@ class Runner:
         unanswered = not last or PAUSED in last.provider or (retries_empty and not (agent and agent.allow_empty))
         if open_calls := [call for call in calls if call.open]:
             self._continue_calls(open_calls)
+        elif final_results.is_answered(execution, turn):
+            position.end()
+            self._complete()
         elif agent and (calls or unanswered):
-            self._answer(agent, turn)
+            if not final_results.answer(execution, calls):
+                self._answer(agent, turn)
         elif agent and last and (problem := final_answer.validation_error(agent.output_model, last)):
             final_answer.request_correction(execution, turn, problem)
         elif position.frames:

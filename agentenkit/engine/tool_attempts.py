@@ -20,6 +20,7 @@ from agentenkit.definitions.tools import Tool
 from agentenkit.engine import fault_points, tool_outcomes
 from agentenkit.engine.atomic import guard_subject, open_transaction
 from agentenkit.engine.execution import Execution, running
+from agentenkit.engine.tool_files import ToolFiles
 from agentenkit.engine.tool_outcomes import Outcome
 from agentenkit.errors import Refused, ToolError
 from agentenkit.models import ToolCall
@@ -48,6 +49,7 @@ class Attempt:
         self.ctx = self._new_context(load_approver(call))
         self._reload()
         self.borrower = Borrower(execution.run.groups, expires=time.monotonic() + delay + tool.timeout)
+        self.files = ToolFiles(execution.lease.thread)
         self.reported = ""
         self.done = False
         self.outcome: Outcome | None = None
@@ -168,7 +170,7 @@ class Attempt:
         except (SystemExit, CancelledError) as error:
             raise RuntimeError(f"The tool raised {type(error).__name__}.") from error
         fault_points.point("tool_returned", self.execution.run)
-        return tool_outcomes.from_return(value, self.call, self.ctx)
+        return tool_outcomes.from_return(value, self.call, self.ctx, self.files)
 
     def _run_atomic(self) -> None:
         try:
@@ -209,6 +211,7 @@ class Attempt:
         if self.outcome and not self.outcome.unknown and self.tool.guarantee == "plain" and not self.crashed:
             with suppress(Refused, Error):
                 db.retry_on_db_error(self._write_late_result, self.outcome)
+        self.files.delete_unsaved()
 
     def _write_late_result(self, outcome: Outcome) -> None:
         attempt = ToolCall.objects.filter(pk=self.call.pk, attempt=self.number, message__redacted=False)

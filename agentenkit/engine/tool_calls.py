@@ -134,6 +134,7 @@ class ToolRound:
         if attempt.done and attempt.outcome:
             if not attempt.committed:
                 self._handle_outcome(attempt, attempt.outcome)
+            attempt.files.delete_unsaved()
         elif time.monotonic() >= attempt.deadline and attempt.abandon():
             self._handle_outcome(attempt, tool_outcomes.from_timeout(attempt.tool.timeout))
         else:

@@ -15,9 +15,10 @@ from agentenkit.definitions.agents import registry
 from agentenkit.definitions.tool_results import Ask, Delegate, HandOver, InBrowser, ToolResult, Wait
 from agentenkit.engine import result_values
 from agentenkit.engine.execution import write_events
+from agentenkit.engine.tool_files import ToolFiles
 from agentenkit.errors import OutcomeUnknown, Refused, ToolError
-from agentenkit.models import Message, Run, ToolCall
-from agentenkit.parts import Text
+from agentenkit.models import Attachment, Message, Run, ToolCall
+from agentenkit.parts import Text, dump
 from agentenkit.telemetry import tracing
 from agentenkit.transitions import calls, hand_overs, leases, runs, sent_events
 from agentenkit.transitions.change import Change
@@ -40,6 +41,7 @@ class Outcome:
     fields: dict[str, Any] = field(default_factory=dict)
     child: tuple[Run, str] | None = None
     hand_over: HandOver | None = None
+    attachments: list[Attachment] = field(default_factory=list)
     state_changes: dict[str, Any] = field(default_factory=dict)
     # An unexpected error, to which the tool's `retries` applies.
     retryable: bool = False
@@ -54,6 +56,8 @@ class Outcome:
             hand_overs.begin_from_call(change, call, self.hand_over.reason, self.hand_over.timeout)
             return
         if self.status != Status.WAITING:
+            for attachment in self.attachments:
+                change.add(attachment)
             calls.finish(change, call, self.status, self.result, **self.fields)
             return
         if self.child and _has_too_many_subagents(call.run):
@@ -76,7 +80,7 @@ def _has_too_many_subagents(run: Run) -> bool:
     return Run.objects.filter(thread=run.thread_id, root=run.root_id or run.pk).count() >= config().max_subagents
 
 
-def from_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
+def from_return(value: Any, call: ToolCall, ctx: Context, files: ToolFiles) -> Outcome:
     """Raises `Refused` if the tool left the state invalid."""
     if isinstance(value, HandOver):
         # A lazy reason is evaluated here, before the thread is locked.
@@ -84,7 +88,7 @@ def from_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
             Status.DONE, hand_over=replace(value, reason=str(value.reason)), state_changes=ctx.state_changes()
         )
     if isinstance(value, ToolResult):
-        return _from_result(value, call, ctx)
+        return _from_result(value, call, ctx, files)
     if not isinstance(value, Delegate | Ask | Wait | InBrowser):
         # First, since the code of a generator runs only now.
         result = _storable(value, call)
@@ -98,11 +102,15 @@ def from_return(value: Any, call: ToolCall, ctx: Context) -> Outcome:
     return Outcome(Status.WAITING, fields=_wait(value, ctx) | {"timeout": value.timeout}, state_changes=changes)
 
 
-def _from_result(result: ToolResult, call: ToolCall, ctx: Context) -> Outcome:
+def _from_result(result: ToolResult, call: ToolCall, ctx: Context, files: ToolFiles) -> Outcome:
     content = _storable(result.content, call)
     display = content if result.display is result.content else _storable(result.display, call)
-    fields = {"private": True, "display": display, "sources": _sources(result)}
-    return Outcome(Status.DONE, content, fields=fields, state_changes=ctx.state_changes())
+    fields = {"private": True, "display": display, "sources": _sources(result), "final": result.final}
+    changes = ctx.state_changes()
+    parts, rows = files.store(result.files, call.name)
+    return Outcome(
+        Status.DONE, content, fields=fields | {"files": dump(parts)}, attachments=rows, state_changes=changes
+    )
 
 
 def from_error(error: Exception, call: ToolCall) -> Outcome:

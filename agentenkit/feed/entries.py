@@ -36,8 +36,16 @@ class Entry:
 
     @property
     def files(self) -> list[File]:
+        if self.call:
+            return [file for file in self.call.shown_files if file.attachment]
         shown = self.message.content if self.message and self.kind == "text" else []
         return [part for part in shown if isinstance(part, File)]
+
+    @property
+    def lost_files(self) -> list[str]:
+        """A sentence for each file that a tool returned and that could not be kept."""
+        lost = [file.name for file in self.call.shown_files if not file.attachment] if self.call else []
+        return [_("The file “%s” is too large or could not be stored.") % name for name in lost]
 
     @property
     def state(self) -> Literal["running", "done", "error"]:

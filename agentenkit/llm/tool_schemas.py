@@ -24,10 +24,13 @@ CLAUDE_PARAMETER = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 def portable(schema: Json, *, for_claude: bool) -> Json:
-    if any(keyword in schema for keyword in NOT_AT_TOP):
-        schema = _flattened(schema)
-    schema = {"properties": {}} | _rewritten(schema) | {"type": "object"}
-    return _without_odd_names(schema) if for_claude else schema
+    try:
+        flat = _flattened(schema) if any(keyword in schema for keyword in NOT_AT_TOP) else schema
+        plain: Json = {"properties": {}} | _rewritten(flat) | {"type": "object"}
+        return _without_odd_names(plain) if for_claude else plain
+    except (AttributeError, TypeError, RecursionError):
+        # A page may offer a tool whose schema is malformed.
+        return _noted({"type": "object", "properties": {}}, f"The arguments must fit: {dumps(schema)}")
 
 
 def _flattened(schema: Json) -> Json:

@@ -53,7 +53,7 @@ class ListedTool:
             # MCP lets a tool without parameters leave out "properties", which some providers insist on.
             schema: dict[str, Any] = values.bounded_json({"properties": {}} | self.tool.input_schema, "The schema")
             # Without formats, since patterns are JavaScript's and the check would read them as Python's.
-            _dialect(schema).check_schema(schema, format_checker=None)
+            _dialect(schema).check_schema(schema, format_checker=None)  # type: ignore[call-arg]
             resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
             for reference in _references(schema):
                 resolver.lookup(reference)
@@ -82,7 +82,7 @@ def _with_unicode_patterns(dialect: type[Validator]) -> type[Validator]:
         if isinstance(value, str) and not regex.search(pattern, value, timeout=PATTERN_SECONDS):
             yield ValidationError(f"{value!r} does not match {pattern!r}")
 
-    extended: type[Validator] = extend(dialect, {"pattern": pattern})
+    extended: type[Validator] = extend(dialect, {"pattern": pattern})  # type: ignore[no-untyped-call]
     return extended
 
 

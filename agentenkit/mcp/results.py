@@ -13,15 +13,18 @@ from django.core.files.base import ContentFile
 from django.utils.translation import gettext as _
 from mcp import types
 
+from agentenkit.definitions.tool_results import ToolResult
 from agentenkit.errors import Refused, ToolError
 from agentenkit.utils import values
 
 DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(?:;[\w=-]+)*;base64,([\w+/=\s-]+)")
+# A short data URL inside JSON stays, since the model may have to write that JSON back.
+SHORT_URL_CHARS = 500
 
 
 def value_of(result: types.CallToolResult) -> Any:
     """Raises `ToolError` if the tool reported an error."""
-    media = Media()
+    media = Media(keep=not result.is_error)
     lines = [media.text_of(block) for block in result.content]
     structured = media.taken_from(result.structured_content)
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
@@ -30,7 +33,7 @@ def value_of(result: types.CallToolResult) -> Any:
     value = "\n".join(lines) if lines or structured is None else structured
     if result.is_error:
         raise ToolError((value if isinstance(value, str) else values.dumps(value)) or _("The tool failed."))
-    return value
+    return ToolResult(value, display=value, files=media.files) if media.files else value
 
 
 def _repeats(structured: Any, texts: list[str]) -> bool:
@@ -50,7 +53,8 @@ def _parsed(text: str) -> Any:
 class Media:
     """Collects a result's binary content as files, and leaves a note in the place of each."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keep: bool) -> None:
+        self.keep = keep
         self.files: list[ContentFile[bytes]] = []
         # By their base64, which structured content often repeats.
         self._notes: dict[str, str] = {}
@@ -73,7 +77,7 @@ class Media:
     def taken_from(self, value: Any, depth: int = 0) -> Any:
         """The JSON value without the content blocks, data URLs and repeated base64 in it."""
         if isinstance(value, str):
-            match = DATA_URL.fullmatch(value)
+            match = DATA_URL.fullmatch(value) if not depth or len(value) > SHORT_URL_CHARS else None
             return self._add(match[2], match[1]) if match else self._notes.get(value, value)
         if depth > 50 or not isinstance(value, dict | list):
             return value
@@ -97,5 +101,5 @@ class Media:
                 self._notes[encoded] = f"[The file {values.dumps(name)} was left out: it is not valid base64.]"
             else:
                 self.files.append(ContentFile(data, name=name))
-                self._notes[encoded] = f"[The file {values.dumps(name)}]"
+                self._notes[encoded] = f"[The file {values.dumps(name)}{'' if self.keep else ' was left out.'}]"
         return self._notes.get(encoded, "")

@@ -56,6 +56,7 @@ FIXED_KEYS: dict[str, Collection[str]] = {
     "Message.provider": {"connection", "left_out"},
     "Step.request": {"turns", "tools"},
     "Thread.page": {"tab"},
+    "ToolCall.files": {"type", "media_type", "attachment"},
     "ToolCall.sources": (),
     "ToolCall.wait": {"run", "form", "scope", "tab", "offered_by"},
 }

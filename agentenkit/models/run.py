@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from agentenkit.models.message import Message
+from agentenkit.models.message import Attachment, Message
 from agentenkit.parts import File, Part, Source, Text
 from agentenkit.utils import lazy_imports
 
@@ -214,6 +214,15 @@ class Run(models.Model):
         """What its last answer cites."""
         answer = self.messages.filter(role="assistant").order_by("seq").last()
         return answer.sources if answer else []
+
+    @property
+    def files(self) -> "list[Attachment]":
+        """The files that tools returned in its turn, with those of its subagents, in the order of their calls."""
+        runs = Run.objects.filter(pk=self.pk) if self.root_id else self.thread.runs.filter(turn_seq=self.turn_seq)
+        calls = self.thread.calls.filter(Q(run__in=runs) | Q(run__root__in=runs)).exclude(files=[])
+        keys = [file.attachment for call in calls.order_by("message__seq", "position") for file in call.file_parts]
+        rows = {str(row.pk): row for row in self.thread.attachments.filter(pk__in=filter(None, keys))}
+        return [rows[key] for key in dict.fromkeys(keys) if key in rows]
 
     def stop(self) -> bool:
         """Stop it and its subagents. False if it had ended."""

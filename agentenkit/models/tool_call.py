@@ -9,13 +9,18 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit.models.fields import OrderedJSONField
-from agentenkit.parts import Call
+from agentenkit.parts import Call, File
 from agentenkit.utils import lazy_imports
 from agentenkit.utils.labels import label_of
 
 OPEN = ["ready", "running", "waiting"]
 HUMAN_WAIT_REASONS = ["approval", "question", "interrupted"]
 LABEL_CHARS = 100
+
+
+def final_answer_id(message_id: uuid.UUID) -> uuid.UUID:
+    """The id of the answer that is made of the final results of a message's calls."""
+    return uuid.uuid5(message_id, "final")
 
 
 class ToolCall(models.Model):
@@ -85,6 +90,10 @@ class ToolCall(models.Model):
     private = models.BooleanField(default=False)
     display = OrderedJSONField(null=True)
     sources = OrderedJSONField(default=list)
+    # The result's files, as message parts. One that could not be stored has no attachment.
+    files = models.JSONField(default=list, db_default=[])
+    # The result ends the run.
+    final = models.BooleanField(default=False, db_default=False)
     # For operators only.
     error_detail = models.TextField(_("error detail"), blank=True)
 
@@ -129,6 +138,15 @@ class ToolCall(models.Model):
     @property
     def shown_result(self) -> Any:
         return self.display if self.private else self.result
+
+    @property
+    def file_parts(self) -> list[File]:
+        return [File(**part) for part in self.files]
+
+    @property
+    def shown_files(self) -> list[File]:
+        """A subagent's files are shown on the calls that returned them."""
+        return [] if self.reason == self.Reason.SUBAGENT else self.file_parts
 
     @property
     def open(self) -> bool:

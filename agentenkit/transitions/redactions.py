@@ -12,7 +12,7 @@ from agentenkit.definitions.context import User
 from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, SentEvent, Step, ToolCall
 from agentenkit.models.content_columns import without_content
 from agentenkit.models.run import ACTIVE
-from agentenkit.models.tool_call import OPEN
+from agentenkit.models.tool_call import OPEN, final_answer_id
 from agentenkit.transitions import endings, sent_events, state_redaction
 from agentenkit.transitions.change import Change
 
@@ -33,8 +33,9 @@ def redact(change: Change, message: Message) -> None:
 
     messages, calls = _with_subagents(message)
     answers = _blank_answers(change, messages)
+    _delete_returned_files(change, calls)
     ToolCall.objects.filter(pk__in={*calls, *answers}).update(
-        result=RESULT, private=False, display=None, sources=[], progress="", error_detail=""
+        result=RESULT, private=False, display=None, sources=[], progress="", error_detail="", final=False
     )
     _delete_files(change, messages)
     runs = {each.run_id for each in messages if each.run_id}
@@ -116,14 +117,15 @@ def blank_events(events: QuerySet[SentEvent]) -> None:
 
 
 def _with_subagents(message: Message) -> tuple[list[Message], list[uuid.UUID]]:
-    """The message and those of the subagents that it started, and the ids of all their calls."""
+    """The message, its subagents' messages and the answers made of final results, and the ids of all their calls."""
     messages: list[Message] = []
     calls: list[uuid.UUID] = []
     level = [message]
     while level:
         made = list(ToolCall.objects.filter(message__in=level).values_list("pk", flat=True))
         messages, calls = messages + level, calls + made
-        level = list(Message.objects.filter(thread=message.thread_id, parent_call__in=made))
+        derived = Q(parent_call__in=made) | Q(pk__in=[final_answer_id(each.pk) for each in level])
+        level = list(Message.objects.filter(derived, thread=message.thread_id))
     return messages, calls
 
 
@@ -164,6 +166,17 @@ def _blank_arguments(message: Message) -> None:
     for note in Message.objects.filter(thread=message.thread_id, role=Message.Role.SYSTEM, seq__gt=message.seq):
         stored = [part | {"arguments": "{}"} if part.get("call") in ids else part for part in note.parts]
         Message.objects.filter(pk=note.pk).update(parts=stored)
+
+
+def _delete_returned_files(change: Change, calls: list[uuid.UUID]) -> None:
+    holding = list(ToolCall.objects.filter(thread=change.thread).exclude(files=[]).only("files"))
+    removed = [file for call in holding if call.pk in calls for file in call.files]
+    keys = [file["attachment"] for file in removed if file["attachment"]]
+    Attachment.objects.filter(thread=change.thread, pk__in=keys).delete()
+    # The call that started a subagent also lists the files of its final result.
+    for call in holding:
+        if (kept := [file for file in call.files if file not in removed]) != call.files:
+            ToolCall.objects.filter(pk=call.pk).update(files=kept)
 
 
 def _delete_files(change: Change, messages: list[Message]) -> None:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from agentenkit import db
-from agentenkit.actions import card_defaults, pruning
+from agentenkit.actions import card_defaults, pruning, unsaved_files
 from agentenkit.db.routers import on_primary
 from agentenkit.memory import removals
 
@@ -33,6 +33,7 @@ def finish_deletions() -> None:
     try:
         list(pruning.delete_threads([thread for thread in pruning.orphans() if thread.updated_at < idle_since]))
         removals.retry()
+        unsaved_files.delete()
     except Exception:
         logger.exception("Deletions could not be finished, and will be tried again.")
     finally:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from django.apps import apps
+from django.core.files.base import ContentFile
 from django.core.management import call_command
 from django.db import connection, models
 from django.utils import timezone
@@ -67,7 +68,12 @@ def thread(user, marker):
         ctx.state.cards.append(str(card))
         ctx.emit("charged", {str(card): True}, durable=True)
         send_event(f"charged {card}", data={"card": card})
-        return ToolResult(card, display=card, sources=[f"https://bank.test/?card={card}"])
+        return ToolResult(
+            card,
+            display=card,
+            sources=[f"https://bank.test/?card={card}"],
+            files=ContentFile(str(card), name=f"{card}.txt"),
+        )
 
     @tool
     def decline(card: str):

@@ -143,6 +143,21 @@ def test_a_subagents_approval_is_an_interrupt(connect):
     assert client.resume({"approved": True}).contents[2:] == [("tool", "Inner"), ("assistant", "Outer")]
 
 
+def test_a_tools_files_are_parts_of_its_result_also_from_a_subagent(connect, live_site):
+    user = make_user()
+    client = connect("files_analyst", user).run(
+        script(call("files_painter", task=script(call("draw", final=True))), "Hi")
+    )
+    (parts,) = [content for role, content in client.contents if isinstance(content, list)]
+    assert [part["type"] for part in parts] == ["text", "image", "document", "audio"]
+    path = parts[2]["source"]["value"].removeprefix(live_site.url)
+    assert live_site.http(user).get(path).content == b"city\nBonn"
+    assert live_site.http(make_user()).get(path).status_code == 404
+
+    client.run(script(call("draw", final=True)))
+    assert (client.contents[-1], client.of("MESSAGES_SNAPSHOT")) == (("assistant", "Sales by city."), [])
+
+
 def test_a_question_comes_with_its_schema(connect):
     client = connect().run(script(call("ask_address"), "Done"))
     schema = client.interrupt["responseSchema"]

@@ -153,6 +153,8 @@ def test_a_client_that_is_far_behind_still_gets_each_durable_event(
 
     # The snapshot ends an AG-UI run, so there they come before it.
     given = core.RunAgentInput(thread_id="one", run_id="one", messages=[])
-    sent = [json.loads(data) for data in re.findall(r"data: (.*)", AguiEvents(given, thread.run, 0).render(updates))]
+    sent = [
+        json.loads(data) for data in re.findall(r"data: (.*)", AguiEvents(given, thread.run, 0, "").render(updates))
+    ]
     assert [event["value"] for event in sent if event["type"] == "CUSTOM"] == [1, 2, 3, 4, 5]
     assert sent[-1]["type"] == "RUN_FINISHED"

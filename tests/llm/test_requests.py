@@ -38,6 +38,14 @@ def test_a_history_goes_to_any_provider_and_signatures_only_to_their_own(provide
 
 
 @pytest.mark.parametrize("name", EVERY)
+def test_a_tools_image_follows_its_result(provider, name):
+    turns = after_a_call(provider, name)
+    turns[-1].parts += [Text("Its files:"), FILES[0]]
+    provider.ask(name, EVERY[name](), turns, tools=TOOLS)
+    assert provider.sent.index("Sunny") < provider.sent.index(base64.b64encode(FILES[0].data).decode())
+
+
+@pytest.mark.parametrize("name", EVERY)
 @pytest.mark.parametrize("files", [[], FILES])
 def test_tuning_changes_nothing_in_a_request(provider, monkeypatch, name, files):
     turns = [*after_a_call(provider, name), Turn("user", [Text("And this?"), *files])]

@@ -53,6 +53,11 @@ def test_no_provider_is_sent_a_union_at_the_top(provider, name):
     assert '"oneOf":' not in sent
 
 
+@pytest.mark.parametrize("schema", [{"properties": []}, {"anyOf": 5}, {"properties": {"a": {"pattern": 5}}}])
+def test_a_malformed_schema_is_only_described(schema):
+    assert portable(schema, for_claude=True)["properties"] == {}
+
+
 def test_what_a_providers_check_refuses_is_rewritten():
     properties = {
         "pattern": {"type": "string", "pattern": r"^\p{L}+$", "default": {"pattern": "("}},

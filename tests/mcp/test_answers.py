@@ -1,5 +1,6 @@
 """What real servers list and answer."""
 
+import base64
 import inspect
 
 import pytest
@@ -7,9 +8,11 @@ from mcp.client import sse, stdio, streamable_http
 from mcp.shared import jsonrpc_dispatcher
 
 from agentenkit.compat.mcp import NO_ANSWER_MESSAGES
+from agentenkit.llm.types import Media
 from agentenkit.testing import ScriptedModel, call, pending
+from tests.engine.test_tool_files import png
 from tests.mcp.servers import offered, use
-from tests.support.engine import agent_with
+from tests.support.engine import agent_with, results
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.django_db, pytest.mark.once]
@@ -38,6 +41,30 @@ def test_structured_content_reaches_the_model_once(server, content, structured, 
     for failed in (False, True):
         result = use(varied(server), "answer", content=content, structuredContent=structured, isError=failed)
         assert (result.text, result.failed) == (heard, failed)
+
+
+PNG = base64.b64encode(png()).decode()
+IMAGE = {"type": "image", "data": PNG, "mimeType": "image/png"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "name"),
+    [
+        ({"content": [IMAGE]}, "image-1.png"),
+        ({"content": [IMAGE], "structuredContent": {"content": [IMAGE]}}, "image-1.png"),
+        ({"content": [], "structuredContent": {"pages": [IMAGE]}}, "image-1.png"),
+        ({"content": texts(f"data:image/png;base64,{PNG}")}, "image-1.png"),
+        ({"content": [{"type": "resource", "resource": {"uri": "file:///a/b%20c.png", "blob": PNG}}]}, "b c.png"),
+        ({"content": [IMAGE | {"type": "audio", "data": "AAECAw", "mimeType": "audio/mpeg"}]}, "audio-1.mp3"),
+    ],
+)
+def test_media_becomes_a_file_and_never_reaches_the_model_as_base64(server, answer, name):
+    with ScriptedModel(call("shop__answer", **answer), "Done") as model:
+        run = agent_with(varied(server)).run("Go")
+    assert [file.name for file in run.files] == [name]
+    assert name in results(model.requests[1])[0].text
+    assert PNG not in results(model.requests[1])[0].text
+    assert any(isinstance(part, Media) for part in model.requests[1].turns[-1].parts) == name.endswith(".png")
 
 
 @pytest.mark.parametrize("kind", ["http", "old", "ws"])

@@ -10,10 +10,12 @@ from agentenkit import feed
 from agentenkit.agui.protocol import text_in, tool_call
 from agentenkit.context import browser_tools
 from agentenkit.feed import Entry
-from agentenkit.models import Message, Thread, ToolCall
+from agentenkit.models import Message, Thread
 from agentenkit.models.run import CUT_OFF
-from agentenkit.parts import dump
+from agentenkit.parts import File, dump
 from agentenkit.utils import values
+
+MEDIA_PARTS: dict[str, Any] = {"image": core.ImagePart, "audio": core.AudioPart, "video": core.VideoPart}
 
 
 def client_message_id(thread_id: uuid.UUID, message_id: str) -> str:
@@ -22,8 +24,9 @@ def client_message_id(thread_id: uuid.UUID, message_id: str) -> str:
 
 
 def is_sent(entry: Entry) -> bool:
-    """Of a subagent's work a client gets the result, and the calls that it must run itself."""
-    return not entry.parent_id or (entry.call is not None and entry.call.source == browser_tools.SOURCE)
+    """Of a subagent's work a client gets the result, the calls that it must run itself, and those with files."""
+    call = entry.call
+    return not entry.parent_id or (call is not None and (call.source == browser_tools.SOURCE or bool(call.shown_files)))
 
 
 def cut_off_note(entry: Entry) -> str:
@@ -42,12 +45,24 @@ def result_id(call_id: str) -> str:
     return f"{call_id}-result"
 
 
-def result_text(call: ToolCall) -> str:
-    result = call.shown_result
-    return result if isinstance(result, str) else values.dumps(result)
+def result_content(entry: Entry, files_url: str) -> str | list[core.ContentPart]:
+    """Files go by URL, since a client sends all of its messages back with each run."""
+    assert entry.call
+    result = entry.call.shown_result
+    text = "\n".join([result if isinstance(result, str) else values.dumps(result), *entry.lost_files])
+    return [core.TextPart(text=text), *(_file_part(file, files_url) for file in entry.files)] if entry.files else text
 
 
-def stored_messages(thread: Thread, seq: int, client_messages: Sequence[core.Message]) -> list[core.Message]:
+def _file_part(file: File, files_url: str) -> core.ContentPart:
+    source = core.UrlSource(value=files_url + file.attachment, mime_type=file.media_type)
+    kind = MEDIA_PARTS.get(file.media_type.partition("/")[0], core.DocumentPart)
+    part: core.ContentPart = kind(source=source, metadata={"filename": file.name})
+    return part
+
+
+def stored_messages(
+    thread: Thread, seq: int, client_messages: Sequence[core.Message], files_url: str
+) -> list[core.Message]:
     """All of the thread as of `seq`. A message that the client made keeps its id and files."""
     results = {each.tool_call_id: each for each in client_messages if isinstance(each, core.ToolMessage)}
     by_id = {each.id: each for each in client_messages if isinstance(each, core.UserMessage)}
@@ -62,7 +77,9 @@ def stored_messages(thread: Thread, seq: int, client_messages: Sequence[core.Mes
             # A later result comes as an event, unless it is the client's own.
             if not call.open and (call.seq <= seq or own):
                 key = own.id if own else result_id(entry.id)
-                messages[key] = core.ToolMessage(id=key, tool_call_id=entry.id, content=result_text(call))
+                messages[key] = core.ToolMessage(
+                    id=key, tool_call_id=entry.id, content=result_content(entry, files_url)
+                )
         else:
             messages[entry.id] = _message(entry, thread, by_id)
     # A snapshot that has no reasoning leaves the client's as it is, and an answer that streams is sent again whole.

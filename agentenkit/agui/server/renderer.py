@@ -26,7 +26,8 @@ encode = EventEncoder().encode
 class Events(EventSource):
     """Renders the events after `seq`."""
 
-    def __init__(self, given: core.RunAgentInput, run: Run, seq: int) -> None:
+    def __init__(self, given: core.RunAgentInput, run: Run, seq: int, files_url: str) -> None:
+        self.files_url = files_url
         self.ids: dict[str, Any] = {"thread_id": given.thread_id, "run_id": given.run_id}
         self.run, self.seq = run, seq
         self.client_messages: list[core.Message] = given.messages
@@ -62,7 +63,7 @@ class Events(EventSource):
             yield from self._sync_client(thread, self.seq)
 
     def _sync_client(self, thread: Thread, seq: int, *, always: bool = False) -> Out:
-        stored = messages.stored_messages(thread, seq, self.client_messages)
+        stored = messages.stored_messages(thread, seq, self.client_messages, self.files_url)
         if not always and (kept := messages.before_first_misplaced(self.client_messages, stored)) is not None:
             # A client keeps its own order for the messages that it has, so first it must drop those that are misplaced.
             yield core.MessagesSnapshotEvent(messages=kept)
@@ -108,7 +109,7 @@ class Events(EventSource):
         facts, ours = event.data, event.run_id == self.run.pk
         for entry in filter(messages.is_sent, entries):
             if entry.call:
-                yield from self._call(entry.call, ended=event.type == Event.Type.TOOL_CALL_RESULT)
+                yield from self._call(entry, entry.call, ended=event.type == Event.Type.TOOL_CALL_RESULT)
             elif entry.text and entry.id not in self.delivered and entry.role != Message.Role.USER:
                 yield from self._write(entry, entry.text)
             if self.open_entry and self.open_entry.id == entry.id:
@@ -159,7 +160,7 @@ class Events(EventSource):
             yield core.StepFinishedEvent(step_name=self.step)
             self.step = ""
 
-    def _call(self, call: ToolCall, *, ended: bool) -> Out:
+    def _call(self, entry: Entry, call: ToolCall, *, ended: bool) -> Out:
         key, result = str(call.pk), messages.result_id(str(call.pk))
         if key not in self.delivered:
             self.delivered.add(key)
@@ -171,7 +172,9 @@ class Events(EventSource):
         if ended and result not in self.delivered:
             self.delivered.add(result)
             self.unanswered.discard(key)
-            yield core.ToolCallResultEvent(message_id=result, tool_call_id=key, content=messages.result_text(call))
+            yield core.ToolCallResultEvent(
+                message_id=result, tool_call_id=key, content=messages.result_content(entry, self.files_url)
+            )
 
     def _status(self, status: Status) -> Out:
         latest = status.thread.run

@@ -23,4 +23,4 @@ def run(request: HttpRequest, caller: Caller, agent: str) -> HttpResponseBase:
     with web.identified_sender(request, caller.user) as user:
         followed, seq = inputs.act(request, user, registry[agent], given)
     follower = Follower(user, followed.thread_id, Cursor(seq), reload_user=caller.reload_user)
-    return event_stream(request, follower, Events(given, followed, seq))
+    return event_stream(request, follower, Events(given, followed, seq, request.build_absolute_uri("../attachments/")))

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.utils import timezone
 
-from agentenkit.actions import pruning
+from agentenkit.actions import pruning, unsaved_files
 from agentenkit.db.routers import on_primary
 from agentenkit.memory import removals
 from agentenkit.models.memory import PendingRemoval
@@ -42,6 +42,7 @@ class Command(BaseCommand):
         if not dry_run:
             pruning.forget_deleted_threads(before)
             removals.retry()
+            unsaved_files.delete()
         if pending := PendingRemoval.objects.count():
             self.stderr.write(f"Deleted memories that their store has yet to remove: {pending}.")
 
