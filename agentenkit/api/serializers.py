@@ -10,7 +10,7 @@ from agentenkit.api.answer_schema import answer_schema
 from agentenkit.conf import config
 from agentenkit.feed import Entry, Page, Pending, Snapshot, Status
 from agentenkit.models import Run, Thread, ToolCall
-from agentenkit.parts import File
+from agentenkit.parts import File, dump
 
 Json = dict[str, Any]
 
@@ -116,6 +116,7 @@ def entry(entry: Entry, files_url: str) -> Json:
     else:
         parts = [{"type": entry.kind, "text": entry.text}] if entry.text else []
     parts += [_file_part(file, files_url) for file in entry.files]
+    parts += dump(entry.sources)
     data: Json = {
         "id": entry.id,
         "kind": entry.kind,

@@ -11,7 +11,7 @@ from itertools import takewhile
 from agentenkit.conf import config
 from agentenkit.engine.files import file_for_model, media_size
 from agentenkit.engine.tool_files import files_for_model
-from agentenkit.llm.types import Media, Result, Turn
+from agentenkit.llm.types import NATIVE, PAUSED, Media, Result, Turn
 from agentenkit.models import Message, Run, Thread, ToolCall, queries
 from agentenkit.models.run import CUT_OFF
 from agentenkit.parts import Call, Effect, File, Reasoning, Text
@@ -117,7 +117,7 @@ def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
     elif message.ending == Message.Ending.STOPPED:
         # Incomplete reasoning has no signature, so providers reject it.
         parts = [part for part in parts if isinstance(part, Text)]
-    if is_empty(parts):
+    if is_empty(parts) and PAUSED not in message.provider:
         return []
     if message.ending == Message.Ending.TRUNCATED:
         parts.insert(next((at for at, part in enumerate(parts) if isinstance(part, Call)), len(parts)), Text(CUT_OFF))
@@ -176,4 +176,5 @@ def size_of(turns: Iterable[Turn]) -> int:
             else:
                 text = part.arguments if isinstance(part, Call) else part.text
                 size += len(text) if text.isascii() else len(text.encode(errors="replace"))
+                size += len(part.provider.get(NATIVE, "")) if isinstance(part, Reasoning) else 0
     return size

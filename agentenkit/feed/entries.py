@@ -9,7 +9,7 @@ from django.db.models import Min, QuerySet
 from django.utils.translation import gettext as _
 
 from agentenkit.models import Message, Thread, ToolCall
-from agentenkit.parts import Call, Effect, File, reasoning_of
+from agentenkit.parts import Call, Effect, File, Source, reasoning_of
 
 PAGE_MESSAGES = 40
 
@@ -46,6 +46,10 @@ class Entry:
         """A sentence for each file that a tool returned and that could not be kept."""
         lost = [file.name for file in self.call.shown_files if not file.attachment] if self.call else []
         return [_("The file “%s” is too large or could not be stored.") % name for name in lost]
+
+    @property
+    def sources(self) -> list[Source]:
+        return self.message.sources if self.message and self.kind == "text" else []
 
     @property
     def state(self) -> Literal["running", "done", "error"]:

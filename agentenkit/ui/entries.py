@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 from agentenkit.feed import Entry, Page, Pending, Status
 from agentenkit.feed.entries import reasoning_id
 from agentenkit.models import Message, ToolCall
-from agentenkit.ui import display, markdown
+from agentenkit.ui import citations, display
 from agentenkit.ui.answers import answer_rows
 from agentenkit.ui.cards import Card
 from agentenkit.ui.fragments import Viewer
@@ -51,7 +51,7 @@ class Transcript:
             return self.viewer.render("entries/user", editable=own and not entry.parent_id, **context)
         return self.viewer.render(
             "entries/reasoning" if entry.kind == "reasoning" else "entries/answer",
-            body=SafeString(markdown.render(entry.text) if body is None else body),
+            body=SafeString(citations.render(entry.text, entry.sources) if body is None else body),
             folded=folded or not entry.streaming,
             **context,
         )

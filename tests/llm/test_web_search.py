@@ -7,6 +7,8 @@ import pytest
 from agentenkit import Refused, actions, testing
 from agentenkit.actions import exports, moderation, text_removal
 from agentenkit.engine.agent_step import MAX_PAUSES
+from agentenkit.engine.history import size_of
+from agentenkit.llm.types import Turn
 from agentenkit.models import Message, Step
 from agentenkit.parts import Source, Text
 from tests.llm.provider import KEY, Answer
@@ -20,7 +22,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 SEARCHING = [ANTHROPIC, RESPONSES, GOOGLE]
 PRICES = {"INPUT": 0, "OUTPUT": 0, "CACHE_WRITE": 0, "WEB_SEARCHES": 10}
-PAUSING = anthropic_blocks(["text", "search"], "pause_turn")
+PAUSING = anthropic_blocks(["search"], "pause_turn")
 RESUMING = anthropic_blocks(["results", "cited"])
 
 
@@ -61,6 +63,12 @@ def test_another_provider_gets_only_the_text(provider, use, first, then):
     use(then, APIS[then]())
     agent.run("And then?", thread=thread)
     assert ("It rains" in provider.sent, "oslo weather" in provider.sent, "sealed" in provider.sent) == (1, 0, 0)
+
+
+def test_stored_results_count_toward_the_size_of_a_request(provider, use):
+    use(ANTHROPIC, searching(ANTHROPIC).replace(b"sealed-page", b"x" * 40_000))
+    answer = agent_with().run("Weather?").messages.get(role="assistant")
+    assert size_of([Turn("assistant", answer.content[:-1])]) > 40_000
 
 
 def test_only_answers_may_search(provider, use):

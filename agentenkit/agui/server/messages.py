@@ -37,8 +37,7 @@ def cut_off_note(entry: Entry) -> str:
 
 def metadata(entry: Entry) -> dict[str, Any] | None:
     """The protocol has no citations."""
-    sources = entry.message.sources if entry.message else []
-    return {"agentenkit": {"sources": dump(sources)}} if sources else None
+    return {"agentenkit": {"sources": dump(entry.sources)}} if entry.sources else None
 
 
 def result_id(call_id: str) -> str:
