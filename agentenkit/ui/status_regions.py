@@ -52,6 +52,6 @@ def _render(name: str, viewer: Viewer, status: Status) -> SafeString:
         context["writable"] = not thread.locked and (context["new"] or access.can_write(viewer.user, thread))
     if name == "status" and run:
         times = {"started": run.started_at or run.created_at, "ended": run.ended_at, "now": timezone.now()}
-        context["can_write"] = status.queued and access.can_write(viewer.user, thread)
+        context["can_write"] = (status.queued or thread.locked) and access.can_write(viewer.user, thread)
         context |= {key: display.epoch_ms(at) for key, at in times.items()}
     return viewer.render(f"regions/{name}", **context)
