@@ -91,7 +91,6 @@ def erase_user(user: User, *, operator: User = None) -> int:
     for thread_id in {*data.messages.values_list("thread", flat=True), *data.runs.values_list("thread", flat=True)}:
         with suppress(Refused), lock_thread(thread_id) as change:
             redactions.erase_turns(change, user)
-            change.update(change.thread, hand_over_reason="")
     for thread_id in set(data.answered_calls.values_list("thread", flat=True)):
         with suppress(Refused), lock_thread(thread_id) as change:
             redactions.erase_answers(change, data.answered_calls)

@@ -126,6 +126,8 @@ def entry(entry: Entry, files_url: str) -> Json:
         "runId": entry.run_id or None,
         "parts": parts,
     }
+    if entry.author:
+        data["author"] = entry.author
     if entry.streaming:
         data["streaming"] = True
     elif entry.message and entry.kind == "text":

@@ -14,12 +14,13 @@ from agentenkit.engine.tool_files import files_for_model
 from agentenkit.llm.types import NATIVE, PAUSED, Media, Result, Turn
 from agentenkit.models import Message, Run, Thread, ToolCall, queries
 from agentenkit.models.run import CUT_OFF
-from agentenkit.parts import Call, Effect, File, Reasoning, Text
+from agentenkit.parts import Call, Effect, File, Reasoning, Takeover, Text
 from agentenkit.utils import values
 
 # Estimated cost, in bytes of text.
 TURN_SIZE = 16
 REMOVED = "[Removed by a moderator.]"
+BY_A_PERSON = "[The next reply was written by a person from the team, not by you.]"
 EDITED = "[A person changed this call's arguments to "
 
 
@@ -103,6 +104,8 @@ def _asks_again(message: Message) -> bool:
 
 def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
     content = message.content
+    if any(isinstance(part, Takeover) for part in content):
+        return []
     if not content and _asks_again(message):
         return []
     if message.role in (Message.Role.USER, Message.Role.SYSTEM):
@@ -123,7 +126,8 @@ def _turns(message: Message, calls: list[ToolCall]) -> list[Turn]:
         parts.insert(next((at for at, part in enumerate(parts) if isinstance(part, Call)), len(parts)), Text(CUT_OFF))
     files = [part for call in calls for part in files_for_model(call)]
     results = [Turn("tool", [*map(result_of, calls), *files])] if calls else []
-    return [Turn("assistant", [*parts], message.provider), *results]
+    author = [Turn("user", [Text(BY_A_PERSON)])] if message.role == Message.Role.OPERATOR else []
+    return [*author, Turn("assistant", [*parts], message.provider), *results]
 
 
 def result_of(call: ToolCall) -> Result:

@@ -25,7 +25,7 @@ from agentenkit.errors import Refused
 from agentenkit.llm.types import PAUSED
 from agentenkit.models import Event, Message, Pause, Run, Step, ToolCall
 from agentenkit.telemetry import tracing
-from agentenkit.transitions import endings, holds, leases, threads
+from agentenkit.transitions import endings, hand_overs, holds, leases, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease, LeaseLost
 
@@ -122,6 +122,9 @@ class Runner:
         execution, position = self.execution, self.position
         execution.check()
         execution.refresh()
+        if execution.lease.thread.handed_over:
+            self._end_for_person()
+            return
         turn = execution.history.since(position.since)
         last = turn[-1] if turn and turn[-1].role == Message.Role.ASSISTANT else None
         calls = execution.history.calls[last.pk] if last else []
@@ -144,6 +147,16 @@ class Runner:
             position.route()
         else:
             self._complete()
+
+    def _end_for_person(self) -> None:
+        """Run the last step's calls that need nobody's answer, which are left after a crash, and then end."""
+        execution = self.execution
+        last = execution.history.last_answer(self.position.since)
+        calls = execution.history.calls[last.pk] if last else []
+        if due := [call for call in calls if call.status == ToolCall.Status.READY and not call.reason]:
+            self._continue_calls(due)
+        else:
+            execution.commit_step(partial(hand_overs.end_run, run=self.run))
 
     def _answer(self, agent: Agent, turn: list[Message]) -> None:
         execution, run = self.execution, self.run

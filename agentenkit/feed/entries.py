@@ -8,6 +8,7 @@ from typing import Literal
 from django.db.models import Min, QuerySet
 from django.utils.translation import gettext as _
 
+from agentenkit.definitions.policy import policy
 from agentenkit.models import Message, Thread, ToolCall
 from agentenkit.parts import Call, Effect, File, Source, reasoning_of
 
@@ -29,6 +30,8 @@ class Entry:
     # None for a tool entry, and while it streams.
     message: Message | None = None
     call: ToolCall | None = None
+    # The name of the operator who wrote it, if they have one.
+    author: str = ""
 
     @property
     def streaming(self) -> bool:
@@ -79,13 +82,17 @@ def entries_of(message: Message) -> list[Entry]:
         entries.append(Entry(reasoning_id(message.pk), "reasoning", message.role, reasoning, *source))
     text = _shown_text(message)
     if text or message.role == Message.Role.USER or message.ending:
-        entries.append(Entry(str(message.pk), "text", message.role, text, *source))
+        entries.append(Entry(str(message.pk), "text", message.role, text, *source, author=_author(message)))
     return entries
 
 
 def entry_of(call: ToolCall, message: Message) -> Entry:
     parent = _id(message.parent_call_id)
     return Entry(str(call.pk), "tool", "assistant", "", call.agent, str(call.run_id), parent, call=call)
+
+
+def _author(message: Message) -> str:
+    return policy().operator_name(message.sender) if message.role == Message.Role.OPERATOR and message.sender else ""
 
 
 def _shown_text(message: Message) -> str:

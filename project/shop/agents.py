@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, Field
 
-from agentenkit import Agent, Network, RunContext, ToolError, Wait, tool
+from agentenkit import Agent, HandOver, Network, RunContext, ToolError, Wait, tool
 from project.shop.models import Order, Question
 
 MANAGER = "shop.approve_refund"
@@ -99,20 +99,26 @@ def write_draft(ctx: RunContext, text: Annotated[str, Field(max_length=2000)]) -
 @tool(atomic=True)
 def ask_developer(ctx: RunContext, question: str) -> Wait:
     """Ask the shop's developers, and wait for the reply."""
-    asked = Question.objects.create(customer=ctx.user, text=question)
+    asked = Question.objects.create(customer=ctx.user, text=question, call=ctx.idempotency_key)
     return Wait(DEVELOPER_REPLIED, key=asked.pk)
+
+
+@tool(idempotent=True)
+def ask_for_person(reason: Annotated[str, Field(max_length=200)]) -> HandOver:
+    """Pass the conversation to a person, if the customer asks for one or you cannot help."""
+    return HandOver(reason)
 
 
 class Support(Agent):
     name = "support"
-    description = "Answers questions about orders, makes refunds, and helps to write reviews."
+    description = "Answers questions about orders, makes refunds, helps to write reviews, and fetches a person."
     access = "users"
     instructions = (
         "You are the support desk of Sample Shop. Help the customer with their orders, briefly and kindly. "
         "Look orders up rather than guess. When asked for a refund, call the tool: it asks for approval itself. "
         "Read the draft before you change it."
     )
-    tools = [list_orders, find_order, refund, read_draft, write_draft]
+    tools = [list_orders, find_order, refund, read_draft, write_draft, ask_for_person]
     # Two forms in templates/shop/order_list.html.
     browser_tools = ["filter_orders", "change_address"]
     state_model = Desk

@@ -12,3 +12,4 @@ class ShopConfig(AppConfig):
         delete_threads_with(self.get_model("Order"))
         if config().site_url:
             signals.input_requested.connect(mail.email_approvers)
+            signals.person_needed.connect(mail.email_operators)

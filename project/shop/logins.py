@@ -10,7 +10,7 @@ ROLES = {
     "customer": _("has orders, and chats with the support desk"),
     "manager": _("approves large refunds"),
     "developer": _("replies to the technician's questions"),
-    "operator": _("watches and cancels runs in the admin"),
+    "operator": _("takes over chats, and watches runs in the admin"),
 }
 
 

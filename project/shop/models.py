@@ -61,6 +61,8 @@ class Question(models.Model):
     customer = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     text = models.TextField(_("question"))
     reply = models.TextField(_("reply"), blank=True)
+    # The id of the tool call that waits for the reply.
+    call = models.UUIDField(null=True, editable=False)
     asked_at = models.DateTimeField(_("asked at"), auto_now_add=True)
 
     class Meta:

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -13,6 +14,7 @@ from agentenkit.testing import FunctionModel, call, say
 from agentenkit.testing.steps import Step
 
 WORDS_A_SECOND = 30
+BY_A_PERSON = "[The next reply was written by a person"
 SUGGESTIONS = [
     "Where is order 1003?",
     "List my orders",
@@ -23,9 +25,11 @@ SUGGESTIONS = [
     "Draft a review of order 1001",
     "Make the draft more polite",
     "Tell me a long story",
+    "I want to talk to a person",
 ]
 HELP_DESK_SUGGESTIONS = ["The app crashes when I pay", "Where is order 1003?"]
 TECHNICAL = r"app\b|website|crash|bug|error|log ?in|technical|developer"
+PERSON = r"person\b|human|somebody|someone|chargeback"
 ADDRESS = re.compile(r"\b(?:send|ship|deliver|address)\b.*?\bto\s+(\d.{2,190})", re.IGNORECASE)
 STATUS = re.compile(r"\b(packing|shipped|delivered|all)\b")
 MONEY = re.compile(r"\$\s*(\d[\d,]*(?:\.\d+)?)|(\d[\d,]*(?:\.\d+)?)\s*(?:\$|dollars?|usd)")
@@ -43,6 +47,8 @@ class Wish:
     address: str | None
     # The tools that the model has, which depend on the agent and on the page.
     tools: set[str]
+    # The last thing that a person from the team wrote.
+    reply: str
 
     @classmethod
     def read(cls, request: Request) -> "Wish":
@@ -53,7 +59,17 @@ class Wish:
         number = first(ORDER, rest) or first(ORDER, request.instructions)
         amount = first(MONEY, text.lower()) or first(NUMBER, ORDER.sub("", rest))
         tools = {tool.name for tool in request.tools}
-        return cls(text, int(number) if number else None, amount, address[1] if address else None, tools)
+        replies = [
+            text_of(turn.parts) for note, turn in pairwise(request.turns) if text_of(note.parts).startswith(BY_A_PERSON)
+        ]
+        return cls(
+            text,
+            int(number) if number else None,
+            amount,
+            address[1] if address else None,
+            tools,
+            replies[-1] if replies else "",
+        )
 
     def mentions(self, pattern: str) -> bool:
         return re.search(rf"\b({pattern})", self.text, re.IGNORECASE) is not None
@@ -76,12 +92,18 @@ def answer(request: Request) -> Step:
 def route(wish: Wish) -> Step:
     if wish.text.startswith("[These agents have acted"):
         return call("done")
-    return call("select_agent", name="technician" if wish.mentions(TECHNICAL) else "support")
+    return call(
+        "select_agent", name="technician" if wish.mentions(TECHNICAL) and not wish.mentions(PERSON) else "support"
+    )
 
 
 def begin(wish: Wish) -> Step:
     if "ask_developer" in wish.tools:
         return [_("I will ask a developer, and tell you what they say."), call("ask_developer", question=wish.text)]
+    if wish.mentions(r"what did .*\bsay"):
+        return _("My colleague said:") + f"\n\n> {wish.reply}" if wish.reply else _("No colleague has written here.")
+    if wish.mentions(PERSON):
+        return call("ask_for_person", reason=wish.text[:200])
     if wish.mentions("story|long answer|slow"):
         return say(story(), reasoning=_("The customer wants something long, so I will take my time."), rate=8)
     if wish.mentions("refund|money back"):
@@ -151,6 +173,8 @@ def follow_up(wish: Wish, result: Result) -> Step:
             return _("You have asked for order %(order)s to go to **%(address)s**.") % submitted
         case "change_address", {"status": "dismissed"}:
             return _("All right: the address stays as it was.")
+        case "ask_for_person", _:
+            return _("I am sorry that no person has answered. I can help with your orders and refunds myself.")
         case "ask_developer", {"reply": str()}:
             return _("A developer has replied:") + f"\n\n> {fields['reply']}"
     return _("That did not go through. I was told:") + f"\n\n> {result.text}"

@@ -2,12 +2,13 @@ from typing import Any
 
 from django.contrib.auth.decorators import login_required, permission_required
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from agentenkit import send_event
+from agentenkit.models import ToolCall
 from project import environment
 from project.shop import logins, scripted
 from project.shop.agents import DEVELOPER_REPLIED, THRESHOLD
@@ -44,10 +45,19 @@ def help_desk(request: HttpRequest) -> HttpResponse:
     return render(request, "shop/help_desk.html", {"suggestions": suggestions})
 
 
+def questions() -> QuerySet[Question]:
+    """A chat that was stopped, taken over or deleted no longer waits for its reply."""
+    call = ToolCall.objects.filter(pk=OuterRef("call"))
+    return Question.objects.annotate(
+        awaited=Exists(call.filter(status=ToolCall.Status.WAITING)),
+        delivered=Exists(call.filter(status=ToolCall.Status.DONE)),
+    )
+
+
 @login_required
 @permission_required("shop.change_question", raise_exception=True)
 def question_list(request: HttpRequest) -> HttpResponse:
-    return render(request, "shop/question_list.html", {"questions": Question.objects.select_related("customer")[:50]})
+    return render(request, "shop/question_list.html", {"questions": questions().select_related("customer")[:50]})
 
 
 @require_POST

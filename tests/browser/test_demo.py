@@ -41,6 +41,20 @@ def test_a_customer_gets_an_answer_and_a_refund_and_an_operator_cancels_a_run(ma
     expect(chat.answers.last).to_contain_text("Day 1")
     expect(chat.log.locator(".ak-ending")).to_have_text("Stopped")
 
+    admin.goto(f"{site.url}/admin/agentenkit/handoverqueue/")
+    chat.ask("I want to talk to a person", "handed_over")
+    admin.get_by_role("button", name="Take over").click()
+    expect(chat.status).to_contain_text("You are talking to Olivia")
+    admin.get_by_role("textbox").fill("A new teapot is on its way.")
+    admin.get_by_role("button", name="Send reply").dblclick()
+    expect(chat.log.locator(".ak-speaker")).to_have_text("Olivia")
+    chat.ask("What did the person say?", "handed_over")
+    expect(admin.locator("#ak-transcript")).to_contain_text("What did the person say?")
+    admin.get_by_role("button", name="Hand back").click()
+    expect(chat.answers.last.locator("blockquote")).to_have_text("A new teapot is on its way.")
+    chat.reaches("idle")
+    chat.is_the_same_after_a_reload()
+
 
 def refunds():
     """The shop is not among this process's apps."""

@@ -3,19 +3,21 @@
 from decimal import Decimal
 
 import pytest
+from django.conf import settings
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.core.management import call_command
 from django.test import override_settings
 
-from agentenkit import Refused
+from agentenkit import Refused, actions
 from agentenkit.models import Thread
 from agentenkit.testing import FunctionModel, approve, finish, pending, reject
 from project.shop import scripted, views
 from project.shop.agents import HelpDesk, Support
 from project.shop.forms import AddressForm
 from project.shop.models import Order, Question, Refund
+from tests.support.sites import ROOT
 
 pytestmark = pytest.mark.django_db
 
@@ -148,7 +150,31 @@ def test_only_a_developers_first_reply_reaches_the_technician(rf, django_capture
     reply("developer", "Mended")
     reply("developer", "Not mended")
     assert finish(run).text.endswith("> Mended")
-    assert Question.objects.get().reply == "Mended"
+    assert views.questions().get(delivered=True).reply == "Mended"
+
+
+def test_a_developer_is_told_when_a_chat_no_longer_waits(rf):
+    def page():
+        request = rf.get("/")
+        request.user = named("developer")
+        with override_settings(ROOT_URLCONF="project.urls", TEMPLATES=demo_templates):
+            return views.question_list(request).text
+
+    demo_templates = [settings.TEMPLATES[0] | {"DIRS": [ROOT / "templates"]}]
+    run = HelpDesk.run("The app crashes when I pay", user=named("customer"))
+    assert 'name="reply"' in page()
+    run.stop()
+    assert "The chat has stopped waiting" in page()
+    Question.objects.update(reply="From a page that was still open")
+    assert "Not in any chat" in page()
+
+
+@pytest.mark.parametrize("agent", [Support, HelpDesk])
+def test_a_person_takes_over_and_the_agent_knows_what_they_said(agent):
+    thread = agent.run("I want to talk to a person", user=named("customer")).thread
+    thread.reply(named("operator"), "A new teapot is on its way.")
+    actions.send(named("customer"), "What did the person say?", thread_id=thread.pk)
+    assert finish(thread.hand_back()).text.endswith("> A new teapot is on its way.")
 
 
 def test_only_ones_own_order_that_is_still_packing_gets_a_new_address():

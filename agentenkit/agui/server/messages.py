@@ -123,7 +123,9 @@ def _message(entry: Entry, thread: Thread, by_id: dict[str, core.UserMessage]) -
     if entry.role == Message.Role.SYSTEM:
         return core.SystemMessage(id=entry.id, content=entry.text)
     if entry.role != Message.Role.USER:
-        return core.AssistantMessage(id=entry.id, content=entry.text + cut_off_note(entry), metadata=metadata(entry))
+        return core.AssistantMessage(
+            id=entry.id, name=entry.author or None, content=entry.text + cut_off_note(entry), metadata=metadata(entry)
+        )
     prefix, given = client_message_id(thread.pk, ""), entry.message.client_message_id
     key = given.removeprefix(prefix) if given.startswith(prefix) else entry.id
     if key in by_id and text_in(by_id[key].content) == entry.text:

@@ -38,6 +38,8 @@ class Events(EventSource):
         # The ids of the entries and results that the client has, and of the calls that it got here with no result.
         self.delivered: set[str] = set()
         self.unanswered: set[str] = set()
+        # The client sent no message and has all of the thread. During a hand-over it waits for the next entry.
+        self.listening = seq > run.turn_seq
 
     def queries(self, update: Update) -> bool:
         return not self.sent
@@ -60,6 +62,7 @@ class Events(EventSource):
         ours = {"agentenkit": {"threadId": str(self.run.thread_id), "runId": str(self.run.pk)}}
         yield core.RunStartedEvent(**self.ids, protocol_version=core.PROTOCOL_VERSION, metadata=ours)
         if not isinstance(first, Gone) and (thread := Thread.objects.filter(pk=self.run.thread_id).first()):
+            self.listening &= thread.handed_over
             yield from self._sync_client(thread, self.seq)
 
     def _sync_client(self, thread: Thread, seq: int, *, always: bool = False) -> Out:
@@ -69,6 +72,7 @@ class Events(EventSource):
             yield core.MessagesSnapshotEvent(messages=kept)
             always = True
         if always or not messages.are_equal(self.client_messages, stored):
+            self.listening = False
             yield core.MessagesSnapshotEvent(messages=stored)
         calls = [call for each in stored if isinstance(each, core.AssistantMessage) for call in each.tool_calls or ()]
         results = [each.tool_call_id for each in stored if isinstance(each, core.ToolMessage)]
@@ -107,6 +111,10 @@ class Events(EventSource):
 
     def _happened(self, event: Event, entries: list[Entry], thread: Thread) -> Out:
         facts, ours = event.data, event.run_id == self.run.pk
+        if self.listening and not (self.run.active or thread.handed_over) and thread.run:
+            # It was handed back, and this run answers what is unanswered.
+            self.run = thread.run
+        self.listening &= not entries
         for entry in filter(messages.is_sent, entries):
             if entry.call:
                 yield from self._call(entry, entry.call, ended=event.type == Event.Type.TOOL_CALL_RESULT)
@@ -142,7 +150,9 @@ class Events(EventSource):
                 yield core.ReasoningMessageStartEvent(message_id=entry.id)
             else:
                 note = entry.role == Message.Role.SYSTEM
-                yield core.TextMessageStartEvent(message_id=entry.id, role="system" if note else "assistant")
+                yield core.TextMessageStartEvent(
+                    message_id=entry.id, role="system" if note else "assistant", name=entry.author or None
+                )
         content = core.ReasoningMessageContentEvent if reasoning else core.TextMessageContentEvent
         yield content(message_id=entry.id, delta=text)
 
@@ -177,6 +187,8 @@ class Events(EventSource):
             )
 
     def _status(self, status: Status) -> Out:
+        if self.listening and status.thread.handed_over:
+            return
         latest = status.thread.run
         run = latest if latest and latest == self.run else self.run
         # Calls are read after the thread, so they may be ahead of the events that were sent.

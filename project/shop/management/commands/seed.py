@@ -24,6 +24,8 @@ USERS = {
     "developer": "Developers",
     "operator": "Operators",
 }
+# What customers are told.
+NAMES = {"operator": "Olivia"}
 # Number, customer, item, total, status, and days since it was placed.
 ORDERS = [
     (1001, "customer", "Sample teapot", "48.00", Order.Status.DELIVERED, 21),
@@ -47,6 +49,7 @@ class Command(BaseCommand):
                 "email": f"{username}@example.com",
                 "password": make_password(None),
                 "is_staff": group == "Operators",
+                "first_name": NAMES.get(username, ""),
             }
             user, created = User.objects.get_or_create(username=username, defaults=fields)
             if created:
