@@ -75,7 +75,8 @@ def refund(
     if needs_manager(order, amount) and not ctx.approved_by.has_perm(MANAGER):
         raise ToolError(_("With the refunds paid since, this one needs a manager. Ask for it again."))
     order.refunds.create(amount=amount, reason=reason, approved_by=ctx.approved_by)
-    ctx.emit("order-changed", number)
+    # Durable, so that a page which is reconnecting hears of it too.
+    ctx.emit("order-changed", number, durable=True)
     return {"number": number, "paid": f"{amount:.2f}"}
 
 

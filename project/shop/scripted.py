@@ -127,11 +127,13 @@ def begin(wish: Wish) -> Step:
 def work_together(wish: Wish) -> "Step | None":
     """On the page's forms, and on the shared draft."""
     elsewhere = _("I can do that for you on the [Orders](/) page.")
-    if wish.address:
-        order = {"order": str(wish.number)} if wish.number else {}
-        return call("change_address", address=wish.address, **order) if "change_address" in wish.tools else elsewhere
+    forms: dict[str, dict[str, str]] = {}
     if wish.mentions("show|filter|only") and (status := first(STATUS, wish.text.lower())):
-        return call("filter_orders", status=status, item="") if "filter_orders" in wish.tools else elsewhere
+        forms["filter_orders"] = {"status": status, "item": ""}
+    if wish.address:
+        forms["change_address"] = {"address": wish.address} | ({"order": str(wish.number)} if wish.number else {})
+    if forms:
+        return [call(name, **values) for name, values in forms.items()] if wish.tools.issuperset(forms) else elsewhere
     if wish.mentions("polite|kinder|nicer"):
         return call("read_draft")
     if wish.mentions("draft|review"):
@@ -177,7 +179,30 @@ def follow_up(wish: Wish, result: Result) -> Step:
             return _("I am sorry that no person has answered. I can help with your orders and refunds myself.")
         case "ask_developer", {"reply": str()}:
             return _("A developer has replied:") + f"\n\n> {fields['reply']}"
-    return _("That did not go through. I was told:") + f"\n\n> {result.text}"
+    return explain(result, fields)
+
+
+def explain(result: Result, fields: dict[str, Any]) -> str:
+    """Why a call did not do its work. Only a tool's own error is written for the customer."""
+    reason = f"\n\n> {fields['reason']}" if fields.get("reason") else ""
+    match result.name, fields.get("status"):
+        case "refund", "rejected":
+            return _("The refund was rejected, so nothing was paid.") + reason
+        case "refund", "timeout":
+            return _("Nobody approved the refund in time, so nothing was paid. You can ask for it again.")
+        case "ask_developer", "timeout":
+            return _("No developer has replied in time. Please ask again.")
+        case "change_address", _ if result.text.startswith("The site refused"):
+            return _("The address was not changed. The form says what is wrong with it.")
+        case "change_address", _ if result.text.startswith('"order" must fit'):
+            return _("The address was not changed. Only an order that is still being packed can get a new one.")
+        case "change_address", _:
+            return _("I have not heard that the address was changed. Please look at the order.")
+        case "filter_orders", _:
+            return _("I could not filter the table.")
+    if result.failed:
+        return _("That did not go through. I was told:") + "\n\n> " + result.text.rpartition("\n")[2]
+    return _("That did not go through.")
 
 
 def value_of(result: Result) -> Any:

@@ -5,6 +5,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from agentenkit import send_event
@@ -24,11 +25,13 @@ def visible_orders(request: HttpRequest) -> QuerySet[Order]:
 
 @login_required
 def order_list(request: HttpRequest) -> HttpResponse:
-    orders, filters = visible_orders(request), FilterForm(request.GET)
+    # htmx posts the filters with an address, since it does not keep them in the page's URL.
+    posted = {name: request.POST[name] for name in FilterForm.base_fields if name in request.POST}
+    orders, filters = visible_orders(request), FilterForm(posted or request.GET)
     address = AddressForm(orders.filter(customer_id=request.user.pk), request.POST or None)
     if address.is_valid():
         address.save()
-        return redirect(request.get_full_path())
+        return redirect(reverse("orders", query=posted) if posted else request.get_full_path())
     context = {"orders": filters.narrow(orders), "filters": filters, "address": address}
     return render(request, "shop/order_list.html", context)
 

@@ -5,8 +5,10 @@ from uuid import uuid4
 import pytest
 from playwright.sync_api import expect
 
+from agentenkit.models import ToolCall
 from project.shop.models import Order
-from tests.browser.chats import Chat
+from tests.browser.chats import Chat, Wire
+from tests.support.waiting import eventually
 
 
 @pytest.mark.once
@@ -33,6 +35,8 @@ def test_the_agent_filters_the_table_fills_in_a_form_and_shares_a_draft(demo_sit
     expect(rows.first).to_contain_text("14 Sample Street")
     chat.reaches("idle")
 
+    forms_outlast_a_refresh(chat, demo_site)
+
     chat.ask("Draft a review of order 1001")
     draft = page.get_by_label("Our draft")
     expect(draft).to_have_value("My Sample teapot is just as it was described.")
@@ -46,6 +50,38 @@ def test_the_agent_filters_the_table_fills_in_a_form_and_shares_a_draft(demo_sit
     page.emulate_media(color_scheme="dark")
     page.screenshot(path=tmp_path / "phone.png", caret="initial", full_page=True)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def forms_outlast_a_refresh(chat, site):
+    """A step of the test above, which saves starting another site."""
+    page, wire = chat.page, Wire(chat.page)
+    rows, address = page.locator(".rows tbody tr"), page.get_by_label("New address")
+    chat.connected()
+    chat.ask("Refund $150 of order 1002", "waiting")
+    expect(chat.cards.last).to_contain_text("Waiting for Morgan")
+    address.fill("Half a str")
+    wire.hold()
+    ToolCall.objects.get(name="refund").respond(site.user("manager"))
+    eventually(lambda: not chat.thread.run.active)
+    wire.cut()
+    wire.held = None
+    expect(rows.filter(has_text="1002")).to_contain_text("$150.00 refunded")
+    expect(address).to_have_value("Half a str")
+    expect(address).to_be_focused()
+    chat.reaches("idle")
+
+    chat.ask("Show only my delivered orders, and send order 1004 to 16 Sample Street", "waiting")
+    expect(rows.locator("a")).to_have_text(["1002", "1001"])
+    expect(address).to_have_value("16 Sample Street")
+    address.fill(" ")
+    page.get_by_role("button", name="Confirm").click()
+    expect(chat.answers.last).to_contain_text("The address was not changed")
+    assert ToolCall.objects.get(name="change_address", status="failed").result["error"].startswith("The site refused")
+    address.fill("18 Sample Street")
+    page.get_by_role("button", name="Confirm").click()
+    expect(address).to_have_value("")
+    expect(rows.locator("a")).to_have_text(["1002", "1001"])
+    chat.reaches("idle")
 
 
 @pytest.mark.once

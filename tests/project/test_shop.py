@@ -12,7 +12,7 @@ from django.test import override_settings
 
 from agentenkit import Refused, actions
 from agentenkit.models import Thread
-from agentenkit.testing import FunctionModel, approve, finish, pending, reject
+from agentenkit.testing import FunctionModel, approve, finish, pending, reject, time_out
 from project.shop import scripted, views
 from project.shop.agents import HelpDesk, Support
 from project.shop.forms import AddressForm
@@ -87,7 +87,8 @@ def test_only_the_manager_approves_a_large_refund():
 
 def test_a_rejected_refund_is_not_paid():
     run = reject(ask("Refund $150 of order 1002"), named("manager"), reason="Too late")
-    assert "Too late" in run.text
+    assert run.text == "The refund was rejected, so nothing was paid.\n\n> Too late"
+    assert time_out(ask("Refund $150 of order 1002")).text.startswith("Nobody approved the refund in time")
     assert refunds() == []
 
 

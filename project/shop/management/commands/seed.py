@@ -25,7 +25,7 @@ USERS = {
     "operator": "Operators",
 }
 # What customers are told.
-NAMES = {"operator": "Olivia"}
+NAMES = {"manager": "Morgan", "operator": "Olivia"}
 # Number, customer, item, total, status, and days since it was placed.
 ORDERS = [
     (1001, "customer", "Sample teapot", "48.00", Order.Status.DELIVERED, 21),
