@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -34,6 +34,8 @@ ADDRESS = re.compile(r"\b(?:send|ship|deliver|address)\b.*?\bto\s+(\d.{2,190})",
 STATUS = re.compile(r"\b(packing|shipped|delivered|all)\b")
 MONEY = re.compile(r"\$\s*(\d[\d,]*(?:\.\d+)?)|(\d[\d,]*(?:\.\d+)?)\s*(?:\$|dollars?|usd)")
 ORDER = re.compile(r"(?:order\s*(?:number\s*)?#?|#)(\d{1,9})\b|\b(1\d{3})\b")
+# A line of the note that comes before a message which was edited or is answered again.
+PAID = re.compile(r"^- refund (\{.*\}) ran$", re.MULTILINE)
 NUMBER = re.compile(r"(\d[\d,]*(?:\.\d+)?)")
 
 
@@ -49,6 +51,8 @@ class Wish:
     tools: set[str]
     # The last thing that a person from the team wrote.
     reply: str
+    # The order and amount of each refund that an earlier answer to this message paid.
+    paid: set[tuple[int, float]]
 
     @classmethod
     def read(cls, request: Request) -> "Wish":
@@ -62,6 +66,8 @@ class Wish:
         replies = [
             text_of(turn.parts) for note, turn in pairwise(request.turns) if text_of(note.parts).startswith(BY_A_PERSON)
         ]
+        notes = takewhile(lambda turn: turn.role == "user", reversed(request.turns[:-1]))
+        refunds = [json.loads(each) for turn in notes for each in PAID.findall(text_of(turn.parts))]
         return cls(
             text,
             int(number) if number else None,
@@ -69,6 +75,7 @@ class Wish:
             address[1] if address else None,
             tools,
             replies[-1] if replies else "",
+            {(int(each["number"]), float(each["amount"])) for each in refunds},
         )
 
     def mentions(self, pattern: str) -> bool:
@@ -109,6 +116,8 @@ def begin(wish: Wish) -> Step:
     if wish.mentions("refund|money back"):
         if wish.number is None:
             return _("Which order should I refund? Say, for example: *%(example)s*") % {"example": SUGGESTIONS[2]}
+        if wish.amount and (wish.number, float(wish.amount)) in wish.paid:
+            return _("I have already refunded **$%(amount)s** of order %(number)s.") % vars(wish)
         if wish.amount:
             return call("refund", number=wish.number, amount=wish.amount)
         return call("find_order", number=wish.number)

@@ -56,6 +56,15 @@ def test_the_scripted_model_answers_from_the_tools(prompt, expected):
     assert expected in ask(prompt).text
 
 
+def test_regenerate_answers_the_same_question_and_offers_no_refund_twice():
+    customer = named("customer")
+    listed = ask("List my orders")
+    assert finish(actions.regenerate(customer, listed.thread_id)).text == listed.text
+    paid = approve(ask("Refund $20 of order 1001"), customer)
+    assert "already refunded **$20**" in finish(actions.regenerate(customer, paid.thread_id)).text
+    assert len(refunds()) == 1
+
+
 def test_the_order_on_the_page_needs_no_number():
     assert "Sample armchair" in ask("Where is my order?", subject=Order.objects.get(number=1002)).text
 
