@@ -25,7 +25,9 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_htmx",
     "agentenkit",
+    "agentenkit.contrib.records",
     "project.shop",
+    "tests.contrib.workshop",
     "tests.testapp",
 ]
 MIDDLEWARE = [

@@ -155,12 +155,12 @@ def _changed_error() -> Refused:
 
 def tool_of(call: ToolCall) -> Tool | None:
     """A call's tool as its agent has it now, for its schema."""
-    with _tool_in_context(call) as found:
+    with tool_in_context(call) as found:
         return found and found[0]
 
 
 @contextmanager
-def _tool_in_context(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
+def tool_in_context(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
     """Yield the call's tool and context inside the agents' `around_step`, since a rule may depend on the tenant."""
     try:
         agents = lineage.for_call(call, call.thread)
@@ -175,7 +175,7 @@ def _tool_in_context(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
 
 def _review_edit(call: ToolCall, edited: dict[str, Any]) -> Review:
     if call.reason == ToolCall.Reason.APPROVAL:
-        with _tool_in_context(call) as found:
+        with tool_in_context(call) as found:
             if found:
                 return approval_review.review(*found, call, edited)
     raise Refused(_("This call's arguments cannot be changed."), reason="invalid")
@@ -184,7 +184,7 @@ def _review_edit(call: ToolCall, edited: dict[str, Any]) -> Review:
 def _review_unedited(call: ToolCall) -> Review | None:
     """None if the tool is unavailable or refuses the call. The worker repeats the check, and tells the model."""
     try:
-        with _tool_in_context(call) as found:
+        with tool_in_context(call) as found:
             return found and approval_review.review(*found, call)
     except Exception as error:
         if is_transient(error):

@@ -62,11 +62,53 @@ def is_combined(queryset: QuerySet[Any]) -> bool:
     return bool(queryset.query.combinator)
 
 
+def is_distinct(queryset: QuerySet[Any]) -> bool:
+    """Whether it has `distinct()` without fields, which also selects the columns that it is ordered by."""
+    return queryset.query.distinct and not queryset.query.distinct_fields
+
+
 def is_whole_table(queryset: QuerySet[Any]) -> bool:
     """Whether it has every row by its form, whatever the table holds."""
     query = queryset.query
     joins = len(query.alias_map) > 1 or query.extra_tables
     return not (query.where or query.combinator or query.is_sliced or query.distinct_fields or joins)
+
+
+def is_plain(queryset: QuerySet[Any]) -> bool:
+    """Whether by its form it has each instance once, and can be filtered and aggregated as it is."""
+    query: Any = queryset.query
+    joins = [getattr(table, "join_field", None) for table in query.alias_map.values()]
+    return not (
+        any(join and (join.one_to_many or join.many_to_many) for join in joins)
+        or any(each.contains_over_clause for each in query.annotations.values())
+        or any((query.combinator, query.is_sliced, query.distinct, query.group_by, query.select_for_update))
+        or any((query.extra, query.extra_tables, not query.default_cols))
+    )
+
+
+def copy_select_related(source: QuerySet[Any], target: QuerySet[Any]) -> None:
+    target.query.select_related = source.query.select_related
+
+
+def annotation_source(queryset: QuerySet[Any], name: str) -> tuple[QuerySet[Any], Any] | None:
+    """An unsliced queryset that gives one row's annotation when filtered to that row, and the annotation's field."""
+    annotation = queryset.query.annotation_select.get(name)
+    if annotation is None or annotation.contains_over_clause or is_combined(queryset):
+        return None
+    queryset = queryset.all()
+    queryset.query.clear_limits()
+    return queryset.order_by().distinct(), annotation.output_field
+
+
+def deleted_with(rows: Sequence[Model]) -> tuple[list[Model], list[Model], list[Model]]:
+    """What deleting these rows would delete, them included; what it would update; and the rows that forbid it."""
+    from django.contrib.admin.utils import NestedObjects
+
+    collector: Any = NestedObjects(using=router.db_for_write(type(rows[0])))
+    collector.collect(rows)
+    deleted = [row for group in collector.model_objs.values() for row in group]
+    updated = [row for batches in collector.field_updates.values() for batch in batches for row in batch]
+    return deleted, updated, list(collector.protected)
 
 
 def clear_cached_relations(row: Model) -> None:
@@ -129,6 +171,8 @@ def check(**kwargs: Any) -> list[CheckMessage]:
     try:
         assert is_whole_table(users)
         assert is_sliced(users[:1])
+        assert is_plain(users)
+        assert annotation_source(users, "") is None
         assert is_combined(users.union(users))
         assert not any(map(is_whole_table, [users.filter(pk__isnull=True), users[:1], users.difference(users)]))
         assert CompiledQuery(users, connection).results([]) == []

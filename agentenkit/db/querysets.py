@@ -8,7 +8,18 @@ from django.core.exceptions import EmptyResultSet
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
 
-from agentenkit.compat.django import clear_cached_relations, is_combined, is_sliced, is_whole_table, sql_of
+from agentenkit.compat.django import annotation_source as annotation_source
+from agentenkit.compat.django import (
+    clear_cached_relations,
+    copy_select_related,
+    is_combined,
+    is_distinct,
+    is_plain,
+    is_sliced,
+    is_whole_table,
+    sql_of,
+)
+from agentenkit.compat.django import deleted_with as deleted_with
 
 Row = TypeVar("Row", bound=Model)
 
@@ -32,14 +43,27 @@ def filterable(rows: QuerySet[Row]) -> QuerySet[Row]:
     everything: QuerySet[Row] = rows.model._base_manager.all()
     if is_whole_table(rows):
         return everything
-    if is_combined(rows):
+    if is_combined(rows) or is_distinct(rows):
         if is_sliced(rows):
-            # A sliced union must select the columns that it is ordered by, but a subquery may select only one.
+            # It must select the columns that it is ordered by, but a subquery may select only one.
             return everything.filter(pk__in=[row.pk for row in rows])
         rows = rows.order_by()
+    if len(rows.model._meta.pk_fields) > 1:
+        # Django takes only a queryset as the subquery for a composite key, and on SQLite no slice or union.
+        keys = [row.pk for row in rows] if is_sliced(rows) or is_combined(rows) else rows.values("pk")
+        return everything.filter(pk__in=keys)
     try:
         # Compile it separately: as a subquery its table would get an alias, which breaks SQL passed to `extra()`.
         sql, params = sql_of(rows.values("pk"))
     except EmptyResultSet:
         return everything.none()
     return everything.filter(pk__in=RawSQL(sql, params))  # noqa: S611
+
+
+def distinct_rows(rows: QuerySet[Row]) -> QuerySet[Row]:
+    """Each of the rows once, in a queryset that can be filtered, ordered and aggregated. It may lack annotations."""
+    if is_plain(rows):
+        return rows
+    found = filterable(rows).using(rows.db)
+    copy_select_related(rows, found)
+    return found

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
-from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.db import connection
@@ -29,6 +28,7 @@ from agentenkit.transitions import leases, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease
 from agentenkit.utils import values
+from agentenkit.utils.time_zones import zone_or_none
 
 logger = logging.getLogger(__name__)
 
@@ -53,19 +53,11 @@ def running(run: Run) -> Iterator[None]:
     """Set up a Python thread for a run: activate its language and time zone, tag the logs, and use no replica."""
     with (
         translation.override(run.language or settings.LANGUAGE_CODE),
-        timezone.override(_time_zone(run.time_zone)),
+        timezone.override(zone_or_none(run.time_zone)),
         logs.about(run.pk, run.root_id),
         on_primary(),
     ):
         yield
-
-
-def _time_zone(name: str) -> ZoneInfo | None:
-    """None, for the site's own, if the name is no zone's, as that of a fixed offset."""
-    try:
-        return ZoneInfo(name)
-    except (ValueError, LookupError):
-        return None
 
 
 def single_threaded() -> bool:

@@ -1,6 +1,7 @@
 """Request helpers that the page, the JSON API, AG-UI and the admin share."""
 
 from agentenkit.web.bodies import attachment_response, load_json
+from agentenkit.web.finished_calls import reopen_call
 from agentenkit.web.forms import form_or_none
 from agentenkit.web.replicas import request_on_primary, view_on_primary
 from agentenkit.web.subjects import read_subject, sign_subject

@@ -1,0 +1,91 @@
+"""One model as one run sees it."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db.models import Exists, F, Q, QuerySet, Subquery
+
+from agentenkit import RunContext, ToolError
+from agentenkit.contrib.records.columns import Column, PathError, follow, same_row
+from agentenkit.contrib.records.filters import Filter, condition
+from agentenkit.db.querysets import annotation_source, distinct_rows
+
+if TYPE_CHECKING:
+    from agentenkit.contrib.records.access import ModelAccess
+
+MAX_WORDS = 20
+
+
+class Table:
+    def __init__(self, access: "ModelAccess", ctx: RunContext) -> None:
+        self.access, self.ctx, self.model = access, ctx, access.model
+        self.key = Column(
+            name="id", label="ID", field=self.model._meta.pk, source=F("pk"), steps=(self.model._meta.pk,)
+        )
+        self._columns = {"id": self.key}
+        self._guards: dict[str, Exists | None] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(["id", *self.access.get_fields(self.ctx)]))
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.column(name) for name in self.names]
+
+    def column(self, name: str) -> Column:
+        """The only way from a name that a model wrote to SQL."""
+        name = "id" if name == "pk" else name
+        if name not in self.names:
+            raise ToolError(f"{self.access.label} has no field {name!r}. Its fields are: {', '.join(self.names)}.")
+        if name not in self._columns:
+            self._columns[name] = self._build(name)
+        return self._columns[name]
+
+    def _build(self, name: str) -> Column:
+        where = self.access.get_field_filter(self.ctx, name)
+        guards = [] if where is None else [Exists(same_row(self.model._base_manager.filter(where)))]
+        try:
+            steps = follow(self.model, name)
+        except PathError as error:
+            if not (found := annotation_source(self.access.get_queryset(self.ctx), name)):
+                problem = f"{type(self.access).__name__} cannot read {name!r}. {error}"
+                hint = "An annotation can be a field too, but not a window function or one of a combined queryset."
+                raise ImproperlyConfigured(f"{problem}\n\tHINT: {hint}") from None
+            rows, field = found
+            source = Subquery(same_row(rows).values(name)[:1], output_field=field)
+            return Column(name=name, label=name.replace("_", " "), field=field, source=source, guards=tuple(guards))
+        for depth, step in enumerate(steps, 1):
+            if step.is_relation and (guard := self._guard("__".join(each.name for each in steps[:depth]), step)):
+                guards.append(guard)
+        label = " ".join(str(getattr(step, "verbose_name", step.name)) for step in steps)
+        return Column(name=name, label=label, field=steps[-1], source=F(name), steps=tuple(steps), guards=tuple(guards))
+
+    def _guard(self, path: str, relation: Any) -> Exists | None:
+        if path not in self._guards:
+            related = self.access.get_related_queryset(self.ctx, relation)
+            self._guards[path] = None if related is None else Exists(same_row(distinct_rows(related), f"{path}__"))
+        return self._guards[path]
+
+    def search_condition(self, text: str) -> Q:
+        columns = [each for each in self.columns if each.kind == "text" and not each.field.is_relation]
+        if not columns:
+            raise ToolError(f"{self.access.label} has no text to search. Use filters.")
+        if len(words := text.split()) > MAX_WORDS:
+            raise ToolError(f"Search for at most {MAX_WORDS} words.")
+        found = Q()
+        for word in words:
+            found &= Q(*(condition(self.model, each, "icontains", word) for each in columns), _connector=Q.OR)
+        return found
+
+    def matching(self, filters: list[Filter] | None, search: str | None) -> QuerySet[Any]:
+        """Each matching row once, in no order: the queryset's own order may be by a field that is not declared."""
+        rows = self.access.rows(self.ctx)
+        if search and search.strip():
+            rows = distinct_rows(self.access.search(self.ctx, rows, search.strip()))
+        for each in filters or ():
+            rows = rows.filter(
+                condition(self.model, self.column(each.field), each.op, each.value, exclude=each.exclude)
+            )
+        return rows.order_by()
