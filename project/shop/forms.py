@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from project.shop.models import Order
 
@@ -20,7 +21,7 @@ class FilterForm(forms.Form):
 
 
 class AddressForm(forms.Form):
-    order = forms.ModelChoiceField(Order.objects.none(), label=_("Order"), empty_label=None)
+    order = forms.ModelChoiceField(Order.objects.none(), label=pgettext_lazy("purchase", "Order"), empty_label=None)
     address = forms.CharField(label=_("New address"), max_length=200)
 
     def __init__(self, orders: QuerySet[Order], data: Any = None) -> None:

@@ -46,10 +46,13 @@ def test_the_agent_filters_the_table_fills_in_a_form_and_shares_a_draft(demo_sit
     chat.ask("Make the draft more polite")
     expect(draft).to_have_value("Dear Sample Shop,\nIt pours well.\nWith many thanks!")
     page.screenshot(path=tmp_path / "draft.png", caret="initial")
-    page.set_viewport_size({"width": 390, "height": 800})
+    page.get_by_label("Status").select_option("all")
+    page.get_by_role("button", name="Filter").click()
+    expect(rows).to_have_count(4)
+    page.set_viewport_size({"width": 320, "height": 800})
     page.emulate_media(color_scheme="dark")
     page.screenshot(path=tmp_path / "phone.png", caret="initial", full_page=True)
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
 
 
 def forms_outlast_a_refresh(chat, site):
