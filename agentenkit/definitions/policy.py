@@ -40,7 +40,7 @@ class Policy:
     def approvers(self, call: "ToolCall") -> QuerySet[Any]:
         """Who may answer a waiting call. Where it needs a permission, the requester is taken out afterwards."""
         if call.for_owner:
-            users = apps.get_model(settings.AUTH_USER_MODEL)._default_manager
+            users: QuerySet[Any] = apps.get_model(settings.AUTH_USER_MODEL)._default_manager.all()
             return users.none() if call.thread.user_id is None else users.filter(pk=call.thread.user_id)
         return users_with_permission(call.permission or MODERATE)
 

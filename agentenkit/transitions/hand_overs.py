@@ -11,6 +11,7 @@ from agentenkit import signals
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
 from agentenkit.models import Message, Run, ToolCall
+from agentenkit.models.run import ACTIVE
 from agentenkit.parts import Takeover, Text
 from agentenkit.transitions import calls, endings, message_queue, runs, threads
 from agentenkit.transitions.audit import audit
@@ -46,7 +47,8 @@ def begin(
     for run in message_queue.runs_of(thread) if thread.queued_messages else ():
         _add_completed(change, run, runs.unpack(change, run))
         change.update(thread, queued_messages=0)
-    audit("handed_over", actor, thread=thread, call=call, **({"reason": reason} if reason else {}))
+    why: dict[str, Any] = {"reason": reason} if reason else {}
+    audit("handed_over", actor, thread=thread, call=call, **why)
     if actor is None:
         threads.append(change, _note(change, "requested"))
         change.signal(signals.person_needed, thread=thread)
@@ -118,14 +120,14 @@ def end(change: Change, *, expired: bool, actor: User = None) -> None:
 
 def settle(change: Change, run: Run) -> None:
     """A person has answered, so a stopped or failed last run must no longer be shown as such, or be retried."""
-    if Run.objects.filter(pk=change.thread.run_id).exclude(status=Run.Status.COMPLETED).exists():
+    if _last_status(change) not in (None, Run.Status.COMPLETED):
         _add_completed(change, run)
 
 
 def _add_completed(change: Change, run: Run, message: Message | None = None) -> None:
     """A run with no steps. Each message of a user has a run, by which clients follow, repeat and edit it."""
     thread = change.thread
-    if not Run.objects.filter(pk=thread.run_id, ended_at=None).exists():
+    if _last_status(change) not in ACTIVE:
         change.update(thread, run=run)
     turn_seq = change.next_seq
     if message:
@@ -135,6 +137,12 @@ def _add_completed(change: Change, run: Run, message: Message | None = None) -> 
     save = change.add if run._state.adding else change.update
     save(run, turn_seq=turn_seq, seq=change.next_seq, state=thread.state, **fields)
     runs.announce(change, run)
+
+
+def _last_status(change: Change) -> str | None:
+    """Not from `thread.run`, which may be an instance from before this transition ended the run."""
+    run_id = change.thread.run_id
+    return Run.objects.values_list("status", flat=True).get(pk=run_id) if run_id else None
 
 
 def _deadline(timeout: timedelta | None = None) -> datetime:

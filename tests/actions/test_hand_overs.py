@@ -152,6 +152,11 @@ def test_a_subagent_and_a_member_of_a_network_hand_over_the_whole_thread(agent, 
     assert "handed_over" in results(answer(thread.hand_back()))[0].text
 
 
+def test_a_sibling_subagent_is_stopped(agent, user):
+    thread = start(agent_with(agent), user, [call(agent.name, task="One"), call(agent.name, task="Two")], FETCH)
+    assert sorted(run.status for run in thread.runs.all()) == ["CANCELLED", "COMPLETED", "COMPLETED"]
+
+
 def test_messages_are_accepted_while_the_worker_that_handed_over_is_dead(agent, user):
     with ScriptedModel(FETCH):
         run = testing.crash(actions.send(user, "Help", agent=agent.name), at="tool_committed")
@@ -322,7 +327,7 @@ def test_an_ag_ui_client_waits_for_the_reply_and_for_the_answer_after_the_hand_b
 
 
 def test_a_tool_sets_its_own_timeout(user):
-    @tool
+    @tool(atomic=True)
     def briefly() -> HandOver:
         """Hand over."""
         return HandOver(timeout=timedelta(0))
