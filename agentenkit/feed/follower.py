@@ -133,6 +133,8 @@ class Follower:
         if not 0 <= self.seq <= thread.seq <= self.seq + MAX_MISSED:
             return self._skip_to_end(status)
         events, messages, calls = self._read_events(thread)
+        if not repair and events and _is_failed_step(events[-1]):
+            status = status_of(thread, self.user)
         if previous is None and self._has_foreign_draft(thread, events):
             return self._skip_to_end(status)
         saved = self._read_drafts(thread) if repair else {}
@@ -147,7 +149,7 @@ class Follower:
             raise
         self._sync_drafts(thread, saved)
         updates += [delta for draft in self.drafts.values() for delta in self._deltas(draft)]
-        if events or previous is None or previous.phase != status.phase:
+        if events or previous is None or (previous.phase, previous.label) != (status.phase, status.label):
             updates.append(status)
         self.status = status
         return updates
@@ -249,6 +251,10 @@ class Follower:
             page.entries += draft.entries() if draft.sent else []
         self.seq = seq
         return Snapshot(page, status, self.cursor)
+
+
+def _is_failed_step(event: Event) -> bool:
+    return event.type == Event.Type.STEP_FINISHED and event.data["status"] == Step.Status.FAILED
 
 
 def snapshot(user: User, thread_id: object, *, operator: bool = False) -> Snapshot:

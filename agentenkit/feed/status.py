@@ -11,7 +11,7 @@ from agentenkit import access
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
 from agentenkit.feed.entries import Entry
-from agentenkit.models import Pause, Run, Thread, ToolCall, Worker, queries
+from agentenkit.models import Pause, Run, Step, Thread, ToolCall, Worker, queries
 from agentenkit.transitions import message_queue
 
 NAMED_APPROVERS = 3
@@ -54,7 +54,7 @@ class Status:
 
 
 def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
-    """With `thorough`, it also checks that a worker is alive and that the agent is not paused."""
+    """With `thorough`, it also checks for a live worker, a paused agent, and a model call that waits to be retried."""
     run, queued = thread.run, _queued(thread)
     if thread.handed_over:
         return Status(thread, "handed_over", _who_answers(thread), "", [])
@@ -63,7 +63,18 @@ def status_of(thread: Thread, user: User, *, thorough: bool = True) -> Status:
     calls = _open_calls(thread) if run and run.active and run.started_at and not _root_run_streams(thread) else []
     waits = [call for call in calls if call.status == ToolCall.Status.WAITING]
     pending = [pending_of(call, user) for call in waits if call.reason != ToolCall.Reason.SUBAGENT]
-    return Status(thread, *_activity(run, calls, pending, thorough), pending, queued)
+    phase, label, detail = _activity(run, calls, pending, thorough)
+    if phase in ("thinking", "tool") and _is_retrying(thread, may_query=thorough and phase == "thinking"):
+        label, detail = _("Trying again"), _("The model's last attempt failed.")
+    return Status(thread, phase, label, detail, pending, queued)
+
+
+def _is_retrying(thread: Thread, *, may_query: bool) -> bool:
+    """Between two attempts nothing streams, and only the last step tells."""
+    if thread.live or not may_query:
+        return any("attempt" in draft for draft in thread.live.values())
+    last = Step.objects.filter(run=thread.run_id).order_by("seq").values_list("status", "attempt").last()
+    return last is not None and (last[0] == Step.Status.FAILED or (last[0] == Step.Status.RUNNING and last[1] > 1))
 
 
 def _queued(thread: Thread) -> list[Entry]:

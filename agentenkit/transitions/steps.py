@@ -64,6 +64,8 @@ def begin(change: Change, step: Step, *, streams: bool = False) -> None:
     if streams:
         parent = step.run.parent_call_id
         draft = {"run": str(step.run_id), "agent": step.agent, "parent": str(parent or ""), "seq": step.seq}
+        if step.attempt > 1:
+            draft["attempt"] = step.attempt
         change.update(change.thread, live=change.thread.live | {str(step.pk): draft})
     change.record(Event.Type.STEP_STARTED, run=step.run, **_event_data(step))
 

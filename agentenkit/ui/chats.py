@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -30,6 +30,8 @@ from agentenkit.ui.views import http
 from agentenkit.utils.values import clean_text
 
 NEW = "new"
+# The most pages of the list that one request may ask for.
+MAX_PAGES = 20
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ class Chat:
     host: Links | None = None
     # See `usage_access`.
     usage_token: str = ""
+    # The id of a thread that the URL asked for and that was not found. A new chat is shown in its place.
+    gone: str = ""
 
     @classmethod
     def from_query(cls, query: Mapping[str, Any], user: User) -> "Chat":
@@ -137,7 +141,7 @@ class Chat:
     def includes(self, thread: Thread) -> bool:
         return not self.is_embedded or (thread.agent == self.name and self.about in ("", thread.subject))
 
-    def threads(self, viewer: Viewer, search: str = "", after: str = "") -> SafeString:
+    def threads(self, viewer: Viewer, search: str = "", after: str = "", pages: int = 1) -> SafeString:
         subject = self.subject
         # A key from a URL is loaded only if one of the user's threads has it.
         if self.about and subject is None and access.threads(self.user).filter(subject=self.about).exists():
@@ -145,7 +149,12 @@ class Chat:
         context: dict[str, Any] = {"chat": self, "search": search, "after": after}
         if subject is not None or not self.about:
             agent = self.name if self.is_embedded else ""
-            found, more = actions.list_threads(self.user, agent=agent, subject=subject, search=search, after=after)
+            next_page = partial(actions.list_threads, self.user, agent=agent, subject=subject, search=search)
+            found, more = next_page(after=after)
+            for _page in range(1, min(pages, MAX_PAGES)):
+                if more:
+                    rows, more = next_page(after=more)
+                    found += rows
             context |= {"threads": found, "more": more, "more_url": more and self.links.more(search, more)}
         return viewer.render("threads/list", **context)
 
@@ -158,6 +167,11 @@ class Chat:
         if not self.includes(snapshot.status.thread):
             raise access.not_found()
         return snapshot
+
+    def open_instead_of(self, thread_id: object) -> feed.Snapshot:
+        """A new chat in place of a thread that this user cannot find. A malformed id is refused."""
+        self.gone = str(access.as_uuid(thread_id))
+        return self.open(NEW)
 
     def regions(self, viewer: Viewer, snapshot: feed.Snapshot, edit: str = "") -> dict[str, SafeString]:
         """The HTML of each region that depends on the open thread."""
@@ -187,7 +201,8 @@ class Chat:
         thread = snapshot.status.thread
         # A visitor gets a session with their first message, and until then has nothing to follow.
         has_session = self.user.is_authenticated or self.user.key
-        return {"thread": str(thread.pk), "agent": thread.agent, "cursor": str(snapshot.cursor) if has_session else ""}
+        cursor = str(snapshot.cursor) if has_session else ""
+        return {"thread": str(thread.pk), "agent": thread.agent, "cursor": cursor, "user": http.user_tag(self.user)}
 
     def render(
         self, viewer: Viewer, snapshot: feed.Snapshot, options: ChatOptions, query: Mapping[str, Any]
@@ -225,6 +240,11 @@ def render_embedded(request: HttpRequest, agent: type[Agent], subject: Any, opti
     if requested := request.GET.get(links.thread):
         with suppress(Refused):
             snapshot = chat.open(requested)
+        if snapshot is None and chat.can_start:
+            # An id that is malformed, or that of a thread which the user can read, is meant for something else.
+            with suppress(Refused):
+                if not access.threads(viewer.user).filter(pk=access.as_uuid(requested)).exists():
+                    snapshot = chat.open_instead_of(requested)
     if snapshot is None:
         latest = actions.latest_thread(viewer.user, agent.name, subject)
         if not (latest or chat.can_start):

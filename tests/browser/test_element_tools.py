@@ -151,14 +151,30 @@ def test_a_very_long_context_is_cut_so_that_messages_still_go(open_piloted):
     assert chat.context()["Long"][8000:] == " [The rest is cut.]"
 
 
-def test_a_field_may_be_called_dataset_or_elements_like_a_forms_own_property(open_piloted, key):
-    names = ["dataset", "elements"]
-    inputs = "".join(f'<input name="{name}">' for name in names)
-    form = f'<form data-agent-tool="order" data-agent-submit action="/host/tools/record/{key}/">{inputs}</form>'
-    chat = open_piloted(form + EMBED)
-    chat.js('addEventListener("submit", (event) => event.target.parentNode.closest(".ak") || event.preventDefault())')
-    values = dict.fromkeys(names, "x")
-    assert chat.use("order", **values) == {"status": "submitted", "values": values}
+def test_a_field_may_have_the_name_of_any_of_a_forms_own_properties(open_piloted, key):
+    inputs = '<input name="dataset"><p>Text</p>'
+    tools = [f'data-agent-tool="order" data-agent-submit action="/host/tools/record/{key}/"', 'data-agent-tool="fill"']
+    chat = open_piloted(
+        f'<div data-agent-context="Forms"><form {tools[0]}>{inputs}</form><form {tools[1]}>{inputs}</form></div>{EMBED}'
+    )
+    # Before the chat's script and htmx start.
+    chat.page.add_init_script("""document.addEventListener("readystatechange", () => {
+        window.forms = [...document.querySelectorAll("[data-agent-tool]")];
+        const hidden = (name) => Object.assign(document.createElement("input"), { name, type: "hidden" });
+        const names = [];
+        for (const name in HTMLFormElement.prototype) name === "dataset" || names.push(name);
+        forms.forEach((form) => form.append(...names.map(hidden)));
+        addEventListener("submit", (event) => forms.includes(event.target) && event.preventDefault());
+    }, { once: true })""")
+    chat.reload()
+    chat.js("HTMLElement.prototype.click.call(forms[0])")
+    assert chat.use("order", dataset="x") == {"status": "submitted", "values": {"dataset": "x"}}
+    assert chat.context()["Forms"] == "Text\nText"
+    chat.play(call("fill", dataset="y"), phase="waiting")
+    chat.button("Dismiss").wait_for()
+    chat.js("HTMLFormElement.prototype.requestSubmit.call(forms[1])")
+    chat.reaches("idle")
+    assert chat.results[-1] == {"status": "submitted", "values": {"dataset": "y"}}
 
 
 @pytest.mark.parametrize("version", [2, 4])

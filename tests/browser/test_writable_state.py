@@ -137,4 +137,4 @@ def test_a_message_carries_a_change_that_waits_for_a_save(chat):
 
 def test_a_write_after_the_session_has_ended_says_so(chat):
     chat.page.context.clear_cookies()
-    assert change(chat, "setState", {"text": "A"}) == "Your session has ended. Please reload the page."
+    assert change(chat, "setState", {"text": "A"}) == "Your session has ended."

@@ -3,14 +3,12 @@
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
 const [{ LiveElement }, { Composer }, { Threads }] = await Promise.all(["live", "composer", "threads"].map(load));
 const [{ Scroll }, { Announcer }] = await Promise.all(["scroll", "announcer"].map(load));
-const [{ startTimer }, { syncUrl }] = await Promise.all(["timer", "url"].map(load));
+const [{ startTimer }, { Navigation }] = await Promise.all(["timer", "navigation"].map(load));
 const [{ page }, { Calls }, { StateWriter }] = await Promise.all(["registry", "calls", "state"].map(load));
-const [{ parse }, { readResponse }] = await Promise.all(["fragments", "requests"].map(load));
+const [{ parse }, { readResponse }, { unshadowed }] = await Promise.all(["fragments", "requests", "dom"].map(load));
 
 const POLL_WORKING_MS = 500;
 const POLL_IDLE_MS = 2500;
-// The socket reports a login in another tab before the browser has the new cookies, so wait this long.
-const NEW_SESSION_MS = 1000;
 const RENEW_TIMEOUT_MS = 30_000;
 
 class AgentChat extends LiveElement {
@@ -20,9 +18,8 @@ class AgentChat extends LiveElement {
   #composer;
   #scroll;
   #writer = new StateWriter(this);
-  #opening;
-  // The thread that this page asked to delete.
-  #deleting;
+  #navigation;
+  #cleared = false;
   #lastSeq = 0;
   #state;
 
@@ -40,6 +37,11 @@ class AgentChat extends LiveElement {
 
   get state() {
     return JSON.parse(this.#stateText);
+  }
+
+  /** Whether a run is in progress that does not wait for a person or an event. */
+  get isWorking() {
+    return ["queued", "no_worker", "thinking", "tool", "stopping"].includes(this.phase);
   }
 
   /** Whether the thread has yet to get its first message. */
@@ -63,22 +65,21 @@ class AgentChat extends LiveElement {
   }
 
   /** Shows another thread, or with no id a new one. A run in the thread that is left goes on. */
-  async open(threadId = "new", { remember = true } = {}) {
-    this.#opening?.abort();
-    const { signal } = (this.#opening = new AbortController());
-    try {
-      const html = await this.fetch(this.url(this.dataset.openUrl, { thread: threadId }), signal);
-      this.disconnect();
-      this.emit("leave", { threadId: this.threadId });
-      this.#clear();
-      this.paint(html);
-      this.connect();
-      this.emit("open", { threadId: this.threadId, remember });
-      return true;
-    } catch (error) {
-      if (!signal.aborted) this.showError(error.message);
-      return false;
+  open(threadId) {
+    return this.#navigation.open(threadId);
+  }
+
+  /** Leaves the thread. Morphing one thread into another would carry over what was typed and unfolded in it. */
+  clear() {
+    this.disconnect();
+    this.report("closed");
+    if (!this.#cleared) this.emit("leave", { threadId: this.threadId });
+    this.#cleared = true;
+    for (const name of ["log", "outbox", "heading", "status", "usage", "state", "composer", "announcer"]) {
+      this.find(name)?.replaceChildren();
     }
+    this.showError("");
+    this.#lastSeq = 0;
   }
 
   setUp() {
@@ -86,14 +87,16 @@ class AgentChat extends LiveElement {
     this.#scroll = new Scroll(this);
     new Announcer(this);
     startTimer(this);
-    if (this.dataset.parameter) syncUrl(this, this.dataset.parameter);
+    this.#navigation = new Navigation(this);
     new Threads(this);
     new Calls(this);
     this.#painted();
     this.on("painted", () => this.#painted());
-    this.on("request", ({ action }) => action === "delete" && (this.#deleting = this.threadId));
+    this.on("open", () => (this.#cleared = false));
+    this.onClick("[data-ak=skip]", () => (this.find("composer").querySelector("textarea") ?? this.find("scroller")).focus());
     this.#setUpPanels();
     this.on("response", (detail) => detail.ok && this.#formSucceeded(detail));
+    this.#navigation.start();
   }
 
   connect() {
@@ -127,8 +130,7 @@ class AgentChat extends LiveElement {
   }
 
   pollInterval() {
-    const working = ["queued", "thinking", "tool", "stopping"].includes(this.phase);
-    return working && !document.hidden ? POLL_WORKING_MS : POLL_IDLE_MS;
+    return this.isWorking && this.phase !== "no_worker" && !document.hidden ? POLL_WORKING_MS : POLL_IDLE_MS;
   }
 
   // A socket that opens while the page polls may begin a little earlier than the last poll ended.
@@ -143,8 +145,6 @@ class AgentChat extends LiveElement {
   handle(event) {
     if (event.type === "CUSTOM") {
       this.dispatchEvent(new CustomEvent(event.name, { detail: { value: event.value }, bubbles: true }));
-    } else if (event.type === "THREAD_DELETED" || event.type === "ACCESS_LOST") {
-      this.#threadGone(event.type === "ACCESS_LOST");
     }
     this.emit("handled", event);
   }
@@ -155,35 +155,14 @@ class AgentChat extends LiveElement {
       this.dataset.cursor = "0";
       this.connect();
     }
-    if (action === "delete" && this.#deleting === this.threadId) this.open();
+    // It may have been saved while the person goes on typing in it.
+    if (action === "state") return;
     // The button that was pressed is gone, or about to go.
     const focused = document.activeElement;
-    if (focused !== document.body && !form.contains(focused) && focused.form !== form) return;
+    if (focused !== document.body && !unshadowed(form).contains(focused) && focused.form !== form) return;
     // In a box that holds a draft, a second Enter would send it.
     if (action === "send" || this.#composer.isEmpty) this.#composer.focus();
     else this.find("scroller").focus({ preventScroll: true });
-  }
-
-  async #threadGone(lost) {
-    const asked = this.#deleting === this.threadId;
-    this.disconnect();
-    this.report("closed");
-    this.#clear();
-    if (lost) {
-      const opening = this.#opening;
-      this.find("threads")?.replaceChildren();
-      await new Promise((resolve) => setTimeout(resolve, NEW_SESSION_MS));
-      if (opening !== this.#opening) return;
-    }
-    if ((await this.open()) && !asked) this.showError(this.string("gone"));
-  }
-
-  // Morphing one thread into another would carry over what was typed and unfolded in it.
-  #clear() {
-    for (const name of ["log", "outbox", "heading", "status", "state", "composer", "error", "announcer"]) {
-      this.find(name)?.replaceChildren();
-    }
-    this.#lastSeq = 0;
   }
 
   get #stateText() {

@@ -1,6 +1,8 @@
 // Keeps a click from landing on the wrong button. Cards keep their position, and a button that appears or moves
 // ignores clicks for a second. base.css does the latter on a page without JavaScript.
 
+const { closest } = await import(document.querySelector("[data-ak-module=dom]").href);
+
 // Longer than a double click, and than it takes to notice a change and not press.
 const HOLD_MS = 1000;
 const HOLD_KEYFRAMES = { pointerEvents: ["none", "none"], filter: ["opacity(0.45)", "opacity(0.45)"] };
@@ -84,7 +86,7 @@ export class ClickGuard {
 
   // Also blocks a button that appeared since the last frame. A key press has `detail` 0, and is never blocked.
   #click(event) {
-    const button = event.detail && event.target.closest(BUTTONS);
+    const button = event.detail && closest(event.target, BUTTONS);
     if (!button || (this.#rects.has(button) && this.#holds.get(button)?.playState !== "running")) return;
     event.preventDefault();
     event.stopImmediatePropagation();

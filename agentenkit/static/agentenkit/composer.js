@@ -1,22 +1,28 @@
-// The message box. A message shows at once, and comes back into the box if it was refused or lost.
+// The message box. A message shows at once, and comes back into the box if it was refused or lost, or the page reloaded.
 
 const { cancelSubmit } = await import(document.querySelector("[data-ak-module=live]").href);
 
 const THUMBNAIL_PX = 64;
-const BLANK = { text: "", files: [] };
+const BLANK = { text: "", files: [], edit: "", removed: [], beforeEdit: "" };
 // `crypto.randomUUID` is missing on plain HTTP.
 const newId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("");
-const joined = (first, second) => ({
-  text: [first.text, second.text].filter(Boolean).join("\n\n"),
-  files: [...first.files, ...second.files],
-});
+const joined = (...texts) => texts.filter(Boolean).join("\n\n");
+
+// A draft with a message put back before it. What was typed meanwhile is no part of an edit, and waits for its end.
+function withMessage(draft, { text, files = [], edit, removed }) {
+  const all = { ...draft, files: [...files, ...draft.files] };
+  if (edit && !draft.edit) return { ...all, text, edit, removed, beforeEdit: draft.text };
+  return !edit && draft.edit ? { ...all, beforeEdit: joined(text, draft.beforeEdit) } : { ...all, text: joined(text, draft.text) };
+}
 
 export class Composer {
   #files = [];
-  // What was typed and attached in the threads that were left.
-  #drafts = new Map();
+  // Where the box's draft is kept.
+  #key;
+  // By the key of a thread that is gone: where its drafts went.
+  #moved = new Map();
   // The messages that are on their way, by form.
-  #sending = new WeakMap();
+  #sending = new Map();
   // One that may have arrived although its response did not. Sent again unchanged, it keeps its id.
   #unconfirmed;
   #beforeEdit = "";
@@ -27,6 +33,7 @@ export class Composer {
     this.chat = chat;
     const on = (name, listener, capture) => chat.addEventListener(name, listener, capture);
     on("keydown", (event) => this.#onKey(event));
+    on("input", ({ target }) => target === this.#box && this.#save());
     on("submit", (event) => this.#submit(event), true);
     on("change", ({ target }) => target === this.#fields?.files && this.#attach(target.files));
     on("paste", (event) => event.target === this.#box && this.#takeFiles(event, event.clipboardData));
@@ -35,11 +42,16 @@ export class Composer {
     for (const name of ["dragleave", "drop"]) on(name, () => chat.removeAttribute("data-dragging"));
     chat.on("request", ({ action, form }) => action === "send" && this.#onRequest(form));
     chat.on("response", ({ action }, event) => action === "send" && this.#onResponse(event));
-    chat.on("painted", () => this.#clearConfirmed());
-    chat.on("leave", () => this.#drafts.set(this.#draftKey, this.#draft));
+    chat.on("painted", () => this.#painted());
+    chat.on("leave", () => (this.#save(), (this.#key = null)));
     chat.on("open", () => this.#opened());
+    chat.on("gone", (detail) => this.#threadGone(detail));
     chat.onClick("[data-ak-edit]", (link) => this.#edit(link.dataset.akEdit));
     chat.onClick("[data-ak-suggestion]", (button) => this.send(button.textContent));
+    // The box may hold an edit that the URL asked for, or what was typed before the script ran.
+    const early = { text: this.#box?.value, edit: this.#fields?.editMessageId.value, removed: [] };
+    this.#restore();
+    if (early.text && !this.#draft.edit && early.text !== this.#draft.text) this.#putBack(this.#key, early);
   }
 
   get #form() {
@@ -55,11 +67,14 @@ export class Composer {
   }
 
   get #draft() {
-    return { text: this.#box?.value ?? "", files: this.#files };
+    const [text, edit] = [this.#box?.value ?? "", this.#fields?.editMessageId.value ?? ""];
+    return { text, edit, files: this.#files, removed: this.#removed, beforeEdit: this.#beforeEdit, unconfirmed: this.#unconfirmed };
   }
 
-  get #draftKey() {
-    return this.chat.isNew ? "new" : this.chat.threadId;
+  // A new thread gets another id with each load, so its draft belongs to the chat.
+  get #currentKey() {
+    const query = new URLSearchParams(this.chat.dataset.query);
+    return `message ${this.chat.isNew ? [query.get("agent"), query.get("about")] : this.chat.threadId}`;
   }
 
   get isEmpty() {
@@ -85,6 +100,7 @@ export class Composer {
     this.#box.value = text;
     this.#form.requestSubmit();
     this.#box.value = typed;
+    this.#save();
     this.focus();
   }
 
@@ -107,14 +123,15 @@ export class Composer {
     if (this.isEmpty) return cancelSubmit(event);
     // Multipart costs the server more to read.
     form.enctype = this.#files.length ? "multipart/form-data" : "application/x-www-form-urlencoded";
-    const again = this.#unconfirmed?.text === this.#box.value && this.#unconfirmed.files.length === this.#files.length;
+    const again = this.#unconfirmed?.text === this.#box.value && this.#unconfirmed.fileCount === this.#files.length;
     this.#fields.clientMessageId.value = again ? this.#unconfirmed.id : newId();
   }
 
   #onRequest(form) {
     const { clientMessageId, editMessageId, prompt } = form.elements;
     const message = { id: clientMessageId.value, edit: editMessageId.value, text: prompt.value, files: this.#files };
-    Object.assign(message, { draftKey: this.#draftKey, removed: this.#removed });
+    Object.assign(message, { key: this.#key, thread: this.chat.threadId, removed: this.#removed });
+    this.chat.drafts.set(`sending ${message.id}`, { ...message });
     this.#sending.set(form, message);
     this.#unconfirmed = null;
     message.bubble = this.#cloneTemplate("sending");
@@ -123,25 +140,92 @@ export class Composer {
     message.bubble.querySelector(".ak-files")?.append(...[...this.#kept, ...message.files].map((file) => this.#chip(file)));
     this.chat.find("outbox").append(message.bubble);
     this.#entry(message.edit)?.setAttribute("data-replaced", "");
-    this.#fill({ text: message.edit ? this.#beforeEdit : "", files: [], edit: "" });
+    this.#fill({ text: message.edit ? this.#beforeEdit : "" });
   }
 
   #onResponse(event) {
     const { form, ok, refused } = event.detail;
     const message = this.#sending.get(form);
+    this.#sending.delete(form);
+    this.chat.drafts.set(`sending ${message.id}`, null);
     if (ok) {
       form.elements.new?.remove();
     } else if (this.#isStored(message)) {
       event.preventDefault();
-    } else if (form.isConnected || (this.#box && message.draftKey === this.#draftKey)) {
+    } else {
       message.bubble.remove();
       this.#entry(message.edit)?.removeAttribute("data-replaced");
-      this.#fill({ ...joined(message, this.#draft), edit: message.edit, removed: message.removed });
-      // Another new chat is another thread, in which the same id would not arrive.
-      this.#unconfirmed = refused || (!form.isConnected && this.chat.isNew) ? null : message;
-    } else {
-      this.#drafts.set(message.draftKey, joined(message, this.#drafts.get(message.draftKey) ?? BLANK));
+      this.#takeBack(message, { mayHaveArrived: !refused });
     }
+  }
+
+  #takeBack(message, { mayHaveArrived }) {
+    const { id, text, thread, files } = message;
+    const moved = this.#moved.get(message.key);
+    if (moved) return this.#putBack(moved, { text, files });
+    const key = thread === this.chat.threadId ? this.#currentKey : message.key;
+    // Another new chat is another thread, in which the same id would not arrive.
+    const isSameThread = thread === this.chat.threadId || key.endsWith(thread);
+    this.#putBack(key, message, mayHaveArrived && isSameThread ? { id, text, fileCount: files.length } : null);
+  }
+
+  #putBack(key, message, unconfirmed = null) {
+    const isShown = key === this.#key && this.#box;
+    const draft = { ...withMessage(isShown ? this.#draft : { ...BLANK, ...this.chat.drafts.get(key) }, message), unconfirmed };
+    if (isShown) this.#show(draft);
+    else this.chat.drafts.set(key, draft);
+  }
+
+  // All that was typed in a thread that is gone moves to the new chat's box, unless the person deleted it here.
+  #threadGone({ threadId, asked }) {
+    const key = `message ${threadId}`;
+    const { text, beforeEdit, files } = { ...BLANK, ...this.chat.drafts.get(key) };
+    const texts = [text, beforeEdit, ...this.chat.formDrafts.takeTexts(threadId)];
+    this.chat.drafts.set(key, null);
+    this.#moved.set(key, this.#key);
+    if (!asked) this.#putBack(this.#key, { text: joined(...texts), files });
+    this.#takeBackInterrupted();
+  }
+
+  #save() {
+    if (!this.#key || !this.#box) return;
+    const draft = this.#draft;
+    this.chat.drafts.set(this.#key, draft.text || draft.edit || draft.files.length ? draft : null);
+  }
+
+  #restore() {
+    this.#key = this.#currentKey;
+    this.#files = [];
+    if (this.#box) this.#show({ ...BLANK, ...this.chat.drafts.get(this.#key) });
+    this.#takeBackInterrupted();
+    this.#clearConfirmed();
+  }
+
+  // The messages that were on their way when an earlier page was left.
+  #takeBackInterrupted() {
+    for (const key of this.chat.drafts.keys("sending ")) {
+      const message = this.chat.drafts.get(key);
+      const isHere = message.key === this.#key || message.thread === this.chat.threadId || this.#moved.has(message.key);
+      if (!isHere || [...this.#sending.values()].some(({ id }) => id === message.id)) continue;
+      this.chat.drafts.set(key, null);
+      if (!this.#isStored(message)) this.#takeBack(message, { mayHaveArrived: true });
+    }
+  }
+
+  #show(draft) {
+    this.#unconfirmed = draft.unconfirmed;
+    this.#beforeEdit = draft.beforeEdit;
+    this.#fill(draft);
+  }
+
+  #painted() {
+    // The thread has got its first message.
+    if (this.#key && this.#key !== this.#currentKey) {
+      this.chat.drafts.set(this.#key, null);
+      this.#key = this.#currentKey;
+      this.#save();
+    }
+    this.#clearConfirmed();
   }
 
   #isStored({ id }) {
@@ -151,20 +235,20 @@ export class Composer {
 
   #clearConfirmed() {
     for (const bubble of [...this.chat.find("outbox").children]) {
-      if (this.#isStored({ id: bubble.dataset.clientId })) bubble.remove();
+      if (!this.#isStored({ id: bubble.dataset.clientId })) continue;
+      this.chat.drafts.set(`sending ${bubble.dataset.clientId}`, null);
+      bubble.remove();
     }
-    if (this.#unconfirmed && this.#isStored(this.#unconfirmed)) {
-      if (this.#box?.value === this.#unconfirmed.text) this.#fill({ text: "", files: [], edit: "" });
-      this.chat.showError("");
-      this.#unconfirmed = null;
-    }
+    if (!this.#key || !this.#unconfirmed || !this.#isStored(this.#unconfirmed)) return;
+    const [sent, { text, edit }] = [this.#unconfirmed.text, this.#draft];
+    this.#unconfirmed = null;
+    this.chat.showError("");
+    if (text === sent) this.#fill({ text: edit ? this.#beforeEdit : "" });
+    else if (text.startsWith(`${sent}\n\n`)) this.#fill({ ...this.#draft, text: text.slice(sent.length + 2) });
   }
 
   #opened() {
-    this.#unconfirmed = null;
-    this.#files = [];
-    if (this.#box) this.#fill({ ...(this.#drafts.get(this.#draftKey) ?? BLANK), edit: "" });
-    this.#drafts.delete(this.#draftKey);
+    this.#restore();
     if (this.chat.contains(document.activeElement) || document.activeElement === document.body) this.focus();
   }
 
@@ -180,8 +264,9 @@ export class Composer {
     this.#box.focus();
   }
 
-  #fill({ text, files, edit, removed = [] }) {
+  #fill({ text, files = [], edit = "", removed = [] }) {
     this.#removed = removed;
+    if (!edit) this.#beforeEdit = "";
     this.#box.value = text;
     this.#fields.editMessageId.value = edit;
     this.chat.find("editing").hidden = !edit;
@@ -245,6 +330,7 @@ export class Composer {
     const input = (value) => Object.assign(document.createElement("input"), { type: "hidden", name: "removeFiles", value });
     const chips = [...this.#kept, ...files].map((file) => this.#chip(file, remove(file)));
     this.chat.find("chips")?.replaceChildren(...chips, ...this.#removed.map(input));
+    this.#save();
   }
 
   #chip(file, remove) {

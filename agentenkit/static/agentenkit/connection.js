@@ -28,10 +28,12 @@ export class Connection {
     this.#report("connecting");
     this.#connect();
     addEventListener("online", this.#onOnline);
+    addEventListener("offline", this.#onOffline);
   }
 
   close() {
     removeEventListener("online", this.#onOnline);
+    removeEventListener("offline", this.#onOffline);
     this.#closeSocket();
     this.#stopPolling();
     clearTimeout(this.#timers.retry);
@@ -45,6 +47,8 @@ export class Connection {
   }
 
   #onOnline = () => this.state === "live" || this.open();
+  // A socket outlives its network by up to a minute. The server may also be on this machine, so try it.
+  #onOffline = () => this.open();
 
   #report(state) {
     if (state !== this.state) this.owner.report((this.state = state));

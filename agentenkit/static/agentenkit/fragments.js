@@ -1,6 +1,7 @@
 // Applies the server's fragments, leaving alone what the user has typed, selected, focused or expanded.
 
-const { Idiomorph } = await import(document.querySelector("[data-ak-module=idiomorph]").href);
+const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
+const [{ Idiomorph }, { closest, isEdited }] = await Promise.all(["idiomorph", "dom"].map(load));
 
 const CODE_BREAK = "ak-seam";
 // This many characters of streaming code may follow the last break.
@@ -9,23 +10,9 @@ const CODE_BREAK_CHARS = 2000;
 // Once someone has opened or closed a <details>, the server no longer does.
 const toggled = new WeakSet();
 document.addEventListener("click", (event) => {
-  const details = event.target.closest?.("summary")?.parentElement;
+  const details = closest(event.target, "summary")?.parentElement;
   if (details) toggled.add(details);
 });
-
-function isEdited(control) {
-  if (control.matches("select")) {
-    const options = [...control.options];
-    const isUnset = control.type === "select-one" && control.size < 2 && !options.some((each) => each.defaultSelected);
-    const fallback = isUnset && options.find((each) => !each.matches(":disabled"));
-    return options.some((each) => each.selected !== (each.defaultSelected || each === fallback));
-  }
-  if (control.matches("[type=checkbox], [type=radio]")) {
-    const group = [...(control.form?.elements ?? [control])].filter((other) => other.name === control.name);
-    return group.some((other) => other.checked !== other.defaultChecked);
-  }
-  return control.value !== control.defaultValue;
-}
 
 // Assigning a text node's value would drop a selection inside it.
 function setText(node, text) {

@@ -17,8 +17,8 @@ class AgentInbox extends LiveElement {
   }
 
   // Not in the card, whose form goes away if someone else answered it first.
-  showError(message) {
-    super.showError(message);
+  errorPlace() {
+    return super.errorPlace();
   }
 
   liveUrl() {
@@ -30,7 +30,7 @@ class AgentInbox extends LiveElement {
     if (event.type !== "ACCESS_LOST") return;
     this.disconnect();
     this.report("closed");
-    this.showError(this.string("expired"));
+    this.showFailure({ kind: "logged_out" });
   }
 }
 

@@ -2,15 +2,14 @@
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
 const [{ Connection }, fragments, requests] = await Promise.all(["connection", "fragments", "requests"].map(load));
-const { ClickGuard } = await load("click_guard");
+const [{ ClickGuard }, { Drafts, FormDrafts }] = await Promise.all(["click_guard", "drafts"].map(load));
+const [{ Errors, isRefusal }, { closest, unshadowed }] = await Promise.all(["errors", "dom"].map(load));
 
 // A tab in the background gets no frames.
 const BACKGROUND_PAINT_MS = 250;
 // A larger message is applied at once, to keep that work out of the frame that must lay it out.
 const LARGE_CHARS = 20_000;
 const POLL_MS = 3000;
-const REFUSALS = ["refusal", "stale"];
-const ERROR_STRINGS = { 0: "unreachable", 200: "expired", 403: "expired", 413: "tooLarge" };
 
 const opensTab = (event) => event.ctrlKey || event.metaKey || event.shiftKey;
 
@@ -24,7 +23,10 @@ export class LiveElement extends HTMLElement {
   #ready;
   #posting = new WeakSet();
   #parts = {};
+  #errors = new Errors(this);
 
+  drafts = new Drafts(this);
+  formDrafts = new FormDrafts(this);
   connection = new Connection({
     liveUrl: () => (this.flush(), this.liveUrl()),
     fetch: (url, signal) => this.fetch(url, signal),
@@ -49,9 +51,12 @@ export class LiveElement extends HTMLElement {
     await requests.loaded;
     requests.watch(this, { headers: () => this.headers, posted: this.#posted.bind(this), shouldSwap: this.#shouldSwap.bind(this) });
     // htmx 2 would take a click that is meant to open a new tab.
-    this.addEventListener("click", (event) => opensTab(event) && event.target.closest("a[data-ak-load]") && event.stopPropagation(), true);
+    this.addEventListener("click", (event) => opensTab(event) && closest(event.target, "a[data-ak-load]") && event.stopPropagation(), true);
     this.addEventListener("submit", (event) => this.#submit(event), true);
     this.setUp();
+    // After the subclass's listeners, since these depend on what those do.
+    this.#errors.listen();
+    this.formDrafts.listen();
     this.clickGuard = new ClickGuard(this);
     window.htmx?.process(this);
   }
@@ -70,11 +75,15 @@ export class LiveElement extends HTMLElement {
     this.dataset.connection = state;
     const label = this.find("connection");
     if (label) label.textContent = this.string(state);
+    const away = this.find("away");
+    if (away) away.textContent = state === "offline" ? this.string("away") : "";
     this.emit("connection", { state });
   }
 
+  /** The server refuses a request with these if the page's user is no longer the one who is logged in. */
   get headers() {
-    return { Agentenkit: this.lang, "X-CSRFToken": this.dataset.csrf };
+    const { csrf, user } = this.dataset;
+    return { Agentenkit: this.lang, "X-CSRFToken": csrf, ...(user && { "Agentenkit-User": user }) };
   }
 
   /** The part with this `data-ak`. It is cached, since a search passes through the whole conversation. */
@@ -100,7 +109,7 @@ export class LiveElement extends HTMLElement {
   /** Listens for plain clicks on what matches a selector, and leaves those that open a new tab to the browser. */
   onClick(selector, listener) {
     this.addEventListener("click", (event) => {
-      const element = event.target.closest(selector);
+      const element = closest(event.target, selector);
       if (!element || opensTab(event)) return;
       event.preventDefault();
       listener(element);
@@ -113,17 +122,17 @@ export class LiveElement extends HTMLElement {
     return url;
   }
 
-  /** Gets fragments, or throws an error whose message is fit to show. */
-  async fetch(url, signal) {
+  /** Gets fragments, or throws an error whose `cause` is the outcome. */
+  async fetch(url, signal, extraHeaders) {
     const get = () => {
       const { subject } = this.dataset;
-      const headers = { Agentenkit: this.lang, ...(subject && { "Agentenkit-Subject": subject }) };
+      const headers = { Agentenkit: this.lang, ...extraHeaders, ...(subject && { "Agentenkit-Subject": subject }) };
       return requests.readResponse(fetch(url, { headers, signal }));
     };
     let outcome = await get();
     if (outcome.kind === "stale" && (await this.renewToken?.())) outcome = await get();
     signal?.throwIfAborted();
-    if (outcome.kind !== "fragments") throw new Error(this.errorMessage(outcome));
+    if (outcome.kind !== "fragments") throw new Error(this.errorMessage(outcome), { cause: outcome });
     return outcome.text;
   }
 
@@ -134,8 +143,8 @@ export class LiveElement extends HTMLElement {
   }
 
   /** The message to show for a failed request. */
-  errorMessage({ kind, status, text }) {
-    return REFUSALS.includes(kind) ? text : this.string(ERROR_STRINGS[status] ?? "failed");
+  errorMessage(outcome) {
+    return this.#errors.message(outcome);
   }
 
   /** Applies fragments now. */
@@ -168,9 +177,17 @@ export class LiveElement extends HTMLElement {
 
   /** Shows a problem in the card or menu that `near` is in, or else in the element's own place. "" clears it. */
   showError(message, near) {
-    const scope = near?.isConnected && near.closest("[data-ak-scope]");
-    const place = (scope && scope.querySelector("[data-ak-error]")) || this.find("error");
-    if (place) place.textContent = message;
+    this.#errors.show(this.errorPlace(near), message);
+  }
+
+  /** As `showError`, for a request's outcome. The message goes when its cause does. */
+  showFailure(outcome = {}, near) {
+    this.#errors.showFailure(this.errorPlace(near), outcome);
+  }
+
+  errorPlace(near) {
+    const scope = near && this.contains(near) && closest(near, "[data-ak-scope]");
+    return (scope && scope.querySelector("[data-ak-error]")) || this.find("error");
   }
 
   #receive(html) {
@@ -185,7 +202,7 @@ export class LiveElement extends HTMLElement {
   #submit(event) {
     const form = event.target;
     if (this.#posting.has(form)) cancelSubmit(event);
-    form.querySelectorAll("[name=csrfmiddlewaretoken]").forEach((field) => (field.value = this.dataset.csrf));
+    unshadowed(form).querySelectorAll("[name=csrfmiddlewaretoken]").forEach((field) => (field.value = this.dataset.csrf));
   }
 
   // An error or a login page is never swapped in. A listener may also cancel the swap, or the error's message.
@@ -193,12 +210,12 @@ export class LiveElement extends HTMLElement {
     const ok = outcome.kind === "fragments" && outcome.status < 400;
     const swapped = finished.then(() => ok && allowed && this.isConnected && this.#painted());
     const allowed = this.emit("load", { name: element.dataset.akLoad, element, ok, html: outcome.text, swapped });
-    if (allowed && !ok) this.showError(this.errorMessage(outcome));
+    if (allowed && !ok) this.showFailure(outcome);
     return allowed && ok;
   }
 
   async #posted(form, pending) {
-    const action = form.dataset.akForm;
+    const action = unshadowed(form).dataset.akForm;
     // Before listeners empty the form.
     const body = new FormData(form);
     this.#posting.add(form);
@@ -208,14 +225,14 @@ export class LiveElement extends HTMLElement {
     let outcome = await pending;
     if (outcome.kind === "stale" && (await this.renewToken?.())) {
       body.set("subject", this.dataset.subject);
-      outcome = await this.post(form.getAttribute("action"), [], { body });
+      outcome = await this.post(unshadowed(form).getAttribute("action"), [], { body });
     }
     this.#posting.delete(form);
     const ok = outcome.kind === "fragments" && outcome.status < 400;
-    const refused = REFUSALS.includes(outcome.kind);
+    const refused = isRefusal(outcome) || outcome.kind === "logged_out";
     if (outcome.kind === "fragments") this.paint(outcome.text);
-    if (this.emit("response", { action, form, ok, refused }) && outcome.kind !== "fragments") {
-      this.showError(this.errorMessage(outcome), form);
+    if (this.emit("response", { action, form, ok, refused, status: outcome.status }) && outcome.kind !== "fragments") {
+      this.showFailure(outcome, form);
     }
     if (outcome.status) this.connection.refreshNow();
   }

@@ -1,7 +1,24 @@
 // Sends requests through htmx: the host's, version 2 or 4, or else django-htmx's. This file hides their differences.
 // htmx swaps the response to a `data-ak-load` element. A `data-ak-form` gets fragments, which live.js applies.
 
+const { unshadowed } = await import(document.querySelector("[data-ak-module=dom]").href);
+
 const TIMEOUT = 120_000;
+const FORM_PROPERTIES = ["closest", "matches", "attributes", "getAttribute", "hasAttribute", "parentElement", "parentNode",
+  "querySelectorAll", "getRootNode", "addEventListener", "removeEventListener", "dispatchEvent", "tagName"];
+
+// htmx starts by going through every form of the page, and fails on one whose fields hide these properties. Until
+// the function that this returns is called, such fields belong to no form, and htmx skips their forms.
+function shieldForms() {
+  const hides = (control) => [control.name, control.id].some((name) => FORM_PROPERTIES.includes(name));
+  const marks = [...document.forms].flatMap((form) => {
+    const controls = [...unshadowed(form).elements].filter(hides);
+    return controls.length ? [[unshadowed(form), "hx-disable"], ...controls.map((control) => [control, "form"])] : [];
+  });
+  const before = marks.map(([element, name]) => element.getAttribute(name));
+  marks.forEach(([element, name]) => element.setAttribute(name, "ak-none"));
+  return () => marks.forEach(([element, name], n) => (before[n] === null ? element.removeAttribute(name) : element.setAttribute(name, before[n])));
+}
 
 async function loadHtmx() {
   // The host's deferred scripts have run by then.
@@ -15,18 +32,24 @@ async function loadHtmx() {
     document.head.append(Object.assign(document.createElement("meta"), { name: "htmx-config", content }));
   }
   const src = document.querySelector("[data-ak-module=requests]").dataset.htmx;
+  const restoreForms = shieldForms();
   await new Promise((onload) => {
     document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror: onload }));
   });
+  restoreForms();
 }
 
 export const loaded = loadHtmx();
 
-/** Awaits a fetch, and gives its outcome: `{status, kind, text}`. The status is 0 where no response arrived. */
+function outcomeOf(status, header, text) {
+  return { status, text, kind: header("Agentenkit"), reason: header("Agentenkit-Reason"), retryAfter: Number(header("Retry-After")) };
+}
+
+/** Awaits a fetch, and gives its outcome. The status is 0 where no response arrived. */
 export async function readResponse(fetching) {
   try {
     const response = await fetching;
-    return { status: response.status, kind: response.headers.get("Agentenkit"), text: await response.text() };
+    return outcomeOf(response.status, (name) => response.headers.get(name), await response.text());
   } catch {
     return { status: 0 };
   }
@@ -49,8 +72,8 @@ export function finished({ xhr, ctx }) {
  * `shouldSwap(element, outcome, finished)` decides whether htmx swaps a response.
  */
 export function watch(root, { headers, posted, shouldSwap }) {
-  const isForm = (element) => element.matches("[data-ak-form]");
-  const isOurs = (element) => element.matches("[data-ak-form], [data-ak-load]");
+  const isForm = (element) => unshadowed(element).matches("[data-ak-form]");
+  const isOurs = (element) => unshadowed(element).matches("[data-ak-form], [data-ak-load]");
   const configure = ({ target }, given) => {
     const { "X-CSRFToken": token, ...rest } = headers();
     // The host's own header may be there already, and two tokens in one header match nothing.
@@ -69,10 +92,10 @@ export function watch(root, { headers, posted, shouldSwap }) {
     const { xhr } = detail;
     if (!xhr || !isOurs(target)) return;
     const done = finished(detail);
-    const outcome = () => ({ status: xhr.status, kind: xhr.getResponseHeader("Agentenkit"), text: xhr.responseText });
+    const outcome = () => outcomeOf(xhr.status, (name) => xhr.getResponseHeader(name), xhr.responseText);
     const swaps = () => !isForm(target) && detail.target.isConnected && shouldSwap(target, outcome(), done);
     const listening = new AbortController();
-    target.addEventListener("htmx:beforeOnLoad", (event) => swaps() || event.preventDefault(), { signal: listening.signal });
+    unshadowed(target).addEventListener("htmx:beforeOnLoad", (event) => swaps() || event.preventDefault(), { signal: listening.signal });
     done.then((status) => (listening.abort(), status || swaps()));
     if (isForm(target)) posted(target, done.then(outcome));
   });

@@ -1,5 +1,7 @@
 // The scroll position. It follows new text while it is at the bottom, and is kept when earlier messages load.
 
+const { closest } = await import(document.querySelector("[data-ak-module=dom]").href);
+
 const NEAR_BOTTOM = 24;
 
 export class Scroll {
@@ -16,12 +18,13 @@ export class Scroll {
     // Stop following when the user selects or expands something.
     this.scroller.addEventListener("selectstart", () => (this.#following = false));
     this.scroller.addEventListener("click", ({ target }) => {
-      if (target.closest("summary")) this.#following = false;
+      if (closest(target, "summary")) this.#following = false;
       else if (getSelection().isCollapsed && this.#distance < NEAR_BOTTOM) this.#following = true;
     });
     chat.on("open", () => this.#follow());
     // After an answer to one of several cards, stay with the others.
     chat.on("request", ({ action }) => {
+      if (action === "state") return;
       if (action !== "respond" || chat.querySelectorAll(".ak-decisions").length < 2) this.#follow();
     });
     chat.onClick("[data-ak=latest]", () => (this.#follow(), this.scroller.focus()));

@@ -1,9 +1,10 @@
 """Helpers that the page's views share."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
@@ -20,23 +21,33 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from agentenkit import web
+from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
+from agentenkit.models.thread import owner_key
 
 View = Callable[..., HttpResponse]
 
 # On a request, this header marks the page's script and gives its language. On a response, it gives the kind of body,
 # and shows that the response is the app's and not a proxy's or a login page.
 HEADER = "Agentenkit"
+# The `user_tag` of the user for whom the requesting page was rendered.
+USER_HEADER = "Agentenkit-User"
 
 
-def view(method: str) -> Callable[[View], View]:
-    """Decorate a view: the policy checks access, the actions open transactions, and `Refused` becomes a response."""
+def view(method: str, *, check_user: bool = True) -> Callable[[View], View]:
+    """Decorate a view: the policy checks access, the actions open transactions, and `Refused` becomes a response.
+
+    With `check_user`, it refuses a request from a page whose user is no longer logged in. The request would otherwise
+    count as a visitor's, or as that of whoever has logged in since.
+    """
 
     def decorate(function: View) -> View:
         @wraps(function)
         def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
             if ajax := is_ajax(request):
                 web.keep_session_cookie(request)
+            if check_user and (tag := request.headers.get(USER_HEADER)) and tag != user_tag(web.user_of(request)):
+                return HttpResponse(status=403, headers={HEADER: "logged_out"})
             with translation.override(supported_language(request.headers.get(HEADER))):
                 try:
                     response = function(request, **kwargs)
@@ -51,6 +62,11 @@ def view(method: str) -> Callable[[View], View]:
         return transaction.non_atomic_requests(login_not_required(never_cache(web.view_on_primary(checked))))
 
     return decorate
+
+
+def user_tag(user: User) -> str:
+    """Tells a page's script one user from the next. A visitor has none."""
+    return hashlib.sha256(owner_key(user).encode()).hexdigest()[:32] if user.is_authenticated else ""
 
 
 def supported_language(code: str | None) -> str | None:
@@ -89,6 +105,11 @@ def login_redirect(request: HttpRequest) -> HttpResponse:
 def back_url(request: HttpRequest) -> str:
     """The form's `back` field, or else the referrer, if it is on this site. Otherwise the chat."""
     urls = (request.POST.get("back", ""), request.headers.get("Referer", ""))
+    return own_url(request, *urls)
+
+
+def own_url(request: HttpRequest, *urls: str) -> str:
+    """The first that is on this site, or else the chat."""
     own = (url for url in urls if url_has_allowed_host_and_scheme(url, request.get_host()))
     return next(own, None) or reverse("agentenkit:chat")
 
@@ -104,7 +125,8 @@ def with_query(url: str, changes: Mapping[str, object]) -> str:
 def refusal_response(request: HttpRequest, refusal: Refused) -> HttpResponse:
     if is_ajax(request):
         kind = "stale" if refusal.reason == "stale_subject" else "refusal"
-        response = HttpResponse(refusal.message, "text/plain; charset=utf-8", headers={HEADER: kind})
+        headers = {HEADER: kind, "Agentenkit-Reason": quote(refusal.reason)}
+        response = HttpResponse(refusal.message, "text/plain; charset=utf-8", headers=headers)
     else:
         context = {"message": refusal.message, "typed": request.POST.get("prompt"), "back": back_url(request)}
         response = render(request, "agentenkit/refused.html", context)

@@ -27,7 +27,7 @@ MAX_READ_SECONDS = 10
 ACCESS_LOST = fragments.event("ACCESS_LOST", fragments.region("inbox", ""))
 
 
-@http.view("GET")
+@http.view("GET", check_user=False)
 def page(request: HttpRequest) -> HttpResponse:
     viewer = Viewer.of(request)
     if not viewer.user.is_authenticated:
@@ -36,6 +36,7 @@ def page(request: HttpRequest) -> HttpResponse:
     listing = Listing.read(viewer.user, query)
     context = {
         "list": listing.render(viewer),
+        "user_tag": http.user_tag(viewer.user),
         "version": listing.version,
         "shown": listing.shown,
         "query": urlencode(query),

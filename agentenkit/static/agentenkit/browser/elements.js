@@ -1,7 +1,7 @@
 // The tools and context that the host's elements declare with data-agent-* attributes.
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
-const [{ Fields, errorsIn }, { finished }] = await Promise.all(["fields", "requests"].map(load));
+const [{ Fields, errorsIn }, { finished }, { closest, unshadowed }] = await Promise.all(["fields", "requests", "dom"].map(load));
 
 const ATTRIBUTE_NAMES = ["tool", "description", "for", "chat", "submit", "confirm", "timeout", "webmcp", "context", "value", "ignore"];
 /** The attributes whose change may change an offer. */
@@ -16,11 +16,10 @@ const DESCRIPTION_CHARS = 1000;
 const ANSWER_UNKNOWN = "Whether the site accepted the form is not known. Do not say that it did.";
 
 /** What is inside a chat may have been written by a model, a tool or another person. */
-export const isHostContent = (node) => !(node.closest ? node : node.parentElement)?.closest(".ak");
+export const isHostContent = (node) => !closest(node, ".ak");
 
 const hostElements = (selector) => [...document.querySelectorAll(selector)].filter(isHostContent);
-// Not `element.dataset`: a form's field of that name would hide it.
-const datasetOf = (element) => Reflect.get(Object.getPrototypeOf(element), "dataset", element);
+const datasetOf = (element) => unshadowed(element).dataset;
 const audience = (dataset) => ({ agent: dataset.agentFor, chat: dataset.agentChat });
 
 export function context() {
@@ -32,18 +31,19 @@ export function context() {
 }
 
 export function tools() {
-  return hostElements(":is(form, a, button)[data-agent-tool]").map((element) => {
-    const dataset = datasetOf(element);
+  return hostElements(":is(form, a, button)[data-agent-tool]").map((node) => {
+    const element = unshadowed(node);
+    const { dataset } = element;
     const isForm = element.matches("form");
     return {
       name: dataset.agentTool,
-      description: dataset.agentDescription ?? element.ariaLabel ?? (isForm ? "" : truncate(textOf(element), DESCRIPTION_CHARS)),
+      description: dataset.agentDescription ?? element.ariaLabel ?? (isForm ? "" : truncate(textOf(node), DESCRIPTION_CHARS)),
       available: !element.matches(":disabled") && !element.closest("[hidden]"),
       confirm: "agentConfirm" in dataset,
       webmcp: "agentWebmcp" in dataset,
       timeout: dataset.agentTimeout && Number(dataset.agentTimeout),
       ...audience(dataset),
-      ...(isForm ? formTool(element) : { handler: () => click(element) }),
+      ...(isForm ? formTool(node) : { handler: () => click(node) }),
     };
   });
 }
@@ -56,8 +56,8 @@ function textOf(element) {
     if (node.nodeType !== Node.ELEMENT_NODE || node.matches(IGNORED)) return "";
     return inside(node) + (node.matches(LINE_ELEMENTS) ? "\n" : node.matches("td, th, dt") ? " | " : "");
   };
-  const inside = (node) => [...node.childNodes].map(read).join("");
-  const lines = inside(element).split("\n");
+  const inside = (node) => [...node.childNodes].map(unshadowed).map(read).join("");
+  const lines = inside(unshadowed(element)).split("\n");
   return lines.map((line) => line.replace(/\s+/g, " ").replace(/\| $/, "").trim()).filter(Boolean).join("\n");
 }
 
@@ -72,7 +72,7 @@ function formTool(form) {
     const handler = async (values) => {
       await actAndWaitForHtmx(() => fields.fill(values));
       fields.check();
-      return submit(form, fields, { act: () => form.requestSubmit() });
+      return submit(form, fields, { act: () => unshadowed(form).requestSubmit() });
     };
     return { parameters: fields.schema({ complete: true }), handler };
   }
@@ -91,8 +91,8 @@ async function submit(form, fields, { act, submitEvent }) {
   const earlier = new Set(errors().map(({ element }) => element));
   let event = submitEvent;
   const note = (each) => (event = each);
-  form.addEventListener("submit", note, { capture: true });
-  await actAndWaitForHtmx(act).finally(() => form.removeEventListener("submit", note, { capture: true }));
+  unshadowed(form).addEventListener("submit", note, { capture: true });
+  await actAndWaitForHtmx(act).finally(() => unshadowed(form).removeEventListener("submit", note, { capture: true }));
   // The browser sends this form itself, and the site's answer replaces the page.
   if (event && !event.defaultPrevented) return { ...result, note: ANSWER_UNKNOWN };
   const found = errors().filter(({ element }) => !earlier.has(element));
@@ -106,24 +106,24 @@ const waiting = new WeakMap();
 
 function waitForPerson(form, fields, signal) {
   return new Promise((resolve) => {
-    const listening = new AbortController();
-    const watch = setInterval(() => form.isConnected || end(failure("The form left the page unsubmitted.")), CHECK_FORM_MS);
+    const [element, listening] = [unshadowed(form), new AbortController()];
+    const watch = setInterval(() => element.isConnected || end(failure("The form left the page unsubmitted.")), CHECK_FORM_MS);
     const end = (outcome) => {
       listening.abort();
       clearInterval(watch);
       waiting.delete(form);
-      form.removeAttribute("data-agent-filled");
+      element.removeAttribute("data-agent-filled");
       resolve(outcome);
     };
     const submitted = (submitEvent) => end(submit(form, fields, { submitEvent }));
     waiting.get(form)?.(failure("A later call filled in the form again."));
     waiting.set(form, end);
     const options = { signal: listening.signal, capture: true };
-    form.addEventListener("submit", submitted, options);
-    form.addEventListener("reset", () => end({ status: "dismissed" }), options);
+    element.addEventListener("submit", submitted, options);
+    element.addEventListener("reset", () => end({ status: "dismissed" }), options);
     signal.addEventListener("abort", () => end(), options);
-    form.setAttribute("data-agent-filled", "");
-    form.scrollIntoView({ block: "nearest" });
+    element.setAttribute("data-agent-filled", "");
+    element.scrollIntoView({ block: "nearest" });
   });
 }
 

@@ -1,19 +1,18 @@
 // A form's fields as a tool's parameters. Errors are for the model, so they are not translated.
 
-const NOT_PARAMETERS = ["password", "file", "hidden", "submit", "reset", "button", "image"];
-// A password that is being shown is a text field.
-const SECRET = /\b(\w+-password|one-time-code|cc-number|cc-csc)\b/i;
+const { isSecret, unshadowed } = await import(document.querySelector("[data-ak-module=dom]").href);
+
+const NOT_PARAMETERS = ["file", "hidden", "submit", "reset", "button", "image"];
 const PERSON_ONLY = "Only the person can fill it in.";
 const FORMATS = { date: "YYYY-MM-DD", time: "HH:MM", "datetime-local": "YYYY-MM-DDTHH:MM", month: "YYYY-MM" };
 
-// Not `form.elements`: a field of that name would hide it.
-const controlsOf = (form) => [...Reflect.get(HTMLFormElement.prototype, "elements", form)];
+const controlsOf = (form) => [...unshadowed(form).elements];
 
 const isParameter = (control) =>
   control.matches("input, select, textarea") &&
   control.name &&
   !NOT_PARAMETERS.includes(control.type) &&
-  !SECRET.test(control.getAttribute("autocomplete") ?? "") &&
+  !isSecret(control) &&
   !control.matches(":disabled, [readonly]") &&
   !control.closest("[hidden], [data-agent-ignore]");
 
@@ -84,10 +83,10 @@ function kindOf(controls) {
 
 /** The errors that a form shows, marked as Django marks them: `[{element, text}]`. */
 export function errorsIn(form) {
-  const read = (element) => (element && !element.closest("[data-agent-ignore]") ? element.textContent.trim() : "");
-  return [...form.querySelectorAll(".errorlist.nonfield, [aria-invalid=true]")].map((element) => {
+  const read = (element) => (element && !unshadowed(element).closest("[data-agent-ignore]") ? unshadowed(element).textContent.trim() : "");
+  return [...unshadowed(form).querySelectorAll(".errorlist.nonfield, [aria-invalid=true]")].map((element) => {
     if (!element.name) return { element, text: read(element) };
-    const ids = (element.closest("[aria-describedby]")?.getAttribute("aria-describedby") ?? "").split(" ");
+    const ids = (unshadowed(element.closest("[aria-describedby]"))?.getAttribute("aria-describedby") ?? "").split(" ");
     const described = ids.map((id) => read(document.getElementById(id))).join(" ");
     // A message may quote what its field holds.
     return { element, text: `${element.name}: ${isParameter(element) ? described : PERSON_ONLY}` };
@@ -133,9 +132,9 @@ export class Fields {
 
   /** Throws if the form cannot be submitted. */
   check() {
-    if (!this.form.isConnected) throw new Error("The form was filled in, but left the page before it was submitted.");
+    if (!unshadowed(this.form).isConnected) throw new Error("The form was filled in, but left the page before it was submitted.");
     const invalid = controlsOf(this.form).filter((control) => control.willValidate && !control.validity.valid);
-    if (!invalid.length || this.form.noValidate) return;
+    if (!invalid.length || unshadowed(this.form).noValidate) return;
     // The browser's message may quote what a field holds.
     const problem = (control) => (isParameter(control) ? control.validationMessage : PERSON_ONLY);
     throw new Error(`The form was not submitted. ${invalid.map((each) => `${each.name}: ${problem(each)}`).join(" ")}`);

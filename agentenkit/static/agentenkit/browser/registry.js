@@ -1,7 +1,7 @@
 // What the page offers to its chats: the lists that its scripts register, after what its elements declare.
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
-const [elements, webmcp] = await Promise.all(["elements", "webmcp"].map(load));
+const [elements, webmcp, { unshadowed }] = await Promise.all(["elements", "webmcp", "dom"].map(load));
 
 const NAME = /^[A-Za-z_][\w-]{0,63}$/;
 // Long enough for one swap's mutations to be seen together.
@@ -117,6 +117,6 @@ export function refresh() {
 
 new MutationObserver((records) => {
   // A node that has gone no longer tells where it was, but its parent has a record too.
-  if (records.some(({ target }) => target.isConnected && elements.isHostContent(target))) schedule();
+  if (records.some(({ target }) => unshadowed(target).isConnected && elements.isHostContent(target))) schedule();
 }).observe(document, { subtree: true, childList: true, characterData: true, attributeFilter: elements.ATTRIBUTES });
 refresh();

@@ -1,5 +1,7 @@
 // The page writes shared state: from a script, or from a form in the state's template.
 
+const RETRY_MS = 3000;
+
 const isStateForm = (form) => form?.dataset.akForm === "state";
 
 export class StateWriter {
@@ -8,8 +10,11 @@ export class StateWriter {
   #queue = Promise.resolve();
   // By form: what is on its way to be saved.
   #saving = new Map();
-  // The forms that changed meanwhile. A form posts one request at a time, so they are saved again afterwards.
+  // The forms with edits that the server does not have: they changed during a save, or their save failed.
   #dirty = new Set();
+  // Those of them that the server found fault with. Only a change, or a message, sends them again.
+  #refused = new WeakSet();
+  #timer;
   // By form: the fields that a message carries too, since it may overtake their save.
   #carried = new Map();
 
@@ -20,6 +25,9 @@ export class StateWriter {
     chat.addEventListener("change", ({ target }) => isStateForm(target.form) && this.#changed(target));
     chat.on("request", ({ action, form }) => this.#onRequest(action, form));
     chat.on("response", (detail, event) => this.#onResponse(detail, event));
+    chat.on("restored", ({ form }) => isStateForm(form) && (this.#dirty.add(form), this.#saveLater()));
+    chat.on("connection", () => this.#saveLater());
+    chat.on("handled", ({ type }) => type === "STATUS" && this.#saveLater());
     chat.on("handled", ({ type }) => ["SNAPSHOT", "SHARED_STATE"].includes(type) && this.#setStale(false));
     chat.on("open", () => ((this.#initial = {}), this.#setStale(false)));
   }
@@ -69,7 +77,8 @@ export class StateWriter {
   #onRequest(action, form) {
     if (isStateForm(form)) {
       this.#dirty.delete(form);
-      this.#saving.set(form, captureForm(form));
+      this.#refused.delete(form);
+      this.#saving.set(form, this.#capture(form));
     } else if (action === "send") {
       for (const carried of this.#carried.keys()) {
         this.#dirty.delete(carried);
@@ -78,17 +87,28 @@ export class StateWriter {
     }
   }
 
+  #capture(form) {
+    return { ...captureForm(form), forget: this.chat.formDrafts.capture(form) };
+  }
+
+  // In a task of its own, so that htmx is done with any response.
+  #saveLater(milliseconds) {
+    clearTimeout(this.#timer);
+    if (this.#dirty.size) this.#timer = setTimeout(() => this.#saveDirty(), milliseconds);
+  }
+
   #saveDirty() {
+    const canSave = !this.chat.isWorking && ["live", "polling"].includes(this.chat.connection.state);
     for (const form of this.#dirty) {
       if (!form.isConnected) this.#dirty.delete(form);
-      else if (!this.#saving.has(form)) form.requestSubmit();
+      else if (canSave && !this.#saving.has(form) && !this.#refused.has(form)) form.requestSubmit();
     }
   }
 
   #carry(form) {
     form.querySelectorAll("[data-ak-carried]").forEach((field) => field.remove());
     const unsaved = [...this.#saving.keys(), ...this.#dirty].filter((each) => each.isConnected);
-    this.#carried = new Map(unsaved.map((each) => [each, captureForm(each)]));
+    this.#carried = new Map(unsaved.map((each) => [each, this.#capture(each)]));
     const fields = [...this.#carried.values()].flatMap((save) => save.fields);
     if (Object.keys(this.#initial).length) fields.push(["state", JSON.stringify(this.#initial)]);
     for (const [name, value] of fields) {
@@ -98,20 +118,31 @@ export class StateWriter {
     }
   }
 
-  #onResponse({ action, form, ok }, event) {
+  #onResponse({ action, form, ok, status }, event) {
     if (action === "send" && ok) {
       this.#initial = {};
-      this.#carried.forEach((save) => save.done());
+      this.#carried.forEach((save) => (save.done(), save.forget()));
     } else if (action === "send") {
+      // They wait for the next message or status, since a request now would clear the error.
       for (const carried of this.#carried.keys()) this.#dirty.add(carried);
     } else if (this.#saving.has(form)) {
       const save = this.#saving.get(form);
       this.#saving.delete(form);
       if (ok && !save.overtaken) save.done();
       else if (!ok && save.overtaken) event.preventDefault();
+      else if (!ok) this.#failed(form, status >= 400 && status < 500 && status !== 409);
+      if (status === 409 && !save.overtaken) {
+        event.preventDefault();
+        this.chat.showFailure({ kind: "refusal", reason: "active_run", text: this.chat.string("savedLater") });
+      }
+      this.#saveLater(ok || save.overtaken ? 0 : RETRY_MS);
     }
-    // Once htmx is done with this response. After a failed send it waits, since a request would clear the error.
-    if (isStateForm(form)) setTimeout(() => this.#saveDirty());
+  }
+
+  #failed(form, isRefused) {
+    // If it has changed since, the new values may be accepted.
+    if (isRefused && !this.#dirty.has(form)) this.#refused.add(form);
+    this.#dirty.add(form);
   }
 }
 
