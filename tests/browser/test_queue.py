@@ -46,3 +46,20 @@ def test_a_card_that_waits_is_named_and_can_be_withdrawn_to_send_or_edit(chat):
     chat.button("Withdraw it and send now").click()
     expect(chat.answers).to_have_text(["All right"])
     assert list(chat.thread.calls.values_list("status", flat=True)) == ["cancelled"] * 2
+
+
+def test_a_double_click_removes_one_message_and_stops_one_run(chat):
+    chat.ask(script(call("pay_back", key="k", amount=5)), "waiting")
+    later = [script(call("pay_back", key="k", amount=amount)) for amount in (6, 7)]
+    for count, text in enumerate(later, 1):
+        chat.send(text)
+        expect(queued(chat)).to_have_count(count)
+    # Holds are animations, so this makes them last until the test ends them.
+    chat.page.context.new_cdp_session(chat.page).send("Animation.setPlaybackRate", {"playbackRate": 0})
+    for name, left in [("Remove", 1), ("Stop", 0)]:
+        chat.page.evaluate(
+            "document.getAnimations().filter(each => each.constructor === Animation).forEach(each => each.cancel())"
+        )
+        chat.button(name).first.click(force=True)
+        expect(queued(chat)).to_have_count(left)
+        expect(chat.button(name)).to_have_css("pointer-events", "none")

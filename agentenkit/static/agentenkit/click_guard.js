@@ -8,6 +8,9 @@ const HOLD_MS = 1000;
 const HOLD_KEYFRAMES = { pointerEvents: ["none", "none"], filter: ["opacity(0.45)", "opacity(0.45)"] };
 const BUTTONS = `.ak-decisions button, [data-status="waiting"] .ak-rendered button, .ak-send, .ak-stop, .ak-status button,
   .ak-answer:nth-last-child(-n + 2) .ak-regenerate button`;
+// After a click on one of these, the next queued message takes the place of what was removed or stopped. They are not
+// held when they move, since they do so with each line of an answer.
+const QUEUE_BUTTONS = ".ak-stop, .ak-queue button";
 
 export class ClickGuard {
   // Where each visible button, and each card's row of buttons, was last seen.
@@ -68,10 +71,13 @@ export class ClickGuard {
     for (const [element, { x, y }] of this.#rects) {
       const old = before.get(element);
       const isStill = old && Math.hypot(x - old.x, y - old.y) < 2;
-      if (isStill || !element.matches("button")) continue;
-      this.#holds.get(element)?.cancel();
-      this.#holds.set(element, element.animate(HOLD_KEYFRAMES, HOLD_MS));
+      if (!isStill && element.matches("button")) this.#hold(element);
     }
+  }
+
+  #hold(button) {
+    this.#holds.get(button)?.cancel();
+    this.#holds.set(button, button.animate(HOLD_KEYFRAMES, HOLD_MS));
   }
 
   #measure() {
@@ -87,8 +93,11 @@ export class ClickGuard {
   // Also blocks a button that appeared since the last frame. A key press has `detail` 0, and is never blocked.
   #click(event) {
     const button = event.detail && closest(event.target, BUTTONS);
-    if (!button || (this.#rects.has(button) && this.#holds.get(button)?.playState !== "running")) return;
-    event.preventDefault();
-    event.stopImmediatePropagation();
+    if (button && (!this.#rects.has(button) || this.#holds.get(button)?.playState === "running")) {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    } else if (event.detail && this.root.querySelector(".ak-queue") && closest(event.target, QUEUE_BUTTONS)) {
+      this.root.querySelectorAll(QUEUE_BUTTONS).forEach((each) => this.#hold(each));
+    }
   }
 }
