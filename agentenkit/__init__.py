@@ -4,6 +4,7 @@ from agentenkit.definitions.agents import Agent, Network
 from agentenkit.definitions.context import RunContext
 from agentenkit.definitions.events import send_event
 from agentenkit.definitions.policy import Policy
+from agentenkit.definitions.previews import Preview
 from agentenkit.definitions.tool_results import Ask, HandOver, ToolResult, Wait
 from agentenkit.definitions.tools import tool
 from agentenkit.errors import Refused, RunFailed, ToolError
@@ -14,6 +15,7 @@ __all__ = [
     "HandOver",
     "Network",
     "Policy",
+    "Preview",
     "Refused",
     "RunContext",
     "RunFailed",

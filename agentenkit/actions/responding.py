@@ -8,9 +8,10 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.actions import questions, run_checks
-from agentenkit.context import approval_review, lineage, tool_checks
+from agentenkit.context import approval_review, lineage, previews, tool_checks
 from agentenkit.context.approval_review import Review
 from agentenkit.context.available_tools import available_tools
+from agentenkit.context.previews import StoredPreview
 from agentenkit.context.run_context import Context, load_requester
 from agentenkit.db import is_transient
 from agentenkit.db.routers import on_primary
@@ -47,13 +48,13 @@ def respond(
     """
     call = answerable_call(user, call_id, approved=approved, thread_id=thread_id, seen=seen, operator=operator)
     reason = run_checks.checked_text(reason, required=False)
-    answer = review = edited = None
+    answer = review = edited = preview = None
     if approved:
         tool_checks.check_requester(call.run, call.thread, load_requester(call.run))
         if seen is None:
             _require_version_if_ambiguous(user, call, arguments)
         if arguments is not None and _is_edit(call, given := _read_arguments(call, arguments)):
-            edited, review = given, _review_edit(call, given)
+            edited, (review, preview) = given, _review_edit(call, given)
         elif call.reason == ToolCall.Reason.QUESTION:
             answer = questions.checked_answer(call, payload)
         else:
@@ -73,7 +74,11 @@ def respond(
         if edited is not None:
             audit("edited", user, call=call, before=call.arguments, after=edited)
             change.update(call, edited_arguments=edited)
-        if review and (review.has_new_defaults or not may_approve):
+        # The editor has not yet seen what the new arguments will do.
+        has_new_preview = preview is not None and preview.digest != call.preview_digest
+        if preview:
+            change.update(call, **preview.fields())
+        if review and (review.has_new_defaults or has_new_preview or not may_approve):
             calls.reopen_approval(change, call, permission=permission, defaults=review.defaults)
             runs.resume_if_answered(change, call.run_id)
             return call
@@ -127,8 +132,10 @@ def _require_version_if_ambiguous(user: User, call: ToolCall, arguments: Any) ->
     """Refuse an approval without a version if it could be meant for an earlier card of the same call."""
     records = list(AuditRecord.objects.filter(thread_id=call.thread_id, call_id=call.pk))
     cards = [record.content for record in records if record.action == "requested" and record.content]
-    # A deploy may have added a parameter since the first card with these arguments.
-    same = [card.get("defaults") for card in cards if values.same(card["arguments"], call.arguments)]
+    # Since the first card with these arguments, a deploy may have added a parameter, or the preview may have changed.
+    same = [
+        (card.get("defaults"), card.get("preview")) for card in cards if values.same(card["arguments"], call.arguments)
+    ]
     if any(record.action == "approved" for record in records) or any(each != same[0] for each in same):
         raise Refused(_("This call was approved before. To approve it again, give its “version”."), reason="conflict")
     if arguments is None and _may_have_seen_other_arguments(user, call, cards):
@@ -173,11 +180,13 @@ def tool_in_context(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
         yield (tool, ctx) if tool else None
 
 
-def _review_edit(call: ToolCall, edited: dict[str, Any]) -> Review:
+def _review_edit(call: ToolCall, edited: dict[str, Any]) -> tuple[Review, StoredPreview]:
     if call.reason == ToolCall.Reason.APPROVAL:
         with tool_in_context(call) as found:
             if found:
-                return approval_review.review(*found, call, edited)
+                review = approval_review.review(*found, call, edited)
+                for_approvers = bool(review.permission or call.permission)
+                return review, previews.make(*found, review.arguments, for_approvers=for_approvers)
     raise Refused(_("This call's arguments cannot be changed."), reason="invalid")
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from django.contrib.auth import get_user_model
 
 from agentenkit import access
-from agentenkit.context import tool_checks
+from agentenkit.context import previews, tool_checks
+from agentenkit.context.previews import StoredPreview
 from agentenkit.context.run_context import Context
 from agentenkit.definitions.argument_defaults import Defaults, unset_defaults, with_shown_defaults
 from agentenkit.definitions.context import User
@@ -63,6 +64,13 @@ def is_approved(call: ToolCall, review: Review) -> bool:
         # An anonymous visitor's approval has no user. In any other run, the approver has been deleted.
         return call.run.account.startswith("address:")
     return access.can_respond(approver, call) or access.can_moderate(approver, call.thread_id)
+
+
+def changed_preview(tool: Tool, ctx: Context, call: ToolCall, review: Review) -> StoredPreview | None:
+    """The preview to ask with, if the call's card has another. A call that nobody is asked about has none."""
+    if review.needs_approval or call.was_previewed:
+        return previews.if_changed(tool, ctx, call, review.arguments, review.permission or call.permission)
+    return None
 
 
 def load_approver(call: ToolCall) -> User:

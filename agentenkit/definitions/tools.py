@@ -16,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 from agentenkit.conf import describe
 from agentenkit.definitions import callables, signatures
 from agentenkit.definitions.context import RunContext
+from agentenkit.definitions.previews import Preview
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.signatures import bad_tool
 from agentenkit.definitions.tool_results import DEFAULT_WAIT, is_permission, is_timeout
@@ -46,6 +47,7 @@ class Tool:
     permission: str = ""
     approval: Approval = False
     approval_timeout: timedelta = DEFAULT_WAIT
+    preview: Callable[..., Preview | None] | None = None
     timeout: float = 30
     retries: int = 0
     # The origin of a tool that is not defined in code, such as "mcp". Such a tool may disappear between steps.
@@ -122,6 +124,7 @@ class Options(TypedDict, total=False):
     permission: str
     approval: Approval
     approval_timeout: timedelta
+    preview: Callable[..., Preview | None] | None
     timeout: float | timedelta
     retries: int
 
@@ -151,6 +154,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         permission=options.get("permission", ""),
         approval=options.get("approval", False),
         approval_timeout=options.get("approval_timeout", DEFAULT_WAIT),
+        preview=options.get("preview"),
         timeout=_timeout(options),
         retries=options.get("retries", 0),
     )
@@ -192,6 +196,11 @@ def _check_options(name: str, function: Callable[..., Any], options: Options) ->
         raise bad_tool(name, f"has approval={approval!r}", 'Give True, a permission ("app.codename") or a function.')
     if inspect.iscoroutinefunction(callables.outermost(approval)):
         raise bad_tool(name, "has an async approval rule", "Write the rule with `def`.")
+    preview = options.get("preview")
+    if preview is not None and (not callable(preview) or inspect.iscoroutinefunction(callables.outermost(preview))):
+        raise bad_tool(
+            name, f"has preview={preview!r}", "Give a `def describe(ctx, **arguments)` that returns a Preview."
+        )
     if not (isinstance(retries, int) and retries >= 0):
         raise bad_tool(name, f"has retries={retries!r}", "Give a whole number.")
     if not (isinstance(seconds := _timeout(options), int | float) and 0 < seconds <= MAX_TIMEOUT.total_seconds()):

@@ -12,6 +12,7 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from agentenkit import db
+from agentenkit.context import previews
 from agentenkit.context.approval_review import load_approver
 from agentenkit.context.run_context import Context
 from agentenkit.db.limits import Borrower, tool_connections
@@ -189,10 +190,10 @@ class Attempt:
                     with lease.lock_thread():
                         pass
                 open_transaction(self.tool.timeout)
-                if self.tool.takes_context:
+                if self.tool.takes_context or self.tool.preview:
                     self.ctx.reload(lock=True)
                 with guard_subject(self.ctx):
-                    outcome = self._invoke()
+                    outcome = self._wait_if_preview_changed() or self._invoke()
                 with suppress(LeaseLost) if fence_first else nullcontext(), lease.lock_thread() as change:
                     outcome.write(change, self.call, self.ctx)
                 if not self._finishes_in_time():
@@ -205,6 +206,15 @@ class Attempt:
             raise LeaseLost
         lease.committed(change)
         self.outcome, self.committed = outcome, True
+
+    def _wait_if_preview_changed(self) -> Outcome | None:
+        """Compare inside the tool's transaction, so that rows which the preview locks cannot change before it runs."""
+        call = self.call
+        preview = call.was_previewed and previews.if_changed(self.tool, self.ctx, call, self.arguments, call.permission)
+        if not preview:
+            return None
+        wait = {"reason": call.reason, "timeout": call.approval_timeout, "decided_by": None}
+        return Outcome(Status.WAITING, fields=wait | preview.fields(changed=True))
 
     def save_late_result(self) -> None:
         """Save the result of a plain tool that finished after it was abandoned, even if the lease has been lost."""

@@ -115,12 +115,15 @@ class ToolRound:
                 retry_on_db_error(check_may_run, self.execution, tool)
                 review = retry_on_db_error(approval_review.review, tool, self.execution.ctx, call)
                 approved = retry_on_db_error(approval_review.is_approved, call, review)
+                preview = retry_on_db_error(approval_review.changed_preview, tool, self.execution.ctx, call, review)
         except Refused as refusal:
             self._commit_if_runnable(calls.refuse, call, refusal.message)
             return None
-        if approved:
+        if approved and not preview:
             return review.arguments if self._commit_if_runnable(self._start, call, tool) else None
-        self._commit_if_runnable(calls.reopen_approval, call, permission=review.permission, defaults=review.defaults)
+        fields = preview.fields(changed=call.was_previewed) if preview else {}
+        permission = review.permission if review.needs_approval else call.permission
+        self._commit_if_runnable(calls.reopen_approval, call, permission=permission, defaults=review.defaults, **fields)
         return None
 
     def _start(self, change: Change, call: ToolCall, tool: Tool) -> None:

@@ -3,7 +3,7 @@
 from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
-from agentenkit.context import tool_checks
+from agentenkit.context import previews, tool_checks
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.argument_defaults import Defaults
 from agentenkit.definitions.schemas import Schema
@@ -48,6 +48,9 @@ def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, positi
         call.source, call.guarantee = tool.source, tool.guarantee
         check_may_run(execution, tool)
         needed = tool_checks.required_approval(tool, execution.ctx, call.proposed_arguments)
+        if needed:
+            preview = previews.make(tool, execution.ctx, call.proposed_arguments, for_approvers=needed is not True)
+            call.preview, call.preview_digest = preview.shown, preview.digest
     except Refused as refusal:
         return _refuse(call, refusal.message)
     call.defaults = Defaults(Schema.of(tool.schema), call.proposed_arguments).found

@@ -57,6 +57,7 @@ FIXED_KEYS: dict[str, Collection[str]] = {
     "Step.request": {"turns", "tools"},
     "Thread.page": {"tab"},
     "ToolCall.files": {"type", "media_type", "attachment"},
+    "ToolCall.preview": (),
     "ToolCall.sources": (),
     "ToolCall.wait": {"run", "form", "scope", "tab", "offered_by"},
 }

@@ -69,6 +69,12 @@ class ToolCall(models.Model):
     edited_arguments = OrderedJSONField(_("edited arguments"), null=True)
     # The defaults of what the arguments leave out, by JSON pointer. They apply even if a deploy changes them.
     defaults = OrderedJSONField(_("defaults"), null=True)
+    # What its card says that it will do: "title", "rows" of [label, before, after], "omitted", "url" and "private".
+    preview = models.JSONField(_("preview"), null=True, default=None)
+    # A hash of the preview before it was cut, for as long as the call is open.
+    preview_digest = models.CharField(max_length=64, blank=True, default="", db_default="")
+    # It waits again, because the preview that was approved is out of date.
+    preview_changed = models.BooleanField(default=False, db_default=False)
 
     # Why it waits, or last waited.
     reason = models.CharField(_("waits for"), max_length=12, choices=Reason, blank=True)
@@ -155,6 +161,11 @@ class ToolCall(models.Model):
     @property
     def waits_for_person(self) -> bool:
         return self.status == self.Status.WAITING and self.reason in HUMAN_WAIT_REASONS
+
+    @property
+    def was_previewed(self) -> bool:
+        """Whether it has had a card that showed a preview, or would have if its tool had had one."""
+        return self.reason == self.Reason.APPROVAL or bool(self.preview_digest)
 
     @property
     def overdue(self) -> bool:

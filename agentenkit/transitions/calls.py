@@ -55,6 +55,9 @@ def update(change: Change, call: ToolCall, **fields: Any) -> None:
 
 def finish(change: Change, call: ToolCall, status: ToolCall.Status, result: Any, **fields: Any) -> None:
     change.inbox_changed |= call.waits_for_person
+    if call.preview_digest:
+        # Text that is removed later could be guessed from its hash.
+        fields["preview_digest"] = ""
     change.update(call, status=status, result=result, ended_at=timezone.now(), seq=change.next_seq, **fields)
     _announce_result(change, call)
 
@@ -67,10 +70,10 @@ def refuse(change: Change, call: ToolCall, message: str) -> None:
         finish(change, call, Status.FAILED, {"error": message})
 
 
-def reopen_approval(change: Change, call: ToolCall, *, permission: str, defaults: dict[str, Any]) -> None:
+def reopen_approval(change: Change, call: ToolCall, **fields: Any) -> None:
     """Ask for approval again, because any earlier approval is no longer valid."""
     reason = Reason.INTERRUPTED if _may_have_had_effect(call) else Reason.APPROVAL
-    wait(change, call, reason, call.approval_timeout, permission=permission, defaults=defaults, decided_by=None)
+    wait(change, call, reason, call.approval_timeout, decided_by=None, **fields)
 
 
 def _may_have_had_effect(call: ToolCall) -> bool:
@@ -94,13 +97,14 @@ def _announce_wait(change: Change, call: ToolCall) -> None:
     if call.waits_for_person:
         change.inbox_changed = True
         card: dict[str, Any] = {"reason": str(call.reason), "permission": call.permission, "arguments": call.arguments}
-        audit("requested", call=call, **card, **_defaults_of(call))
+        audit("requested", call=call, **card, **_shown_with_arguments(call))
         change.signal(signals.input_requested, call=call)
         deliveries.add_card(change, call)
 
 
-def _defaults_of(call: ToolCall) -> dict[str, Any]:
-    return {"defaults": call.defaults} if call.defaults else {}
+def _shown_with_arguments(call: ToolCall) -> dict[str, Any]:
+    shown = {"defaults": call.defaults, "preview": call.reason != Reason.QUESTION and call.preview}
+    return {name: value for name, value in shown.items() if value}
 
 
 def interrupt(change: Change, call: ToolCall) -> None:
@@ -137,8 +141,9 @@ def decide(change: Change, call: ToolCall, user: User, *, approved: bool, reason
         audit("answered", user, call=call, answer=answer)
         end_wait(change, call, Status.DONE, answer, **fields)
     else:
-        audit("approved", user, call=call, before=call.proposed_arguments, after=call.arguments, **_defaults_of(call))
-        end_wait(change, call, Status.READY, None, **fields)
+        shown = _shown_with_arguments(call)
+        audit("approved", user, call=call, before=call.proposed_arguments, after=call.arguments, **shown)
+        end_wait(change, call, Status.READY, None, preview_changed=False, **fields)
 
 
 def expire(change: Change, run: Run) -> None:

@@ -15,7 +15,7 @@ from django.db import connection, models
 from django.utils import timezone
 from pydantic import BaseModel
 
-from agentenkit import Agent, Ask, RunContext, ToolResult, Wait, actions, memory, send_event, testing, tool
+from agentenkit import Agent, Ask, Preview, RunContext, ToolResult, Wait, actions, memory, send_event, testing, tool
 from agentenkit.actions import Upload, data
 from agentenkit.memory import Memories
 from agentenkit.models import Message, Run, SentEvent, Step, Thread, ToolCall
@@ -63,7 +63,10 @@ def found(marker, settings):
 
 @pytest.fixture
 def thread(user, marker):
-    @tool(approval=True)
+    def describe(ctx, card, **others):
+        return Preview(f"Charge {card}", [(card, card, card)], url=f"/cards/{card}/")
+
+    @tool(approval=True, preview=describe)
     def charge(ctx: RunContext, card: int, note: str = marker, reference: str = marker) -> ToolResult:
         ctx.state.cards.append(str(card))
         ctx.emit("charged", {str(card): True}, durable=True)
@@ -112,7 +115,7 @@ def thread(user, marker):
     Message.objects.filter(role="assistant").update(provider={"state": marker})
     Run.objects.filter(pk=run.pk).update(error=marker, error_detail=marker, provider_options={"user": marker})
     Step.objects.update(error=marker, draft_text=marker, draft_reasoning=marker)
-    ToolCall.objects.update(progress=marker)
+    ToolCall.objects.update(progress=marker, preview_digest=marker)
     Thread.objects.update(hand_over_reason=marker)
     return run.thread
 
