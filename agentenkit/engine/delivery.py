@@ -84,13 +84,27 @@ def _call_hook(thread: Thread, delivery: Delivery) -> None:
     agent, ctx = thread.definition(), Context.after(run, thread)
     ctx.user, ctx.idempotency_key = thread.user or ctx.user, str(delivery.pk)
     with running(run):
-        entry = _card(call, message) if call else entries_of(message)[-1]
+        entry = _card(call, message) if call else _text(message)
+        if not (entry.text.strip() or entry.files):
+            return
         if not single_threaded():
             db.close_connections()
         with agent.around_step(ctx), db.TransactionGuard():
             agent.deliver(ctx, entry)
     for name, value, durable in ctx.emitted:
         thread.emit(name, value, durable=durable)
+
+
+def _text(message: Message) -> Entry:
+    """An answer also has the files that tools have returned since the answer before it."""
+    if message.role == Message.Role.ASSISTANT and message.run and not message.redacted:
+        turn = Message.objects.filter(thread=message.thread_id, seq__range=(message.run.turn_seq, message.seq - 1))
+        answers = turn.filter(role=Message.Role.ASSISTANT, parent_call=None).exclude(ending=Message.Ending.STOPPED)
+        since = max((seq for seq, text in answers.values_list("seq", "text") if text.strip()), default=0)
+        calls = ToolCall.objects.filter(message__in=turn.filter(seq__gte=since)).order_by("seq")
+        message.content = [*message.content, *(file for call in calls for file in entry_of(call, message).files)]
+    empty = Entry(str(message.pk), "text", message.role, "", message.agent, str(message.run_id), message=message)
+    return next((entry for entry in entries_of(message) if entry.kind == "text"), empty)
 
 
 def _card(call: ToolCall, message: Message) -> Entry:

@@ -12,7 +12,9 @@ def add_message(change: Change, message: Message) -> None:
     # A run's own notes are prompts to its model, except those about files. Other notes tell the user something.
     is_prompt = message.role == Message.Role.SYSTEM and message.run_id and "left_out" not in message.provider
     for_user = message.role != Message.Role.USER and not is_prompt
-    if for_user and message.text.strip() and not message.parent_call_id and message.ending != Message.Ending.STOPPED:
+    # An answer with no parts may still have a tool's files to bring.
+    has_content = message.text.strip() or (message.role == Message.Role.ASSISTANT and not message.parts)
+    if for_user and has_content and not message.parent_call_id and message.ending != Message.Ending.STOPPED:
         _add(change, message_id=message.pk)
 
 

@@ -9,7 +9,7 @@ from django.core.files.base import ContentFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from agentenkit import Ask, Refused, testing, tool
+from agentenkit import Ask, Refused, ToolResult, testing, tool
 from agentenkit.actions import moderation
 from agentenkit.db.clock import database_time
 from agentenkit.engine import delivery
@@ -96,6 +96,21 @@ def test_each_answer_card_and_reply_is_delivered_in_order(user):
         ("text", "assistant", "Done"),
     ]
     assert not Delivery.objects.exists()
+
+
+def test_a_tools_files_come_with_the_next_answer_even_if_that_has_no_text(user):
+    @tool(idempotent=True)
+    def export(name: str, final: bool = False):
+        return ToolResult("", files=[ContentFile(b"1,2", name=name)], final=final)
+
+    def deliver(self, ctx, entry):
+        files = [(file.name, ctx.thread.attachments.get(pk=file.attachment).read()) for file in entry.files]
+        got.append((entry.text, files))
+
+    got = []
+    with ScriptedModel(call("export", name="a.txt"), ["One more.", call("export", name="b.txt", final=True)]):
+        agent_with(export, deliver=deliver).run("Go", user=user)
+    assert got == [("One more.", [("a.txt", b"1,2")]), ("", [("b.txt", b"1,2")])]
 
 
 def test_a_failure_is_tried_again_later_with_its_key_and_holds_back_what_follows(user, configure):
