@@ -154,7 +154,7 @@ def measure():
         )
 
 
-def main():
+def main(seed, measure):
     from django.core.management import call_command
 
     with tempfile.TemporaryDirectory() as directory, Postgres(Path(directory)) as postgres:
@@ -166,4 +166,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(seed, measure)

@@ -76,7 +76,12 @@ class ModelAccess:
         texts = {each.name for each in self.model._meta.fields if isinstance(each, CharField) and not each.choices}
         names = (name for name in self.get_fields(ctx) if name in texts and self.get_field_filter(ctx, name) is None)
         text = str(getattr(obj, next(names, ""), None) or "")[:LABEL_CHARS]
-        return f"{self.model._meta.verbose_name} {obj.pk}" + (f" ({text})" if text else "")
+        return _by_key(obj) + (f" ({text})" if text else "")
+
+    def get_related_label(self, ctx: RunContext, obj: Any) -> str:
+        """What a preview calls the row that a relation leads to."""
+        peer = self.peer(type(obj))
+        return peer.get_label(ctx, obj) if peer else _by_key(obj)
 
     def get_approval(self, ctx: RunContext, **arguments: Any) -> Any:
         rule = inspect.getattr_static(self, "approval")
@@ -154,3 +159,8 @@ class ModelAccess:
             except PathError as error:
                 return f"cannot read {name!r}", str(error)
         return None
+
+
+def _by_key(obj: Model) -> str:
+    key = obj.pk if isinstance(obj.pk, tuple) else [obj.pk]
+    return f"{obj._meta.verbose_name} {'/'.join(map(str, key))}"

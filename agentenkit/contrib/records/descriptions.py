@@ -39,7 +39,7 @@ def describe(table: Table) -> dict[str, Any]:
     access, ctx, options = table.access, table.ctx, table.model._meta
     allowed = [action for action in WRITES if access.allows(ctx, action)]
     fields = {column.name: _describe_column(column) for column in table.columns}
-    own = {field.name: field for field in (*options.fields, *options.many_to_many)}
+    own = table.own_fields
     for name in access.get_writable(ctx) if {"add", "change"} & {*allowed} else ():
         if name not in fields:
             fields[name] = (_describe_column(Column.of_field(own[name])) + "; " if name in own else "") + "not readable"

@@ -4,17 +4,21 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import ImproperlyConfigured
+from django.db import DEFAULT_DB_ALIAS, connection, router
 from django.db.models import Exists, F, Q, QuerySet, Subquery
+from django.utils.translation import gettext as _
 
 from agentenkit import RunContext, ToolError
+from agentenkit.contrib.records import values
 from agentenkit.contrib.records.columns import Column, PathError, follow, same_row
 from agentenkit.contrib.records.filters import Filter, condition
 from agentenkit.db.querysets import annotation_source, distinct_rows
 
 if TYPE_CHECKING:
-    from agentenkit.contrib.records.access import ModelAccess
+    from agentenkit.contrib.records.access import Action, ModelAccess
 
 MAX_WORDS = 20
+KEYS_PER_QUERY = 500
 
 
 class Table:
@@ -29,6 +33,10 @@ class Table:
     @cached_property
     def names(self) -> list[str]:
         return list(dict.fromkeys(["id", *self.access.get_fields(self.ctx)]))
+
+    @cached_property
+    def own_fields(self) -> dict[str, Any]:
+        return {field.name: field for field in (*self.model._meta.fields, *self.model._meta.many_to_many)}
 
     @property
     def columns(self) -> list[Column]:
@@ -89,3 +97,43 @@ class Table:
                 condition(self.model, self.column(each.field), each.op, each.value, exclude=each.exclude)
             )
         return rows.order_by()
+
+    def is_open(self, name: str) -> bool:
+        """Whether a field can be read in every row."""
+        return name in self.names and self.access.get_field_filter(self.ctx, name) is None
+
+    def is_readable(self, obj: Any, name: str) -> bool:
+        """A relation counts as readable if a path through it is."""
+        declared = [each for each in self.names if each.partition("__")[0] == name]
+        filters = (self.access.get_field_filter(self.ctx, each) for each in declared)
+        return any(where is None or self.model._base_manager.filter(where, pk=obj.pk).exists() for where in filters)
+
+    def visible(self, objects: list[Any]) -> list[Any]:
+        """Those of the instances that are among the run's rows now."""
+        rows, keys = self.access.rows(self.ctx).order_by().values_list("pk", flat=True), [obj.pk for obj in objects]
+        starts = range(0, len(keys), KEYS_PER_QUERY)
+        found = {key for start in starts for key in rows.filter(pk__in=keys[start : start + KEYS_PER_QUERY])}
+        return [obj for obj in objects if obj.pk in found]
+
+    def load(self, ids: list[values.Id], action: "Action") -> list[Any]:
+        """The instances to write to, which in a transaction are locked. Raises `ToolError` unless all may be."""
+        keys = list(dict.fromkeys(values.parse(self.key, each) for each in ids))
+        if len(keys) > self.access.max_rows:
+            raise ToolError(f"The row limit of one call is {self.access.max_rows} records.")
+        rows = self.access.rows(self.ctx).filter(pk__in=keys)
+        if connection.in_atomic_block:
+            # In a query of its own, since FOR UPDATE refuses outer joins. In order, so that two calls cannot deadlock.
+            locked = self.model._base_manager.filter(pk__in=rows.values("pk")).order_by("pk").select_for_update()
+            list(locked.values_list("pk"))
+        # Read after the lock, for which another writer may have kept us waiting.
+        found = {obj.pk: obj for obj in rows.defer(None)}
+        if missing := [values.as_json(key) for key in keys if key not in found]:
+            raise ToolError(f"There is no {self.access.label} with these ids: {values.dumps(missing)}.")
+        for obj in found.values():
+            if not self.access.has_permission(self.ctx, action, obj):
+                raise ToolError(_("This user may not do that with %s.") % self.access.get_label(self.ctx, obj))
+        return [found[key] for key in keys]
+
+    def check_database(self) -> None:
+        if router.db_for_write(self.model) != DEFAULT_DB_ALIAS:
+            raise ImproperlyConfigured(f"{self.access.label} is not in the default database, so a write is not atomic.")

@@ -22,6 +22,7 @@ from agentenkit.contrib.records.finding import find, too_many_rows
 from agentenkit.contrib.records.results import Result
 from agentenkit.contrib.records.summaries import Measure, summarize
 from agentenkit.contrib.records.table import Table
+from agentenkit.contrib.records.writing import Writes
 
 DEFAULT_LIMIT = 20
 MAX_NAMED = 30
@@ -55,13 +56,17 @@ class Records:
         self._summarize = tool(
             self.summarize_records, label=gettext_lazy("Summarize records"), idempotent=True, timeout=self.timeout
         )
+        self._writes = Writes(self)
 
     def list_tools(self, ctx: RunContext) -> Sequence[Any]:
         if not (visible := self.visible(ctx)):
             return []
         zone = f"Dates and times are in the time zone {timezone.get_current_timezone_name()}."
         about = f"{self._find.description} {zone}\n\n{descriptions.describe_all(ctx, visible)}"
-        return [replace(self._find, description=about), self._summarize]
+        writes = [
+            each for action, each in self._writes.tools.items() if any(one.allows(ctx, action) for one in visible)
+        ]
+        return [replace(self._find, description=about), self._summarize, *writes]
 
     def visible(self, ctx: RunContext) -> list[ModelAccess]:
         return [access for access in self.accesses.values() if access.allows(ctx, "view")]
