@@ -1,5 +1,6 @@
 # make demo [PORT=8000]      the demo site; with DATABASE_URL and REDIS_URL it runs as in production
 # make test [DB=postgres] [ARGS="-k stop"]
+# make test-slow             installs in other projects, and kills real workers and services
 # make bench [ARGS="--peers"]
 # make rabbitmq              runs on a real RabbitMQ; needs Debian's rabbitmq-server
 # make llama                 runs the chat against a real model; needs llama.cpp's llama-server
@@ -12,17 +13,21 @@ PORT ?= 8000
 DB ?= sqlite
 
 BIN = $(VENV)/bin
+PYTEST = TEST_DB=$(DB) $(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # Tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench lint setup
+.PHONY: demo test test-slow bench lint setup
 
 demo: $(VENV)/.demo
 	@exec $(BIN)/python -m project.demo --port $(PORT)
 
 test: setup
-	TEST_DB=$(DB) $(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: setup
+	$(PYTEST) -m slow $(ARGS)
 
 bench: setup
 	@$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -18,6 +18,15 @@ from tests.support.services import Postgres, Redis
 from tests.support.sites import ForkingSite, Site
 
 DATABASE_FIXTURES = {"db", "transactional_db"}
+# Each test of these sets up a whole project, or waits for real processes to recover.
+SLOW = (
+    "tests/install/",
+    "tests/admin/test_host.py",
+    "tests/operations/test_deployment.py",
+    "tests/faults/test_chaos.py",
+    "tests/faults/test_services.py",
+    "tests/faults/test_workers.py",
+)
 
 
 def uses_own_database(item):
@@ -36,6 +45,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not runs_in_both_passes(item):
             item.add_marker("once")
+        if item.nodeid.startswith(SLOW):
+            item.add_marker("slow")
     yield
     # The slow files go first, so that no process is left with one at the end.
     slow = {item.path for item in items if "attach" in item.fixturenames}

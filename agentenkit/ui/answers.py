@@ -31,8 +31,8 @@ def _text(field: forms.Field, value: Any) -> str:
     if not isinstance(field, forms.ChoiceField):
         return as_text(value)
     # A row's label is stored with the answer, so its queryset is not read.
-    choices = [] if isinstance(field, forms.ModelChoiceField) else flatten_choices(field.choices)
-    labels = {str(key): label for key, label in choices}
+    choices: Any = [] if isinstance(field, forms.ModelChoiceField) else field.choices
+    labels: dict[str, Any] = {str(key): label for key, label in flatten_choices(choices)}
     chosen = value if isinstance(value, list) else [value]
     return ", ".join(
         str(each.get("label", "") if isinstance(each, dict) else labels.get(str(each), each)) for each in chosen
