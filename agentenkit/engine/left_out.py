@@ -193,13 +193,13 @@ def _remedies(
     # Such a request may be billed, so these are not searched file by file.
     elif failure.code == "content":
         tries = [_all(new), _all(files if _failed_before(execution.run, ["content"]) else [])]
-    elif new and last_try and failure.code in BREAKDOWNS and _failed_before(execution.run, BREAKDOWNS):
-        tries = [_as_text(new), _all([file for file in new if isinstance(file, Media)])]
+    elif last_try and failure.code in BREAKDOWNS and _failed_before(execution.run, BREAKDOWNS):
+        tries = [_as_text(new), _all(_media(new)), _all(_media(files)) | _as_text(files)]
     return [each for at, each in enumerate(tries) if each and each not in tries[:at]]
 
 
 def _fewer_media(files: list[SentFile], unanswered: set[str]) -> Iterator[Omissions]:
-    media: list[SentFile] = [file for file in files if isinstance(file, Media)]
+    media = _media(files)
     old, new = ([file for file in media if (_key(file) in unanswered) == is_new] for is_new in (False, True))
 
     def dropped(some: list[SentFile]) -> Omissions:
@@ -214,6 +214,10 @@ def _fewer_media(files: list[SentFile], unanswered: set[str]) -> Iterator[Omissi
     yield from (dropped([file]) for file in new[:MAX_TRIED_ALONE])
     yield from (dropped(old + some) for some in _growing(new[:-1]))
     yield from (dropped(new), dropped(media))
+
+
+def _media(files: list[SentFile]) -> list[SentFile]:
+    return [file for file in files if isinstance(file, Media)]
 
 
 def _growing(files: list[SentFile]) -> list[list[SentFile]]:
@@ -231,6 +235,9 @@ def _as_text(files: list[SentFile]) -> Omissions:
 
 def _blames_a_file(failure: ModelFailure, model: ModelConfig) -> bool:
     detail = failure.detail.replace(model.name.partition(":")[2], "")
+    if failure.code == "rate_limited":
+        # A limit on images a minute passes. A request that is larger than the limit never does.
+        return "too large" in detail.lower()
     return failure.code != "content" and bool(BLAMES_A_FILE.search(detail))
 
 

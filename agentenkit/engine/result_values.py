@@ -82,6 +82,9 @@ class _Converter:
             value = vars(value)
         elif isinstance(value, Manager):
             value = value.all()
+        elif hasattr(type(value), "to_csv"):
+            # A table or series of pandas, whose str() leaves out rows and whose list has no labels.
+            value = value.to_csv()
         elif hasattr(type(value), "tolist"):
             # NumPy's arrays and numbers, whose str() leaves out items.
             value = value.tolist()

@@ -5,6 +5,7 @@ It reads the file from its input. It writes the file's media type, a line break 
 
 import io
 import math
+import re
 import resource
 import signal
 import sys
@@ -60,7 +61,25 @@ def document(data: bytes) -> tuple[str, bytes]:
         raise Problem("unpacked") from None
     if not text.strip():
         raise Problem("no_text")
+    if kind in ("xlsx", "ods"):
+        # A gap of many empty rows would use up the limit on characters.
+        text = re.sub(r"(?m)^(\|[ |]*\n)\1+", r"\1", text)
+        if is_zip and text.startswith("|") and (name := _sheet_name(data, kind)):
+            text = f"## {name}\n\n{text}"
     return DOCUMENT_TYPES["xls" if kind == "xlsx" and not is_zip else kind], _encoded(text)
+
+
+def _sheet_name(data: bytes, kind: str) -> str:
+    """anydoc names a workbook's sheets only if it shows several."""
+    from xml.etree.ElementTree import ParseError, iterparse
+    from zipfile import ZipFile
+
+    member, tag = ("xl/workbook.xml", "}sheet") if kind == "xlsx" else ("content.xml", "}table")
+    with suppress(KeyError, ParseError):
+        for _event, element in iterparse(ZipFile(io.BytesIO(data)).open(member), ["start"]):  # noqa: S314
+            if element.tag.endswith(tag) and element.get("state", "visible") == "visible":
+                return next((value for key, value in element.items() if key.rpartition("}")[2] == "name"), "")
+    return ""
 
 
 def pdf(data: bytes) -> tuple[str, bytes]:
@@ -73,6 +92,12 @@ def pdf(data: bytes) -> tuple[str, bytes]:
         locked = error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY)
         raise Problem("encrypted" if locked else "damaged") from None
     pages = []
+    if opened.init_forms():
+        # What was filled into a form is not part of a page's text until it is flattened.
+        for page in opened:
+            with suppress(pypdfium2.PdfiumError):
+                page.flatten()
+            page.close()
     for page in opened:
         # PDFium marks a hyphen at the end of a line with U+FFFE.
         pages.append(page.get_textpage().get_text_range().replace("\r\n", "\n").replace("\ufffe", "-").strip())
@@ -108,10 +133,12 @@ def image(data: bytes) -> tuple[str, bytes]:
         raise Problem("unpacked")
     original.load()
     media_type = {"MPO": "image/jpeg", "HEIF": "image/heic"}.get(kind, f"image/{kind.lower()}")
-    if fits and len(data) <= MAX_LOSSLESS_BYTES and _is_plain(original):
+    if fits and len(data) <= MAX_LOSSLESS_BYTES and _is_plain(original, data):
         return media_type, data
     picture = _in_8_bits(original)
-    picture.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.LANCZOS)
+    # `thumbnail` would leave a very thin image no pixels.
+    width, height = (max(round(side * min(MAX_SIDE / max(picture.size), 1)), 1) for side in picture.size)
+    picture = picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
     # Broken metadata is no reason to refuse the picture.
     with suppress(Exception):
         ImageOps.exif_transpose(picture, in_place=True)
@@ -122,11 +149,14 @@ def image(data: bytes) -> tuple[str, bytes]:
     return media_type, _saved(picture, "JPEG", quality=85)
 
 
-def _is_plain(picture: "Image") -> bool:
+def _is_plain(picture: "Image", data: bytes) -> bool:
     """Whether it can be sent as it is, which loses nothing."""
     opaque = picture.mode in ("RGB", "L") or (picture.mode == "RGBA" and picture.getchannel("A").getextrema()[0] == 255)
     segments = {name for name, _content in getattr(picture, "applist", ())}
-    return picture.format in ("PNG", "JPEG") and opaque and picture.info.keys() <= PLAIN_INFO and segments <= {"APP0"}
+    # Phones append videos and other pictures, which have metadata of their own.
+    end = {"PNG": b"IEND\xaeB`\x82", "JPEG": b"\xff\xd9"}.get(picture.format or "")
+    is_alone = end is not None and data.find(end) == len(data) - len(end)
+    return is_alone and opaque and picture.info.keys() <= PLAIN_INFO and segments <= {"APP0"}
 
 
 def _in_8_bits(picture: "Image") -> "Image":

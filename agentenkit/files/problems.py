@@ -15,6 +15,7 @@ PROBLEMS = {
     "empty": _("“%(name)s” is empty."),
     "no_text": _("“%(name)s” has no text. If it is a scan, attach it as an image."),
     "damaged": _("“%(name)s” is damaged or incomplete."),
+    "encoding": _("“%(name)s” could not be decoded. If it is text, save it as UTF-8."),
     "encrypted": _("“%(name)s” is protected by a password."),
     "pages": _("“%(name)s” is an image with several pages. Save it as a PDF."),
     "bytes": _("“%(name)s” is larger than the limit of %(bytes)s."),

@@ -15,6 +15,7 @@ from pathlib import Path, PurePath
 from typing import Any
 from weakref import WeakValueDictionary
 
+from django.conf import settings
 from django.core.files import File
 from django.utils.encoding import force_bytes
 from django.utils.translation import get_language
@@ -35,18 +36,25 @@ SIGNATURES = [
     (rb"PK\x03\x04|\xd0\xcf\x11\xe0|\{\\rtf", "document", "anydoc"),
 ]
 PARSERS_AT_ONCE = 4
-# Unicode, and the code pages in which Windows saves text.
-ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
-)
-# A short file in cp1252 is easily taken for one of these, so each is considered only for its own languages.
-LATIN_ENCODINGS = {
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# Windows' other code pages. A table in cp1252 with one "£" would be taken for Thai, so each needs its own language.
+CODE_PAGES = {
     "cp1250": ("bs", "cs", "hr", "hu", "pl", "ro", "sk", "sl", "sq", "sr"),
+    "cp1251": ("be", "bg", "kk", "ky", "mk", "mn", "ru", "sr", "tg", "tt", "uk"),
+    "cp1253": ("el",),
     "cp1254": ("az", "tr"),
+    "cp1255": ("he",),
+    "cp1256": ("ar", "fa", "ur"),
     "cp1257": ("et", "lt", "lv"),
     "cp1258": ("vi",),
+    "cp874": ("th",),
+    "cp932": ("ja",),
+    "cp949": ("ko",),
+    "gb18030": ("zh",),
+    "big5hkscs": ("zh",),
 }
+# Logs and exports use these as colours, separators and end marks. chardet would call such a file binary.
+CONTROLS_AS_SPACES = bytes.maketrans(b"\x01\x07\x08\x1a\x1b\x1c\x1d\x1e\x1f", b" " * 9)
 
 
 @dataclass(frozen=True)
@@ -116,15 +124,15 @@ def _parser_for(data: bytes) -> tuple[str, str]:
 def _decode(data: bytes, name: str) -> str:
     import chardet
 
-    language = (get_language() or "").partition("-")[0]
-    encodings = [*ENCODINGS, *(encoding for encoding, languages in LATIN_ENCODINGS.items() if language in languages)]
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=encodings)
+    languages = {code.partition("-")[0] for code in (get_language() or "", settings.LANGUAGE_CODE)}
+    encodings = [*ENCODINGS, *(page for page, used_for in CODE_PAGES.items() if languages.intersection(used_for))]
+    found = chardet.detect(data.translate(CONTROLS_AS_SPACES), max_bytes=len(data), include_encodings=encodings)
     if not found["encoding"]:
         raise Unreadable("kind", name)
     try:
         text = clean_text(data.decode(found["encoding"]))
     except UnicodeDecodeError:
-        raise Unreadable("damaged", name) from None
+        raise Unreadable("encoding", name) from None
     if not text:
         raise Unreadable("empty", name)
     return text

@@ -108,6 +108,22 @@ def test_a_file_that_crashes_the_server_is_left_out_of_the_next_message(user, co
     assert len(chat.shown()) == 1
 
 
+def test_an_older_file_that_crashes_the_server_is_left_out_too(user, configure):
+    configure(RETRY_SECONDS=0.001)
+    with Chat(user, code="unavailable", detail="Internal error") as chat:
+        chat.ask(link("a"))
+        chat.refuses = media
+        assert [chat.ask(), chat.ask(), chat.ask()] == ["FAILED", "COMPLETED", "COMPLETED"]
+
+
+def test_a_rate_limit_that_names_images_leaves_nothing_out(user, configure):
+    configure(RETRY_SECONDS=0.001)
+    with Chat(user, code="rate_limited", detail="Rate limit reached on input-images per min") as chat:
+        chat.refuses = lambda request: len(chat.requests) == 1
+        chat.ask(link("a"))
+    assert (media(chat.requests[-1]), chat.shown()) == (["a"], [])
+
+
 def test_a_file_that_the_content_filter_stops_is_left_out(user):
     with Chat(user, lambda request: "rude" in text(request), "content") as chat:
         assert chat.ask(Upload("a.txt", b"rude")) == "COMPLETED"

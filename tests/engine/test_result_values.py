@@ -50,6 +50,16 @@ class Broken:
         raise ValueError
 
 
+class Series:
+    """Like that of pandas, whose list has no labels."""
+
+    def tolist(self):
+        return [5]
+
+    def to_csv(self):
+        return "city,total\nBonn,5\n"
+
+
 def circular():
     value = []
     value += [value, value]
@@ -74,6 +84,7 @@ def circular():
         (io.BytesIO(b"a\nb"), '[Left out: the content of the file "".]'),
         (object(), "[Left out: an object of the class object, which has no JSON form.]"),
         (Client(), "[Left out: an object of the class Client, which has no JSON form.]"),
+        (Series(), "city,total\nBonn,5\n"),
         (Broken(), "[Left out: a Broken that could not be read.]"),
         (circular(), ["[Left out: a value that holds itself.]"] * 2),
     ],

@@ -29,6 +29,24 @@ def test_a_workbook_keeps_its_sheets():
     assert all(part in text for part in ["| Müller | 12.5 |", "## Costs", "| 007 |"])
 
 
+def test_a_single_sheet_keeps_its_name_and_a_gap_costs_one_row():
+    book = openpyxl.Workbook()
+    book.active.title, book.active["A1"], book.active["B5000"] = "Q3 & Q4", "a", "b"
+    book.create_sheet("Hidden", 0).sheet_state = "hidden"
+    book.save(file := io.BytesIO())
+    text = to_text(file.getvalue())
+    assert text.startswith("## Q3 & Q4\n\n|")
+    assert text.endswith("|  |  |\n|  | b |\n")
+    assert len(text) < 100
+
+
+def test_a_pdf_form_keeps_what_was_filled_in():
+    field = "<</Type/Annot/Subtype/Widget/FT/Tx/T(city)/V(Bonn)/F 4/Rect[20 20 200 50]/DA(/Helv 12 Tf 0 g)>>"
+    form = pdf("City").replace(b"/Contents", b"/Annots[9 0 R]/Contents")
+    form = form.replace(b"/Pages 2", b"/AcroForm<</Fields[9 0 R]>>/Pages 2")
+    assert to_text(form.replace(b"trailer", f"9 0 obj\n{field}\nendobj\ntrailer".encode())).endswith("City\nBonn")
+
+
 def test_a_pdf_keeps_its_pages_and_marks_a_scanned_one():
     assert to_text(pdf("One", "")) == "## Page 1\n\nOne\n\n## Page 2\n\n[No text. It may be a scan.]"
 
@@ -39,14 +57,29 @@ def test_a_pdf_keeps_its_pages_and_marks_a_scanned_one():
         ("Café crème;3,50 €", "cp1252", "en"),
         ("Name;Town\nZoë;Bonn", "utf-16-le", "en"),
         ("a,b\n" * 60_000 + "é", "utf-8", "en"),
-        ("Имя;Город\nИван;Москва", "cp1251", "en"),
+        ("Имя;Город\nИван;Москва", "cp1251", "ru"),
+        ("名前,都市\n田中,東京都です", "cp932", "ja"),
+        ("姓名,城市\n张三,北京市", "gb18030", "zh-hans"),
+        ("\x1b[31mFAILED\x1b[0m\r\n\x1a", "ascii", "en"),
         ("Imię;Miasto\nŁukasz;Łódź", "cp1250", "pl"),
     ],
-    ids=["western", "no-mark", "late-accent", "cyrillic", "polish"],
+    ids=["western", "no-mark", "late-accent", "cyrillic", "japanese", "chinese", "coloured-log", "polish"],
 )
 def test_text_is_decoded(text, encoding, language):
     with translation.override(language):
         assert to_text(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("word", ["£5", "§ 5", "±5%", "é", "Größe5", "“Hi”", "Æ Ø Å"])
+def test_a_few_western_characters_are_not_taken_for_another_script(word):
+    for text in (word, "A-100,5,3.50\r\n" * 40 + word):
+        assert to_text(text.encode("cp1252")) == text
+
+
+def test_the_code_page_of_the_sites_language_is_considered_too(settings):
+    settings.LANGUAGE_CODE, text = "pl", "Imię;Miasto\nŁukasz;Łódź"
+    with translation.override("en"):
+        assert to_text(text.encode("cp1250")) == text
 
 
 def pixel_bomb():
@@ -58,6 +91,7 @@ LOCK = f"/ID[<00><00>]/Encrypt<</Filter/Standard/V 1/R 2/P -1/O<{'0' * 64}>/U<{'
 REFUSED = {
     "empty": lambda: b"\xef\xbb\xbf",
     "kind": lambda: zipped({"a": "b"}),
+    "encoding": lambda: "名前、都市".encode("cp932"),
     "no_text": lambda: pdf(""),
     "encrypted": lambda: pdf("Secret", trailer=LOCK),
     "damaged document": lambda: docx("Cut")[:300],
@@ -124,3 +158,12 @@ def test_a_photo_is_upright_and_scaled_and_has_no_location(kind, size):
 def test_other_images_keep_their_colours(kind, mode, color, options, expected):
     image = seen(picture(kind, mode=mode, color=color, **options))
     assert image.getpixel((0, 0)) == pytest.approx(expected, abs=2)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_what_a_phone_appends_to_a_photo_is_not_sent(kind):
+    assert b"Bonn" not in reading.prepare(picture(kind) + b"A video from Bonn" + picture(kind), "a").data
+
+
+def test_a_thin_image_keeps_one_row():
+    assert seen(picture(size=(20_000, 1))).size == (1568, 1)
