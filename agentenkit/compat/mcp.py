@@ -24,6 +24,8 @@ NO_ANSWER_MESSAGES = (
     "Unexpected content type",
     "server answered a request with 202 Accepted",
 )
+# With the code of a server's ordinary error, -32603, only these count. A proxy may pass on the first with that code.
+INTERNAL_NO_ANSWER_MESSAGES = ("Connection closed", "Server returned an error response")
 
 
 class LineDecoder(utf_8.IncrementalDecoder):

@@ -194,26 +194,22 @@ def _remedies(
     elif failure.code == "content":
         tries = [_all(new), _all(files if _failed_before(execution.run, ["content"]) else [])]
     elif last_try and failure.code in BREAKDOWNS and _failed_before(execution.run, BREAKDOWNS):
-        tries = [_as_text(new), _all(_media(new)), _all(_media(files)) | _as_text(files)]
+        tries = [_as_text(new), _dropped(_media(new)), _dropped(_media(files))]
     return [each for at, each in enumerate(tries) if each and each not in tries[:at]]
 
 
 def _fewer_media(files: list[SentFile], unanswered: set[str]) -> Iterator[Omissions]:
     media = _media(files)
     old, new = ([file for file in media if (_key(file) in unanswered) == is_new] for is_new in (False, True))
-
-    def dropped(some: list[SentFile]) -> Omissions:
-        return _all(some) | _as_text(some)
-
     yield _as_text(new)
     # A link may have expired.
     yield _all([file for file in old if isinstance(file, Media) and file.url])
     yield _as_text(media)
     # If there are too many, the old ones matter least.
-    yield from map(dropped, _growing(old))
-    yield from (dropped([file]) for file in new[:MAX_TRIED_ALONE])
-    yield from (dropped(old + some) for some in _growing(new[:-1]))
-    yield from (dropped(new), dropped(media))
+    yield from map(_dropped, _growing(old))
+    yield from (_dropped([file]) for file in new[:MAX_TRIED_ALONE])
+    yield from (_dropped(old + some) for some in _growing(new[:-1]))
+    yield from (_dropped(new), _dropped(media))
 
 
 def _media(files: list[SentFile]) -> list[SentFile]:
@@ -231,6 +227,10 @@ def _all(files: list[SentFile], how: How = "refused") -> Omissions:
 
 def _as_text(files: list[SentFile]) -> Omissions:
     return _all([file for file in files if _has_text(file)], "as_text")
+
+
+def _dropped(files: list[SentFile]) -> Omissions:
+    return _all(files) | _as_text(files)
 
 
 def _blames_a_file(failure: ModelFailure, model: ModelConfig) -> bool:

@@ -75,8 +75,8 @@ def _sheet_name(data: bytes, kind: str) -> str:
     from zipfile import ZipFile
 
     member, tag = ("xl/workbook.xml", "}sheet") if kind == "xlsx" else ("content.xml", "}table")
-    with suppress(KeyError, ParseError):
-        for _event, element in iterparse(ZipFile(io.BytesIO(data)).open(member), ["start"]):  # noqa: S314
+    with suppress(KeyError, ParseError), ZipFile(io.BytesIO(data)) as archive, archive.open(member) as xml:
+        for _event, element in iterparse(xml, ["start"]):  # noqa: S314
             if element.tag.endswith(tag) and element.get("state", "visible") == "visible":
                 return next((value for key, value in element.items() if key.rpartition("}")[2] == "name"), "")
     return ""

@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from agentenkit.compat.httpx2 import limit_body
-from agentenkit.compat.mcp import LINE_ENCODING, MAX_MESSAGE_BYTES, NO_ANSWER_MESSAGES
+from agentenkit.compat.mcp import INTERNAL_NO_ANSWER_MESSAGES, LINE_ENCODING, MAX_MESSAGE_BYTES, NO_ANSWER_MESSAGES
 from agentenkit.mcp.endpoints import Endpoint
 from agentenkit.mcp.websocket import Incoming, Streams, websocket_client
 from agentenkit.telemetry.url_filter import without_urls
@@ -56,7 +56,8 @@ def is_servers_answer(error: Exception) -> bool:
         return False
     # A proxy reports that it gave up waiting in this way. Other servers use the code for errors of their own.
     timed_out = error.code == types.REQUEST_TIMEOUT and "time" in error.message.lower()
-    return not (timed_out or error.message.startswith(NO_ANSWER_MESSAGES))
+    no_answer = INTERNAL_NO_ANSWER_MESSAGES if error.code == types.INTERNAL_ERROR else NO_ANSWER_MESSAGES
+    return not (timed_out or error.message.startswith(no_answer))
 
 
 def was_not_sent(error: Exception) -> bool:

@@ -104,8 +104,10 @@ def test_a_refusal_for_another_reason_leaves_nothing_out(user):
 def test_a_file_that_crashes_the_server_is_left_out_of_the_next_message(user, configure):
     configure(RETRY_SECONDS=0.001)
     with Chat(user, media, "unavailable", "Internal error") as chat:
-        assert [chat.ask(link("a")), chat.ask(), chat.ask()] == ["FAILED", "COMPLETED", "COMPLETED"]
+        first = chat.ask(link("a"), Upload("a.pdf", pdf("Total 42")))
+        assert [first, chat.ask(), chat.ask()] == ["FAILED", "COMPLETED", "COMPLETED"]
     assert len(chat.shown()) == 1
+    assert "Total 42" in text(chat.requests[-1])
 
 
 def test_an_older_file_that_crashes_the_server_is_left_out_too(user, configure):

@@ -76,6 +76,11 @@ def test_a_servers_own_error_reaches_the_model_whatever_its_code(server, kind):
     assert use(varied(server, kind), "answer", error=error).text == 'Internal error\n{"why":"quota"}'
 
 
+@pytest.mark.parametrize("message", ["HTTP request failed: 404", "Failed to parse JSON response of the weather API"])
+def test_a_servers_own_error_may_be_worded_like_one_of_the_package(server, message):
+    assert use(varied(server), "answer", error={"code": -32603, "message": message}).text == message
+
+
 @pytest.mark.parametrize(("code", "message"), [(-32001, "Request timed out"), (-32000, "Connection closed")])
 def test_a_proxy_that_got_no_answer_leaves_the_outcome_unknown(server, user, code, message):
     with ScriptedModel(call("shop__answer", error={"code": code, "message": message})):
