@@ -4,6 +4,7 @@
 # make bench [ARGS="--peers"]
 # make rabbitmq              runs on a real RabbitMQ; needs Debian's rabbitmq-server
 # make llama                 runs the chat against a real model; needs llama.cpp's llama-server
+# make firefox               runs the chat's main path in Firefox; needs Debian's firefox-esr
 # make lint
 # make messages              updates and compiles the translations; needs gettext
 
@@ -46,6 +47,10 @@ chaos: setup
 .PHONY: rabbitmq
 rabbitmq: setup
 	$(BIN)/python -m pytest tests/install/rabbitmq.py
+
+.PHONY: firefox
+firefox: setup
+	$(BIN)/python -m pytest tests/browser/firefox.py
 
 LLAMA_MODEL ?= $(VENV)/smollm2.gguf
 

@@ -24,6 +24,8 @@ register.filter("agent_label", display.label)
 def agent_form(action: str) -> SafeString:
     """The attributes of a form that posts to one of the app's views, through htmx or without JavaScript."""
     attributes = 'method="post" action="{0}" hx-post="{0}" hx-target="this" hx-swap="none" data-ak-form="{1}"'
+    # After a reload a browser would otherwise fill in what was typed, whoever is logged in by then.
+    attributes += ' autocomplete="off"'
     return format_html(attributes, reverse(f"agentenkit:{action}"), action)
 
 

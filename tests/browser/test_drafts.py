@@ -59,7 +59,7 @@ def test_after_a_session_ends_its_user_comes_back_to_their_text_and_the_next_one
     expect(Chat(page).box).to_have_value("Private")
 
     page.request.post("/accounts/logout/", headers={"X-CSRFToken": chat.root.get_attribute("data-csrf")})
-    expect(chat.error).to_contain_text("Your session has ended.")
+    expect(chat.error).to_contain_text("Your session has ended. What you typed is kept")
     expect(chat.box).to_have_count(0)
     page.goto(path)
     expect(Chat(page, connection="idle").box).to_have_value("")

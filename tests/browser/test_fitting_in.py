@@ -171,7 +171,10 @@ def test_axe_finds_no_violation(open_chat, node_modules, scheme):
 
     check()
     fill_with_everything(chat)
-    chat.send("Refused, since the run waits")
+    chat.send("Queued, since the run waits")
+    expect(chat.root.locator(".ak-queue")).to_be_visible()
+    chat.page.route("**/send/", lambda route: route.fulfill(status=500))
+    chat.send("Refused")
     expect(chat.error).not_to_be_empty()
     chat.page.set_viewport_size({"width": 1280, "height": 1800})
     chat.root.locator("details").evaluate_all("all => all.forEach(details => details.open = true)")

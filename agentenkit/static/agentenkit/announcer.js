@@ -1,6 +1,7 @@
 // The conversation as plain text: what screen readers are told, and what is copied.
 
 const COPIED_MS = 1500;
+const AWAY_MS = 3000;
 const ANNOUNCED_MS = 5000;
 
 export class Announcer {
@@ -10,6 +11,8 @@ export class Announcer {
     this.chat = chat;
     this.#phase = chat.phase;
     chat.on("painted", () => this.#painted());
+    // Only if it lasts: a socket that was cut is back within a second or two.
+    chat.on("connection", ({ state }) => state === "offline" && setTimeout(() => this.#announce(() => chat.find("away")?.textContent), AWAY_MS));
     chat.on("handled", (event) => this.#onEvent(event));
     chat.onClick("[data-ak-copy]", (button) => this.#copy(button));
   }

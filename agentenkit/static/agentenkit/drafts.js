@@ -144,7 +144,8 @@ export class FormDrafts {
   }
 
   #edited(control) {
-    if (!control.form || !unshadowed(control.form).matches(FORMS) || !isKept(control)) return;
+    if (!(control.form instanceof HTMLFormElement) || !unshadowed(control.form).matches(FORMS) || !isKept(control)) return;
+    this.#seen.add(control);
     const field = [nameOf(control), read(control)];
     const others = (fields) => fields.filter(([name]) => name !== field[0]);
     this.#update(this.#keyOf(control.form), (fields) => (isEdited(control) ? [...others(fields), field] : others(fields)));
@@ -158,11 +159,10 @@ export class FormDrafts {
       if (!fields) continue;
       const controls = [...unshadowed(form).elements].filter((each) => isKept(each) && nameOf(each) in fields && !this.#seen.has(each));
       controls.forEach((control) => this.#seen.add(control));
-      const changed = controls.filter((control) => String(read(control)) !== String(fields[nameOf(control)]));
+      controls.forEach((control) => write(control, fields[nameOf(control)]));
       // A save may have arrived although the page was left before its response.
-      if (unshadowed(form).dataset.akForm === "state") controls.filter((each) => !changed.includes(each)).forEach((each) => this.#edited(each));
-      if (!changed.length) continue;
-      changed.forEach((control) => write(control, fields[nameOf(control)]));
+      if (unshadowed(form).dataset.akForm === "state") controls.forEach((control) => this.#edited(control));
+      if (!controls.some(isEdited)) continue;
       closest(form, "details")?.setAttribute("open", "");
       this.root.emit("restored", { form });
     }

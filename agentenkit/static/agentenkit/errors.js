@@ -46,7 +46,7 @@ export class Errors {
     const problem = { cause: causeOf(outcome), time: Date.now() };
     this.#shown.set(place, problem);
     const isShown = () => this.#shown.get(place) === problem && place.isConnected;
-    if (problem.cause === "expired") place.append(" ", this.#loginLink());
+    if (problem.cause === "expired") place.append(" ", this.#keptNote(), this.#loginLink());
     else if (problem.cause === "paused") this.#waitForResume(isShown);
     else if (outcome.retryAfter) setTimeout(() => isShown() && this.show(place, ""), Math.max(outcome.retryAfter * 1000, READ_MS));
   }
@@ -73,6 +73,10 @@ export class Errors {
       if ((await root.fetch(url).catch(() => null)) === "") this.#end("paused");
       else this.#waitForResume(isShown);
     }, PAUSED_POLL_MS);
+  }
+
+  #keptNote() {
+    return this.root.dataset.user && this.root.drafts.keys("").length ? `${this.root.string("kept")} ` : "";
   }
 
   // A visitor has no login to renew, but a reload gives them a new session.
