@@ -4,6 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from agentenkit.models import ToolCall
+from agentenkit.transitions import threads
+from agentenkit.transitions.change import lock_thread
 from tests.support.cards import violations
 from tests.support.models import call, script
 from tests.support.users import make_user
@@ -52,6 +54,26 @@ def test_an_edit_that_needs_a_manager_takes_the_buttons_away(open_chat):
     expect(chat.cards.locator("form")).to_have_count(0)
     chat.button("Stop").click()
     chat.reaches("stopped")
+
+
+def test_a_lock_takes_approve_away_and_leaves_stop(open_chat):
+    def set_locked(locked):
+        with lock_thread(chat.thread.pk) as change:
+            threads.update(change, locked=locked)
+
+    chat = open_chat(CLERK)
+    chat.ask(script(call("repay", key=uuid.uuid4().hex, amount=5)), "waiting")
+    set_locked(True)
+    expect(chat.cards).to_contain_text("Locked")
+    expect(chat.cards.locator("form")).to_have_count(0)
+    chat.is_the_same_after_a_reload()
+    set_locked(False)
+    expect(chat.button("Approve")).to_be_visible()
+    set_locked(True)
+    expect(chat.box).to_be_hidden()
+    chat.button("Stop").click()
+    chat.reaches("stopped")
+    expect(chat.button("Stop")).to_be_hidden()
 
 
 def test_a_form_is_answered_by_keyboard_without_javascript(live_site, browser):

@@ -120,6 +120,14 @@ def test_an_answered_card_keeps_its_place_and_says_what_came_of_it(desk, device,
     assert stays(approve_in(desk.card(second)), other)
     desk.page.screenshot(path=tmp_path / "inbox.png")
 
+    # It shrinks once nothing can be aimed at.
+    tall = desk.card(first).bounding_box()["height"]
+    if device == "mouse":
+        desk.page.mouse.move(0, 0)
+    else:
+        second.run.stop()
+    eventually(lambda: desk.card(first).bounding_box()["height"] < tall * 0.7)
+
 
 @pytest.mark.parametrize("ending", ["answered", "expired", "deleted"])
 def test_nothing_moves_in_the_inbox_when_a_card_ends_elsewhere_or_another_arrives(desk, ending, tmp_path):

@@ -29,6 +29,7 @@ export class ClickGuard {
     this.observer = new ResizeObserver(() => this.check());
     for (const part of [root, ...root.querySelectorAll("[data-ak]")]) this.observer.observe(part);
     root.addEventListener("click", (event) => this.#click(event), true);
+    root.addEventListener("pointerleave", () => this.#heightLocks.size && this.changed());
     root.addEventListener("toggle", () => this.check(), true);
   }
 
@@ -49,9 +50,7 @@ export class ClickGuard {
       this.#heightLocks.set(card, card.animate({ minHeight: [`${height}px`, `${height}px`] }, { fill: "forwards" }));
     }
     for (const [card, animation] of this.#heightLocks) {
-      // A conversation closes its gaps once no other card could slide into them.
-      const isNeeded = card.matches(".ak-request") || this.root.querySelector(".ak-decisions");
-      if (card.isConnected && isNeeded) continue;
+      if (card.isConnected && this.#keepsHeight(card)) continue;
       animation.cancel();
       this.#heightLocks.delete(card);
       this.#heights.delete(card);
@@ -78,6 +77,14 @@ export class ClickGuard {
   #hold(button) {
     this.#holds.get(button)?.cancel();
     this.#holds.set(button, button.animate(HOLD_KEYFRAMES, HOLD_MS));
+  }
+
+  // A conversation closes its gaps once no other card could slide into them, and the inbox once the mouse has left it.
+  #keepsHeight(card) {
+    if (!card.matches(".ak-request")) return this.root.querySelector(".ak-decisions");
+    if (matchMedia("(hover: hover)").matches && this.root.matches(":hover")) return true;
+    // Nothing tells where a finger is about to land.
+    return matchMedia("(any-pointer: coarse)").matches && this.root.querySelector(".ak-decisions, nav");
   }
 
   #measure() {
