@@ -20,6 +20,7 @@ from agentenkit.utils import values
 DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?(?:;[\w=-]+)*;base64,([\w+/=\s-]+)")
 # A short data URL inside JSON stays, since the model may have to write that JSON back.
 SHORT_URL_CHARS = 500
+DATA_URL_IN_TEXT = re.compile(rf"data:([\w.+-]+/[\w.+-]+);base64,([\w+/=-]{{{SHORT_URL_CHARS},}})")
 
 
 def value_of(result: types.CallToolResult) -> Any:
@@ -77,8 +78,11 @@ class Media:
     def taken_from(self, value: Any, depth: int = 0) -> Any:
         """The JSON value without the content blocks, data URLs and repeated base64 in it."""
         if isinstance(value, str):
-            match = DATA_URL.fullmatch(value) if not depth or len(value) > SHORT_URL_CHARS else None
-            return self._add(match[2], match[1]) if match else self._notes.get(value, value)
+            if (not depth or len(value) > SHORT_URL_CHARS) and (match := DATA_URL.fullmatch(value)):
+                return self._add(match[2], match[1])
+            # One inside a field of JSON stays, like a short one: it may be part of a document that is being edited.
+            text = value if depth else DATA_URL_IN_TEXT.sub(lambda url: self._add(url[2], url[1]), value)
+            return self._notes.get(value, text)
         if depth > 50 or not isinstance(value, dict | list):
             return value
         if isinstance(value, list):

@@ -1,5 +1,6 @@
 """Opens the mcp package's client on an endpoint, and classifies its errors."""
 
+import re
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -55,7 +56,9 @@ def is_servers_answer(error: Exception) -> bool:
     if not isinstance(error, MCPError) or isinstance(error, ConnectionClosedError) or was_not_sent(error):
         return False
     # A proxy reports that it gave up waiting in this way. Other servers use the code for errors of their own.
-    timed_out = error.code == types.REQUEST_TIMEOUT and "time" in error.message.lower()
+    timed_out = error.code == types.REQUEST_TIMEOUT and re.search(
+        r"timed?.?out|time limit", error.message, re.IGNORECASE
+    )
     no_answer = INTERNAL_NO_ANSWER_MESSAGES if error.code == types.INTERNAL_ERROR else NO_ANSWER_MESSAGES
     return not (timed_out or error.message.startswith(no_answer))
 

@@ -315,6 +315,7 @@ def test_a_run_whose_only_subagent_failed_does_not_complete_empty(user):
         ([FINISHED, event("RUN_ERROR", message="Late")], "remote_error"),
         ([tool_call("echo", '{"text": "a"}')], "remote_broken"),
         ([STARTED], "remote_protocol"),
+        ([lambda: 1 / 0], "remote_error"),
     ],
 )
 def test_text_before_a_failure_stays_until_a_retry_replaces_it(user, words, end, code):

@@ -290,6 +290,17 @@ def test_media_that_no_model_takes_is_kept_by_name_and_a_link_needs_no_type(user
     ]
 
 
+def test_the_files_of_a_client_from_before_version_1_are_taken(user):
+    old = {"type": "binary", "mimeType": "image/png"}
+    parts = [
+        old | {"data": base64.b64encode(PNG).decode(), "filename": "a.png"},
+        old | {"url": "https://example.com/b"},
+    ]
+    assert post(client_for(user), messages=[said([*parts, old | {"id": "file-1"}])]).status_code == 200
+    assert [file.url for file in Message.objects.get().content[-3:]] == ["", "https://example.com/b", ""]
+    assert dict(Attachment.objects.values_list("name", "problem")) == {"a.png": "", "attachment": "kind"}
+
+
 def test_the_client_hears_which_file_was_left_out(live_site):
     sound = inline("audio/wav", bytes(99), type="audio", metadata={"filename": "hello.wav"})
     body = {"threadId": "t", "runId": "r", "messages": [said([{"type": "text", "text": script("Heard")}, sound])]}

@@ -54,6 +54,7 @@ IMAGE = {"type": "image", "data": PNG, "mimeType": "image/png"}
         ({"content": [IMAGE], "structuredContent": {"content": [IMAGE]}}, "image-1.png"),
         ({"content": [], "structuredContent": {"pages": [IMAGE]}}, "image-1.png"),
         ({"content": texts(f"data:image/png;base64,{PNG}")}, "image-1.png"),
+        ({"content": texts(f"Here: ![Chart](data:image/png;base64,{PNG}{'A' * 500}) Done")}, "image-1.png"),
         ({"content": [{"type": "resource", "resource": {"uri": "file:///a/b%20c.png", "blob": PNG}}]}, "b c.png"),
         ({"content": [IMAGE | {"type": "audio", "data": "AAECAw", "mimeType": "audio/mpeg"}]}, "audio-1.mp3"),
     ],
@@ -70,8 +71,8 @@ def test_media_becomes_a_file_and_never_reaches_the_model_as_base64(server, answ
 @pytest.mark.parametrize("kind", ["http", "old", "ws"])
 def test_a_servers_own_error_reaches_the_model_whatever_its_code(server, kind):
     for code in (-32603, -32600, -32700, -32000, -32001):
-        result = use(varied(server, kind), "answer", error={"code": code, "message": "No such city."})
-        assert (result.text, result.failed) == ("No such city.", True)
+        result = use(varied(server, kind), "answer", error={"code": code, "message": "No such timezone."})
+        assert (result.text, result.failed) == ("No such timezone.", True)
     error = {"code": -32603, "message": "Internal error", "data": {"why": "quota"}}
     assert use(varied(server, kind), "answer", error=error).text == 'Internal error\n{"why":"quota"}'
 

@@ -1,5 +1,6 @@
 """A remote agent in the place of one step's model."""
 
+import logging
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -25,6 +26,8 @@ from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Result,
 from agentenkit.models import Message, Step, ToolCall
 from agentenkit.parts import Call
 from agentenkit.utils import values
+
+logger = logging.getLogger(__name__)
 
 
 class RemoteModel:
@@ -134,6 +137,12 @@ class RemoteModel:
             return self._fail(builder, "remote_protocol", str(error))
         except StreamBroken as error:
             return self._fail(builder, "remote_broken", str(error))
+        except Exception as error:
+            # An agent in this process may raise anything.
+            if is_empty(builder.text_parts(last=True)):
+                raise
+            logger.exception("A remote agent failed after it had begun to answer.")
+            return self._fail(builder, "remote_error", type(error).__name__)
         finally:
             if not suspended:
                 connection.close()

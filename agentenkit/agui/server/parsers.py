@@ -51,5 +51,17 @@ def _validated(data: dict[str, Any]) -> core.RunAgentInput:
             fields = item.values() if name == "messages" and isinstance(item, dict) else ()
             if any(isinstance(field, list) and len(field) > MAX_PARTS for field in fields):
                 raise Refused(_("A message may have %s parts at most.") % MAX_PARTS, reason="too_large")
+            if fields and isinstance(item.get("content"), list):
+                item["content"] = [_upgraded(part) for part in item["content"]]
             getattr(given, name).extend(validate_known(ITEMS[name], {name: {index: item}})[name].values())
     return given
+
+
+def _upgraded(part: Any) -> Any:
+    """Before version 1 of the protocol, a file was a `binary` part. It would be dropped as unknown."""
+    if not (isinstance(part, dict) and part.get("type") == "binary"):
+        return part
+    kind = "data" if part.get("data") else "url"
+    # An `id` alone becomes a link with no address, which is left out with a notice.
+    source = {"type": kind, "value": part.get(kind) or "", "mimeType": part.get("mimeType") or ""}
+    return {"type": "document", "source": source, "metadata": {"filename": part.get("filename")}}
