@@ -23,6 +23,7 @@ urlpatterns = [
     path("rename/", chat_forms.rename, name="rename"),
     path("delete/", chat_forms.delete, name="delete"),
     path("respond/", approvals.respond, name="respond"),
+    path("respond/selected/", approvals.respond_selected, name="respond_selected"),
     path("inbox/", inbox_page.page, name="inbox"),
     path("agentenkit/inbox/", inbox_page.poll, name="inbox_live"),
     path("state/", state.write, name="state"),

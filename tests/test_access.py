@@ -91,6 +91,7 @@ PAGE = [
     Try("respond", MANAGER, "POST", {"call": "{call}", "decision": "approve"}, state="manager"),
     Try("respond", MANAGER, "POST", {"call": "{call}", "decision": "reject"}, state="manager"),
     Try("respond", MANAGER, "POST", SUBMIT, state="manager", sign="argument-key"),
+    Try("respond_selected", MANAGER, "POST", {"selected": "{call}:{seq}", "decision": "approve"}, state="manager"),
     Try("inbox", MANAGER, state="manager"),
     Try("inbox", NOBODY, data={"call": "{call}"}),
     Try("inbox_live", MANAGER, data={"call": "{call}"}, state="manager"),

@@ -1,7 +1,7 @@
 """Exports a thread or a user's data as JSON or Markdown, in pieces, so that a large export needs little memory.
 
-An export is safe to give to the user: it leaves out private results, private state and error details, and the
-summary, which is written from those results.
+An export is safe to give to the user: it leaves out private results, private previews, private state and error details,
+and the summary, which is written from those results.
 """
 
 import base64
@@ -37,10 +37,20 @@ def user_record(user: User, data: UserData) -> Record:
             for memory in in_chunks(data.memories.order_by("created_at"))
         ),
         "audit": (
-            {"action": row.action, "target": row.target, "content": row.content, "at": row.created_at.isoformat()}
+            {
+                "action": row.action,
+                "target": row.target,
+                "content": _public(row.content),
+                "at": row.created_at.isoformat(),
+            }
             for row in in_chunks(records.order_by("pk"))
         ),
     }
+
+
+def _public(content: Record) -> Record:
+    """An audit record's content without a private preview."""
+    return {name: value for name, value in content.items() if name != "preview" or value.get("private") is False}
 
 
 def thread_record(thread: Thread) -> Record:
@@ -99,6 +109,7 @@ def _call(call: ToolCall) -> Record:
         "state": call.status,
         "arguments": call.arguments,
         "question": call.wait.get("question"),
+        "preview": call.shown_preview(),
         "result": call.shown_result,
         "sources": call.sources,
         "files": call.files,

@@ -29,6 +29,7 @@ class OperatorAnswer:
         self.approved = data is not None and "decision-approve" in data
         self.may_approve = not call.permission or access.can_respond(operator, call)
         self.form = DecisionForm(data, initial={"seen": call.seq})
+        self.preview = Card(call).preview
         self.details = self._details(data if self.approved else None) if self.may_approve else None
 
     def _details(self, data: Any) -> forms.BaseForm | None:

@@ -113,6 +113,7 @@ class AuditRecordAdmin(ThreadRowAdmin):
             (_("Tool call"), self.link_if_kept(request, row, "toolcall", row.call_id)),
         ]
         labels = {
+            "preview": _("Preview"),
             "arguments": _("Arguments"),
             "before": _("Arguments before"),
             "after": _("Arguments after"),
@@ -121,7 +122,8 @@ class AuditRecordAdmin(ThreadRowAdmin):
             "answer": _("Answer"),
             "copies": _("Copies"),
         }
-        content = [(labels.get(name, name), row.content.get(name)) for name in labels | row.content]
+        stored = row.content | {"preview": formatting.preview_text(row.content.get("preview"))}
+        content = [(labels.get(name, name), stored.get(name)) for name in labels | stored]
         return {"facts": facts, "contents": formatting.contents(*content, whole=True) if can_read(request) else []}
 
 

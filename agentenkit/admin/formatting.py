@@ -96,5 +96,14 @@ def contents(*pairs: tuple[str, Any], whole: bool = False) -> Facts:
     ]
 
 
+def preview_text(preview: dict[str, Any] | None) -> str:
+    """In an audit record, a removal of text may have changed the keys too."""
+    if not preview or not preview.keys() >= {"title", "rows", "omitted", "url"}:
+        return display.value(preview, 0) if preview else ""
+    rows = [f"{label}: {before or '—'} → {after or '—'}" for label, before, after in preview["rows"]]
+    omitted = f"… (+{preview['omitted']})" if preview["omitted"] else ""
+    return "\n".join(filter(None, [preview["title"], *rows, omitted, preview["url"]]))
+
+
 def requester(user: Any, visitor: object) -> str:
     return user.get_username() if user else _("A visitor") if visitor else _("No user")

@@ -73,7 +73,7 @@ class ToolCallAdmin(LiveAdmin):
         answerable = readable and row.waits_for_person and self.has_moderate_permission(request)
         return {
             "facts": facts,
-            "contents": call_contents(row, whole=True) if readable else [],
+            "contents": call_contents(row, whole=True, with_preview=not answerable) if readable else [],
             "answer": OperatorAnswer(request.user, row) if answerable else None,
         }
 

@@ -25,8 +25,9 @@ class Line:
     contents: formatting.Facts
 
 
-def call_contents(call: ToolCall, *, whole: bool = False) -> formatting.Facts:
+def call_contents(call: ToolCall, *, whole: bool = False, with_preview: bool = True) -> formatting.Facts:
     return formatting.contents(
+        (_("Preview"), formatting.preview_text(call.preview) if with_preview else ""),
         (_("Proposed arguments"), None if call.edited_arguments is None else call.proposed_arguments),
         (_("Arguments"), call.arguments),
         (_("Question"), call.wait.get("question")),

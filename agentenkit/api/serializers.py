@@ -94,6 +94,13 @@ def pending_input(pending: Pending) -> Json:
     }
     if call.reason == ToolCall.Reason.QUESTION:
         data |= {"question": call.wait["question"], "schema": answer_schema(call)}
+    if preview := call.shown_preview(can_respond=pending.can_respond):
+        rows = [dict(zip(("label", "before", "after"), row, strict=True)) for row in preview["rows"]]
+        data["preview"] = {"title": preview["title"], "rows": rows, "url": preview["url"]}
+        if preview["omitted"]:
+            data["previewOmittedRows"] = preview["omitted"]
+    if call.preview_changed:
+        data["previewChanged"] = True
     return data
 
 

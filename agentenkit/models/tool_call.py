@@ -145,6 +145,12 @@ class ToolCall(models.Model):
     def shown_result(self) -> Any:
         return self.display if self.private else self.result
 
+    def shown_preview(self, *, can_respond: bool = False) -> dict[str, Any] | None:
+        """A question that the tool goes on to ask has none, since others may answer that."""
+        preview: dict[str, Any] | None = self.preview
+        is_own_card = self.reason in (self.Reason.APPROVAL, self.Reason.INTERRUPTED)
+        return preview if preview and is_own_card and (can_respond or not preview["private"]) else None
+
     @property
     def file_parts(self) -> list[File]:
         return [File(**part) for part in self.files]

@@ -14,6 +14,7 @@ from agentenkit.definitions.tools import Tool
 from agentenkit.models import ToolCall
 from agentenkit.ui.arguments import Row, rows_of
 from agentenkit.ui.arguments_form import ArgumentsForm
+from agentenkit.ui.previews import table_of
 
 # Keeps a question's fields, which may have any name, apart from the card's own.
 ANSWER = "answer"
@@ -25,6 +26,8 @@ class Card:
 
     call: ToolCall
     data: QueryDict | None = None
+    # False for someone who only watches, and is not shown a private preview.
+    can_respond: bool = True
 
     @property
     def id(self) -> str:
@@ -56,6 +59,10 @@ class Card:
     @cached_property
     def rows(self) -> list[Row]:
         return rows_of(self.arguments, self.schema)
+
+    @cached_property
+    def preview(self) -> dict[str, Any] | None:
+        return table_of(self.call.shown_preview(can_respond=self.can_respond))
 
     @property
     def proposed_rows(self) -> list[Row]:

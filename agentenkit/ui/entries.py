@@ -14,6 +14,7 @@ from agentenkit.ui import citations, display
 from agentenkit.ui.answers import answer_rows
 from agentenkit.ui.cards import Card
 from agentenkit.ui.fragments import Viewer
+from agentenkit.ui.previews import table_of
 
 TOOL_NAME = re.compile(r"[\w-]+")
 
@@ -74,13 +75,15 @@ class Transcript:
             card=card,
             waiting=self._waiting_card(pending) if pending else "",
             answer=answer_rows(call),
+            preview=None if waits else table_of(call.shown_preview()),
             children=children,
             sources=[display.source(source) for source in call.sources],
             **context,
         )
 
     def _waiting_card(self, pending: Pending) -> SafeString:
-        return self.viewer.render("cards/waiting", pending=pending, call=pending.call, card=Card(pending.call))
+        card = Card(pending.call, can_respond=pending.can_respond)
+        return self.viewer.render("cards/waiting", pending=pending, call=pending.call, card=card)
 
 
 def _card_templates(call: ToolCall) -> Sequence[str]:

@@ -60,10 +60,11 @@ class Item:
     def render(self, viewer: Viewer) -> SafeString:
         if self.call and self.waits:
             return _card(viewer, self.call)
-        rows = Card(self.outcome.call).rows if self.outcome and self.outcome.shows_arguments else []
+        card = Card(self.outcome.call) if self.outcome and self.outcome.shows_arguments else None
+        rows, preview = (card.rows, card.preview) if card else ([], None)
         requester = self.call and viewer.render("inbox/requester", call=self.call)
         context = {"call": self.call, "outcome": self.outcome, "rows": rows, "requester": requester}
-        return viewer.render("inbox/outcome", id=self.id, **context)
+        return viewer.render("inbox/outcome", id=self.id, preview=preview, **context)
 
 
 @dataclass

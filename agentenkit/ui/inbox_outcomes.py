@@ -18,7 +18,10 @@ DECISIONS = ("approved", "rejected", "answered", "edited")
 
 def why_it_still_waits(call: ToolCall, user: User) -> str:
     """For a call that the user has just approved. After an edit or a deploy, it may need another approval."""
-    if access.can_respond(user, call):
+    can_respond = access.can_respond(user, call)
+    if can_respond and call.preview and call.edited_arguments is not None:
+        message = _("%s has not run: your changes are saved. Please check the new preview.")
+    elif can_respond:
         message = _("%s has not run: it has changed since its card was shown. Please look again.")
     elif call.edited_arguments is not None:
         message = _("%s has not run: your changes are saved, but they need someone else's approval.")

@@ -7,6 +7,7 @@ from django.utils.safestring import SafeString
 
 from agentenkit import access
 from agentenkit.feed import Status
+from agentenkit.models import ToolCall
 from agentenkit.ui import display, usage_access
 from agentenkit.ui.fragments import Viewer
 from agentenkit.utils import values
@@ -33,10 +34,14 @@ def _inputs(status: Status) -> dict[str, object]:
     queued = [(entry.id, entry.text, entry.files) for entry in status.queued]
     return {
         "heading": (thread.title, thread.locked),
-        "status": (status.phase, status.label, status.detail, thread.locked, times, queued),
+        "status": (status.phase, status.label, status.detail, thread.locked, times, queued, _has_several_cards(status)),
         "usage": (thread.input_tokens, thread.output_tokens, thread.cost_micros, thread.context_tokens),
         "state": values.dumps(thread.shared_state),
     }
+
+
+def _has_several_cards(status: Status) -> bool:
+    return sum(each.can_respond and each.call.reason == ToolCall.Reason.APPROVAL for each in status.pending) > 1
 
 
 def _render(name: str, viewer: Viewer, status: Status) -> SafeString:
@@ -53,5 +58,6 @@ def _render(name: str, viewer: Viewer, status: Status) -> SafeString:
     if name == "status" and run:
         times = {"started": run.started_at or run.created_at, "ended": run.ended_at, "now": timezone.now()}
         context["can_write"] = (status.queued or thread.locked) and access.can_write(viewer.user, thread)
+        context["has_several_cards"] = _has_several_cards(status)
         context |= {key: display.epoch_ms(at) for key, at in times.items()}
     return viewer.render(f"regions/{name}", **context)

@@ -39,10 +39,12 @@ def interrupt(pending: Pending, *, names_call: bool) -> core.Interrupt:
         reason, schema = "input_required", facts["schema"]
     else:
         reason, schema = "tool_call", APPROVAL_SCHEMA
+    # A client that does not know our metadata still shows the message.
+    message = f"{pending.label}: {facts['preview']['title']}" if "preview" in facts else pending.label
     return core.Interrupt(
         id=interrupt_id(call),
         reason=reason,
-        message=facts["question"] if reason == "input_required" else pending.label,
+        message=facts["question"] if reason == "input_required" else message,
         tool_call_id=str(call.pk) if names_call else None,
         response_schema=schema,
         expires_at=facts["expiresAt"],

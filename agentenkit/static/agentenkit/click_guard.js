@@ -7,7 +7,7 @@ const { closest } = await import(document.querySelector("[data-ak-module=dom]").
 const HOLD_MS = 1000;
 const HOLD_KEYFRAMES = { pointerEvents: ["none", "none"], filter: ["opacity(0.45)", "opacity(0.45)"] };
 const BUTTONS = `.ak-decisions button, [data-status="waiting"] .ak-rendered button, .ak-send, .ak-stop, .ak-status button,
-  .ak-answer:nth-last-child(-n + 2) .ak-regenerate button`;
+  .ak-selection button, .ak-answer:nth-last-child(-n + 2) .ak-regenerate button`;
 // After a click on one of these, the next queued message takes the place of what was removed or stopped. They are not
 // held when they move, since they do so with each line of an answer.
 const QUEUE_BUTTONS = ".ak-stop, .ak-queue button";

@@ -8,11 +8,12 @@ class AgentInbox extends LiveElement {
   setUp() {
     this.on("request", ({ form }) => {
       this.find("answered").replaceChildren();
-      this.#answering.set(form, form.closest("article"));
+      this.#answering.set(form, (form.matches(".ak-selection") ? this.querySelector(".ak-select > :checked") : form)?.closest("article"));
     });
     this.on("response", ({ ok, form }) => {
       // Not the next card's button, where a second press of the key would approve it unread.
-      if (ok && document.activeElement === document.body) this.#answering.get(form).focus({ preventScroll: true });
+      const isFocusGone = document.activeElement.matches("body, .ak-selection *");
+      if (ok && isFocusGone) this.#answering.get(form)?.focus({ preventScroll: true });
     });
   }
 

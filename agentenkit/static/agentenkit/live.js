@@ -3,7 +3,7 @@
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
 const [{ Connection }, fragments, requests] = await Promise.all(["connection", "fragments", "requests"].map(load));
 const [{ ClickGuard }, { Drafts, FormDrafts }] = await Promise.all(["click_guard", "drafts"].map(load));
-const [{ Errors, isRefusal }, { closest, unshadowed }] = await Promise.all(["errors", "dom"].map(load));
+const [{ Errors, isRefusal }, { closest, unshadowed }, { Selection }] = await Promise.all(["errors", "dom", "selection"].map(load));
 
 // A tab in the background gets no frames.
 const BACKGROUND_PAINT_MS = 250;
@@ -58,6 +58,7 @@ export class LiveElement extends HTMLElement {
     this.#errors.listen();
     this.formDrafts.listen();
     this.clickGuard = new ClickGuard(this);
+    new Selection(this);
     window.htmx?.process(this);
   }
 

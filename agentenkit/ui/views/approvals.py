@@ -1,4 +1,6 @@
-"""The view that answers a card, in a chat or in the inbox."""
+"""The views that answer cards, in a chat or in the inbox."""
+
+import uuid
 
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.shortcuts import render
@@ -6,10 +8,12 @@ from django.urls import reverse
 from django.utils.html import escape
 from django.utils.translation import gettext as _
 
-from agentenkit import actions, feed, web
+from agentenkit import access, actions, feed, web
+from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import ToolCall
 from agentenkit.ui import fragments, inbox, inbox_outcomes
+from agentenkit.ui.arguments import mark_invisible
 from agentenkit.ui.arguments_form import ArgumentsForm
 from agentenkit.ui.cards import ANSWER, Card
 from agentenkit.ui.fragments import Viewer
@@ -17,6 +21,8 @@ from agentenkit.ui.views import http
 
 # The refusals that are shown as errors in the form.
 FORM_ERRORS = ("invalid", "too_large")
+# As many calls as one reply may make.
+MAX_SELECTED = 128
 
 
 @http.view("POST")
@@ -50,6 +56,50 @@ def respond(request: HttpRequest) -> HttpResponse:
             form.add_error(None, refusal.message)
         return _form_invalid(request, card)
     return _answered(request, call)
+
+
+@http.view("POST")
+def respond_selected(request: HttpRequest) -> HttpResponse:
+    """Approve or reject each of `selected`, "<call>:<version>". One that is refused does not stop the others."""
+    viewer, decision = Viewer.of(request), request.POST.get("decision")
+    posted = (each.partition(":") for each in request.POST.getlist("selected"))
+    selected = {access.as_uuid(call_id): seen for call_id, _colon, seen in posted}
+    if decision not in ("approve", "reject"):
+        raise Refused(_("The form does not say whether to approve or reject."), reason="invalid")
+    # An answer without a version would hold for a card that nobody has seen.
+    if not selected or any(http.parse_int(seen) is None for seen in selected.values()):
+        raise Refused(_("Select the cards to decide first."), reason="invalid")
+    if len(selected) > MAX_SELECTED:
+        raise Refused(_("Select at most %s cards at once.") % MAX_SELECTED, reason="invalid")
+    problems = [
+        problem
+        for call_id, seen in selected.items()
+        if (problem := _try_to_respond(viewer.user, call_id, approved=decision == "approve", seen=int(seen)))
+    ]
+    summary = _("Decided: %(done)s of %(all)s.") % {"done": len(selected) - len(problems), "all": len(selected)}
+    message = " ".join([summary, *dict.fromkeys(problems)])
+    if not http.is_ajax(request):
+        # Not to the list, where a double click would press another button.
+        return render(request, "agentenkit/refused.html", {"message": message, "back": http.back_url(request)})
+    html = fragments.region("error" if problems else "answered", mark_invisible(message))
+    if "inbox" in request.POST:
+        calls = ToolCall.objects.select_related("thread", "run").filter(pk__in=selected)
+        items = [inbox.Item.read(viewer.user, call) for call in calls]
+        html += fragments.swap("upsert", "[data-ak=inbox]", "".join(item.render(viewer) for item in items if item.call))
+    return HttpResponse(html)
+
+
+def _try_to_respond(user: User, call_id: uuid.UUID, *, approved: bool, seen: int) -> str:
+    """Why the call was not decided, or "" if it was."""
+    try:
+        call = actions.respond(user, call_id, approved=approved, seen=seen)
+    except Refused as refusal:
+        found = ToolCall.objects.filter(pk=call_id).first()
+        if not (found and access.can_respond(user, found)):
+            return refusal.message
+        preview = found.shown_preview(can_respond=True)
+        return f"{preview['title'] if preview else found.label}: {refusal.message}"
+    return inbox_outcomes.why_it_still_waits(call, user) if call.waits_for_person else ""
 
 
 def _posted_answer(request: HttpRequest) -> QueryDict:
