@@ -3,7 +3,6 @@
 python -m tests.benchmarks.records_scale
 """
 
-import statistics
 import time
 from types import SimpleNamespace
 
@@ -84,7 +83,7 @@ def measure():
             lambda arguments=arguments: find.invoke(ctx, {"model": "workshop.job", **arguments}),
         ]
         turns = [[timed(work) for work in contenders] for _ in range(REPEATS)]
-        plain, ours = ([statistics.median(each) for each in zip(*own, strict=True)] for own in zip(*turns, strict=True))
+        plain, ours = ([min(each) for each in zip(*own, strict=True)] for own in zip(*turns, strict=True))
         print(f"| {name} | {plain[0]:.1f} | {ours[0]:.1f} | {ours[1] - plain[1]:.1f} | {ours[2]} |")
 
 

@@ -52,20 +52,17 @@ def _depended_on() -> ToolError:
 
 
 def _cascade(table: Table, objects: list[Any]) -> tuple[list[list[Any]], list[list[Any]]]:
-    """The other rows that would be deleted, and the visible ones that would be unlinked, in a list for each model."""
+    """The other rows that would be deleted, and those that would be unlinked, in a list for each model."""
     deleted, updated, protected = deleted_with(objects)
-    if protected:
+    groups, unlinked = _by_model(set(deleted) - set(objects)), _by_model(set(updated) - set(deleted))
+    if protected or any(_has_hidden(table, group) for group in groups + unlinked):
         raise _depended_on()
-    groups = _by_model(set(deleted) - set(objects))
     for group in groups:
-        if len(_visible(table, group)) < len(group):
-            raise _depended_on()
         peer = table.access.peer(type(group[0]))
         if peer and not all(peer.has_permission(table.ctx, "delete", obj) for obj in group):
             message = _("Nothing was deleted. It would also delete %s, which this user may not do.")
             raise ToolError(message % previews.counted(group))
-    unlinked = [_visible(table, group) for group in _by_model(set(updated) - set(deleted))]
-    return groups, [group for group in unlinked if group]
+    return groups, unlinked
 
 
 def _by_model(rows: set[Model]) -> list[list[Any]]:
@@ -77,9 +74,9 @@ def _by_model(rows: set[Model]) -> list[list[Any]]:
     return [sorted(groups[label], key=lambda row: row.pk) for label in sorted(groups)]
 
 
-def _visible(table: Table, group: list[Any]) -> list[Any]:
+def _has_hidden(table: Table, group: list[Any]) -> bool:
     peer = table.access.peer(type(group[0]))
-    return Table(peer, table.ctx).visible(group) if peer else group
+    return peer is not None and len(Table(peer, table.ctx).visible(group)) < len(group)
 
 
 def _listed(table: Table, group: list[Any]) -> str:

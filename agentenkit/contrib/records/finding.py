@@ -1,4 +1,4 @@
-"""Finds rows with two queries, and one more for each field that is a list."""
+"""Finds rows with three queries, and one more for each field that is a list."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,20 +23,19 @@ def find(
     selected = {f"ak_{index}": column.expression for index, column in enumerate(single)}
     keys = [F(key.attname) for key in table.model._meta.pk_fields]
     ordering = [each for name in order_by or () for each in _ordering(table, name)]
-    page = rows.annotate(**selected).order_by(*ordering, *keys)[offset : offset + limit]
+    ordered, page = rows.order_by(*ordering, *keys), slice(offset, offset + limit)
     with time_limit(rows.db, table.access.timeout):
         total = rows.count()
-        instances = list(page) if objects else []
-        found = (
-            [(each.pk, *(getattr(each, alias) for alias in selected)) for each in instances]
-            if objects
-            else list(page.values_list("pk", *selected))
-        )
-        # A download has too many keys to list them in a query.
-        owners = table.model._base_manager.using(rows.db).filter(pk__in=[row[0] for row in found]) if objects else rows
-        lists = {
-            column: read_lists(table, owners, column, column.expression) for column in table.columns if column.many
-        }
+        if objects:
+            # The keys come first, so that the database neither joins nor sorts whole rows that are not on the page.
+            on_page = list(ordered.values_list("pk", flat=True)[page])
+            loaded = {each.pk: each for each in rows.filter(pk__in=on_page).annotate(**selected)}
+            instances = [loaded[key] for key in on_page if key in loaded]
+            found = [(each.pk, *(getattr(each, alias) for alias in selected)) for each in instances]
+            rows = table.model._base_manager.using(rows.db).filter(pk__in=on_page)
+        else:
+            instances, found = [], list(ordered.annotate(**selected).values_list("pk", *selected)[page])
+        lists = {column: read_lists(table, rows, column, column.expression) for column in table.columns if column.many}
 
     def cells(row: Sequence[Any]) -> list[Any]:
         own = dict(zip([table.key, *single], row, strict=True))

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -12,11 +14,13 @@ from django.db.models.expressions import RawSQL
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from agentenkit import Refused, ToolError
+from agentenkit import Agent, Refused, ToolError
 from agentenkit.contrib.records import ModelAccess, Records
 from agentenkit.db.routers import on_primary
+from agentenkit.testing import ScriptedModel
+from agentenkit.testing import call as calls
 from tests.agents.records import Benches, Foreman, Jobs, Slots
-from tests.contrib.records.support import ME, ask, find, records_with, run_call, summarize, titles, where
+from tests.contrib.records.support import JOB, ME, ask, find, records_with, run_call, summarize, titles, where
 from tests.contrib.workshop.models import Bench, Job, Note, Slot, Tag
 from tests.support.users import client_for, make_user
 
@@ -50,6 +54,7 @@ def test_values_have_one_form_on_every_database():
 @pytest.mark.parametrize(
     "name", ["secret", "bench__secret", "bench__owner", "title__length", "details__a", "notes", "?", "secret__month"]
 )
+@pytest.mark.once
 def test_an_undeclared_field_gets_the_error_of_one_that_does_not_exist(name):
     for query, arguments in [
         (find, lambda name: {"filters": where(name, "exact", "x")}),
@@ -145,6 +150,15 @@ def test_a_composite_key_is_a_list(shape):
     assert summarize(group_by=["bench__job__title"], **asked) == [{"bench__job__title": "a", "count": 2}]
 
 
+def test_distinct_on_keeps_the_rows_that_its_order_picks():
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has no DISTINCT ON")
+    job("a", price=1), job("a", price=2)
+    records = records_with(get_queryset=lambda self, ctx: Job.objects.order_by("title", "-price").distinct("title"))
+    assert [row["price"] for row in find(records=records)["rows"]] == ["2.00"]
+    assert titles(records=records, filters=where("price", "exact", 1)) == []
+
+
 def test_the_number_of_queries_is_constant():
     def count():
         with CaptureQueriesContext(connection) as queries:
@@ -184,6 +198,7 @@ def test_the_database_stops_a_slow_query():
 
 
 @on_primary()
+@pytest.mark.once
 def test_many_models_are_named_and_described_on_request():
     described = Foreman.tools[0].list_tools(ME)[0].description
     assert '- status: text; one of "o" (Open), "d" (Done); writable' in described
@@ -207,11 +222,13 @@ def test_many_models_are_named_and_described_on_request():
         ({"allow": ["update"]}, "add, change, delete"),
     ],
 )
+@pytest.mark.once
 def test_a_mistake_in_a_declaration_is_refused(attributes, says):
     with pytest.raises(ImproperlyConfigured, match=says):
         records_with(**attributes)
 
 
+@pytest.mark.once
 def test_a_card_has_a_table_with_links_and_a_chart(user):
     made = job("<b>Hinge</b>", user.username, price=-2)
     job("Lid", user.username, price=6, status="d")
@@ -245,6 +262,28 @@ def test_a_download_has_the_whole_result_and_text_stays_text(user):
     assert csv_rows(user, run_call(user, "summarize_records", group_by=["status"])) == [{"status": "o", "count": "7"}]
 
 
+@pytest.mark.once
+def test_a_subagents_download_runs_inside_its_parents_around_step(user, monkeypatch):
+    tenant = ContextVar("tenant", default="")
+
+    class Office(Agent):
+        name = "office"
+        tools = [Foreman]
+
+        @contextmanager
+        def around_step(self, ctx):
+            token = tenant.set("north")
+            yield
+            tenant.reset(token)
+
+    job("a", "north"), job("b", "")
+    monkeypatch.setattr(Jobs, "get_queryset", lambda self, ctx: Job.objects.filter(owner=tenant.get()))
+    with ScriptedModel(calls("foreman", task="List"), calls("find_records", model=JOB), "One.", "One."):
+        run = Office.run("Go", user=user)
+    assert [row["title"] for row in csv_rows(user, run.thread.calls.get(name="find_records"))] == ["a"]
+
+
+@pytest.mark.once
 def test_a_download_asks_for_access_again(user, monkeypatch, client):
     job("a", user.username), job("b", user.username)
     call = run_call(user, "find_records")

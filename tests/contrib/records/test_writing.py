@@ -111,6 +111,7 @@ def test_a_record_is_added_with_its_defaults_in_the_users_time_zone(me):
         ({"tags": [2**70]}, "whole number"),
     ],
 )
+@pytest.mark.once
 def test_invalid_values_go_back_before_anyone_is_asked(me, values, says):
     with timezone.override("Europe/Berlin"):
         assert says in refusal(change(me, [job()], **values))
@@ -130,6 +131,7 @@ def test_a_hidden_row_gets_the_error_of_one_that_does_not_exist(me):
     assert errors() == while_hidden
 
 
+@pytest.mark.once
 def test_a_relation_to_an_undeclared_model_cannot_be_set(me, monkeypatch):
     monkeypatch.setattr(Foreman, "tools", [Records(Jobs)])
     assert "valid choice" in refusal(change(me, [job()], bench=Bench.objects.create(owner="me").pk))
@@ -170,6 +172,7 @@ def test_a_record_cannot_be_moved_out_of_the_queryset(me, use):
     assert approve(change(me, [row], owner="other"), me).status == "done"
 
 
+@pytest.mark.once
 def test_200_rows_are_one_card_and_all_or_nothing(me):
     rows = Job.objects.bulk_create(Job(owner="me", title="explodes" if number == 199 else "a") for number in range(200))
     call = change(me, rows, urgent=True)
@@ -198,6 +201,7 @@ def test_it_asks_again_if_the_row_has_changed(me):
     assert call.preview["rows"] == [["Price", "5.00", "2.00"]]
 
 
+@pytest.mark.once
 def test_permissions_are_asked_before_and_after_the_approval(me, use):
     row = job()
     call = change(me, [row], urgent=True)
@@ -222,6 +226,7 @@ def test_permissions_are_asked_before_and_after_the_approval(me, use):
         (lambda self, ctx, **arguments: True, ""),
     ],
 )
+@pytest.mark.once
 def test_approval_is_as_for_a_tool(me, use, approval, waits_for):
     use(approval=approval)
     call = change(me, [job()], urgent=True)
@@ -229,6 +234,7 @@ def test_approval_is_as_for_a_tool(me, use, approval, waits_for):
     assert Job.objects.get().urgent == (waits_for is None)
 
 
+@pytest.mark.once
 def test_the_hosts_form_validates(me, use):
     class JobForm(forms.ModelForm):
         started = forms.SplitDateTimeField(required=False)
@@ -257,7 +263,6 @@ def test_uuid_and_composite_keys(me):
 def test_a_deletes_preview_lists_its_cascade(me, monkeypatch):
     bench = Bench.objects.create(owner="me", name="Oak")
     row = job(bench=bench, secret="hush")
-    job("Theirs", "other", bench=bench)
     note = Note.objects.create(owner="me", job=row, secret="hush")
     assert ["Kept, but unlinked", None, f"1 job: job {row.pk} (Hinge)"] in delete(me, bench).preview["rows"]
     call = delete(me, row)
@@ -275,7 +280,8 @@ def test_a_delete_reaches_no_row_that_is_hidden_protected_or_forbidden(me, use):
     first, second, third = job(), job(), job()
     Note.objects.create(owner="other", job=first)
     Invoice.objects.create(job=second, secret="hush")
-    assert refusal(delete(me, first)) == refusal(delete(me, second))
+    unlinking = job(owner="other", bench=Bench.objects.create(owner="me")).bench
+    assert refusal(delete(me, first)) == refusal(delete(me, second)) == refusal(delete(me, unlinking))
     Note.objects.create(owner="me", job=third)
     use(Notes, has_permission=lambda self, ctx, action, obj=None: action == "view")
     assert "also delete 1 note" in refusal(delete(me, third))
