@@ -17,6 +17,7 @@ from agentenkit.ui.chats import Chat
 from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.renderer import PageRenderer
 from agentenkit.ui.views.chat import make_follower
+from agentenkit.ui.views.http import is_other_user
 
 logger = logging.getLogger(__name__)
 
@@ -25,10 +26,15 @@ LIST_PAUSE_SECONDS = 0.3
 
 
 class ChatConsumer(PageConsumer):
-    """Its query has `thread`, `cursor` and `language`; and for the list `threads`, with the chat's own query."""
+    """Its query has `thread`, `cursor`, `language`, `user`, and for the list `threads` and the chat's own query."""
 
     async def serve(self) -> None:
-        follower = make_follower(self.request, await feed.in_reader_thread(self.read_user), self.read_user)
+        user = await feed.in_reader_thread(self.read_user)
+        # Back may bring up an earlier user's page from the browser's cache.
+        if is_other_user(self.request.GET.get("user"), user):
+            await self.push(fragments.event("ACCESS_LOST"))
+            return
+        follower = make_follower(self.request, user, self.read_user)
         list_task = asyncio.create_task(self._follow_list(follower)) if "threads" in self.request.GET else None
         try:
             renderer = PageRenderer(follower, self.request.GET.get("usage", ""))

@@ -50,6 +50,7 @@ def test_after_a_session_ends_its_user_comes_back_to_their_text_and_the_next_one
     # Visitors may use this agent, and the message must not be sent as one's.
     chat = open_chat(path := host('{% agent_chat "chat_greeter" %}'), user := make_user())
     page = chat.page
+    first_users_page = page.request.get(path).text()
     page.context.clear_cookies(name="sessionid")
     chat.send("Private")
     expect(chat.error).to_contain_text("Your session has ended.")
@@ -64,8 +65,15 @@ def test_after_a_session_ends_its_user_comes_back_to_their_text_and_the_next_one
     page.goto(path)
     expect(Chat(page, connection="idle").box).to_have_value("")
     assert "Private" in page.evaluate("JSON.stringify(sessionStorage)")
-    page.goto("/chat/login/?next=/chat/%3Fagent=chat_greeter")
+    page.goto("/chat/login/?next=/static/agentenkit/icon.svg")
     log_in(page, make_user())
+    page.wait_for_url("**/icon.svg")
+    # As Back brings it up from the browser's cache.
+    page.route("**/host/chat/?*", lambda route: route.fulfill(body=first_users_page, content_type="text/html"), times=1)
+    page.goto(path)
+    expect(chat.error).to_contain_text("Your session has ended.")
+    expect(chat.box).to_have_count(0)
+    page.reload()
     expect(Chat(page).box).to_have_value("")
     assert "Private" not in page.evaluate("JSON.stringify(sessionStorage)")
 

@@ -105,7 +105,7 @@ class AgentChat extends LiveElement {
   }
 
   liveUrl() {
-    const parameters = { thread: this.threadId, cursor: this.dataset.cursor, language: this.lang };
+    const parameters = { thread: this.threadId, cursor: this.dataset.cursor, language: this.lang, user: this.dataset.user ?? "" };
     return this.url(this.dataset.liveUrl, this.find("threads") ? { ...parameters, threads: 1 } : parameters);
   }
 

@@ -23,8 +23,8 @@ class AgentInbox extends LiveElement {
   }
 
   liveUrl() {
-    const { liveUrl, version, shown } = this.dataset;
-    return this.url(liveUrl, { version, shown, language: this.lang });
+    const { liveUrl, version, shown, user = "" } = this.dataset;
+    return this.url(liveUrl, { version, shown, user, language: this.lang });
   }
 
   handle(event) {

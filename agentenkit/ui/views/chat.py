@@ -99,7 +99,10 @@ def login(request: HttpRequest) -> HttpResponse:
 def poll(request: HttpRequest) -> HttpResponse:
     if not http.is_ajax(request):
         return http.reject_non_ajax(request)
-    follower = make_follower(request, web.user_of(request))
+    user = web.user_of(request)
+    if http.is_other_user(request.GET.get("user"), user):
+        return HttpResponse(fragments.event("ACCESS_LOST"))
+    follower = make_follower(request, user)
     return HttpResponse(PageRenderer(follower, request.GET.get("usage", "")).render(follower.catch_up()))
 
 

@@ -46,7 +46,11 @@ def view(method: str, *, check_user: bool = True) -> Callable[[View], View]:
         def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
             if ajax := is_ajax(request):
                 web.keep_session_cookie(request)
-            if check_user and (tag := request.headers.get(USER_HEADER)) and tag != user_tag(web.user_of(request)):
+            if (
+                check_user
+                and USER_HEADER in request.headers
+                and is_other_user(request.headers[USER_HEADER], web.user_of(request))
+            ):
                 return HttpResponse(status=403, headers={HEADER: "logged_out"})
             with translation.override(supported_language(request.headers.get(HEADER))):
                 try:
@@ -67,6 +71,11 @@ def view(method: str, *, check_user: bool = True) -> Callable[[View], View]:
 def user_tag(user: User) -> str:
     """Tells a page's script one user from the next. A visitor has none."""
     return hashlib.sha256(owner_key(user).encode()).hexdigest()[:32] if user.is_authenticated else ""
+
+
+def is_other_user(tag: str | None, user: User) -> bool:
+    """Whether a page was rendered for a user who is not this one."""
+    return bool(tag) and tag != user_tag(user)
 
 
 def supported_language(code: str | None) -> str | None:

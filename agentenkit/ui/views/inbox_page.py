@@ -62,7 +62,7 @@ class InboxState:
 
     def update(self, user: User) -> str:
         """The fragments that bring it up to date."""
-        if not user.is_authenticated:
+        if not user.is_authenticated or http.is_other_user(self.query.get("user"), user):
             return ACCESS_LOST
         listing = Listing.read(user, self.query, self.shown)
         version, swap = listing.version, ""
