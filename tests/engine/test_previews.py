@@ -13,7 +13,7 @@ from agentenkit import Preview, Refused, ToolError, actions, testing, tool
 from agentenkit.context.previews import MAX_ROWS
 from agentenkit.engine import fault_points
 from agentenkit.models import AuditRecord, ToolCall
-from agentenkit.testing import FunctionModel, call
+from agentenkit.testing import FunctionModel, ScriptedModel, call
 from tests.support.engine import agent_with, in_thread, results
 from tests.support.previews import MANAGER, describe, setter, start, stock
 from tests.support.users import make_user
@@ -208,3 +208,12 @@ def test_a_preview_must_be_a_sync_function():
     for wrong in (later, "Set the stock"):
         with pytest.raises(ImproperlyConfigured, match="has preview="):
             setter(preview=wrong)
+
+
+def test_a_subagents_call_asks_again_too(user):
+    helper = agent_with(setter(atomic=True))
+    with ScriptedModel(call(helper.name, task="Set it"), call("set_stock", to=5), "Did it", "Done"):
+        run = testing.finish(actions.send(user, "Go", agent=agent_with(helper).name))
+        Effect.objects.update(value=2)
+        assert rows(testing.approve(run, user)) == [["Stock", "2", "5"]]
+        assert (testing.approve(run, user).text, stock()) == ("Done", 5)

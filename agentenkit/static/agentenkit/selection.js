@@ -2,7 +2,8 @@
 
 const { closest, isEdited } = await import(document.querySelector("[data-ak-module=dom]").href);
 
-// A card has been seen once both its first and its last line have been in view.
+// A card has been seen once its first and its last line have each stayed in view for this long.
+const SEEN_MS = 500;
 const endsOf = (box) => [box.closest(".ak-waiting").firstElementChild, box];
 
 // Deciding it with others would pass over the edit.
@@ -14,7 +15,8 @@ function isBeingEdited(box) {
 export class Selection {
   #seen = new WeakSet();
   #observed = new Set();
-  #observer = new IntersectionObserver((entries) => entries.forEach((each) => each.isIntersecting && this.#seen.add(each.target)));
+  #timers = new WeakMap();
+  #observer = new IntersectionObserver((entries) => entries.forEach((each) => this.#crossed(each)));
 
   constructor(root) {
     this.root = root;
@@ -31,6 +33,11 @@ export class Selection {
 
   get #boxes() {
     return [...(this.#form?.elements ?? [])].filter((each) => each.name === "selected");
+  }
+
+  #crossed({ target, isIntersecting }) {
+    clearTimeout(this.#timers.get(target));
+    if (isIntersecting) this.#timers.set(target, setTimeout(() => this.#seen.add(target), SEEN_MS));
   }
 
   #selectSeen() {
