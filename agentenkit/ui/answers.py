@@ -32,7 +32,8 @@ def _text(field: forms.Field, value: Any) -> str:
         return as_text(value)
     # A row's label is stored with the answer, so its queryset is not read.
     choices: Any = [] if isinstance(field, forms.ModelChoiceField) else field.choices
-    labels: dict[str, Any] = {str(key): label for key, label in flatten_choices(choices)}
+    pairs: list[tuple[Any, Any]] = list(flatten_choices(choices))
+    labels = {str(key): label for key, label in pairs}
     chosen = value if isinstance(value, list) else [value]
     return ", ".join(
         str(each.get("label", "") if isinstance(each, dict) else labels.get(str(each), each)) for each in chosen
