@@ -70,7 +70,7 @@ def refuse(change: Change, call: ToolCall, message: str) -> None:
         finish(change, call, Status.FAILED, {"error": message})
 
 
-def reopen_approval(change: Change, call: ToolCall, **fields: Any) -> None:
+def reopen_approval(change: Change, call: ToolCall, /, **fields: Any) -> None:
     """Ask for approval again, because any earlier approval is no longer valid."""
     reason = Reason.INTERRUPTED if _may_have_had_effect(call) else Reason.APPROVAL
     wait(change, call, reason, call.approval_timeout, decided_by=None, **fields)
