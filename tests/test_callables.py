@@ -186,6 +186,11 @@ def test_a_docstring_reaches_the_model_whole(style):
     assert described(f"Check it.\n\n{STYLES[style]}\n\n{AFTER}") == (f"Check it.\n\n{AFTER}", notes)
 
 
+def test_a_section_that_follows_without_indentation_is_no_parameter():
+    docstring = "Args:\nnumber: The order's.\nReturns:\nnumber: The refund's."
+    assert described(docstring) == ("Returns:\nnumber: The refund's.", ["The order's.", None, "Own."])
+
+
 @pytest.mark.parametrize(
     "docstring",
     [

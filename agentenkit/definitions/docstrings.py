@@ -8,6 +8,7 @@ from collections.abc import Collection
 from textwrap import dedent
 
 HEADING = re.compile(r"\s*(?:#+ |\*\*)?(?:keyword |other )?(?:args|arguments|param(?:eter)?s)[:*]*\s*", re.IGNORECASE)
+SECTION = re.compile(r"\s*[A-Z]\w+:\s*")
 UNDERLINE = re.compile(r"\s*(?:-{3,}|={3,})\s*")
 # Sphinx's and Epydoc's, which need no heading.
 FIELD = re.compile(
@@ -39,7 +40,8 @@ def split(docstring: str, names: Collection[str]) -> tuple[str, dict[str, str]]:
             continue
         if style and line.strip():
             indent = _indent(line) if indent is None else indent
-            if is_underlined or _indent(line) < indent or not style.fullmatch(line):
+            is_section = is_underlined or (SECTION.fullmatch(line) and line.strip(" :") not in names)
+            if is_section or _indent(line) < indent or not style.fullmatch(line):
                 style, heading = None, [] if has_moved else heading
         entry = FIELD.fullmatch(line) or TYPE_FIELD.fullmatch(line) or (style and style.fullmatch(line))
         end = _end_of_entry(lines, at) if entry else at + 1

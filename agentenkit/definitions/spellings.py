@@ -3,6 +3,7 @@
 What fits already is never changed, and what is ambiguous is left for validation to refuse.
 """
 
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,7 +19,9 @@ NOTHING = ("", "null", "None")
 # Keys that models put around the whole value. "answer" is the name that we give an output schema.
 WRAPPERS = ("arguments", "parameters", "properties", "args", "kwargs", "input", "answer", "response", "result")
 # A longer text may be meant as several items.
-ONE_ITEM = re.compile(r"""[^\s,;|\[\]{}"']+""")
+ONE_ITEM = re.compile(r"""[^\s,;|()\[\]{}"'\u060c\u061b\u3001\uff0c\uff1b]+""")
+# In a unit such as mW or kB, the case is the meaning.
+UNIT = re.compile(r"[a-z][A-Z][a-z]?")
 TYPES = {
     bool: {"boolean"},
     int: {"integer", "number"},
@@ -78,6 +81,8 @@ def _walk(value: Any, schema: Schema, *, convert: bool) -> Any:
         rivals = [each for each in rivals if not isinstance(value, dict) or each.accepts(value)]
         return _walk(value, option, convert=convert and len(rivals) == 1)
     if isinstance(value, list):
+        # Where rows are wanted, ["a", "b"] may be one row or two.
+        convert &= schema.others.types != {"array"} or len(value) < 2 or all(str(each)[:1] == "[" for each in value)
         return [_walk(item, schema.item(at), convert=convert) for at, item in enumerate(value)]
     if isinstance(value, dict):
         known = schema.properties
@@ -91,19 +96,28 @@ def _converted(value: Any, schema: Schema) -> Any:
     if isinstance(value, str):
         if schema.nullable and _means_nothing(value, schema):
             return None
-        if schema.choices and value not in schema.choices:
-            value = closest(value, schema.choices)
+        if schema.choices and not UNIT.fullmatch(choice := closest(value, schema.choices)):
+            value = choice
     if value is None or not types <= KNOWN_TYPES or types & TYPES[type(value)]:
         return value
     if isinstance(value, str):
-        with suppress(ValueError):
-            if types & TYPES.get(type(parsed := loose_json.parse(value)), set()):
+        with suppress(TypeError, ValueError):
+            parsed = loose_json.parse(value)
+            # Not "10 // 2", whose end would be taken for a comment, and not "NaN".
+            is_whole = isinstance(parsed, dict | list) or ("//" not in value and abs(parsed) < math.inf)
+            if is_whole and types & TYPES[type(parsed)]:
                 return parsed
     if types == {"string"} and type(value) in (int, float, WrittenFloat) and "format" not in schema.keywords:
         return _digits(value)
-    if types == {"array"} and (not isinstance(value, str) or (ONE_ITEM.fullmatch(value) and value not in NOTHING)):
-        return [value]
-    return value
+    return [value] if types == {"array"} and _is_one_item(value, schema.others) else value
+
+
+def _is_one_item(value: Any, item: Schema) -> bool:
+    """An empty value may mean an empty list."""
+    value = _converted(value, item) if item.types == {"object"} else value
+    if isinstance(value, str):
+        return bool(ONE_ITEM.fullmatch(value)) and value not in NOTHING
+    return value != {}
 
 
 def _means_nothing(value: Any, schema: Schema) -> bool:
@@ -112,7 +126,7 @@ def _means_nothing(value: Any, schema: Schema) -> bool:
     if value is None:
         allow_null = (each.nullable or each.keywords.get("nullable") or each.types - KNOWN_TYPES for each in members)
         return not any(allow_null)
-    if value not in NOTHING or any(value in each.choices for each in members):
+    if value not in NOTHING or any(closest(value, each.choices) in each.choices for each in members):
         return False
     texts = [each for each in members if ("string" in each.types or each.types - KNOWN_TYPES) and not each.choices]
     return schema.is_decimal or all(each.keywords.get("format") in ("date", "date-time", "uuid") for each in texts)
@@ -144,7 +158,8 @@ def _unwrapped(value: Any, schema: Schema, title: str) -> Any:
     ):
         return value
     # The whole call, as in {"name": "refund", "arguments": {…}}.
-    rest = {key: item for key, item in value.items() if key in known or (key, item) != ("name", title)}
+    labels = (("name", title), ("type", "function"))
+    rest = {key: item for key, item in value.items() if key in known or (key, item) not in labels}
     if len(rest) == 1 and not rest.keys() & known.keys():
         ((key, inner),) = rest.items()
         inner = _converted(inner, schema)

@@ -13,6 +13,7 @@ from agentenkit.definitions import spellings
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine.execution import Execution
+from agentenkit.engine.final_answer import strip_code_fence
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Reply
 from agentenkit.parts import Call, Text, text_of
@@ -48,13 +49,20 @@ def _call(call: Call, tools: dict[str, Tool]) -> Call:
 
 
 def _output(output_model: type[BaseModel], text: str) -> str:
-    # Some chat templates open the thinking tag themselves, so the reply has only the closing one.
-    for answer in (text, *text.split("</think>", 1)[1:]):
-        if output := _respelled(answer, Schema.of_model(output_model), output_model.__name__):
-            with suppress(ValueError):
-                output_model.model_validate_json(output)
-                return "" if output == text else output
+    output = _respelled(_without_thinking(text), Schema.of_model(output_model), output_model.__name__)
+    with suppress(ValueError):
+        # Where every field has a default, any JSON that a refusal quotes would be valid.
+        if output != text and output_model.model_validate_json(output).model_fields_set:
+            return output
     return ""
+
+
+def _without_thinking(text: str) -> str:
+    """Some chat templates open the tag themselves, so the reply has only the closing one. JSON may mention either."""
+    with suppress(ValueError, RecursionError):
+        loose_json.parse(strip_code_fence(text))
+        return text
+    return text.split("</think>", 1)[-1].partition("<think>")[0]
 
 
 def _respelled(text: str, schema: Schema, name: str) -> str:

@@ -85,7 +85,7 @@ def _can_begin(kind: str, tex: str) -> bool:
 
 def _is_formula(kind: str, tex: str) -> bool:
     has_sign, stripped = TEX_SIGN.search(tex), tex.strip()
-    if "~~~" in tex or not any(map(str.isalnum, tex)):
+    if "~~~" in tex or (kind == "dollar" and "://" in tex) or not any(map(str.isalnum, tex)):
         return False
     if kind == "dollar":
         if stripped[-1] in "-+=/(,~*_\u2013" and not stripped.endswith(("^*", "^+", "^-")):

@@ -34,7 +34,10 @@ BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 ANGLE = re.compile(r"<(?<!\]\(<)(?<!\\<)(?=[0-9A-Za-z/!?])(?!https?://|mailto:|tel:)")
 # As in ">= 5", ">50%" and Python's prompt.
 COMPARISON = re.compile(r">(?<![^\s]>)(?:(?=[=0-9$])|>>(?= ))")
-TILDE = re.compile(r"~(?<![~\\]~)(?!~)")
+# A single tilde, or two between digits.
+TILDE = re.compile(r"~(?:(?<![~\\]~)(?!~)|(?<=\d~)~(?=\d))")
+# As in a crontab's line, which would be lists in lists.
+SPACED_ASTERISKS = re.compile(r"\*(?<!\S\*)(?: \*){1,4}+(?= ++[^\s*])")
 # A name such as __init__, a blank to fill in, or a face such as ^_^.
 UNDERSCORES = re.compile(
     r"_(?<![_\\]_)(?:_[0-9A-Za-z]++(?:_[0-9A-Za-z]++)*+__(?!_)|__++(?=[^\n])|(?<=[^\n]_)__++|(?<=[-)}^>;]_)(?=[-/{^<;]))"
@@ -81,6 +84,8 @@ def hide_literals(text: str, placeholders: Placeholders) -> tuple[str, str]:
         text = TILDE.sub(hide, text)
     if "_" in text:
         text = UNDERSCORES.sub(hide, text)
+    if "*" in text and "* * " in text:
+        text = SPACED_ASTERISKS.sub(hide, text)
     if "*" in text and UNCLEAR_ASTERISKS.search(text):
         text = _hide_asterisks(STAR_ARGUMENTS.sub(hide, text), placeholders)
     if "|" in text:

@@ -16,6 +16,8 @@ TOKEN = re.compile(
 PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 # A bracket in prose, as in "see [1]" or "{name}", does not start a value.
 START = re.compile(r"""\{(?=\s*+(?:["'}]|//|\w++\s*+:)) | (?:^|(?<=[:`>]))[ \t]*+\[""", re.VERBOSE | re.MULTILINE)
+# After a value: more of it, or the start of another.
+GOES_ON = re.compile(r"""\s*+(?:[,"]|\w++=|[{\[]\s*+$)""")
 DECODER = json.JSONDecoder(parse_float=values.read_float, strict=False)
 
 
@@ -41,7 +43,7 @@ def find(text: str) -> Any:
         # Some servers stream "{}" before the arguments, or the arguments twice.
         if (value := parse(text[start.start() : end])) and not (found and values.same(value, found[0])):
             found.append(value)
-    if len(found) != 1 or text[end:].lstrip().startswith((",", '"')):
+    if len(found) != 1 or GOES_ON.match(text, end):
         raise ValueError("There is not exactly one value.")
     return found[0]
 

@@ -39,6 +39,11 @@ def ship(
     either: float | str = 0,
     pair: tuple[str, int] = ("", 0),
     mixed: list[int] | list[str] = (),
+    grid: list[list[str]] = (),
+    stops: list[Address] = (),
+    notify: Literal["none", "all"] = "all",
+    unit: Literal["mW", "kW"] = "kW",
+    weight: float = 0,
 ): ...
 
 
@@ -71,6 +76,9 @@ READ = {
     '{"count": null, "tags": "", "day": "", "to": "null", "price": "None"}': {"day": None, "to": None, "price": None},
     f'{{"price": {LONG}, "either": 1.10}}': {"price": LONG, "either": 1.1},
     '{"price": 12345678901234567890}': {"price": "12345678901234567890"},
+    '{"notify": "None"}': {"notify": "none"},
+    r'{"stops": "{\"city\": \"Bonn\"}"}': {"stops": [{"city": "Bonn"}]},
+    '{"type": "function", "name": "ship", "parameters": {"to": {"city": "Bonn"}}}': BONN,
     "null": {},
     '{"": {}}': {},
 }
@@ -89,6 +97,14 @@ def test_what_can_mean_only_one_thing_is_read(written):
         r'{"note": "{\"city\": \"Bonn\"}"}',
         '{"note": "null", "either": "5", "mixed": ["1"], "price": 19.99}',
         '{"tags": "a, b"}',
+        '{"tags": "北京、上海"}',
+        '{"grid": ["a", "b"]}',
+        '{"stops": {}}',
+        '{"unit": "MW"}',
+        '{"count": "10 // 2"}',
+        '{"weight": "NaN"}',
+        '{"count": 1} gift=true',
+        '{"count": 1}{',
         '{"count": "1,000", "speed": "-1", "note": true}',
         '{"count": 1}{"count": 2}',
         '{"count": 1}, "gift": true}',
@@ -170,10 +186,17 @@ def test_structured_output_is_read_without_asking_again(answer):
         assert str(agent_with(output_model=Bill).run("Go").output.total) == LONG
 
 
+class Verdict(BaseModel):
+    safe: bool = True
+
+
 @pytest.mark.django_db
 @pytest.mark.parametrize(
     ("model", "answer", "second"),
     [
+        (Bill, 'Maybe {"total": 1}?</think>I cannot say.', '{"total":3}'),
+        (Bill, '<think>Maybe {"total": 1}', '{"total":3}'),
+        (Verdict, 'Sorry, the scanner said {"code": 500}.', '{"safe":false}'),
         (Bill, 'Either {"total": 1} or {"total": 2}', '{"total":3}'),
         (Bill, '{"bill": {"total": 1}, "more": ', '{"total":3}'),
         (RootModel[list[int]], "I cannot say, see [1].", "[3]"),

@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 
 import pytest
+from django.core.files.base import ContentFile
 from pydantic import BaseModel
 
-from agentenkit import Network, RunContext, actions, testing, tool
+from agentenkit import Network, RunContext, ToolResult, actions, testing, tool
 from agentenkit.actions import exports
 from agentenkit.actions.attachments import Upload
 from agentenkit.llm.types import Turn
@@ -16,7 +17,7 @@ from agentenkit.models import Message
 from agentenkit.parts import Text
 from agentenkit.testing import ScriptedModel, call
 from tests.llm.provider import KEY, Answer
-from tests.llm.streams import APIS, ARGUMENTS, REASONING
+from tests.llm.streams import ANTHROPIC, APIS, ARGUMENTS, REASONING
 from tests.support.engine import agent_with, in_thread, said
 from tests.support.users import make_user
 from tests.testapp.models import Effect
@@ -110,6 +111,45 @@ def test_with_every_feature_on_each_request_extends_the_one_before(configure, pr
         counts = [last.count(text) for text in ("page shows", "conversation is about", "Monday", "Tuesday")]
         assert counts == [4, 2, 1, 1]
         assert ("4111" in last) == (instructions == "Check.")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", [ANTHROPIC])
+def test_requests_extend_each_other_past_a_queue_a_person_and_a_tools_files(configure, provider, user, name):
+    configure(MODELS={"default": {"MODEL": name, "BASE_URL": provider.url, "API_KEY": KEY}})
+    endings = [True, False]
+
+    @tool(name="weather", approval=True)
+    def report(city: str) -> ToolResult:
+        files = [ContentFile(PDF, name="map.pdf"), ContentFile(b"Rain", name="sky.txt")]
+        return ToolResult("Rain", files=files, final=endings.pop())
+
+    agent, operator = agent_with(report, browser_tools=True), make_user(is_superuser=True)
+    answer, calling = Answer(APIS[name](reasoning=REASONING)), Answer(APIS[name]((), REASONING, ARGUMENTS))
+    zooms = count(1)
+
+    def send(reply, **options):
+        provider.answer = reply
+        return actions.send(user, "Go", agent=agent.name, page=page(next(zooms)), **options)
+
+    thread = testing.finish(send(answer)).thread
+    for _ending in range(2):
+        waiting = testing.finish(send(calling, thread_id=thread.pk))
+        queued = send(answer, thread_id=thread.pk, if_busy="queue")
+        testing.approve(waiting, user)
+        assert testing.finish(queued).status == "COMPLETED"
+    testing.finish(send(calling, thread_id=thread.pk))
+    testing.finish(send(answer, thread_id=thread.pk, if_busy="interrupt"))
+    testing.finish(send(calling, thread_id=thread.pk))
+    thread.hand_over(operator=operator)
+    send(answer, thread_id=thread.pk)
+    thread.reply(operator, "Hello")
+    send(answer, thread_id=thread.pk)
+    testing.finish(thread.hand_back())
+    testing.finish(send(answer, thread_id=thread.pk))
+
+    assert len(provider.received) == 11
+    assert_each_extends([each.body for each in provider.received])
 
 
 def test_a_router_s_requests_extend_each_other(user):

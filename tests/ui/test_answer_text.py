@@ -2,6 +2,8 @@
 
 import random
 import re
+import subprocess
+import sys
 from html import escape, unescape
 
 import pytest
@@ -15,6 +17,8 @@ LITERAL = r"""
 3~5 days, or 7~10
 ~5 kg (~$3), ~/a and ~/b
 好的~谢谢~
+3~~5 days or 7~~10
+* * * * * run.sh
 $5 and $12
 $5-$10, US$ 680 or R$ 10
 25$ or 30$
@@ -253,6 +257,40 @@ def test_a_formula_keeps_what_follows_a_percent_sign_and_gets_no_number_of_its_o
     assert "<mn>3</mn>" in mathml.typeset("50% + 3", display=False)
     assert "(1)" not in mathml.typeset(r"\begin{equation}x\end{equation}", display=True)
     assert "(7)" in mathml.typeset(r"x \tag{7}", display=True)
+
+
+@pytest.mark.parametrize(
+    ("tex", "text"),
+    [
+        (r"a \implies b \iff c, \ldots", "a⟹b⟺c,..."),
+        (r"a \bmod 5 \pmod{7}", "amod5(mod7)"),
+        (r"\textbf{Total} \textit{a} \texttt{b} \textrm{c} \mbox{d} \textcolor{red}{e}", "Totalabcde"),
+        (r"\text{unit_price, R&D, #1, a\_b, $5}", "unit_price,R&D,#1,a_b,$5"),
+        (r"\begin{split} a &= b \label{x} \\[2pt] &= c \\ [1, 2] \end{split}", "a=b=c[1,2]"),
+        (r"f(x) \left(\sqrt[3]{y}\right) \text{(a)} \{" * 6, "f(x)(y3)(a){" * 6),
+        (r"\sum_{\substack{i \\ j}}", "∑ij"),
+    ],
+)
+def test_common_commands_are_typeset(tex, text):
+    html = mathml.typeset(tex, display=True)
+    assert unescape(re.sub(r"<annotation.*|<[^>]*>|\s", "", html)) == text
+
+
+def test_no_formula_overflows_a_small_stack_or_takes_for_ever():
+    program = r"""
+import threading
+from agentenkit.ui.mathml import typeset
+typeset("x", display=True)
+threading.stack_size(128 * 1024)
+for part in r"{ \hat x^{ \sqrt{ \pmod{ \dots ( [a {(} \langle ⌜ \{ (x^) \bigl|".split():
+    for count in [*range(1, 40), 1990 // len(part)]:
+        thread = threading.Thread(target=typeset, args=[part * count + " x"], kwargs={"display": True})
+        thread.start()
+        thread.join()
+assert threading.stack_size() == 128 * 1024
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False, timeout=30)
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def test_only_listed_mathml_passes():
