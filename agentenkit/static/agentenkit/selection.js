@@ -21,7 +21,8 @@ export class Selection {
   constructor(root) {
     this.root = root;
     root.on("painted", () => this.#update());
-    for (const name of ["input", "change", "toggle"]) root.addEventListener(name, () => this.#changed(), true);
+    for (const name of ["input", "toggle"]) root.addEventListener(name, () => this.#update(), true);
+    root.addEventListener("change", ({ target }) => closest(target, ".ak-select") && this.#changed());
     root.addEventListener("click", ({ target }) => closest(target, "[data-ak-select-seen]") && this.#selectSeen());
     this.#update();
   }
