@@ -117,7 +117,7 @@ def _is_one_item(value: Any, item: Schema) -> bool:
     value = _converted(value, item) if item.types == {"object"} else value
     if isinstance(value, str):
         return bool(ONE_ITEM.fullmatch(value)) and value not in NOTHING
-    return value != {}
+    return bool(value != {})
 
 
 def _means_nothing(value: Any, schema: Schema) -> bool:

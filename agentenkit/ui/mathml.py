@@ -69,13 +69,15 @@ BRACKET = re.compile(
     r"|(\\[bB]igg?l(?![A-Za-z])\s*(?:\\[A-Za-z]+|\\?.)|\\[A-Za-z]+|\\.|[(\[]|[^\x00-\x7f])"
 )
 FEW_BRACKETS = 10
+# A definition could hide a bracket from that pattern.
+DEFINITION = re.compile(r"\\(?:[gex]?def|let|[a-z]*command)(?![A-Za-z])")
 PERCENT = re.compile(r"(\\.)|%")
 
 
 @lru_cache(maxsize=256)
 def typeset(tex: str, *, display: bool) -> str | None:
     """None if the formula is invalid or too large."""
-    if len(tex) > MAX_CHARS:
+    if len(tex) > MAX_CHARS or DEFINITION.search(tex):
         return None
     try:
         html = Sanitizer().clean(_convert(_isolate_brackets(_normalize(tex)), display))

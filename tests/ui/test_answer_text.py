@@ -282,7 +282,7 @@ import threading
 from agentenkit.ui.mathml import typeset
 typeset("x", display=True)
 threading.stack_size(128 * 1024)
-for part in r"{ \hat x^{ \sqrt{ \pmod{ \dots ( [a {(} \langle ⌜ \{ (x^) \bigl|".split():
+for part in r"{ \hat x^{ \sqrt{ \pmod{ \dots ( [a {(} \langle ⌜ \{ (x^) \bigl| \let\a\sqrt[".split():
     for count in [*range(1, 40), 1990 // len(part)]:
         thread = threading.Thread(target=typeset, args=[part * count + " x"], kwargs={"display": True})
         thread.start()
