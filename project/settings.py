@@ -27,6 +27,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_htmx",
     "agentenkit",
+    "agentenkit.contrib.records",
     "project.shop",
 ]
 ASGI_APPLICATION = "project.asgi.application"

@@ -17,6 +17,7 @@ urlpatterns = [
     path("favicon.ico", RedirectView.as_view(url=static("shop/icon.svg"))),
     path("admin/", admin.site.urls),
     path("chat/", include("agentenkit.urls")),
+    path("records/", include("agentenkit.contrib.records.urls")),
     path("api/", include("agentenkit.api.urls")),
     path("agui/", include("agentenkit.agui.urls")),
 ]

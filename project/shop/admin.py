@@ -1,5 +1,8 @@
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from project.shop.models import Order, Refund
 
@@ -8,6 +11,13 @@ from project.shop.models import Order, Refund
 class OrderAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     list_display = ["number", "customer", "item", "total", "status", "placed_on"]
     list_filter = ["status"]
+    search_fields = ["item", "customer__username"]
+    actions = ["mark_delivered"]
+
+    @admin.action(description=gettext_lazy("Mark as delivered"), permissions=["change"])
+    def mark_delivered(self, request: HttpRequest, queryset: QuerySet[Order]) -> None:
+        count = queryset.filter(status=Order.Status.SHIPPED).update(status=Order.Status.DELIVERED)
+        self.message_user(request, _("Shipped orders that are now delivered: %s.") % count)
 
 
 @admin.register(Refund)

@@ -1,13 +1,15 @@
-"""The support desk."""
+"""The support desk, and the staff's assistant in the admin."""
 
 from decimal import Decimal
 from typing import Annotated, Any
 
+from django.contrib import admin
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, Field
 
 from agentenkit import Agent, HandOver, Network, RunContext, ToolError, Wait, tool
+from agentenkit.contrib.records import Records
 from project.shop.models import Order, Question
 
 MANAGER = "shop.approve_refund"
@@ -150,3 +152,18 @@ class HelpDesk(Network):
     agents = [Support, Technician]
     state_model = Desk
     shared = writable = ["draft"]
+
+
+class Office(Agent):
+    """templates/admin/base.html puts its chat on every admin page."""
+
+    name = "office"
+    description = "Finds, sums up and changes what you can in this admin."
+    access = "staff"
+    instructions = (
+        "You help the staff of Sample Shop in its admin. The user sees each result as a table, so do not repeat it. "
+        "An order is overdue if it is not delivered and should have arrived before today."
+    )
+    tools = [Records.from_admin(admin.site)]
+    # Tells it which list or record is open.
+    browser_tools = True

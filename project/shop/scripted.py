@@ -12,6 +12,7 @@ from agentenkit.llm.types import Request, Result
 from agentenkit.parts import text_of
 from agentenkit.testing import FunctionModel, call, say
 from agentenkit.testing.steps import Step
+from project.shop import scripted_office
 
 WORDS_A_SECOND = 30
 BY_A_PERSON = "[The next reply was written by a person"
@@ -92,7 +93,12 @@ def answer(request: Request) -> Step:
     if "select_agent" in wish.tools:
         return route(wish)
     results = [part for part in last.parts if isinstance(part, Result)]
-    step = follow_up(wish, results[-1]) if results else begin(wish)
+    if "find_records" not in wish.tools:
+        step = follow_up(wish, results[-1]) if results else begin(wish)
+    elif results:
+        step = scripted_office.follow_up(results[-1], value_of(results[-1]))
+    else:
+        step = scripted_office.begin(request, wish.text.lower())
     return say(step, rate=WORDS_A_SECOND) if isinstance(step, str) else step
 
 

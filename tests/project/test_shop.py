@@ -16,6 +16,7 @@ from agentenkit.testing import FunctionModel, approve, finish, pending, reject, 
 from project.shop import scripted, views
 from project.shop.agents import HelpDesk, Support
 from project.shop.forms import AddressForm
+from project.shop.management.commands.seed import REFUNDS
 from project.shop.models import Order, Question, Refund
 from tests.support.sites import ROOT
 
@@ -39,7 +40,8 @@ def ask(prompt, **options):
 
 
 def refunds():
-    return list(Refund.objects.values_list("order", "amount", "approved_by__username"))
+    """Without those that `seed` makes."""
+    return list(Refund.objects.exclude(order__in=REFUNDS).values_list("order", "amount", "approved_by__username"))
 
 
 @pytest.mark.parametrize(

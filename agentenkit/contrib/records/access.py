@@ -64,6 +64,13 @@ class ModelAccess:
         peer = self.peer(field.related_model)
         return peer.rows(ctx) if peer else None
 
+    def can_filter(self, ctx: RunContext, name: str, op: str, value: Any) -> bool:
+        return True
+
+    def is_on_card(self, ctx: RunContext, name: str) -> bool:
+        """Whether the table of a find shows a field. The model and the download get it either way."""
+        return True
+
     def search(self, ctx: RunContext, queryset: QuerySet[Any], text: str) -> QuerySet[Any]:
         """By default each word must be in one of the declared text fields."""
         return queryset.filter(Table(self, ctx).search_condition(text))
@@ -117,6 +124,14 @@ class ModelAccess:
 
     def log(self, ctx: RunContext, action: Action, obj: Any, form: "forms.ModelForm[Any] | None" = None) -> None:
         """Called in the write's transaction: after a save, and before a delete."""
+
+    def get_messages(self, ctx: RunContext) -> list[str]:
+        """What the result of a write also tells the model."""
+        return []
+
+    def get_actions(self, ctx: RunContext) -> dict[str, str]:
+        """Of an admin: the description of each action, by its name."""
+        return {}
 
     def peer(self, model: type[Model]) -> "ModelAccess | None":
         return self.peers.get(model._meta.concrete_model)

@@ -1,5 +1,7 @@
 """What the card of a find or a summary shows. It is stored with the call, so drawing it needs no query."""
 
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from django.utils.text import capfirst
@@ -15,6 +17,10 @@ MAX_BARS = 31
 
 def card(table: Table, result: Result, shown: int) -> dict[str, Any]:
     access, ctx = table.access, table.ctx
+    if result.objects:
+        kept = [access.is_on_card(ctx, each.name) for each in result.headings]
+        rows = [list(compress(row, kept)) for row in result.rows[:shown]]
+        result = replace(result, headings=list(compress(result.headings, kept)), rows=rows)
     texts = [
         [_short(values.as_text(each.column, value)) for each, value in zip(result.headings, row, strict=True)]
         for row in result.rows[:shown]

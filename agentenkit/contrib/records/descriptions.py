@@ -22,6 +22,7 @@ def describe_all(ctx: RunContext, accesses: Sequence[ModelAccess]) -> str:
         about = [found["name"], found.get("description"), found["allowed"] and f"you may {', '.join(found['allowed'])}"]
         text += f"\n\n{access.label} ({'; '.join(filter(None, about))})"
         text += "".join(f"\n- {name}: {line}" for name, line in found["fields"].items())
+        text += "".join(f"\n- action {name}: {line}" for name, line in found.get("actions", {}).items())
         if len(text) > MAX_CHARS:
             names = ", ".join(map(_named, accesses))
             return f"Before you use a model, call this with limit 0 to learn its fields. The models: {names}."
@@ -45,7 +46,8 @@ def describe(table: Table) -> dict[str, Any]:
             fields[name] = (_describe_column(Column.of_field(own[name])) + "; " if name in own else "") + "not readable"
         required = "add" in allowed and name in own and not (own[name].blank or own[name].has_default())
         fields[name] += "; writable" + ", and required to add" * required
-    about = {"description": str(access.description)} if access.description else {}
+    optional = {"description": str(access.description), "actions": access.get_actions(ctx)}
+    about = {name: value for name, value in optional.items() if value}
     return {"name": str(options.verbose_name), **about, "allowed": allowed, "fields": fields}
 
 

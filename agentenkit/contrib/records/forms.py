@@ -95,7 +95,9 @@ def _bind(table: Table, form: "forms.ModelForm[Any]", name: str, value: Any) -> 
     """Prepare a field to take one JSON value, and return that value."""
     field: Any = form.fields[name]
     if isinstance(field, forms.SplitDateTimeField):
-        field = form.fields[name] = forms.DateTimeField(required=field.required, validators=field.validators)
+        field = form.fields[name] = forms.DateTimeField(
+            label=field.label, required=field.required, validators=field.validators
+        )
     # This widget passes the value on as it is.
     field.widget, field.localize, field.show_hidden_initial = forms.TextInput(), False, False
     if isinstance(field, forms.ModelChoiceField):

@@ -93,9 +93,10 @@ class Table:
         if search and search.strip():
             rows = distinct_rows(self.access.search(self.ctx, rows, search.strip()))
         for each in filters or ():
-            rows = rows.filter(
-                condition(self.model, self.column(each.field), each.op, each.value, exclude=each.exclude)
-            )
+            column = self.column(each.field)
+            if not self.access.can_filter(self.ctx, column.name, each.op, each.value):
+                raise ToolError(f"{self.access.label} may not be filtered by {column.name} with {each.op}.")
+            rows = rows.filter(condition(self.model, column, each.op, each.value, exclude=each.exclude))
         return rows.order_by()
 
     def is_open(self, name: str) -> bool:

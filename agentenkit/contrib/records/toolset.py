@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model
@@ -23,6 +23,11 @@ from agentenkit.contrib.records.results import Result
 from agentenkit.contrib.records.summaries import Measure, summarize
 from agentenkit.contrib.records.table import Table
 from agentenkit.contrib.records.writing import Writes
+
+if TYPE_CHECKING:
+    from django.contrib.admin import AdminSite
+
+    from agentenkit.contrib.records.admin_site.toolset import AdminOptions
 
 DEFAULT_LIMIT = 20
 MAX_NAMED = 30
@@ -57,6 +62,14 @@ class Records:
             self.summarize_records, label=gettext_lazy("Summarize records"), idempotent=True, timeout=self.timeout
         )
         self._writes = Writes(self)
+
+    @staticmethod
+    def from_admin(site: "AdminSite", **options: "Unpack[AdminOptions]") -> "Records":
+        """What the run's user can do in that admin site."""
+        # It needs Django's models, which are not loaded when this module is.
+        from agentenkit.contrib.records.admin_site.toolset import AdminRecords
+
+        return AdminRecords(site, **options)
 
     def list_tools(self, ctx: RunContext) -> Sequence[Any]:
         if not (visible := self.visible(ctx)):

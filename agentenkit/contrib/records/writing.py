@@ -48,7 +48,7 @@ class Writes:
             values: Writable fields by name. A relation takes an id, or a list of ids.
         """
         table = self._table(ctx, model, "add")
-        return _announced(table, saving.add(table, values))
+        return announced(table, saving.add(table, values))
 
     def preview_add(self, ctx: RunContext, model: str, values: dict[str, Any]) -> Preview:
         return saving.preview_add(self._table(ctx, model, "add"), values)
@@ -64,7 +64,7 @@ class Writes:
             values: Only the writable fields that are to change. A relation takes an id, or its whole new list of ids.
         """
         table = self._table(ctx, model, "change")
-        return _announced(table, saving.change(table, table.load(ids, "change"), values))
+        return announced(table, saving.change(table, table.load(ids, "change"), values))
 
     def preview_change(self, ctx: RunContext, model: str, ids: list[Id], values: dict[str, Any]) -> Preview:
         table = self._table(ctx, model, "change")
@@ -78,13 +78,14 @@ class Writes:
             ids: As find_records gave them.
         """
         table = self._table(ctx, model, "delete")
-        return _announced(table, deleting.delete(table, table.load(ids, "delete")))
+        return announced(table, deleting.delete(table, table.load(ids, "delete")))
 
     def preview_delete(self, ctx: RunContext, model: str, ids: list[Id]) -> Preview:
         table = self._table(ctx, model, "delete")
         return deleting.preview_delete(table, table.load(ids, "delete"))
 
 
-def _announced(table: Table, result: dict[str, Any]) -> dict[str, Any]:
+def announced(table: Table, result: dict[str, Any]) -> dict[str, Any]:
     table.ctx.emit("records-changed", {"model": table.access.label}, durable=True)
-    return result
+    messages = table.access.get_messages(table.ctx)
+    return result | {"messages": messages} if messages else result

@@ -11,11 +11,12 @@ from django.utils import timezone
 from project.shop.models import Order
 
 VIEW_SHOP = Q(content_type__app_label="shop", codename__startswith="view_")
+CHANGE_ORDERS = Q(content_type__app_label="shop", codename="change_order")
 GROUPS = {
     "Customers": Q(content_type__app_label="shop", codename="request_refund"),
     "Managers": Q(content_type__app_label="shop", codename="approve_refund") | VIEW_SHOP,
     "Developers": Q(content_type__app_label="shop", codename="change_question"),
-    "Operators": Q(content_type__app_label="agentenkit") | VIEW_SHOP,
+    "Operators": Q(content_type__app_label="agentenkit") | VIEW_SHOP | CHANGE_ORDERS,
 }
 USERS = {
     "customer": "Customers",
@@ -33,7 +34,14 @@ ORDERS = [
     (1003, "customer", "Sample desk lamp", "75.50", Order.Status.SHIPPED, 3),
     (1004, "customer", "Sample wool blanket", "129.00", Order.Status.PACKING, 1),
     (1005, "other-customer", "Sample bicycle", "640.00", Order.Status.SHIPPED, 2),
+    (994, "other-customer", "Sample bookshelf", "210.00", Order.Status.DELIVERED, 110),
+    (995, "other-customer", "Sample rug", "180.00", Order.Status.DELIVERED, 79),
+    (996, "other-customer", "Sample kettle", "39.00", Order.Status.DELIVERED, 48),
+    (997, "other-customer", "Sample mirror", "95.00", Order.Status.SHIPPED, 14),
+    (998, "other-customer", "Sample stool", "58.00", Order.Status.PACKING, 9),
 ]
+# By order. Each was paid a week after its order was placed.
+REFUNDS = {994: "60.00", 995: "90.00", 996: "39.00"}
 DELIVERY = timedelta(days=5)
 
 
@@ -56,7 +64,7 @@ class Command(BaseCommand):
                 user.groups.add(Group.objects.get(name=group))
         for number, username, item, total, status, age in ORDERS:
             placed_on = timezone.localdate() - timedelta(days=age)
-            Order.objects.get_or_create(
+            order, created = Order.objects.get_or_create(
                 number=number,
                 defaults={
                     "customer": User.objects.get(username=username),
@@ -67,3 +75,6 @@ class Command(BaseCommand):
                     "arrives_on": placed_on + DELIVERY,
                 },
             )
+            if created and number in REFUNDS:
+                order.refunds.create(amount=REFUNDS[number], reason="Damaged in the post")
+                order.refunds.update(created_at=timezone.now() - timedelta(days=age - 7))
