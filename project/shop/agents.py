@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 from pydantic import BaseModel, Field
 
-from agentenkit import Agent, HandOver, Network, RunContext, ToolError, Wait, tool
+from agentenkit import Agent, HandOver, Network, Preview, RunContext, ToolError, Wait, tool
 from agentenkit.contrib.records import Records
 from project.shop.models import Order, Question
 
@@ -46,6 +46,19 @@ def who_approves(ctx: RunContext, number: int, amount: Decimal, **others: object
     return MANAGER if needs_manager(pick(orders_of(ctx), number), amount) else True
 
 
+def preview_refund(ctx: RunContext, number: int, amount: Decimal, reason: str) -> Preview:
+    # The lock holds until the refund is paid, so the approver has seen every earlier refund.
+    order = pick(orders_of(ctx).select_for_update(), number)
+    rows: list[tuple[str, str | None, str]] = [
+        (_("Refunded so far"), f"${order.refunded:.2f}", f"${order.refunded + amount:.2f}"),
+        (_("Left to refund"), f"${order.refundable:.2f}", f"${order.refundable - amount:.2f}"),
+    ]
+    if reason:
+        rows.append((_("Reason"), None, reason))
+    title = _("Refund $%(amount).2f of order %(number)s") % {"amount": amount, "number": number}
+    return Preview(title, rows=rows, url=order.get_absolute_url())
+
+
 @tool(idempotent=True)
 def list_orders(ctx: RunContext) -> list[dict[str, Any]]:
     """List the customer's orders, newest first."""
@@ -58,7 +71,7 @@ def find_order(ctx: RunContext, number: int) -> dict[str, Any]:
     return describe(pick(orders_of(ctx), number))
 
 
-@tool(atomic=True, permission="shop.request_refund", approval=who_approves)
+@tool(atomic=True, permission="shop.request_refund", approval=who_approves, preview=preview_refund)
 def refund(
     ctx: RunContext,
     number: int,
