@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db.models import UniqueConstraint
+from django.db.models.query import EmptyQuerySet
 from django.utils.translation import gettext as _
 
 from agentenkit import ToolError
@@ -147,6 +148,8 @@ def _word(table: Table, form: "forms.ModelForm[Any]", name: str, error: Validati
 
 def _choices(field: Any) -> str:
     if isinstance(field, forms.ModelChoiceField):
+        if field.queryset is None or isinstance(field.queryset, EmptyQuerySet):
+            return " This user has none to choose from."
         return f" Give the id of a {field.queryset.model._meta.label_lower} that find_records returns."
     listed = [str(value) for value, _label in getattr(field, "choices", ())][: values.MAX_LISTED]
     return f" Choose from: {', '.join(filter(None, listed))}." if listed else ""

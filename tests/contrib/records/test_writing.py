@@ -134,7 +134,7 @@ def test_a_hidden_row_gets_the_error_of_one_that_does_not_exist(me):
 @pytest.mark.once
 def test_a_relation_to_an_undeclared_model_cannot_be_set(me, monkeypatch):
     monkeypatch.setattr(Foreman, "tools", [Records(Jobs)])
-    assert "valid choice" in refusal(change(me, [job()], bench=Bench.objects.create(owner="me").pk))
+    assert "none to choose from" in refusal(change(me, [job()], bench=Bench.objects.create(owner="me").pk))
 
 
 def test_hidden_rows_of_a_many_to_many_field_stay(me):
