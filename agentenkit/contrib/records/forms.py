@@ -101,7 +101,7 @@ def _bind(table: Table, form: "forms.ModelForm[Any]", name: str, value: Any) -> 
         )
     # This widget passes the value on as it is.
     field.widget, field.localize, field.show_hidden_initial = forms.TextInput(), False, False
-    if isinstance(field, forms.ModelChoiceField):
+    if isinstance(field, forms.ModelChoiceField) and field.queryset is not None:
         field.queryset = table.access.get_choices(table.ctx, name, field.queryset)
     if isinstance(field, forms.JSONField):
         return values.dumps(value)
