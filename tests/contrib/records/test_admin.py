@@ -212,7 +212,7 @@ def test_a_delete_needs_the_permission_for_its_cascade(jobs):
 
 
 class Acting(JobAdmin):
-    actions = ["finish", "export", "confirm", "reprice", "surprise"]
+    actions = ["finish", "export", "confirm", "reprice", "promote", "surprise"]
 
     def has_change_permission(self, request, obj=None):
         return super().has_change_permission(request) and (obj is None or obj.owner == "mine")
@@ -233,6 +233,9 @@ class Acting(JobAdmin):
     def reprice(self, request, queryset):
         queryset.update(price=request.POST["price"])
 
+    def promote(self, request, queryset):
+        User.objects.filter(username__in=queryset.values("owner")).update(is_staff=True)
+
     def surprise(self, request, queryset):
         queryset.update(status="d")
         return PAGES[0]
@@ -244,7 +247,7 @@ PAGES = [HttpResponse()]
 def test_actions_that_it_cannot_drive_are_left_out_and_named_by_check(boss, jobs):
     desk = Desk(boss, Acting)
     assert list(desk("find_records", limit=0)["actions"]) == ["finish", "surprise"]
-    assert [each.split("'")[1] for each in warnings()] == ["export", "confirm", "reprice"]
+    assert [each.split("'")[1] for each in warnings()] == ["export", "confirm", "reprice", "promote"]
     for name in ("export", "delete_selected"):
         with refused("has no action"):
             desk.act(name, jobs[0])

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from agentenkit import Preview, RunContext, ToolError
 from agentenkit.contrib.records import previews, values
 from agentenkit.contrib.records.admin_site import sensitive
-from agentenkit.contrib.records.admin_site.inspection import has_page, reads_form
+from agentenkit.contrib.records.admin_site.inspection import has_page, may_grant, reads_form
 from agentenkit.contrib.records.table import Table
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ def obstacle(access: "AdminAccess", function: Any) -> str:
     """Why an action is left out, or "" if it is not."""
     admin = access.model_admin
     extra = [field for name, field in admin.action_form.base_fields.items() if name not in ("action", "select_across")]
-    if access.is_read_only or (sensitive.is_user(access.model) and not access.grant_permissions):
+    grants = sensitive.is_user(access.model) or sensitive.holds_grants(access.model) or may_grant(function, type(admin))
+    if grants and not access.grant_permissions:
         return "it could grant permissions"
     if has_page(function, type(admin)):
         return "it has a page or a download of its own"

@@ -57,15 +57,40 @@ def _nodes(function: Any) -> list[ast.AST]:
         return []
 
 
-def _names(function: Any, owner: type, depth: int = 2) -> set[str]:
-    """The names in its source, and in the functions of its module and class that it names."""
-    names = {getattr(node, "id", None) or getattr(node, "attr", "") for node in _nodes(function)}
-    scope = getattr(inspect.unwrap(function), "__globals__", {})
-    for name in [*names] if depth else ():
+def _with_helpers(function: Any, owner: type, depth: int = 2) -> list[ast.AST]:
+    """Its nodes, and those of the functions of its module and class that it names."""
+    nodes, scope = [*_nodes(function)], getattr(inspect.unwrap(function), "__globals__", {})
+    for name in set(map(_name, nodes)) if depth else ():
         helper = scope.get(name) or inspect.getattr_static(owner, name, None)
         if inspect.isfunction(helper) and not helper.__module__.startswith("django."):
-            names |= _names(helper, owner, depth - 1)
-    return names
+            nodes += _with_helpers(helper, owner, depth - 1)
+    return nodes
+
+
+def _name(node: ast.AST) -> str:
+    return str(getattr(node, "id", None) or getattr(node, "attr", ""))
+
+
+def _names(function: Any, owner: type) -> set[str]:
+    return set(map(_name, _with_helpers(function, owner)))
+
+
+def may_grant(action: Any, owner: type) -> bool:
+    """Whether an action seems to give someone a rank, a group or a permission."""
+    for node in _with_helpers(action, owner):
+        match node:
+            case (
+                ast.Attribute(attr="is_staff" | "is_superuser", ctx=ast.Store())
+                | ast.Attribute(
+                    ast.Attribute(attr="groups" | "user_permissions" | "permissions" | "user_set"), "add" | "set"
+                )
+                | ast.Name("assign_perm")
+            ):
+                return True
+            case ast.Call(func, _, keywords) if _name(func) not in ("filter", "exclude", "get", "Q"):
+                if {"is_staff", "is_superuser"} & {each.arg for each in keywords}:
+                    return True
+    return False
 
 
 def has_page(action: Any, owner: type) -> bool:
