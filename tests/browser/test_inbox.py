@@ -15,6 +15,7 @@ from tests.support.waiting import eventually
 
 @pytest.mark.once
 def test_a_customers_large_refund_is_edited_and_approved_by_the_manager(demo_site, browser, node_modules, tmp_path):
+    seeded = refunds()
     manager = browser.open(demo_site, "/", demo_site.user("manager"), reduced_motion="reduce")
     manager.get_by_role("link", name="Approvals").click()
     expect(manager.locator("agent-inbox")).to_have_attribute("data-connection", "live")
@@ -34,7 +35,7 @@ def test_a_customers_large_refund_is_edited_and_approved_by_the_manager(demo_sit
         request.get_by_label("Amount").fill(amount)
         request.get_by_role("button", name="Approve with changes").click()
         expect(request).to_contain_text(error)
-    assert refunds() == []
+    assert refunds() == seeded
     for scheme, width in [("dark", 390), ("light", 1280)]:
         manager.emulate_media(color_scheme=scheme)
         manager.set_viewport_size({"width": width, "height": 800})
@@ -46,7 +47,7 @@ def test_a_customers_large_refund_is_edited_and_approved_by_the_manager(demo_sit
     request.get_by_label("Amount").press("Enter")
     expect(request.get_by_role("row", name="Refunded so far")).to_contain_text("$120.00")
     expect(request).to_contain_text("It has not run yet.")
-    assert refunds() == []
+    assert refunds() == seeded
     request.get_by_role("button", name="Approve", exact=True).click()
     expect(manager.get_by_role("status")).to_have_text("Refund: your answer was recorded.")
     expect(request).to_be_focused()
@@ -55,7 +56,7 @@ def test_a_customers_large_refund_is_edited_and_approved_by_the_manager(demo_sit
     expect(chat.answers.last).to_contain_text("I have refunded $120.00 of order 1002")
     expect(chat.cards).to_contain_text("Approved by Morgan. The arguments were edited.")
     chat.page.screenshot(path=tmp_path / "customer.png")
-    assert refunds() == [(1002, 120)]
+    assert refunds() == [*seeded, (1002, 120)]
 
 
 @pytest.mark.parametrize("connection", ["live", "polling"])
