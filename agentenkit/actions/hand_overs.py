@@ -18,8 +18,9 @@ from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE, policy
 from agentenkit.errors import Refused
 from agentenkit.models import Event, Message, Run, Thread
+from agentenkit.models.run import ACTIVE
 from agentenkit.telemetry import logs
-from agentenkit.transitions import endings, hand_overs, runs, threads
+from agentenkit.transitions import endings, hand_overs, rewinding, runs, threads
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.lazy_imports import signals_in_test_case
 
@@ -109,12 +110,15 @@ def resume_after(thread_id: uuid.UUID, transition: Callable[[Change], bool]) -> 
 
 
 def _next_run(last: Run, *, admit: bool) -> tuple[Run, Exception | None]:
-    """A run for whoever wrote last. With `admit`, also why it may not start."""
+    """A run for whoever wrote last. With `admit`, also why it may not start.
+
+    It is in no batch, since it begins a new turn, which would count as another record.
+    """
     names = ["thread_id", "user_id", "account", "scope", "agent", "background", "had_access"]
-    unchecked = Run(**{name: getattr(last, name) for name in names + run_control.COPIED_FIELDS})
+    unchecked = Run(**{name: getattr(last, name) for name in names + run_control.COPIED_FIELDS} | {"batch": ""})
     try:
         with translation.override(last.language or None):
-            return run_control.copy_run(last, None) if admit else unchecked, None
+            return run_control.copy_run(last, None, batch="") if admit else unchecked, None
     except Exception as error:
         if db.is_transient(error):
             raise
@@ -127,8 +131,10 @@ def _resume(change: Change, run: Run, error: Exception | None) -> Run | None:
         return None
     said = Message.objects.filter(thread=thread, parent_call=None, superseded=False).exclude(role=Message.Role.SYSTEM)
     last = said.order_by("seq").last()
-    answered = last and last.role == Message.Role.ASSISTANT and last.run and _is_final(last, last.run)
-    needed = thread.unanswered and not answered
+    finished = last.run if last and last.role == Message.Role.ASSISTANT and _is_final(last) else None
+    answered = finished and not said.filter(role=Message.Role.USER, seq__gt=finished.turn_seq).exists()
+    # An operator may have retried a run while the thread was locked.
+    needed = thread.unanswered and not answered and not thread.runs.filter(pk=thread.run_id, status__in=ACTIVE).exists()
     threads.update(change, unanswered=False)
     if not needed:
         hand_overs.settle(change, run)
@@ -137,6 +143,8 @@ def _resume(change: Change, run: Run, error: Exception | None) -> Run | None:
         # As for a retry: the new answer replaces the half that was written.
         change.update(last, superseded=True)
         change.record(Event.Type.HISTORY_CHANGED)
+    elif finished:
+        rewinding.ask_again(change, run)
     runs.queue(change, run)
     if isinstance(error, Refused):
         endings.fail(change, run, error.reason, error.message)
@@ -148,9 +156,10 @@ def _resume(change: Change, run: Run, error: Exception | None) -> Run | None:
     return run
 
 
-def _is_final(answer: Message, run: Run) -> bool:
+def _is_final(answer: Message) -> bool:
     """A run that a hook handed over may still have finished its answer."""
-    return run.status == Run.Status.COMPLETED and bool(run.text) and not answer.calls.exists()
+    run = answer.run
+    return bool(run and run.status == Run.Status.COMPLETED and run.text) and not answer.calls.exists()
 
 
 def requeue_if_abandoned(thread: Thread) -> None:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from agentenkit.actions import ledger, operator_access, usage
 from agentenkit.definitions.context import User
 from agentenkit.models import LedgerEntry, Run, Step, ToolCall
-from agentenkit.models.run import ACTIVE
+from agentenkit.models.run import ACTIVE, NO_AGENT
 
 LONGEST_WAITS = 10
 
@@ -60,7 +60,7 @@ def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[Led
 def by_day(operator: User, days: int) -> list[Day]:
     """Root runs count on the day they were created, and model calls on the day they began."""
     since = period_start(days)
-    runs = operator_access.within(operator, Run.objects.filter(root=None, created_at__gte=since))
+    runs = operator_access.within(operator, Run.objects.filter(~NO_AGENT, root=None, created_at__gte=since))
     deleted_runs = ledger.entries(operator).filter(kind=LedgerEntry.Kind.RUN, started_at__gte=since)
     duration = Sum(F("ended_at") - F("started_at"), output_field=DurationField(), default=timedelta())
     sums = {name: usage.SUMS[name] for name in ("calls", "micros", "unpriced")}

@@ -113,8 +113,8 @@ def copy_run(last: Run, user: User, **changes: str) -> Run:
     thread = last.thread
     fields = {name: getattr(last, name) for name in COPIED_FIELDS} | changes
     if user is None:
-        agent, user = run_checks.agent_of(thread), last.user
-        tool_checks.check_requester(last, thread, load_requester(last))
+        agent, user = run_checks.agent_of(thread), tool_checks.for_policy(load_requester(last), last, thread)
+        tool_checks.check_requester(last, thread, user)
         fields |= {"account": last.account, "background": last.background, "had_access": last.had_access}
     else:
         agent = run_checks.agent_if_allowed(user, thread)

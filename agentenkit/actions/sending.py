@@ -173,7 +173,7 @@ def _store(
         create_thread(thread) if thread._state.adding else lock_thread(thread.pk) as change,
     ):
         must_wait = busy_threads.make_way(change, if_busy, editing=bool(edit_id))
-        send_limits.enforce(change, run, queued=must_wait)
+        send_limits.enforce(change, run, queued=must_wait or change.thread.handed_over)
         kept = _rewind_for_edit(change, run, edit_id, prompt, remove_files) if edit_id else []
         if edit_id:
             run_checks.checked_text(prompt, required=not (kept or files))

@@ -36,14 +36,20 @@ def check_requester(run: Run, thread: Thread, user: User) -> None:
     """Called before a run resumes, since its user may have been deactivated or lost access while it waited."""
     check_active(user)
     if user is not None and (run.had_access or not run.background):
-        if not user.is_authenticated:
-            user = access.Visitor(thread.visitor, run.account.removeprefix("address:"))
+        user = for_policy(user, run, thread)
         # A policy may never have let the user see a background run's thread, so that is not required.
         if not (access.can_still_start(user, thread) and (run.background or access.find_thread(user, thread.pk))):
             raise _requester_lost_access()
         # A queued message may have waited for a day.
         if run.had_access and not run.background and not access.can_write(user, thread):
             raise _requester_lost_access()
+
+
+def for_policy(requester: User, run: Run, thread: Thread) -> User:
+    """The policy knows a visitor by their key."""
+    if requester is None or requester.is_authenticated:
+        return requester
+    return access.Visitor(thread.visitor, run.account.removeprefix("address:"))
 
 
 def _requester_lost_access() -> Refused:

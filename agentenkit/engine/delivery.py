@@ -5,10 +5,10 @@ import uuid
 from collections.abc import Collection
 from dataclasses import replace
 
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils.translation import gettext as _
 
-from agentenkit import db
+from agentenkit import access, db
 from agentenkit.context.run_context import Context
 from agentenkit.db.clock import database_time
 from agentenkit.db.routers import on_primary
@@ -81,6 +81,9 @@ def _call_hook(thread: Thread, delivery: Delivery) -> None:
     call = ToolCall.objects.filter(pk=delivery.call_id).first() if delivery.call_id else None
     message = call.message if call else Message.objects.get(pk=str(delivery.message_id))
     run = (message.run and (message.run.root or message.run)) or thread.run or Run(thread=thread, agent=thread.agent)
+    if not _may_read(thread, run):
+        logger.info("An entry of the thread %s is not delivered, since its user may no longer read it.", thread.pk)
+        return
     agent, ctx = thread.definition(), Context.after(run, thread)
     ctx.user, ctx.idempotency_key = thread.user or ctx.user, str(delivery.pk)
     with running(run):
@@ -95,18 +98,29 @@ def _call_hook(thread: Thread, delivery: Delivery) -> None:
         thread.emit(name, value, durable=durable)
 
 
+def _may_read(thread: Thread, run: Run) -> bool:
+    if thread.user is None:
+        return True
+    # A policy may never have let the user see the thread of a job.
+    is_job = run.background and not thread.key
+    return bool(thread.user.is_active if is_job else access.find_thread(thread.user, thread.pk))
+
+
 def _text(message: Message) -> Entry:
     """An answer also has the files that tools have returned since the answer before it."""
-    if message.role == Message.Role.ASSISTANT and message.run and not message.redacted:
-        turn = Message.objects.filter(thread=message.thread_id, seq__range=(message.run.turn_seq, message.seq - 1))
-        answers = turn.filter(role=Message.Role.ASSISTANT, parent_call=None).exclude(ending=Message.Ending.STOPPED)
-        since = max((seq for seq, text in answers.values_list("seq", "text") if text.strip()), default=0)
-        calls = ToolCall.objects.filter(message__in=turn.filter(seq__gte=since)).order_by("seq")
+    if message.role == Message.Role.ASSISTANT and not message.redacted:
+        earlier = Message.objects.filter(thread=message.thread_id, seq__lt=message.seq, superseded=False)
+        answers = earlier.filter(role=Message.Role.ASSISTANT, parent_call=None).exclude(ending=Message.Ending.STOPPED)
+        delivered = answers.filter(Q(text__regex=r"\S") | Q(parts=[]))
+        since = delivered.order_by("seq").values_list("seq", flat=True).last() or 0
+        calls = ToolCall.objects.filter(message__in=earlier.filter(seq__gte=since)).order_by("seq")
         message.content = [*message.content, *(file for call in calls for file in entry_of(call, message).files)]
     empty = Entry(str(message.pk), "text", message.role, "", message.agent, str(message.run_id), message=message)
     return next((entry for entry in entries_of(message) if entry.kind == "text"), empty)
 
 
 def _card(call: ToolCall, message: Message) -> Entry:
+    if message.redacted:
+        return replace(entry_of(call, message), text=_text(message).text)
     question = call.wait.get("question") if call.reason == ToolCall.Reason.QUESTION else ""
     return replace(entry_of(call, message), text=question or _("“%s” needs an approval.") % call.label)

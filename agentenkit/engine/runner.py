@@ -25,7 +25,7 @@ from agentenkit.errors import Refused
 from agentenkit.llm.types import PAUSED
 from agentenkit.models import Event, Message, Pause, Run, Step, ToolCall
 from agentenkit.telemetry import tracing
-from agentenkit.transitions import endings, hand_overs, holds, leases, threads
+from agentenkit.transitions import deliveries, endings, hand_overs, holds, leases, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.leases import Lease, LeaseLost
 
@@ -85,7 +85,9 @@ def _only_answer_missing(run: Run) -> bool:
 
 
 def _complete_with_note(run: Run, text: str, change: Change) -> None:
-    threads.append_note(change, run, text)
+    note = threads.append_note(change, run, text)
+    if not run.root_id:
+        deliveries.add(change, message_id=note.pk)
     endings.complete(change, run, text)
 
 

@@ -12,6 +12,8 @@ from agentenkit.parts import File, Part, Source, Text
 from agentenkit.utils import lazy_imports
 
 ACTIVE = ["QUEUED", "RUNNING", "WAITING_FOR_INPUT"]
+# The runs that a hand-over stores as completed, on which no agent worked.
+NO_AGENT = Q(status="COMPLETED", started_at=None)
 # Appended to a truncated answer wherever it is passed as plain text. Models and code read it, so it is not translated.
 CUT_OFF = "\n\n[This answer was cut off before its end.]"
 

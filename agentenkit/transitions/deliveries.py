@@ -15,14 +15,14 @@ def add_message(change: Change, message: Message) -> None:
     # An answer with no parts may still have a tool's files to bring.
     has_content = message.text.strip() or (message.role == Message.Role.ASSISTANT and not message.parts)
     if for_user and has_content and not message.parent_call_id and message.ending != Message.Ending.STOPPED:
-        _add(change, message_id=message.pk)
+        add(change, message_id=message.pk)
 
 
 def add_card(change: Change, call: ToolCall) -> None:
-    _add(change, call_id=call.pk)
+    add(change, call_id=call.pk)
 
 
-def _add(change: Change, **content: Any) -> None:
+def add(change: Change, **content: Any) -> None:
     thread = change.thread
     if (agent := thread.definition) and agent.overrides("deliver"):
         change.add(Delivery(thread_id=thread.pk, seq=thread.seq, due_at=database_time(), **content))

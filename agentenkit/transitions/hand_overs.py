@@ -120,7 +120,7 @@ def end(change: Change, *, expired: bool, actor: User = None) -> None:
 
 def settle(change: Change, run: Run) -> None:
     """A person has answered, so a stopped or failed last run must no longer be shown as such, or be retried."""
-    if _last_status(change) not in (None, Run.Status.COMPLETED):
+    if _last_status(change) in (Run.Status.FAILED, Run.Status.CANCELLED):
         _add_completed(change, run)
 
 

@@ -7,6 +7,7 @@ from django.db.models.functions import Coalesce
 
 from agentenkit.models import AuditRecord, LedgerEntry, Run, Step, Thread
 from agentenkit.models.audit import TYPED, DeletedThread
+from agentenkit.models.run import NO_AGENT
 from agentenkit.transitions import sent_events, steps
 from agentenkit.transitions.change import Change
 
@@ -29,7 +30,7 @@ def record(change: Change) -> None:
         "thread_agent": thread.agent,
         "thread_user_id": thread.user_id,
     }
-    roots = runs.filter(root=None).values(
+    roots = runs.filter(~NO_AGENT, root=None).values(
         "id", "agent", "user_id", "ended_at", "status", root_run=F("id"), began=F("created_at")
     )
     calls = (

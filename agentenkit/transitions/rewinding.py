@@ -23,10 +23,15 @@ def for_edit(change: Change, message: Message, text: str) -> None:
 
 def for_new_answer(change: Change, question: Message, last: Run, run: Run) -> None:
     """Remove what followed the question. `run` will answer it in place of `last`."""
-    effects = _rewind(change, question.seq + 1, last)
+    effects = _rewind(change, question.seq + 1, question.run or last)
     needs_note = effects or change.thread.messages.filter(seq__gt=question.seq, superseded=False).exists()
     # The model is sent the question after a note that has a run, and so after any replies that were kept.
     _record(change, Message.of(effects, role=Message.Role.SYSTEM, run=run) if needs_note else None)
+
+
+def ask_again(change: Change, run: Run) -> None:
+    """Have `run` answer the last question, although another answer has followed it."""
+    _record(change, Message.of([], role=Message.Role.SYSTEM, run=run))
 
 
 def _record(change: Change, note: Message | None) -> None:

@@ -6,9 +6,10 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone, translation
+from pydantic import BaseModel
 
 from agentenkit import HandOver, Network, Policy, Refused, RunContext, access, actions, feed, signals, testing, tool
-from agentenkit.actions import hand_overs, moderation
+from agentenkit.actions import batches, hand_overs, moderation, overview
 from agentenkit.engine import fault_points
 from agentenkit.models import AuditRecord, Pause, Run, Thread
 from agentenkit.testing import ScriptedModel, call, finish
@@ -335,3 +336,71 @@ def test_a_tool_sets_its_own_timeout(user):
     start(agent_with(briefly), user, call("briefly"))
     hand_overs.expire_overdue()
     assert Run.objects.filter(status="QUEUED").count() == 1
+
+
+def test_a_message_to_a_person_is_accepted_however_many_runs_its_sender_has(thread, agent, configure):
+    configure(MAX_ACTIVE_RUNS=1)
+    actions.send(thread.user, "Something else", agent=agent.name)
+    assert write(thread, "Hello?").status == "COMPLETED"
+
+
+def test_messages_to_a_person_are_not_counted_as_runs(thread, anna):
+    write(thread, "Hello?")
+    assert overview.total(overview.by_day(anna, 2)).runs == 1
+    thread.delete()
+    assert overview.total(overview.by_day(anna, 2)).runs == 1
+
+
+def test_a_record_of_a_batch_counts_once(agent, anna):
+    run = agent.enqueue("Help", batch="january")
+    answer(run, FETCH)
+    answer(run.thread.hand_back())
+    assert batches.summaries(anna, ["january"])[0].total == 1
+
+
+def test_a_message_that_came_while_the_last_answer_was_written_is_still_answered(user):
+    def after_model(self, ctx, reply):
+        if reply.parts[0].text == "Probably":
+            ctx.thread.hand_over("Check this")
+        return reply
+
+    run = actions.send(user, "Help", agent=agent_with(after_model=after_model).name)
+    write(run.thread, "It is urgent", if_busy="queue")
+    answer(run, "Probably")
+    assert said(answer(fresh(run.thread).hand_back()))[-2:] == [("assistant", "Probably"), ("user", "It is urgent")]
+
+
+def test_a_thread_can_be_unlocked_while_an_operators_retry_answers_it(agent, user, anna):
+    thread = actions.send(user, "Help", agent=agent.name).thread
+    thread.hand_over()
+    moderation.set_locked(anna, thread.pk, True)
+    thread.hand_back()
+    retried = actions.retry(anna, thread.pk, operator=True)
+    moderation.set_locked(anna, thread.pk, False)
+    assert fresh(thread).run == retried
+
+
+class NoVisitors(Policy):
+    def admit(self, user, agent, scope):
+        if user and user.key == "key":
+            raise Refused("Please log in.", reason="log_in")
+
+
+def test_the_policy_is_asked_about_the_visitor_at_the_hand_back(agent, configure):
+    thread = start(agent, access.Visitor("key", "127.0.0.1"), FETCH)
+    configure(POLICY=f"{__name__}.NoVisitors")
+    assert thread.hand_back().error_code == "log_in"
+
+
+def test_regenerating_after_a_hand_back_starts_from_the_state_of_the_question(user):
+    class Tries(BaseModel):
+        count: int = 0
+
+    @tool(idempotent=True)
+    def attempt(ctx: RunContext):
+        ctx.state.count += 1
+
+    thread = start(agent_with(attempt, fetch_person, state_model=Tries), user, call("attempt"), FETCH)
+    answer(thread.hand_back())
+    actions.regenerate(user, thread.pk)
+    assert fresh(thread).state["count"] == 0

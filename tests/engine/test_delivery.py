@@ -9,7 +9,7 @@ from django.core.files.base import ContentFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from agentenkit import Ask, Refused, ToolResult, testing, tool
+from agentenkit import Ask, HandOver, Policy, Refused, RunContext, ToolResult, testing, tool
 from agentenkit.actions import moderation
 from agentenkit.db.clock import database_time
 from agentenkit.engine import delivery
@@ -20,6 +20,7 @@ from agentenkit.worker import deliveries
 from tests.support.engine import agent_with, in_thread
 from tests.support.users import make_user
 from tests.support.waiting import eventually
+from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db
 
@@ -111,6 +112,76 @@ def test_a_tools_files_come_with_the_next_answer_even_if_that_has_no_text(user):
     with ScriptedModel(call("export", name="a.txt"), ["One more.", call("export", name="b.txt", final=True)]):
         agent_with(export, deliver=deliver).run("Go", user=user)
     assert got == [("One more.", [("a.txt", b"1,2")]), ("", [("b.txt", b"1,2")])]
+
+
+def recording(*tools, **attributes):
+    """An agent, and the text and file names of each entry that it has delivered."""
+    got = []
+
+    def deliver(self, ctx, entry):
+        got.append((entry.text, *(file.name for file in entry.files)))
+
+    return agent_with(*tools, deliver=deliver, **attributes), got
+
+
+def test_files_from_before_a_hand_over_come_once_with_the_answer_after_it(user):
+    @tool(idempotent=True)
+    def export(name: str, final: bool = False):
+        return ToolResult("", files=[ContentFile(b"1,2", name=name)], final=final)
+
+    agent, got = recording(export, tool(lambda: HandOver("Why"), name="fetch", idempotent=True))
+    with ScriptedModel(call("export", name="a.txt", final=True), [call("export", name="b.txt"), call("fetch")], "Here"):
+        testing.finish(agent.send("One", user=user, key="k"))
+        testing.finish(testing.finish(agent.send("Two", user=user, key="k")).thread.hand_back())
+    assert [each for each in got if each[1:]] == [("", "a.txt"), ("Here", "b.txt")]
+
+
+class NoThreads(Policy):
+    def threads(self, user):
+        return Thread.objects.none()
+
+
+@pytest.mark.parametrize("loss", ["deactivated", "policy"])
+def test_nothing_is_delivered_to_a_user_who_may_no_longer_read_the_thread(user, configure, loss):
+    agent, got = recording()
+    thread = agent.send("Go", user=user, key="k").thread
+    thread.reply(make_user(is_staff=True, is_superuser=True), "Secret")
+    if loss == "policy":
+        configure(POLICY=f"{__name__}.NoThreads")
+    else:
+        type(user).objects.filter(pk=user.pk).update(is_active=False)
+    delivery.deliver_now(thread.pk)
+    assert (got, Delivery.objects.count()) == ([], 0)
+
+
+def test_a_job_is_delivered_to_a_user_who_never_could_read_its_thread(user, configure):
+    configure(POLICY=f"{__name__}.NoThreads")
+    agent, got = recording()
+    with ScriptedModel("Your report"):
+        agent.run("Go", user=user)
+    assert got == [("Your report",)]
+
+
+def test_a_redacted_question_is_delivered_as_redacted(user):
+    agent, got = recording(ask)
+    with ScriptedModel(call("ask")):
+        run = agent.send("Go", user=user)
+        advance(run.thread_id, run.pk)
+    moderation.redact(make_user(is_staff=True, is_superuser=True), run.thread_id, run.calls.get().message_id)
+    delivery.deliver_now(run.thread_id)
+    assert got == [("This message was removed by a moderator.",)]
+
+
+def test_the_note_that_stands_for_an_answer_is_delivered(user):
+    @tool(atomic=True)
+    def close(ctx: RunContext):
+        ctx.subject.delete()
+
+    helper = agent_with(close, description="Closes.")
+    agent, got = recording(helper, subject_model=Effect)
+    with ScriptedModel(call(helper.name, task="Close it"), call("close"), "Closed it."):
+        run = testing.finish(agent.send("Close it", user=user, subject=Effect.objects.create(name="account")))
+    assert (run.status, got) == ("COMPLETED", [(run.text,)])
 
 
 def test_a_failure_is_tried_again_later_with_its_key_and_holds_back_what_follows(user, configure):
