@@ -74,8 +74,7 @@ def respond(
         if edited is not None:
             audit("edited", user, call=call, before=call.arguments, after=edited)
             change.update(call, edited_arguments=edited)
-        # The editor has not yet seen what the new arguments will do.
-        has_new_preview = preview is not None and preview.digest != call.preview_digest
+        has_new_preview = preview is not None and preview.overwrites_unseen(call)
         if preview:
             change.update(call, **preview.fields())
         if review and (review.has_new_defaults or has_new_preview or not may_approve):

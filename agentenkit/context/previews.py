@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import takewhile
@@ -43,6 +44,21 @@ class StoredPreview:
 
     def fields(self, *, changed: bool = False) -> dict[str, Any]:
         return {"preview": self.shown, "preview_digest": self.digest, "preview_changed": changed}
+
+    def overwrites_unseen(self, call: ToolCall) -> bool:
+        """Whether it has a value to overwrite, or a link, that the call's card did not show."""
+        if self.digest == call.preview_digest:
+            return False
+        new, seen = self.shown, call.preview
+        if not (new and seen) or new["url"] != seen["url"] or new["omitted"]:
+            return True
+        unseen = _old_values(new) - _old_values(seen)
+        # A value that was cut may differ in the part that is not shown.
+        return bool(unseen) or any("…" in before for _label, before in _old_values(new))
+
+
+def _old_values(shown: dict[str, Any]) -> Counter[tuple[str, str]]:
+    return Counter((label, before) for label, before, _after in shown["rows"] if before is not None)
 
 
 def make(tool: Tool, ctx: Context, arguments: dict[str, Any], *, for_approvers: bool) -> StoredPreview:

@@ -93,12 +93,34 @@ def test_a_broken_preview_refuses_the_call(user, broken):
     assert (start(user, preview=broken).text, stock()) == ("This call was refused, because its preview failed.", 1)
 
 
-def test_an_edit_shows_its_own_preview_before_it_runs(user):
+def test_an_edit_that_overwrites_only_what_was_seen_runs_at_once(user):
+    run = start(user)
+    testing.pending(run).respond(user, arguments={"to": 7})
+    assert (testing.finish(run).active, stock()) == (False, 7)
+    assert AuditRecord.objects.get(action="approved").content["preview"]["rows"] == [["Stock", "1", "7"]]
+
+
+@pytest.mark.parametrize(
+    "preview",
+    [
+        lambda ctx, to: Preview("Set", [("Stock", 1, to)], url=f"/shelves/{to}/"),
+        lambda ctx, to: Preview("Set", [("Stock", 1, None)] * to),
+        lambda ctx, to: Preview("Set", [("Notes", "x" * 3000 + str(to), None)]),
+    ],
+    ids=["another record", "more rows", "a cut value"],
+)
+def test_an_edit_that_reaches_further_asks_again(user, preview):
+    run = start(user, preview=preview)
+    assert testing.pending(testing.approve(run, user, arguments={"to": 7})).arguments == {"to": 7}
+
+
+def test_an_edit_that_overwrites_an_unseen_value_shows_it_first(user):
     run = start(user)
     with pytest.raises(Refused, match="It is 1 already"):
         testing.pending(run).respond(user, arguments={"to": 1})
+    Effect.objects.update(value=2)
     testing.pending(run).respond(user, arguments={"to": 7})
-    assert (rows(testing.finish(run)), testing.pending(run).preview_changed) == ([["Stock", "1", "7"]], False)
+    assert (rows(testing.finish(run)), testing.pending(run).preview_changed) == ([["Stock", "2", "7"]], False)
     testing.approve(run, user)
     assert stock() == 7
 

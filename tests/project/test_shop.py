@@ -92,9 +92,7 @@ def test_only_the_manager_approves_a_large_refund():
     run = ask("Refund $100 of order 1002")
     with pytest.raises(Refused):
         approve(run, named("customer"))
-    approve(run, named("manager"), arguments={"number": 1002, "amount": "90"})
-    assert (pending(run).preview["rows"][0], refunds()) == (["Refunded so far", "$0.00", "$90.00"], [])
-    assert "$90.00" in approve(run, named("manager")).text
+    assert "$90.00" in approve(run, named("manager"), arguments={"number": 1002, "amount": "90"}).text
     assert refunds() == [(1002, 90, "manager")]
 
 

@@ -110,5 +110,6 @@ def test_an_edit_gets_the_previews_error_or_its_new_preview(user):
         return manager.post("/chat/respond/", form, headers=SCRIPTED)
 
     assert ((refused := edit(1)).status_code, "It is 1 already." in refused.text) == (400, True)
+    Effect.objects.update(value=2)
     saved = edit(7).text
-    assert ("<bdi>7</bdi>" in saved, "check the new preview" in saved, stock()) == (True, True, 1)
+    assert ("<bdi>7</bdi>" in saved, "check the new preview" in saved, stock()) == (True, True, 2)
