@@ -1,7 +1,7 @@
 """What an agent may read and write of one model."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from django import forms
@@ -100,7 +100,7 @@ class ModelAccess:
         """`obj` is None for a new record, and when the model is described."""
         return self.writable
 
-    def get_form(self, ctx: RunContext, obj: Any = None) -> "type[forms.ModelForm[Any]]":
+    def get_form(self, ctx: RunContext, obj: Any = None) -> "Callable[..., forms.ModelForm[Any]]":
         return forms.modelform_factory(self.model, self.form, fields=list(self.get_writable(ctx, obj)))
 
     def get_choices(self, ctx: RunContext, name: str, queryset: QuerySet[Any]) -> QuerySet[Any]:
@@ -118,6 +118,10 @@ class ModelAccess:
     def save(self, ctx: RunContext, form: "forms.ModelForm[Any]", change: bool) -> Any:
         """Save a valid form, and return its instance."""
         return form.save()
+
+    def allows_cascade(self, ctx: RunContext, objects: list[Any]) -> bool | None:
+        """Whether a delete may take other rows with it. With None, the `ModelAccess` of each of those decides."""
+        return None
 
     def delete(self, ctx: RunContext, obj: Any) -> None:
         obj.delete()

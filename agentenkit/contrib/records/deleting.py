@@ -55,9 +55,10 @@ def _cascade(table: Table, objects: list[Any]) -> tuple[list[list[Any]], list[li
     """The other rows that would be deleted, and those that would be unlinked, in a list for each model."""
     deleted, updated, protected = deleted_with(objects)
     groups, unlinked = _by_model(set(deleted) - set(objects)), _by_model(set(updated) - set(deleted))
-    if protected or any(_has_hidden(table, group) for group in groups + unlinked):
+    allowed = table.access.allows_cascade(table.ctx, objects)
+    if protected or allowed is False or (not allowed and any(_has_hidden(table, each) for each in groups + unlinked)):
         raise _depended_on()
-    for group in groups:
+    for group in () if allowed else groups:
         peer = table.access.peer(type(group[0]))
         if peer and not all(peer.has_permission(table.ctx, "delete", obj) for obj in group):
             message = _("Nothing was deleted. It would also delete %s, which this user may not do.")
@@ -80,8 +81,8 @@ def _has_hidden(table: Table, group: list[Any]) -> bool:
 
 
 def _listed(table: Table, group: list[Any]) -> str:
-    """The rows of a model that has no `ModelAccess` are only counted."""
-    if not (peer := table.access.peer(type(group[0]))):
+    """Rows are only counted if any is hidden, or their model has no `ModelAccess`."""
+    if not (peer := table.access.peer(type(group[0]))) or _has_hidden(table, group):
         return previews.counted(group)
     labels = [peer.get_label(table.ctx, obj) for obj in group[:MAX_NAMED]] + ["…"] * (len(group) > MAX_NAMED)
     return f"{previews.counted(group)}: {', '.join(labels)}"

@@ -33,14 +33,18 @@ class AnyErrorForm(forms.ModelForm):  # type: ignore[type-arg]
             super().add_error(field, error)
 
 
+def set_bases(form: Any, *bases: type) -> None:
+    """Mix classes into an instance. A subclass made beforehand would lose what was set on `base_fields`."""
+    form.__class__ = type(type(form).__name__, bases, {})
+
+
 def valid_form(table: Table, obj: Any, given: dict[str, Any]) -> "forms.ModelForm[Any]":
     """A form for `obj`, or for a new record if that is None. Raises `ToolError` with what is wrong."""
     access, ctx = table.access, table.ctx
-    base = access.get_form(ctx, obj)
-    data: dict[str, Any] = {}
-    form: forms.ModelForm[Any] = type(base.__name__, (base, AnyErrorForm), {})(
-        data, instance=access.get_new(ctx) if obj is None else obj
-    )
+    # A form's `__init__` may read the data, to narrow one field's choices by another's value.
+    form = access.get_form(ctx, obj)(dict(given), instance=access.get_new(ctx) if obj is None else obj)
+    set_bases(form, type(form), AnyErrorForm)
+    data = form.data = {}
     _check_writable(table, obj, form, given)
     for name in list(form.fields):
         if name in given:
@@ -86,8 +90,13 @@ def _keep(form: "forms.ModelForm[Any]", name: str, model_field: Any) -> None:
     field.disabled = True
     if model_field is None:
         return
-    if instance._state.adding and (model_field.many_to_many or getattr(instance, model_field.attname) in (None, "")):
-        return
+    if instance._state.adding:
+        unset = (None, "", model_field.default)
+        if model_field.many_to_many or getattr(instance, model_field.attname) in unset:
+            # As on a form without an instance, the field's own `initial` applies.
+            if form.initial.get(name) in (*unset, []):
+                form.initial.pop(name, None)
+            return
     value = getattr(instance, name).all() if model_field.many_to_many else getattr(instance, name)
     vars(field)["clean"] = lambda *ignored: value
 
@@ -139,8 +148,10 @@ def _word(table: Table, form: "forms.ModelForm[Any]", name: str, error: Validati
         same = {each: getattr(form.instance, each) for each in unique}
         if not (same and all(map(table.is_open, same)) and table.access.rows(table.ctx).filter(**same).exists()):
             message = unexplained()
-    elif name != NON_FIELD_ERRORS and not (name in form.data or table.is_open(name) or error.code == "required"):
-        return unexplained()
+    elif name != NON_FIELD_ERRORS and name not in form.data and error.code != "required":
+        # The error of a foreign key quotes its value, which may be a hidden row's.
+        if not table.is_open(name) or isinstance(form.fields.get(name), forms.ModelChoiceField):
+            return unexplained()
     elif error.code == "invalid_choice":
         message += _choices(form.fields.get(name))
     return message if name == NON_FIELD_ERRORS else f"{name}: {message}"

@@ -50,11 +50,21 @@ def change(table: Table, objects: list[Any], given: dict[str, Any]) -> dict[str,
             # Saving one record may have changed another, as in a tree or an ordered list.
             if len(objects) > 1:
                 obj.refresh_from_db()
-            form = valid_form(table, obj, given)
+            form = valid_form(table, obj, _without_hidden_keys(table, obj, given))
             keep_hidden_relations(table, form)
             _save(table, form, change=True)
         _check_still_visible(table, objects)
     return {"changed": len(objects), "ids": [values.as_json(obj.pk) for obj in objects]}
+
+
+def _without_hidden_keys(table: Table, obj: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """A foreign key to a hidden row reads as null, so the card showed no change in setting it to null."""
+    cleared = [
+        field for field in table.model._meta.fields if field.is_relation and given.get(field.name, 0) in (None, "")
+    ]
+    linked = [field.name for field in cleared if field.value_from_object(obj) is not None]
+    hidden = [name for name in linked if previews.stored(table, obj, name) is None]
+    return {name: value for name, value in given.items() if name not in hidden}
 
 
 def _save(table: Table, form: "forms.ModelForm[Any]", *, change: bool) -> Any:

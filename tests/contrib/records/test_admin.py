@@ -13,12 +13,14 @@ from django.contrib.auth.admin import GroupAdmin, UserAdmin
 from django.contrib.auth.models import Group, Permission, User
 from django.contrib.sessions.models import Session
 from django.core.exceptions import PermissionDenied
+from django.db import models
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.test.utils import isolate_apps
 
 from agentenkit import Agent, ToolError
 from agentenkit.contrib.records import Records
-from agentenkit.contrib.records.admin_site import AdminAccess
+from agentenkit.contrib.records.admin_site import AdminAccess, sensitive
 from agentenkit.contrib.records.admin_site.checks import check_admins
 from agentenkit.contrib.records.admin_site.toolset import AdminRecords
 from agentenkit.db.routers import on_primary
@@ -336,3 +338,101 @@ def test_it_grants_nothing_unless_the_host_says_so(boss, granting):
     with refused():
         desk.change(other, password="x")
     assert User.objects.get(pk=other.pk).password == other.password
+
+
+def test_what_get_form_sets_on_base_fields_holds(boss, jobs):
+    mine, theirs = (Bench.objects.create(owner=owner) for owner in ("mine", "theirs"))
+
+    class Narrowing(JobAdmin):
+        fields = ["title", "bench", "status"]
+
+        def get_form(self, request, obj=None, **kwargs):
+            form = super().get_form(request, obj, **kwargs)
+            form.base_fields["bench"].queryset = Bench.objects.filter(owner="mine")
+            form.base_fields["status"].choices = [("o", "Open")]
+            return form
+
+    desk = Desk(boss, Narrowing)
+    for values in ({"bench": theirs.pk}, {"status": "d"}):
+        with refused("valid choice"):
+            desk.change(jobs[0], **values)
+    desk.change(jobs[0], bench=mine.pk)
+
+
+def test_a_form_may_be_wrapped_and_may_read_its_data(boss, jobs):
+    bench = Bench.objects.create(name="saw")
+
+    class Dependent(forms.ModelForm):
+        def __init__(self, *args, request, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.data = self.data.copy()
+            self.fields["bench"].queryset = Bench.objects.filter(name=self.data.get("title"))
+
+    class Wrapping(JobAdmin):
+        form, fields = Dependent, ["title", "bench"]
+
+        def get_form(self, request, obj=None, **kwargs):
+            form = super().get_form(request, obj, **kwargs)
+            return type("Wrapped", (form,), {"__new__": lambda cls, *a, **kw: form(*a, request=request, **kw)})
+
+    Desk(boss, Wrapping).change(jobs[0], title="saw", bench=bench.pk)
+    assert bench.job_set.get().title == "saw"
+
+
+def test_a_new_record_gets_the_initial_values_of_the_admins_form(boss):
+    bench = Bench.objects.create()
+
+    class Prefilled(JobAdmin):
+        fields = ["title", "bench", "status"]
+
+        def formfield_for_dbfield(self, db_field, request, **kwargs):
+            if initial := {"bench": bench.pk, "status": "d"}.get(db_field.name):
+                kwargs.update(initial=initial, disabled=True)
+            return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+    Desk(boss, Prefilled)("add_record", values={"title": "new"})
+    assert Job.objects.values_list("bench", "status").get() == (bench.pk, "d")
+
+
+def test_a_method_that_is_named_like_a_reverse_relation_does_not_open_it(boss, jobs):
+    class Counting(admin.ModelAdmin):
+        list_display = fields = readonly_fields = ["title", "notes"]
+
+        def notes(self, obj):
+            return obj.notes.count()
+
+    assert list(Desk(boss, Counting)("find_records")["rows"][0]) == ["id", "title"]
+
+
+def test_the_admin_decides_about_a_cascade(jobs):
+    class Protecting(admin.ModelAdmin):
+        def get_deleted_objects(self, objs, request):
+            return *super().get_deleted_objects(objs, request)[:3], ["No"] * (objs[0].name == "kept")
+
+    free, kept = (Bench.objects.create(name=name) for name in ("free", "kept"))
+    Job.objects.update(bench=free)
+    desk = Desk(make_user("workshop.view_bench", "workshop.delete_bench", is_staff=True), others=[(Bench, Protecting)])
+    ctx = SimpleNamespace(user=desk.user)
+    (tool,) = (each for each in desk.records.list_tools(ctx) if each.name == "delete_records")
+    assert tool.preview(ctx, model="workshop.bench", ids=[free.pk]).rows[-1] == ("Kept, but unlinked", None, "2 jobs")
+    desk("delete_records", "workshop.bench", ids=[free.pk])
+    with refused("depend"):
+        desk("delete_records", "workshop.bench", ids=[kept.pk])
+
+
+@isolate_apps("tests.contrib.workshop")
+def test_a_model_with_permissions_counts_as_a_group():
+    class Team(models.Model):  # noqa: DJ008
+        allowed = models.ManyToManyField(Permission, related_name="+")
+
+        class Meta:
+            app_label = "workshop"
+
+    class Circle(Group):
+        class Meta:
+            app_label, proxy = "workshop", True
+
+    assert sensitive.holds_grants(Team)
+    assert not sensitive.holds_grants(User)
+    for model in (Team, Circle):
+        assert sensitive.grants(User, "belongs_to", forms.ModelChoiceField(model.objects.all()))

@@ -311,3 +311,25 @@ def test_a_write_that_commits_while_we_wait_for_the_lock_is_not_overwritten(me):
         eventually(someone_waits)
     approver.join()
     assert (call.status, Job.objects.get().price) == ("waiting", 5)
+
+
+@pytest.mark.once
+def test_a_hidden_foreign_key_is_not_cleared_or_named_by_an_error(me, monkeypatch):
+    row = job(bench=Bench.objects.create(owner="other", pk=77))
+    call = change(me, [row], bench=None)
+    assert call.preview["rows"] == [["Bench", None, None]]
+    assert approve(call, me).status == "done"
+    assert Job.objects.get().bench_id == 77
+    monkeypatch.setattr(Job.bench.field.remote_field, "limit_choices_to", {"budget__gt": 0})
+    assert refusal(change(me, [row], urgent=True)).endswith(UNEXPLAINED)
+
+
+@pytest.mark.once
+def test_what_get_form_sets_on_base_fields_holds(me, use):
+    def get_form(self, ctx, obj=None):
+        form = Jobs.get_form(self, ctx, obj)
+        form.base_fields["status"].choices = [("o", "Open")]
+        return form
+
+    use(get_form=get_form)
+    assert "Choose from: o." in refusal(change(me, [job()], status="d"))

@@ -29,6 +29,7 @@ from agentenkit.contrib.records.admin_site.forms import AdminForm
 from agentenkit.contrib.records.admin_site.inspection import AnyRecord, for_any_record, has_own_rules
 from agentenkit.contrib.records.admin_site.layout import Layout, is_masked, overrides
 from agentenkit.contrib.records.admin_site.requests import AdminRequest
+from agentenkit.contrib.records.forms import set_bases
 from agentenkit.db.querysets import distinct_rows
 
 logger = logging.getLogger(__name__)
@@ -146,7 +147,6 @@ class AdminAccess(ModelAccess):
             return for_any_record(lambda any_record: bool(rule(request, any_record))) is not False
         if action == "change":
             return admin.has_change_permission(request, obj)
-        # What protects the record is left to the caller, which names it.
         return admin.has_delete_permission(request, obj) and not admin.get_deleted_objects([obj], request)[2]
 
     def get_queryset(self, ctx: RunContext) -> QuerySet[Any]:
@@ -238,12 +238,17 @@ class AdminAccess(ModelAccess):
             return False
         return self.grant_permissions or not sensitive.grants(self.model, name, field)
 
-    def get_form(self, ctx: RunContext, obj: Any = None) -> "type[forms.ModelForm[Any]]":
+    def get_form(self, ctx: RunContext, obj: Any = None) -> "Callable[..., forms.ModelForm[Any]]":
         request = self.request_for(ctx, obj, "POST")
-        base = self._admin_form(request, obj)
-        may_activate = self.grant_permissions or not sensitive.is_user(self.model)
-        attributes = {"model_admin": self.model_admin, "admin_request": request, "may_activate": may_activate}
-        return type(base.__name__, (AdminForm, base), attributes)
+
+        def make(*args: Any, **kwargs: Any) -> Any:
+            form = self._admin_form(request, obj)(*args, **kwargs)
+            set_bases(form, AdminForm, type(form))
+            form.model_admin, form.admin_request = self.model_admin, request
+            form.may_activate = self.grant_permissions or not sensitive.is_user(self.model)
+            return form
+
+        return make
 
     def get_choices(self, ctx: RunContext, name: str, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset
@@ -269,6 +274,11 @@ class AdminAccess(ModelAccess):
             admin.save_model(request, obj, form, change)
             admin.save_related(request, form, form.admin_formsets, change)
         return obj
+
+    def allows_cascade(self, ctx: RunContext, objects: list[Any]) -> bool:
+        """`has_permission` has checked the permissions that it needs."""
+        request = self.get_request(ctx, "delete", objects[0].pk)
+        return not self.model_admin.get_deleted_objects(objects, request)[3]
 
     def delete(self, ctx: RunContext, obj: Any) -> None:
         with self.posting(ctx, self.get_request(ctx, "delete", obj.pk, "POST")) as request:

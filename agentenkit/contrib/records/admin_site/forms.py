@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 
 class AdminForm(forms.ModelForm):  # type: ignore[type-arg]
-    """Goes before the admin's own form class. A subclass sets the attributes."""
+    """Goes before the admin's own form class. `AdminAccess.get_form` sets the attributes."""
 
     model_admin: Any
     admin_request: Any

@@ -78,7 +78,8 @@ class Layout:
                 steps = follow(model, label_field(model) if name == "__str__" else str(name))
             except PathError:
                 continue
-            if any(map(self.access.is_secret, steps)):
+            # The admin never shows a reverse foreign key, so such a name is a method's.
+            if any(step.one_to_many or self.access.is_secret(step) for step in steps):
                 continue
             path, related = "__".join(step.name for step in steps), steps[-1].related_model
             found.append(path)

@@ -48,6 +48,7 @@ def holds_grants(model: type[Model]) -> bool:
     return (
         issubclass(model, Group | Permission)
         or Permission in targets
+        or (not is_user(model) and any(field.related_model is Permission for field in model._meta.many_to_many))
         or (
             targets == {get_user_model(), Group}
             and all(field.is_relation or field.primary_key for field in model._meta.fields)
@@ -63,14 +64,15 @@ def is_user(model: type[Model]) -> bool:
 def grants(model: type[Model], name: str, field: Any) -> bool:
     """Whether setting a form's field could give someone a permission, or an account by way of a password reset."""
     chooses = getattr(getattr(field, "queryset", None), "model", None)
-    if chooses is Permission:
+    if chooses and issubclass(chooses, Permission):
         return True
+    joins = bool(chooses and holds_grants(chooses))
     if is_user(model):
         logins = (getattr(model, "USERNAME_FIELD", ""), getattr(model, "EMAIL_FIELD", ""))
         # The form lets `is_active` be turned off only.
-        return name != "is_active" and (name in logins or chooses is Group or bool(RANK_NAME.search(name)))
+        return name != "is_active" and (name in logins or joins or bool(RANK_NAME.search(name)))
     # A profile's form may have fields that it saves on the user.
-    return name in ("is_staff", "is_superuser") or (chooses is Group and name not in _own_names(model))
+    return name in ("is_staff", "is_superuser") or (joins and name not in _own_names(model))
 
 
 def _own_names(model: type[Model]) -> set[str]:
