@@ -134,7 +134,8 @@ def _resume(change: Change, run: Run, error: Exception | None) -> Run | None:
     finished = last.run if last and last.role == Message.Role.ASSISTANT and _is_final(last) else None
     answered = finished and not said.filter(role=Message.Role.USER, seq__gt=finished.turn_seq).exists()
     # An operator may have retried a run while the thread was locked.
-    needed = thread.unanswered and not answered and not thread.runs.filter(pk=thread.run_id, status__in=ACTIVE).exists()
+    busy = thread.run_id is not None and thread.runs.filter(pk=thread.run_id, status__in=ACTIVE).exists()
+    needed = thread.unanswered and not answered and not busy
     threads.update(change, unanswered=False)
     if not needed:
         hand_overs.settle(change, run)

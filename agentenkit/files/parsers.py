@@ -24,6 +24,12 @@ MAX_LOSSLESS_BYTES = 1_000_000
 IMAGE_FORMATS = ["PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF"]
 # Metadata that says nothing about a person or a place.
 PLAIN_INFO = {"dpi", "gamma", "srgb", "chromaticity", "aspect", "jfif", "jfif_version", "jfif_unit", "jfif_density"}
+# A run of Word or PowerPoint that is set in superscript, up to its text; and the number that this begins with.
+SUPERSCRIPT_RUN = (
+    rb'((?:<w:vertAlign w:val="superscript"|<a:rPr [^<>]{0,300}baseline="[1-9])(?:(?!</[wa]:r>).){0,600}?'
+    rb"<[wa]:t(?: [^<>]{0,40})?>)((?:[0-9+-]|\xe2\x88\x92)+)"
+)
+RAISED = str.maketrans("0123456789+-\u2212", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 DOCUMENT_TYPES = {
     "doc": "application/msword",
     "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
@@ -54,7 +60,7 @@ def document(data: bytes) -> tuple[str, bytes]:
         raise Problem("damaged" if b"[Content_Types].xml" in data or data[30:38] == b"mimetype" else "kind")
     try:
         # With any other value of `ocr`, the library may send the file to its makers' service.
-        text = anydoc.to_markdown_bytes(data, kind, ocr="reject")
+        text = anydoc.to_markdown_bytes(_with_raised_digits(data, kind), kind, ocr="reject")
     except anydoc.EncryptedError:
         raise Problem("encrypted") from None
     except anydoc.ResourceLimitError:
@@ -67,6 +73,27 @@ def document(data: bytes) -> tuple[str, bytes]:
         if is_zip and text.startswith("|") and (name := _sheet_name(data, kind)):
             text = f"## {name}\n\n{text}"
     return DOCUMENT_TYPES["xls" if kind == "xlsx" and not is_zip else kind], _encoded(text)
+
+
+def _with_raised_digits(data: bytes, kind: str) -> bytes:
+    """anydoc ignores superscript, so that 10² would read as 102."""
+    from zipfile import ZipFile
+
+    if kind not in ("docx", "pptx"):
+        return data
+    with ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > MAX_MEMORY_BYTES // 4:
+            raise Problem("unpacked")
+        with ZipFile(output := io.BytesIO(), "w") as copy:
+            for member in members:
+                content = archive.read(member)
+                copy.writestr(member.filename, re.sub(SUPERSCRIPT_RUN, _raised, content, flags=re.DOTALL))
+    return output.getvalue()
+
+
+def _raised(match: re.Match[bytes]) -> bytes:
+    return match[1] + match[2].decode().translate(RAISED).encode()
 
 
 def _sheet_name(data: bytes, kind: str) -> str:

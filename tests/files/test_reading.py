@@ -167,3 +167,9 @@ def test_what_a_phone_appends_to_a_photo_is_not_sent(kind):
 
 def test_a_thin_image_keeps_one_row():
     assert seen(picture(size=(20_000, 1))).size == (1568, 1)
+
+
+def test_a_number_in_superscript_does_not_join_the_one_before():
+    run = '</w:t></w:r><w:r><w:rPr><w:vertAlign w:val="{}"/></w:rPr><w:t xml:space="preserve">'
+    raised, plain = run.format("superscript"), run.format("baseline")
+    assert to_text(docx(f"10{raised}-2{plain}3 on the 1{raised}st")).strip() == "10⁻²3 on the 1st"
