@@ -4,6 +4,7 @@ from agentenkit.access.approvals import approvers, can_respond, inbox_candidates
 from agentenkit.access.chats import (
     Visitor,
     as_uuid,
+    can_read_usage,
     can_start,
     can_still_start,
     can_upload,

@@ -90,6 +90,10 @@ def can_start(user: User, agent: type[Agent], subject: Any = None) -> bool:
     return policy().can_start(user, agent, subject)
 
 
+def can_read_usage(user: User, thread: Thread) -> bool:
+    return policy().can_read_usage(user, thread)
+
+
 def can_upload(user: User, agent: type[Agent]) -> bool:
     return agent.uploads == "anyone" or (agent.uploads == "users" and user.is_authenticated)
 

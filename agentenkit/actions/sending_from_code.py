@@ -31,7 +31,7 @@ def send_from_code(agent: type[Agent], prompt: str, /, **options: Unpack[SendOpt
         raise TypeError("Give send() a `key` or a `thread`, not both.")
     if len(key) > KEY_CHARS or key != clean_text(key):
         raise Refused(_("A conversation's key must be text of up to %s characters.") % KEY_CHARS, reason="invalid")
-    if key and not user.is_authenticated:
+    if (user.is_authenticated and not user.is_active) or (key and not user.is_authenticated):
         raise access.forbidden()
     uploads = uploads_from(options.get("attachments"), optional=False)
 

@@ -6,6 +6,7 @@ from django.db.models import Model
 
 from agentenkit.actions import cascades
 from agentenkit.compat.django_admin import extend_delete_confirmation
+from agentenkit.db.routers import on_primary
 from agentenkit.models import Thread
 
 # SQLite limits the parameters of a query.
@@ -13,7 +14,7 @@ SUBJECTS_PER_QUERY = 200
 
 
 def install() -> None:
-    extend_delete_confirmation(_threads_about, _is_part_of_thread)
+    extend_delete_confirmation(_threads_about, _is_part_of_thread, reading=on_primary)
 
 
 def _threads_about(rows: Sequence[Model]) -> Iterator[tuple[Model, Thread]]:

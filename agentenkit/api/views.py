@@ -106,7 +106,10 @@ def stream(request: HttpRequest, caller: Caller) -> HttpResponseBase:
 
 @endpoint("GET")
 def usage(request: HttpRequest, caller: Caller) -> JsonResponse:
-    return JsonResponse(serializers.usage(access.readable_thread(caller.user, _thread_id(request))))
+    thread = access.readable_thread(caller.user, _thread_id(request))
+    if not access.can_read_usage(caller.user, thread):
+        raise access.forbidden()
+    return JsonResponse(serializers.usage(thread))
 
 
 @endpoint("GET", "PATCH", "DELETE")

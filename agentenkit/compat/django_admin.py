@@ -1,6 +1,7 @@
 """What we rely on in Django's admin beyond its documentation: the collector behind "Are you sure?"."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from django.contrib.admin import utils
@@ -10,15 +11,18 @@ from django.db.models import Model
 def extend_delete_confirmation(
     also_deleted: Callable[[Sequence[Model]], Iterable[tuple[Model, Model]]],
     is_unlisted: Callable[[type[Model], type[Model]], bool],
+    reading: Callable[[], AbstractContextManager[None]],
 ) -> None:
     """Change what every delete confirmation lists. What is then deleted stays the same.
 
     `also_deleted` gives (row, dependant) for rows of one model. `is_unlisted` gets a model and one that refers to it.
+    The rows are read inside `reading()`.
     """
 
     class NestedObjects(utils.NestedObjects):
         def collect(self, objs: Any, *args: Any, **kwargs: Any) -> None:
-            super().collect(objs, *args, **kwargs)
+            with reading():
+                super().collect(objs, *args, **kwargs)
             dependants: list[Any] = []
             listed: Any = self.model_objs
             for row, dependant in also_deleted(list(objs)):

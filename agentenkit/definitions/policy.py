@@ -37,6 +37,10 @@ class Policy:
         """Whether a user who may read the thread may also send, stop, rename and delete."""
         return thread.belongs_to(user)
 
+    def can_read_usage(self, user: User, thread: "Thread") -> bool:
+        """Whether a user who may read the thread may also get its tokens and cost from the JSON API."""
+        return True
+
     def approvers(self, call: "ToolCall") -> QuerySet[Any]:
         """Who may answer a waiting call. Where it needs a permission, the requester is taken out afterwards."""
         if call.for_owner:

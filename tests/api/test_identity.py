@@ -108,3 +108,19 @@ def test_only_listed_origins_may_call_and_only_trusted_ones_with_cookies(api, co
     settings.CSRF_TRUSTED_ORIGINS = [APP]
     refused = api.client.get("/api/agent/usage", headers={"Origin": APP})
     assert (refused.status_code, refused["Access-Control-Allow-Credentials"]) == (400, "true")
+
+
+class UsageForStaff(Policy):
+    def can_read_usage(self, user, thread):
+        return user.is_staff
+
+
+def test_a_policy_may_keep_usage_from_customers(configure):
+    def status(**fields):
+        api = Api(make_user(**fields))
+        thread = api.post("run", agent="api_clerk", prompt="Hi").json()["threadId"]
+        return api.get("agent/usage", threadId=thread).status_code
+
+    assert status() == 200
+    configure(POLICY=f"{__name__}.UsageForStaff")
+    assert (status(), status(is_staff=True)) == (403, 200)

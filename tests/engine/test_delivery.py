@@ -58,6 +58,7 @@ def test_send_keeps_to_access_and_the_limits(user, configure):
     for reason, sender, options in [
         ("forbidden", agent_with(access="staff"), {"user": user}),
         ("forbidden", agent_with(access="anyone"), {"user": AnonymousUser(), "key": "k"}),
+        ("forbidden", agent_with(access="anyone"), {"user": make_user(is_active=False)}),
         ("not_found", agent, {"user": user, "thread": theirs}),
         ("invalid", agent, {"user": user, "key": "k" * 256}),
         ("invalid", agent, {"user": theirs.user, "key": "k", "subject": user}),
