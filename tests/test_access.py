@@ -54,7 +54,7 @@ class Try:
     method: str = "GET"
     data: dict = field(default_factory=dict)
     args: tuple = ()
-    # The thread waits for its "owner", a "manager" or the "browser", is "stopped" or "handed_over", or has "queued".
+    # The thread waits for its "owner", a "manager" or the "browser", or is in one of the other states of `make_thread`.
     state: str = "owner"
     sign: str = SECRET
     query: str = ""
@@ -75,6 +75,9 @@ PAGE = [
     Try("older", READERS, data=T),
     Try("threads", READERS),
     Try("live", READERS, data=T),
+    Try("paused", READERS, data=T, state="paused", sign="paused"),
+    # It only redirects.
+    Try("login", EVERYBODY, sign=""),
     Try("attachment", READERS | OPERATOR, args=("{file}",)),
     Try("send", OWNER, "POST", T | {"prompt": "Hello"}, state="stopped"),
     Try("send", OWNER, "POST", T | {"prompt": "Hello", "new": "1", "agent": "guarded"}, state="stopped"),
@@ -195,6 +198,8 @@ TABLE = [
         "agentenkit:": PAGE,
         "agentenkit_api:": API,
         "agentenkit_agui:": AG_UI,
+        # This call found no records. The app's own tests download from one that did.
+        "agentenkit_records:": [Try("download", NOBODY, args=CALL)],
         "agentenkit_health:": [Try(route, EVERYBODY, sign='"ok"') for route in ("site", "web")],
         "admin:agentenkit_": ADMIN,
     }.items()
@@ -231,6 +236,8 @@ def make_thread(owner, state):
         run.stop()
     elif state == "handed_over":
         thread.hand_over(SECRET)
+    elif state == "paused":
+        Pause.objects.create(kind="agent", name="guarded")
     rows = {
         "owner": owner,
         "thread": thread,
@@ -281,7 +288,7 @@ def gets_in(role, client, route, attempt, ids):
 
 
 @pytest.mark.django_db
-@pytest.mark.parametrize("state", ["owner", "manager", "browser", "stopped", "queued", "handed_over"])
+@pytest.mark.parametrize("state", ["owner", "manager", "browser", "stopped", "queued", "handed_over", "paused"])
 def test_each_route_lets_in_exactly_those_whom_the_table_names(people, state):
     ids, clients = make_thread(people["owner"], state), {role: client_for(user) for role, user in people.items()}
     wrong = []
