@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connection, router
-from django.db.models import Exists, F, Q, QuerySet, Subquery
+from django.db.models import Exists, F, Manager, Q, QuerySet, Subquery
 from django.utils.translation import gettext as _
 
 from agentenkit import RunContext, ToolError
@@ -73,6 +73,10 @@ class Table:
     def _guard(self, path: str, relation: Any) -> Exists | None:
         if path not in self._guards:
             related = self.access.get_related_queryset(self.ctx, relation)
+            if related is None and (relation.one_to_many or relation.many_to_many):
+                # As `ticket.comments.all()` does. A join would include rows that are marked as deleted, for example.
+                manager = relation.related_model._default_manager
+                related = None if type(manager).get_queryset is Manager.get_queryset else manager.all()
             self._guards[path] = None if related is None else Exists(same_row(distinct_rows(related), f"{path}__"))
         return self._guards[path]
 

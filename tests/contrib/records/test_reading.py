@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
-from django.db.models import Count, Q
+from django.db.models import Count, Manager, Q
 from django.db.models.expressions import RawSQL
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -295,3 +295,17 @@ def test_a_download_asks_for_access_again(user, monkeypatch, client):
     assert [row["title"] for row in csv_rows(user, call)] == ["b"]
     monkeypatch.setattr(Foreman, "access", "staff")
     assert download(user, call).status_code == 403
+
+
+def test_a_list_leaves_out_what_its_models_default_manager_hides(monkeypatch):
+    class Live(Manager):
+        def get_queryset(self):
+            return super().get_queryset().exclude(owner="deleted")
+
+    row = Job.objects.create(owner="me")
+    row.tags.set(Tag.objects.create(owner=owner, name=owner) for owner in ("kept", "deleted"))
+    manager = Live()
+    manager.model = Tag
+    monkeypatch.setattr(Tag._meta, "default_manager", manager)
+    assert find(records=Records(Jobs))["rows"][0]["tags__name"] == ["kept"]
+    assert find(records=Records(Jobs), search="deleted")["total"] == 0
