@@ -49,12 +49,13 @@ def respond(
     call = answerable_call(user, call_id, approved=approved, thread_id=thread_id, seen=seen, operator=operator)
     reason = run_checks.checked_text(reason, required=False)
     answer = review = edited = preview = None
+    has_new_preview = False
     if approved:
         tool_checks.check_requester(call.run, call.thread, load_requester(call.run))
         if seen is None:
             _require_version_if_ambiguous(user, call, arguments)
         if arguments is not None and _is_edit(call, given := _read_arguments(call, arguments)):
-            edited, (review, preview) = given, _review_edit(call, given)
+            edited, (review, preview, has_new_preview) = given, _review_edit(call, given)
         elif call.reason == ToolCall.Reason.QUESTION:
             answer = questions.checked_answer(call, payload)
         else:
@@ -74,7 +75,6 @@ def respond(
         if edited is not None:
             audit("edited", user, call=call, before=call.arguments, after=edited)
             change.update(call, edited_arguments=edited)
-        has_new_preview = preview is not None and preview.overwrites_unseen(call)
         if preview:
             change.update(call, **preview.fields())
         if review and (review.has_new_defaults or has_new_preview or not may_approve):
@@ -179,14 +179,26 @@ def tool_in_context(call: ToolCall) -> Iterator[tuple[Tool, Context] | None]:
         yield (tool, ctx) if tool else None
 
 
-def _review_edit(call: ToolCall, edited: dict[str, Any]) -> tuple[Review, StoredPreview]:
+def _review_edit(call: ToolCall, edited: dict[str, Any]) -> tuple[Review, StoredPreview, bool]:
+    """The last item is whether the editor must see the new preview before the call runs."""
     if call.reason == ToolCall.Reason.APPROVAL:
         with tool_in_context(call) as found:
             if found:
                 review = approval_review.review(*found, call, edited)
                 for_approvers = bool(review.permission or call.permission)
-                return review, previews.make(*found, review.arguments, for_approvers=for_approvers)
+                preview = previews.make(*found, review.arguments, for_approvers=for_approvers)
+                differs = preview.digest != call.preview_digest
+                return review, preview, differs and (preview.overwrites_unseen(call) or _is_out_of_date(*found, call))
     raise Refused(_("This call's arguments cannot be changed."), reason="invalid")
+
+
+def _is_out_of_date(tool: Tool, ctx: Context, call: ToolCall) -> bool:
+    """Whether the card's preview would differ even without the edit."""
+    try:
+        arguments = with_defaults(call.arguments, call.defaults or {})
+        return previews.make(tool, ctx, arguments, for_approvers=False).digest != call.preview_digest
+    except Refused:
+        return True
 
 
 def _review_unedited(call: ToolCall) -> Review | None:

@@ -47,8 +47,6 @@ class StoredPreview:
 
     def overwrites_unseen(self, call: ToolCall) -> bool:
         """Whether it has a value to overwrite, or a link, that the call's card did not show."""
-        if self.digest == call.preview_digest:
-            return False
         new, seen = self.shown, call.preview
         if not (new and seen) or new["url"] != seen["url"] or new["omitted"]:
             return True

@@ -125,6 +125,14 @@ def test_an_edit_that_overwrites_an_unseen_value_shows_it_first(user):
     assert stock() == 7
 
 
+def test_an_edit_of_a_card_that_is_out_of_date_asks_again(user):
+    run = start(user, preview=lambda ctx, to: Preview(f"Order {stock()} boxes", [("Size", None, to)]))
+    Effect.objects.update(value=100)
+    assert testing.pending(testing.approve(run, user, arguments={"to": 7})).preview["title"] == "Order 100 boxes"
+    testing.approve(run, user)
+    assert stock() == 7
+
+
 def test_an_edit_that_leaves_the_preview_as_it_is_runs_at_once(user):
     run = start(user, preview=lambda ctx, to: Preview("Set the stock"))
     testing.pending(run).respond(user, arguments={"to": 7})
