@@ -102,3 +102,7 @@ def test_the_admin_is_german(user):
     page = client_for(make_operator()).get(url("run_change", call.run_id), headers=GERMAN_BROWSER).text
     assert "Lauf abbrechen" in page
     assert "Zeitleiste" in page
+
+
+def test_the_noun_run_does_not_translate_the_admin_s_action_button():
+    assert "Run" not in messages_in(MO)

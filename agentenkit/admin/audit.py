@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy, ngettext
+from django.utils.translation import gettext_lazy, ngettext, pgettext
 
 from agentenkit.actions import admin_search, moderation
 from agentenkit.admin import bulk, formatting
@@ -109,7 +109,7 @@ class AuditRecordAdmin(ThreadRowAdmin):
             (_("Requester") if row.requester else _("User"), self.user_name(row)),
             (_("Target"), self.target_name(row)),
             (_("Thread"), self.thread_link(row)),
-            (_("Run"), self.link_if_kept(request, row, "run", row.run_id)),
+            (pgettext("noun", "Run"), self.link_if_kept(request, row, "run", row.run_id)),
             (_("Tool call"), self.link_if_kept(request, row, "toolcall", row.call_id)),
         ]
         labels = {

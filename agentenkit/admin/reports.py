@@ -7,7 +7,7 @@ from django.contrib.auth import get_user_model
 from django.http import HttpRequest, HttpResponse
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from agentenkit.actions import overview, usage
 from agentenkit.admin import formatting
@@ -23,7 +23,7 @@ GROUPS = {
     "user": gettext_lazy("User"),
     "scope": gettext_lazy("Scope"),
     "thread": gettext_lazy("Thread"),
-    "run": gettext_lazy("Run"),
+    "run": pgettext_lazy("noun", "Run"),
 }
 
 

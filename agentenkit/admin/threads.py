@@ -14,7 +14,7 @@ from agentenkit.admin.filters import AgentFilter, ScopeFilter, UserFilter
 from agentenkit.admin.hand_overs import HandOverViews
 from agentenkit.admin.live_pages import LiveAdmin
 from agentenkit.admin.moderation_views import ModerationViews, ReplyForm
-from agentenkit.models import Thread
+from agentenkit.models import Message, Thread
 from agentenkit.models.search import has_words
 
 
@@ -92,4 +92,5 @@ class ThreadAdmin(ModerationViews, HandOverViews, DataViews, LiveAdmin):
             "contents": contents if readable else [],
             "can_delete": self.has_delete_permission(request, row),
             "reply": ReplyForm(),
+            "own_replies": row.messages.filter(role=Message.Role.OPERATOR, sender=request.user.pk),
         }

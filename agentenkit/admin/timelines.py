@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db.models import F
 from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 
 from agentenkit.admin import formatting
 from agentenkit.admin.transcripts import call_contents
@@ -108,7 +109,9 @@ def _events(run: Run, runs: dict[Any, Run], readable: bool) -> Iterator[Timeline
             status, own = Run.Status(event.data["state"]), event.run_id == run.pk
             # Only the current state gets its colour.
             style = status if status == runs[event.run_id].status else "over"
-            common |= {"label": _("Run")} if own else {"label": _("Subagent"), "page": ("run", event.run_id)}
+            common |= (
+                {"label": pgettext("noun", "Run")} if own else {"label": _("Subagent"), "page": ("run", event.run_id)}
+            )
             yield TimelineItem(name=runs[event.run_id].agent, state=formatting.badge(style, status.label), **common)
         elif call:
             common |= {"name": call.name, "page": ("toolcall", call.pk)}

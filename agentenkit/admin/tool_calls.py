@@ -5,7 +5,7 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, pgettext
 
 from agentenkit.actions import admin_search, operator_access
 from agentenkit.admin import formatting
@@ -62,7 +62,7 @@ class ToolCallAdmin(LiveAdmin):
             (_("Expires"), row.expires_at if waiting else None),
             (_("Decided by"), row.decided_by.get_username() if row.decided_by else ""),
             (_("Agent"), row.agent),
-            (_("Run"), self.link(request, "run", row.run_id)),
+            (pgettext("noun", "Run"), self.link(request, "run", row.run_id)),
             (_("Thread"), self.link(request, "thread", row.thread_id)),
             (_("Attempts"), row.attempt),
             (_("Created"), row.created_at),

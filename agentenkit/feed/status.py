@@ -146,7 +146,7 @@ def pending_of(call: ToolCall, user: User) -> Pending:
         return Pending(call, False, _("Waiting for the page"))
     # As in `actions.respond`: a lock does not hold up an approver who has a permission.
     if call.thread.locked and not call.permission:
-        return Pending(call, False, _("Locked"))
+        return Pending(call, False, _("Waiting until the conversation is unlocked"))
     if access.can_respond(user, call):
         approval = call.reason == ToolCall.Reason.APPROVAL
         return Pending(call, True, _("Waiting for your approval") if approval else _("Waiting for your answer"))

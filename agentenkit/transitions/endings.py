@@ -4,12 +4,13 @@ import uuid
 from typing import Any
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from agentenkit import signals
 from agentenkit.models import Attachment, Event, Run, ToolCall
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.tool_call import OPEN
-from agentenkit.transitions import calls, message_queue, runs, steps
+from agentenkit.transitions import calls, message_queue, runs, steps, threads
 from agentenkit.transitions.change import Change
 from agentenkit.utils.values import clean_json, clean_text, loads
 
@@ -37,6 +38,9 @@ def fail(change: Change, run: Run, code: str, message: str, detail: str = "") ->
     """`message` is shown to the user, and `detail` to operators."""
     steps.end_running(change, run)
     cancel_open_calls(change, run)
+    if change.thread.queued_messages and not run.root_id and run.scheduled is None:
+        # The next run takes this one's place in the status line, where the error would have been shown.
+        threads.append_note(change, run, _("This could not be answered. %s") % clean_text(message))
     detail = clean_text(detail[-DETAIL_CHARS:])
     _end(change, run, Run.Status.FAILED, error_code=code[:100], error=clean_text(message), error_detail=detail)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from pydantic import BaseModel, Field
 
 from agentenkit import Agent, HandOver, Network, Preview, RunContext, ToolError, Wait, tool
@@ -59,19 +60,25 @@ def preview_refund(ctx: RunContext, number: int, amount: Decimal, reason: str) -
     return Preview(title, rows=rows, url=order.get_absolute_url())
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, label=gettext_lazy("Your orders"))
 def list_orders(ctx: RunContext) -> list[dict[str, Any]]:
     """List the customer's orders, newest first."""
     return [describe(order) for order in orders_of(ctx).prefetch_related("refunds")]
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, label=gettext_lazy("Order look-up"))
 def find_order(ctx: RunContext, number: int) -> dict[str, Any]:
     """Look up one of the customer's orders."""
     return describe(pick(orders_of(ctx), number))
 
 
-@tool(atomic=True, permission="shop.request_refund", approval=who_approves, preview=preview_refund)
+@tool(
+    atomic=True,
+    permission="shop.request_refund",
+    approval=who_approves,
+    preview=preview_refund,
+    label=gettext_lazy("Refund"),
+)
 def refund(
     ctx: RunContext,
     number: int,
@@ -99,27 +106,27 @@ class Desk(BaseModel):
     draft: str = Field(default="", max_length=2000)
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, label=gettext_lazy("Reading the draft"))
 def read_draft(ctx: RunContext) -> dict[str, str]:
     """Read the draft as it is now. The customer may have edited it."""
     return {"draft": ctx.state.draft}
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, label=gettext_lazy("Writing the draft"))
 def write_draft(ctx: RunContext, text: Annotated[str, Field(max_length=2000)]) -> dict[str, bool]:
     """Replace the draft, such as a review, that the customer sees under the chat and can edit."""
     ctx.state.draft = text
     return {"written": True}
 
 
-@tool(atomic=True)
+@tool(atomic=True, label=gettext_lazy("Question for a developer"))
 def ask_developer(ctx: RunContext, question: str) -> Wait:
     """Ask the shop's developers, and wait for the reply."""
     asked = Question.objects.create(customer=ctx.user, text=question, call=ctx.idempotency_key)
     return Wait(DEVELOPER_REPLIED, key=asked.pk)
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, label=gettext_lazy("Asking for a person"))
 def ask_for_person(reason: Annotated[str, Field(max_length=200)]) -> HandOver:
     """Pass the conversation to a person, if the customer asks for one or you cannot help."""
     return HandOver(reason)

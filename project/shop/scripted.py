@@ -52,8 +52,8 @@ class Wish:
     tools: set[str]
     # The last thing that a person from the team wrote.
     reply: str
-    # The order and amount of each refund that an earlier answer to this message paid.
-    paid: set[tuple[int, float]]
+    # By order, what an earlier answer to this message refunded. An approver may have changed the amount.
+    paid: dict[int, str]
 
     @classmethod
     def read(cls, request: Request) -> "Wish":
@@ -76,7 +76,7 @@ class Wish:
             address[1] if address else None,
             tools,
             replies[-1] if replies else "",
-            {(int(each["number"]), float(each["amount"])) for each in refunds},
+            {int(each["number"]): each["amount"] for each in refunds},
         )
 
     def mentions(self, pattern: str) -> bool:
@@ -122,8 +122,9 @@ def begin(wish: Wish) -> Step:
     if wish.mentions("refund|money back"):
         if wish.number is None:
             return _("Which order should I refund? Say, for example: *%(example)s*") % {"example": SUGGESTIONS[2]}
-        if wish.amount and (wish.number, float(wish.amount)) in wish.paid:
-            return _("I have already refunded **$%(amount)s** of order %(number)s.") % vars(wish)
+        if wish.number in wish.paid:
+            paid = {"amount": wish.paid[wish.number], "number": wish.number}
+            return _("I have already refunded **$%(amount)s** of order %(number)s.") % paid
         if wish.amount:
             return call("refund", number=wish.number, amount=wish.amount)
         return call("find_order", number=wish.number)

@@ -33,7 +33,7 @@ def model():
         model.requests.append(request)
         text = "Paid" if request.turns[-1].role == "tool" else request.turns[-1].parts[0].text
         if text == "Fail":
-            return testing.ModelFailure("rejected", "no")
+            return RuntimeError("no")
         return call("pay") if text == "Pay" else f"Re: {text}"
 
     with FunctionModel(answer) as model:
@@ -105,6 +105,15 @@ def test_it_is_answered_however_the_run_before_it_ends(agent, user, ending):
             actions.stop(user, first.thread_id, first.pk)
     assert testing.finish(second).text == "Re: Two"
     assert texts(first).count("Two") == 1
+
+
+def test_a_failure_stays_in_the_conversation_when_a_queued_message_follows(agent, user):
+    first = actions.send(user, "Fail", agent=agent.name)
+    testing.finish(queue(first, "Two"))
+    first.refresh_from_db()
+    assert texts(first) == ["Fail", f"This could not be answered. {first.error}", "Two", "Re: Two"]
+    alone = testing.finish(actions.send(user, "Fail", agent=agent.name))
+    assert texts(alone) == ["Fail"]
 
 
 def test_a_removed_message_leaves_nothing_and_is_not_sent_by_a_late_repeat(first, user):

@@ -103,3 +103,30 @@ def test_the_overview_shows_a_new_wait_by_itself(live_site, browser):
     expect(page.locator(".ak-chart")).to_have_count(4)
     expect(page.locator("#chart-runs")).not_to_have_text(runs)
     run.stop()
+
+
+def test_a_reply_is_kept_until_it_is_sent_and_a_lost_connection_shows(live_site, browser):
+    thread = Thread.objects.create(user=make_user(), agent=Clerk.name)
+    page = browser.open(live_site, url("thread_change", thread.pk), make_operator())
+    box = page.get_by_label("Reply as a human")
+    box.fill("One moment")
+    page.get_by_role("button", name="Take over").click()
+    expect(page.get_by_role("button", name="Hand back")).to_be_visible()
+    expect(box).to_have_value("One moment")
+
+    away = page.get_by_text("The server cannot be reached")
+    page.context.set_offline(True)
+    expect(away).to_be_visible()
+    page.context.set_offline(False)
+    expect(away).to_be_hidden()
+
+    page.route("**/reply/", lambda route: route.fulfill(status=502, body="Bad gateway"), times=1)
+    page.get_by_role("button", name="Send reply").click()
+    expect(page.locator("body")).to_have_text("Bad gateway")
+    page.go_back()
+    expect(box).to_have_value("One moment")
+    page.get_by_role("button", name="Send reply").click()
+    expect(page.get_by_text("Your reply was sent.")).to_be_visible()
+    expect(box).to_be_empty()
+    page.go_back()
+    expect(box).to_have_value("")

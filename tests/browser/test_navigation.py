@@ -41,6 +41,24 @@ def test_back_follows_the_url_after_a_reload_and_a_deleted_threads_url_says_so(o
         expect(chat.threads.filter(has_text=first)).to_have_count(0)
 
 
+def test_back_is_followed_when_it_comes_before_the_scripts_have_loaded(open_chat):
+    chat = open_chat(host('{% agent_chat "helper" %}'), user_with_threads(2))
+    title = chat.root.locator(".ak-title")
+    first, second = chat.threads.all_inner_texts()
+    key = chat.root.get_attribute("data-thread")
+    chat.threads.nth(1).click()
+    expect(title).to_have_text(second)
+    held = []
+    chat.page.route("**/navigation.js", lambda route, _request: held.append(route))
+    with chat.page.expect_request("**/navigation.js"):
+        chat.page.reload(wait_until="commit")
+    expect(title).to_have_text(second)
+    chat.page.evaluate("new Promise(done => { addEventListener('popstate', () => done()); history.back() })")
+    held[0].continue_()
+    expect(title).to_have_text(first)
+    expect(chat.page).to_have_url(re.compile(key))
+
+
 def test_a_paged_list_stays_current_and_is_one_tab_stop(open_chat):
     chat = open_chat(user=(user := user_with_threads(35)))
     keys = chat.page.keyboard

@@ -67,6 +67,13 @@ def test_regenerate_answers_the_same_question_and_offers_no_refund_twice():
     assert len(refunds()) == 1
 
 
+def test_a_refund_that_was_paid_with_an_edited_amount_is_not_offered_again():
+    customer = named("customer")
+    run = ask("Refund $20 of order 1001")
+    actions.respond(customer, run.calls.get().pk, approved=True, arguments={"number": 1001, "amount": "7"})
+    assert "already refunded **$7**" in finish(actions.regenerate(customer, finish(run).thread_id)).text
+
+
 def test_the_order_on_the_page_needs_no_number():
     assert "Sample armchair" in ask("Where is my order?", subject=Order.objects.get(number=1002)).text
 

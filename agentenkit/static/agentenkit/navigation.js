@@ -42,6 +42,7 @@ export class Navigation {
   start() {
     const { gone } = this.chat.dataset;
     delete this.chat.dataset.gone;
+    if (this.#movedWhileLoading()) return this.#followUrl();
     if (!gone) return;
     this.#write("replaceState");
     this.#reportGone(gone);
@@ -73,6 +74,14 @@ export class Navigation {
     if (!this.#hasUrl || url.searchParams.get(this.parameter) === this.current) return;
     url.searchParams.set(this.parameter, this.current);
     history[method](method === "replaceState" ? history.state : null, "", url);
+  }
+
+  // Back or Forward may have been pressed before this script listened.
+  #movedWhileLoading() {
+    const loaded = new URL(performance.getEntriesByType("navigation")[0]?.name ?? location.href, location.href);
+    const asked = new URL(location.href).searchParams.get(this.parameter);
+    const shown = [loaded.searchParams.get(this.parameter), this.current];
+    return this.#hasUrl && loaded.pathname === this.path && Boolean(asked) && !shown.includes(asked);
   }
 
   #followUrl() {

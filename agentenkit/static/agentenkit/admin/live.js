@@ -71,12 +71,15 @@ document.addEventListener("DOMContentLoaded", () => {
     if (focused) [...fresh.querySelectorAll(focused.localName)].find((each) => each.isEqualNode(focused))?.focus();
   }
 
+  const showAway = (away) => document.querySelector("#ak-away > p")?.toggleAttribute("hidden", !away);
+
   // False once there is nothing more to ask for: the row is gone, or the operator may no longer see it.
   async function refresh(live) {
     const list = !isChoosing() && live.dataset.list;
     const options = { headers: { Agentenkit: "live" }, signal: AbortSignal.timeout(30_000) };
     const response = await fetch(list || live.dataset.live, options);
     if (response.redirected || [403, 404].includes(response.status)) return false;
+    showAway(response.status >= 500);
     if (response.status !== 200) return true;
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const next = page.getElementById(live.id)?.dataset.live;
@@ -91,7 +94,7 @@ document.addEventListener("DOMContentLoaded", () => {
 
   async function poll(live) {
     const began = performance.now();
-    if (!(document.hidden || (await refresh(live).catch(() => true)))) return location.reload();
+    if (!(document.hidden || (await refresh(live).catch(() => (showAway(true), true))))) return location.reload();
     // A slow page is asked for less often, so that open tabs do not keep the database busy.
     const usual = live.dataset.seconds * 1000;
     setTimeout(poll, Math.min(Math.max(usual, 5 * (performance.now() - began)), 5 * usual), live);
