@@ -21,7 +21,7 @@ Facts = list[tuple[str, Any]]
 
 
 def badge(status: str, label: object) -> str:
-    return format_html('<span class="ak-state ak-{}">{}</span>', status.lower(), label)
+    return format_html('<span class="ak-badge ak-is-{}">{}</span>', status.lower(), label)
 
 
 def short_id(pk: object) -> str:
