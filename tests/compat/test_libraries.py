@@ -95,7 +95,8 @@ def test_the_daemon_pool_runs_a_task_with_its_app(app):
 
 
 def test_pydantic_ai_still_has_these_model_classes_and_characters(provider):  # noqa: F811
-    models = [providers.model_for(provider.request(name).model) for name in (CHAT, RESPONSES, ANTHROPIC)]
+    names = (CHAT, RESPONSES, ANTHROPIC, "groq:llama-3.3-70b-versatile")
+    models = [providers.model_for(provider.request(name).model) for name in names]
     classes = get_args(pydantic_ai.ModelClass)
     assert [[name for name in classes if pydantic_ai.is_a(model, name)] for model in models] == [[c] for c in classes]
     assert set(pydantic_ai.INVISIBLE_CHARACTERS) == _special_tokens._ZERO_WIDTH_CHARACTERS
