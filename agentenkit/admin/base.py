@@ -36,7 +36,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     class Media:
         css = {"all": ["agentenkit/admin/console.css"]}
-        js = ["agentenkit/admin/live.js", "agentenkit/admin/reply.js", "agentenkit/admin/submit_once.js"]
+        js = [f"agentenkit/admin/{name}.js" for name in ("answer", "live", "reply", "submit_once")]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -10,6 +10,7 @@ from tests.agents.console import Clerk
 from tests.support.console import make_operator, url
 from tests.support.models import call, script
 from tests.support.users import make_user
+from tests.support.waiting import eventually
 
 
 def open_strictly(browser, site, path):
@@ -130,3 +131,16 @@ def test_a_reply_is_kept_until_it_is_sent_and_a_lost_connection_shows(live_site,
     expect(box).to_be_empty()
     page.go_back()
     expect(box).to_have_value("")
+
+
+def test_what_is_typed_into_an_answer_outlasts_a_reload(live_site, browser):
+    run = actions.send(make_user(), script(call("pay", note="first"), "Done"), agent=Clerk.name)
+    card = eventually(run.calls.filter(status="waiting").first)
+    page = browser.open(live_site, url("toolcall_change", card.pk), make_operator())
+    page.get_by_label("Note").fill("second")
+    page.get_by_label("Reason, if you reject").fill("Too much")
+    page.reload()
+    expect(page.get_by_label("Note")).to_have_value("second")
+    expect(page.get_by_label("Reason, if you reject")).to_have_value("Too much")
+    page.get_by_role("button", name="Reject").click()
+    eventually(lambda: page.get_by_label("Note").count() == 0 and page.evaluate("sessionStorage.length") == 0)
