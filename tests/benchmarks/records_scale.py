@@ -55,8 +55,10 @@ def timed(work):
     """Milliseconds in all, milliseconds of this process's CPU, and the number of queries."""
     from django.db import connection
 
+    from agentenkit.db.routers import on_primary
+
     queries = []
-    with connection.execute_wrapper(lambda execute, *query: queries.append(1) or execute(*query)):
+    with on_primary(), connection.execute_wrapper(lambda execute, *query: queries.append(1) or execute(*query)):
         wall, cpu = time.perf_counter(), time.process_time()
         work()
         return (time.perf_counter() - wall) * 1000, (time.process_time() - cpu) * 1000, len(queries)
