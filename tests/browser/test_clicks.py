@@ -162,7 +162,7 @@ def test_a_card_that_is_edited_under_the_pointer_takes_no_click_at_first(desk, d
     pointer, card = desk.open(device), desk.card(waiting)
     pointer.aim(approve_in(card))
     wait_again(waiting, edited_arguments=waiting.arguments | {"amount": 420})
-    expect(card).to_contain_text("420")
+    expect(card.get_by_text("420", exact=True).first).to_be_visible()
     pointer.press()
     pointer.press(middle(approve_in(card)))
     assert pointer.sent() == []
@@ -199,10 +199,10 @@ def test_a_repeated_enter_answers_one_card(desk):
     expect(desk.card(first)).to_be_focused()
     desk.page.keyboard.press("Enter")
     wait_again(second, edited_arguments=second.arguments | {"amount": 421})
-    expect(desk.card(second)).to_contain_text("421")
+    expect(desk.card(second).get_by_text("421", exact=True).first).to_be_visible()
     approve_in(desk.card(second)).focus()
     wait_again(second, edited_arguments=second.arguments | {"amount": 422})
-    expect(desk.card(second)).to_contain_text("422")
+    expect(desk.card(second).get_by_text("422", exact=True).first).to_be_visible()
     desk.page.keyboard.press("Enter")
     assert pointer.sent() == ["respond"]
 

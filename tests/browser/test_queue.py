@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.browser.chats import open_gate
 from tests.support.models import call, script
+from tests.support.waiting import eventually
 
 
 def queued(chat):
@@ -63,3 +64,14 @@ def test_a_double_click_removes_one_message_and_stops_one_run(chat):
         chat.button(name).first.click(force=True)
         expect(queued(chat)).to_have_count(left)
         expect(chat.button(name)).to_have_css("pointer-events", "none")
+
+
+def test_a_message_sent_before_the_last_one_is_acknowledged_follows_it(chat):
+    held = []
+    chat.page.route("**/send/", lambda route: held.append(route), times=1)
+    chat.send(script("First"))
+    chat.send(script("Second"))
+    expect(chat.messages).to_have_count(1)
+    eventually(lambda: chat.page.title() and held)[0].continue_()
+    expect(chat.answers).to_have_text(["First", "Second"])
+    expect(chat.box).to_be_empty()

@@ -43,7 +43,7 @@ def test_only_what_was_seen_as_it_is_now_is_approved(desk, node_modules, tmp_pat
     edited.get_by_label("Amount").fill("9")
     edited.get_by_text("Edit", exact=True).click()
     wait_again(calls[1], edited_arguments={"amount": 999, "to": desk.permission})
-    expect(changed).to_contain_text("999")
+    expect(changed.get_by_text("999", exact=True).first).to_be_visible()
     for card in changed, edited:
         expect(card.get_by_role("checkbox")).not_to_be_checked()
     approve.click()

@@ -77,12 +77,13 @@ def test_a_send_whose_response_was_lost_makes_one_turn(chat, sent_again):
     expect(chat.error).to_be_empty()
 
 
-def test_two_fast_sends_make_one_turn_and_one_thread(open_chat):
+@pytest.mark.parametrize(("second", "sent"), [("One", ["One"]), ("Two", ["One", "Two"])])
+def test_two_fast_sends_make_one_thread_and_one_turn_for_each_text(open_chat, second, sent):
     chat = open_chat(user=(user := make_user()))
-    chat.box.evaluate("box => ['One', 'Two'].forEach(text => { box.value = text; box.form.requestSubmit() })")
-    expect(chat.answers).to_have_text(["You said: One"])
-    expect(chat.box).to_have_value("Two")
-    assert [message.text for message in Message.objects.filter(sender=user)] == ["One"]
+    send_each = "(box, texts) => texts.forEach(text => { box.value = text; box.form.requestSubmit() })"
+    chat.box.evaluate(send_each, ["One", second])
+    expect(chat.answers).to_have_text([f"You said: {text}" for text in sent])
+    assert [message.text for message in Message.objects.filter(sender=user).order_by("seq")] == sent
     assert Thread.objects.filter(user=user).count() == 1
 
 

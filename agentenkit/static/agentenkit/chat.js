@@ -109,6 +109,10 @@ class AgentChat extends LiveElement {
     return this.url(this.dataset.liveUrl, this.find("threads") ? { ...parameters, threads: 1 } : parameters);
   }
 
+  submittedEarly(form) {
+    this.#composer.sendAfterResponse(form);
+  }
+
   // Resolves to whether it got a new token. That comes from the host's page, so that its view checks access again.
   async renewToken() {
     // The two differ where the chat was loaded into a page later.

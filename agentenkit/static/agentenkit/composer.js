@@ -104,6 +104,12 @@ export class Composer {
     this.focus();
   }
 
+  /** Send was pressed while the last message was on its way. Messages go one at a time, so that they keep their order. */
+  sendAfterResponse(form) {
+    const message = this.#sending.get(form);
+    if (message && !this.isEmpty && this.#box.value !== message.text) message.next = { text: this.#box.value };
+  }
+
   #onKey(event) {
     // Safari ends a composition just before the Enter that confirms it, which only its key code then tells.
     if (event.target !== this.#box || event.isComposing || event.keyCode === 229) return;
@@ -150,6 +156,7 @@ export class Composer {
     this.chat.drafts.set(`sending ${message.id}`, null);
     if (ok) {
       form.elements.new?.remove();
+      if (message.next) setTimeout(() => form === this.#form && this.#box.value === message.next.text && form.requestSubmit());
     } else if (this.#isStored(message)) {
       event.preventDefault();
     } else {

@@ -202,7 +202,10 @@ export class LiveElement extends HTMLElement {
 
   #submit(event) {
     const form = event.target;
-    if (this.#posting.has(form)) cancelSubmit(event);
+    if (this.#posting.has(form)) {
+      cancelSubmit(event);
+      this.submittedEarly?.(form);
+    }
     unshadowed(form).querySelectorAll("[name=csrfmiddlewaretoken]").forEach((field) => (field.value = this.dataset.csrf));
   }
 
