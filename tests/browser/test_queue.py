@@ -68,7 +68,11 @@ def test_a_double_click_removes_one_message_and_stops_one_run(chat):
 
 def test_a_message_sent_before_the_last_one_is_acknowledged_follows_it(chat):
     held = []
-    chat.page.route("**/send/", lambda route: held.append(route), times=1)
+
+    def hold(route):
+        held.append(route)
+
+    chat.page.route("**/send/", hold, times=1)
     chat.send(script("First"))
     chat.send(script("Second"))
     expect(chat.messages).to_have_count(1)
