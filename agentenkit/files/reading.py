@@ -53,6 +53,9 @@ CODE_PAGES = {
     "gb18030": ("zh",),
     "big5hkscs": ("zh",),
 }
+# These are also considered for a file with a whole word outside ASCII, which text in Latin letters does not have.
+OTHER_SCRIPTS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs")
+NON_ASCII_WORD = re.compile(rb"([\x80-\xff])(?!\1)[\x80-\xff]{4}")
 # Logs and exports use these as colours, separators and end marks. chardet would call such a file binary.
 CONTROLS_AS_SPACES = bytes.maketrans(b"\x01\x07\x08\x1a\x1b\x1c\x1d\x1e\x1f", b" " * 9)
 
@@ -126,6 +129,7 @@ def _decode(data: bytes, name: str) -> str:
 
     languages = {code.partition("-")[0] for code in (get_language() or "", settings.LANGUAGE_CODE)}
     encodings = [*ENCODINGS, *(page for page, used_for in CODE_PAGES.items() if languages.intersection(used_for))]
+    encodings += OTHER_SCRIPTS if NON_ASCII_WORD.search(data) else ()
     found = chardet.detect(data.translate(CONTROLS_AS_SPACES), max_bytes=len(data), include_encodings=encodings)
     if not found["encoding"]:
         raise Unreadable("kind", name)

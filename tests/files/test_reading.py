@@ -173,3 +173,19 @@ def test_a_number_in_superscript_does_not_join_the_one_before():
     run = '</w:t></w:r><w:r><w:rPr><w:vertAlign w:val="{}"/></w:rPr><w:t xml:space="preserve">'
     raised, plain = run.format("superscript"), run.format("baseline")
     assert to_text(docx(f"10{raised}-2{plain}3 on the 1{raised}st")).strip() == "10⁻²3 on the 1st"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Имя;Город;Сумма\nИван;Москва;100\nМария;Казань;250", "cp1251"),
+        ("Όνομα;Πόλη\nΓιώργος;Θεσσαλονίκη\nΜαρία;Αθήνα", "cp1253"),
+        ("名前,都市\n田中,東京都です", "cp932"),
+        ("姓名,城市\n张三,北京市", "gb18030"),
+        ("Größe\n————————\n“Café”…", "cp1252"),
+    ],
+    ids=["cyrillic", "greek", "japanese", "chinese", "western-ruler"],
+)
+def test_words_in_another_script_are_read_on_an_english_site(text, encoding):
+    with translation.override("en"):
+        assert to_text(text.encode(encoding)) == text
