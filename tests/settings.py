@@ -26,6 +26,7 @@ INSTALLED_APPS = [
     "django_htmx",
     "agentenkit",
     "agentenkit.contrib.records",
+    "agentenkit.contrib.evals",
     "project.shop",
     "tests.contrib.workshop",
     "tests.testapp",

@@ -1,0 +1,10 @@
+from django.apps import AppConfig
+from django.utils.translation import gettext_lazy as _
+
+
+class EvalsConfig(AppConfig):
+    name = "agentenkit.contrib.evals"
+    # A host may well have an app named "evals".
+    label = "agentenkit_evals"
+    verbose_name = _("Agent quality")
+    default_auto_field = "django.db.models.BigAutoField"

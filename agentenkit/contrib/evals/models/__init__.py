@@ -1,0 +1,3 @@
+from agentenkit.contrib.evals.models.case import Case
+
+__all__ = ["Case"]
