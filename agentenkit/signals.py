@@ -10,6 +10,9 @@ call_finished = Signal()  # call
 person_needed = Signal()  # thread: it was handed over, and no operator has it
 handed_back = Signal()  # thread
 
+# A question, sent before a run starts. Its receivers' answers are stored, and an exception fails the run.
+choose_overrides = Signal()  # run, names
+
 # Not public. They let a transition wake a worker without importing Celery.
 run_queued = Signal()  # run
 delivery_added = Signal()  # thread

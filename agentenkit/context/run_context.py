@@ -89,6 +89,10 @@ class Context:
         return bool(self._thread.subject) and self.subject is None
 
     @property
+    def overrides(self) -> dict[str, Any]:
+        return dict(self._run.overrides)
+
+    @property
     def turn_count(self) -> int:
         return len(self.agents_run)
 

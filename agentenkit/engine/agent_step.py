@@ -17,6 +17,7 @@ from agentenkit.engine.guards import Guards
 from agentenkit.engine.history import is_empty, marked_text, size_of
 from agentenkit.engine.model_calls import ModelCall, context_to_store
 from agentenkit.engine.notes import Notes
+from agentenkit.engine.overrides import instructions_of
 from agentenkit.engine.tool_planning import MAX_CALLS, plan_calls
 from agentenkit.llm.types import PAUSED, Reply, Request, ToolSpec, Turn
 from agentenkit.models import Message, Pause, Run, Step, ToolCall
@@ -76,7 +77,7 @@ def _request(execution: Execution, guards: Guards, tools: dict[str, Tool], model
     offered = [tool for tool in tools.values() if not execution.is_paused(Pause.Kind.TOOL, tool.name)]
     request = Request(
         model,
-        str(agent.get_instructions(ctx)),
+        instructions_of(agent, ctx),
         turns,
         [ToolSpec(tool.name, tool.description, tool.schema) for tool in offered],
         dict(execution.run.provider_options),

@@ -9,6 +9,7 @@ from pydantic import SecretStr, ValidationError
 from agentenkit.conf import ModelConfig, config, describe
 from agentenkit.engine.exceptions import Failure
 from agentenkit.engine.execution import Execution
+from agentenkit.engine.overrides import model_of
 
 # For a tenant's server that needs no key. Without one, the SDK would send the site's key from the environment.
 NO_KEY = SecretStr("none")
@@ -18,7 +19,7 @@ def models_for(execution: Execution) -> list[ModelConfig]:
     """The innermost agent's model and its fallbacks. A tenant's model (a dict) at any level overrides an alias."""
     *outer, innermost = execution.lineage()
     inherited = [(agent, ctx) for agent, ctx in reversed(outer) if agent.lends_model]
-    choices = [agent.get_model(ctx) for agent, ctx in [innermost, *inherited]]
+    choices = [model_of(agent, ctx) for agent, ctx in [innermost, *inherited]]
     for choice in choices:
         if isinstance(choice, Mapping):
             first = _tenant_model(choice)

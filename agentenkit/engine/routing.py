@@ -15,6 +15,7 @@ from agentenkit.engine.guards import Guards, members_of
 from agentenkit.engine.history import is_empty, marked_text
 from agentenkit.engine.model_calls import ModelCall
 from agentenkit.engine.notes import tagged_history
+from agentenkit.engine.overrides import instructions_of
 from agentenkit.llm.types import Reply, Request, ToolSpec, Turn
 from agentenkit.models import Message, Pause, Step
 from agentenkit.parts import Call, Text, text_of
@@ -142,7 +143,7 @@ class NetworkPosition:
         if not agents:
             return None, None
         listing = "\n".join(f"- {name}: {agent.description}" for name, agent in agents.items())
-        own_instructions, guards = str(network.get_instructions(execution.ctx)), Guards(execution, "route")
+        own_instructions, guards = instructions_of(network, execution.ctx), Guards(execution, "route")
         schema = {"type": "object", "properties": {"name": {"type": "string", "enum": [*agents]}}, "required": ["name"]}
         tools = [ToolSpec("select_agent", "Give the next turn to an agent.", schema), DONE]
 

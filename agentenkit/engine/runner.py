@@ -14,7 +14,7 @@ from agentenkit.context.available_tools import available_tools
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.agents import Agent, Network
 from agentenkit.definitions.tools import Tool
-from agentenkit.engine import agent_step, completion, fault_points, final_answer, final_results
+from agentenkit.engine import agent_step, completion, fault_points, final_answer, final_results, overrides
 from agentenkit.engine.exceptions import Failure, Held, Interrupted, SubjectGone
 from agentenkit.engine.execution import Execution, running, single_threaded
 from agentenkit.engine.history import is_empty, marked_text
@@ -45,7 +45,9 @@ def advance(
     hold_for: Collection[Run.Hold] = tuple(Run.Hold),
 ) -> None:
     """Execute a queued run until it ends, is suspended, or this worker loses its lease."""
-    lease = leases.acquire(thread_id, run_id, lease_renewer().name, allow_crash_prone=allow_crash_prone)
+    lease = leases.acquire(
+        thread_id, run_id, lease_renewer().name, allow_crash_prone=allow_crash_prone, first_fields=overrides.choose
+    )
     if lease is None:
         return
     run = lease.run
@@ -60,6 +62,8 @@ def advance(
         span.set_attribute("agentenkit.run.id", str(run_id))
         try:
             fault_points.point("claimed", run)
+            if lease.error:
+                raise lease.error
             runner = retry_on_db_error(Runner, lease, release_on_shutdown)
             while run.worker:
                 retry_on_db_error(runner.next)

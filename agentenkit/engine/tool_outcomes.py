@@ -188,5 +188,7 @@ def _child(delegate: Delegate, call: ToolCall, parent: Run) -> Run:
         time_zone=parent.time_zone,
         traceparent=tracing.traceparent(),
         extra=parent.extra,
+        overrides=parent.overrides,
+        versions=parent.versions,
         state=merge_state(agent, {}),
     )

@@ -34,6 +34,8 @@ CONTENT_FREE = {
         "hold_keys",
         "time_zone",
         "model",
+        "overrides",
+        "versions",
         "language",
         "traceparent",
         "error_code",

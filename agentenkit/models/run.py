@@ -98,6 +98,9 @@ class Run(models.Model):
 
     max_steps = models.PositiveIntegerField(default=25)
     model = models.CharField(max_length=100, blank=True)
+    # By agent's name: the "instructions" and "model" that replace the code's, and the name of that version.
+    overrides = models.JSONField(default=dict, db_default={})
+    versions = models.JSONField(default=dict, db_default={})
     provider_options = models.JSONField(default=dict)
     language = models.CharField(max_length=20, blank=True)
     time_zone = models.CharField(max_length=64, blank=True, default="", db_default="")

@@ -16,7 +16,7 @@ from django.utils.translation import gettext as _
 from agentenkit import signals
 from agentenkit.compat.django import sql_of
 from agentenkit.conf import config
-from agentenkit.db import RETRY_SECONDS, retry_on_db_error
+from agentenkit.db import RETRY_SECONDS, is_transient, retry_on_db_error
 from agentenkit.db.clock import database_time
 from agentenkit.db.querysets import copy_row
 from agentenkit.errors import Refused
@@ -56,6 +56,8 @@ class Lease:
     atomic_attempts: set[object] = field(default_factory=set)
     # The reasons for which the run may be held instead of failing.
     holds: Collection[Run.Hold] = ()
+    # What `first_fields` raised. The run must fail with it.
+    error: Exception | None = None
     _contended: bool = False
 
     def interrupt(self) -> None:
@@ -147,11 +149,25 @@ def _exactly_once(
     return retry_on_db_error(attempt, seconds=seconds)
 
 
-def acquire(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, allow_crash_prone: bool = True) -> Lease | None:
-    """Acquire the lease of a queued run. Return None if the run is not queued."""
+def acquire(
+    thread_id: uuid.UUID,
+    run_id: uuid.UUID,
+    worker: str,
+    *,
+    allow_crash_prone: bool = True,
+    first_fields: Callable[[Run], dict[str, Any]] = lambda _run: {},
+) -> Lease | None:
+    """Acquire the lease of a queued run, or return None. `first_fields` gives what to store if this is its start."""
     seconds = config().lease_seconds
     if (queued := retry_on_db_error(partial(queries.queued_run.first, pk=run_id), seconds=seconds)) is None:
         return None
+    fields, error = {}, None
+    try:
+        fields = {} if queued.started_at else retry_on_db_error(first_fields, queued, seconds=seconds)
+    except Exception as raised:
+        if is_transient(raised):
+            raise
+        error = raised
 
     def take(change: Change) -> Run | None:
         unchanged = change.thread.version == queued.thread.version
@@ -162,7 +178,8 @@ def acquire(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, allow_crash
         if run.started_at is None:
             change.signal(signals.run_started, run=run)
         times = {"started_at": run.started_at or timezone.now(), "next_wake_at": database_time(seconds)}
-        runs.set_status(change, run, Run.Status.RUNNING, epoch=run.epoch + 1, worker=worker, **times)
+        first = {} if run.started_at else fields
+        runs.set_status(change, run, Run.Status.RUNNING, epoch=run.epoch + 1, worker=worker, **times, **first)
         # The first step starts immediately, so followers are notified of both together.
         change.delay_notice = True
         return run
@@ -174,7 +191,7 @@ def acquire(thread_id: uuid.UUID, run_id: uuid.UUID, worker: str, *, allow_crash
     if run is None:
         return None
     requester = queued.user if run.user_id == queued.user_id else run.user
-    return Lease(run, change.thread, requester, pending_events=list(change.events))
+    return Lease(run, change.thread, requester, pending_events=list(change.events), error=error)
 
 
 def is_crash_prone(run: Run) -> bool:

@@ -14,7 +14,7 @@ from django.utils.http import escape_leading_slashes, urlencode
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
-from agentenkit import access, actions, feed, memory, web
+from agentenkit import access, actions, feed, memory, signals, web
 from agentenkit.conf import config
 from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
@@ -185,6 +185,8 @@ class Chat:
             available=self.can_start if new else agent is not None,
             models=list(dict.fromkeys([agent.model or "default", *agent.models])) if agent and agent.models else [],
             model=thread.run.model if thread.run else "",
+            # The first alias would be sent as the user's choice, which comes before an override.
+            automatic_model=bool(signals.choose_overrides.receivers),
             uploads=agent is not None and access.can_upload(self.user, agent),
             max_bytes=str(config().max_upload_bytes),
             max_files=str(config().max_uploads),
