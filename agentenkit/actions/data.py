@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from agentenkit.actions import exports, operator_access
 from agentenkit.actions.cascades import delete_threads_with
-from agentenkit.actions.erasure import data_of, erase_user
+from agentenkit.actions.erasure import erase_user
 from agentenkit.actions.operator_access import DELETE
 from agentenkit.actions.threads import remove_thread
 from agentenkit.definitions.context import User
@@ -32,7 +32,7 @@ def export_user(user: User, form: str, *, operator: User = None) -> Iterator[str
     if operator:
         operator_access.require(operator, READ_TRANSCRIPT)
     audit("exported", operator, target=owner_key(user))
-    return exports.WRITERS[form](exports.user_record(user, data_of(user, operator)))
+    return exports.WRITERS[form](exports.user_record(user, operator))
 
 
 def delete_thread(operator: User, thread_id: object) -> None:

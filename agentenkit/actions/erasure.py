@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import Q, QuerySet
 
 from agentenkit.actions import ledger, operator_access
 from agentenkit.actions.operator_access import DELETE, Row
 from agentenkit.actions.threads import remove_thread
+from agentenkit.definitions import copies
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE
 from agentenkit.errors import Refused
@@ -68,7 +70,11 @@ def _within(operator: User, rows: QuerySet[Row], thread: str = "thread") -> Quer
 def has_data(user: User, operator: User = None) -> bool:
     entries = ledger.entries(operator) if operator else LedgerEntry.objects.all()
     found = [*vars(data_of(user, operator)).values(), entries.filter(Q(user=user) | Q(thread_user=user))]
-    return any(rows.exists() for rows in found)
+    return any(rows.exists() for rows in [*found, *_copies_of(user, operator)])
+
+
+def _copies_of(user: User, operator: User) -> list[QuerySet[Any]]:
+    return [each.of_user(user, operator) for each in copies.registered.values()]
 
 
 def erase_user(user: User, *, operator: User = None) -> int:
@@ -77,6 +83,8 @@ def erase_user(user: User, *, operator: User = None) -> int:
         operator_access.require(operator, MODERATE, DELETE)
     data, deleted = data_of(user, operator), []
     # Rows that are found through others go first, so that an erasure that was cut short can be run again.
+    for rows in _copies_of(user, operator):
+        rows.delete()
     data.memories.delete()
     data.records.update(content={})
     for record in data.answers.exclude(content={}):

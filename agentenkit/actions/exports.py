@@ -14,8 +14,9 @@ from django.db.models import Prefetch, QuerySet
 from django.utils.translation import gettext as _
 
 from agentenkit import parts
-from agentenkit.actions.erasure import UserData
+from agentenkit.actions.erasure import data_of
 from agentenkit.db.querysets import in_chunks
+from agentenkit.definitions import copies
 from agentenkit.definitions.context import User
 from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
 from agentenkit.transitions import message_queue
@@ -25,7 +26,8 @@ from agentenkit.utils import values
 Record = dict[str, Any]
 
 
-def user_record(user: User, data: UserData) -> Record:
+def user_record(user: User, operator: User) -> Record:
+    data = data_of(user, operator)
     # What others asked for in a thread of theirs is the others' data.
     records = data.records.filter(requester__in=[str(user.pk), ""])
     return {
@@ -45,6 +47,7 @@ def user_record(user: User, data: UserData) -> Record:
             }
             for row in in_chunks(records.order_by("pk"))
         ),
+        **{name: iter(each.export(user, operator)) for name, each in copies.registered.items()},
     }
 
 
@@ -149,6 +152,9 @@ def as_markdown(record: Record) -> Iterator[str]:
     yield from (_fenced(memory["text"]) for memory in record["memories"])
     yield f"## {_('Audit records')}\n\n"
     yield from map(_fenced, record["audit"])
+    for name in copies.registered:
+        yield f"## {name.capitalize()}\n\n"
+        yield from map(_fenced, record[name])
 
 
 def _thread_markdown(thread: Record, level: str) -> Iterator[str]:

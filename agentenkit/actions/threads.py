@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.actions import run_checks
+from agentenkit.definitions import copies
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, Thread
@@ -80,6 +81,8 @@ def remove_thread(thread: Thread) -> None:
     """Cancel its runs, which releases their reserved budget, and delete it. Does not check access."""
     with lock_thread(thread.pk) as change:
         endings.cancel_all(change, scheduled=True)
+        for each in copies.registered.values():
+            each.of_thread(thread).delete()
         change.delete_thread()
 
 

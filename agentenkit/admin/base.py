@@ -18,6 +18,8 @@ from django.utils.http import urlencode
 from agentenkit import access, web
 from agentenkit.actions.operator_access import DELETE
 from agentenkit.admin import formatting
+from agentenkit.admin.extensions import run_buttons
+from agentenkit.definitions import copies
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.errors import Refused
 from agentenkit.models import Worker
@@ -31,7 +33,7 @@ def can_read(request: HttpRequest) -> bool:
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    # Extra views, by route. Each is the method "<name>_view", and its URL is "agentenkit_<model>_<name>".
+    # Extra views, by route. Each is the method "<name>_view", and its URL is "<app>_<model>_<name>".
     routes: dict[str, str] = {}
 
     class Media:
@@ -57,8 +59,9 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def get_urls(self) -> list[URLPattern]:
         """An action commits by itself, so that a thread is never locked for the rest of a request."""
+        prefix = f"{self.opts.app_label}_{self.opts.model_name}"
         patterns = [
-            path(route, self.wrap_view(getattr(self, f"{name}_view")), name=f"agentenkit_{self.opts.model_name}_{name}")
+            path(route, self.wrap_view(getattr(self, f"{name}_view")), name=f"{prefix}_{name}")
             for route, name in self.routes.items()
         ]
         # A report has its own view at "", and no rows.
@@ -125,6 +128,8 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             "can_view_calls": request.user.has_perm("agentenkit.view_toolcall"),
             "can_moderate": self.has_moderate_permission(request),
             "can_erase": self.has_erase_permission(request),
+            "run_buttons": run_buttons(request),
+            "copies": copies.registered.values(),
             "no_worker": not Worker.alive().exists(),
         }
 

@@ -61,7 +61,10 @@ def transcript(request: HttpRequest, thread: Thread, end: int | None = None) -> 
     lines = [
         _line(entry, messages.get(entry.call.message_id) if entry.call else entry.message) for entry in page.entries
     ]
-    return {"thread": thread, "lines": lines, "older": page.before, "paged": cursor is not None}
+    # A run's buttons are on its last line.
+    last = {line.message.run_id: line.entry.id for line in lines if line.message and not line.entry.parent_id}
+    ends = {entry for run, entry in last.items() if run}
+    return {"thread": thread, "lines": lines, "run_ends": ends, "older": page.before, "paged": cursor is not None}
 
 
 def _line(entry: "Entry", message: Message | None) -> Line:

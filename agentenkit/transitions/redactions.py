@@ -7,6 +7,7 @@ from django.db.models import Q, QuerySet
 
 from agentenkit import parts
 from agentenkit.db.querysets import in_chunks
+from agentenkit.definitions import copies
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
 from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, SentEvent, Step, ToolCall
@@ -31,6 +32,8 @@ def redact(change: Change, message: Message) -> None:
     if message.calls.filter(status__in=OPEN).exists():
         endings.cancel_all(change, scheduled=False)
 
+    for kind in copies.registered.values():
+        kind.of_message(message).delete()
     messages, calls = _with_subagents(message)
     answers = _blank_answers(change, messages)
     _delete_returned_files(change, calls)

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from agentenkit import parts
 from agentenkit.db.querysets import in_chunks
+from agentenkit.definitions.copies import registered
 from agentenkit.errors import Refused
 from agentenkit.models import Attachment, Memory, Message, Run, SentEvent, Thread
 from agentenkit.models.content_columns import FIXED_KEYS, content_fields
@@ -54,6 +55,10 @@ def find(thread: Thread, scrubber: Scrubber) -> Iterator[Copy]:
         cleaned = _cleaned(row, field, value, scrubber)
         if excerpts := scrubber.take_excerpts():
             yield Copy(row, field.name, excerpts, cleaned)
+    for kind in registered.values():
+        for row, name, cleaned in kind.scrub(thread, scrubber.json):
+            if excerpts := scrubber.take_excerpts():
+                yield Copy(row, name, excerpts, cleaned)
 
 
 def remove(change: Change, scrubber: Scrubber) -> int:
@@ -71,6 +76,8 @@ def remove(change: Change, scrubber: Scrubber) -> int:
         raise Refused(message, reason="invalid")
     for copy in copies:
         _store(copy)
+    for kind in registered.values():
+        kind.text_removed(thread)
     _retitle(change, copies)
     _drop_encrypted_data(thread)
     redactions.record_removal(change)

@@ -223,7 +223,7 @@ def test_text_removal_reaches_the_queue_and_leaves_it_whole(waiting, operator):
 def test_erasure_and_deletion_end_queued_messages(first, user):
     queue(first, "Secret", uploads=[NOTE])
     Thread.objects.update(user=make_user())
-    assert "Secret" in "".join(exports.as_json(exports.user_record(user, erasure.data_of(user))))
+    assert "Secret" in "".join(exports.as_json(exports.user_record(user, None)))
     erasure.erase_user(user)
     assert "Secret" not in str([*Run.objects.values(), *texts(first)])
     assert (Thread.objects.get().queued_messages, Attachment.objects.count()) == (0, 0)

@@ -5,7 +5,6 @@ from django.template.loader import render_to_string
 
 from agentenkit import Ask, Preview, actions, feed, testing, tool
 from agentenkit.actions import exports
-from agentenkit.actions.erasure import data_of
 from agentenkit.agui.server.interrupts import interrupt
 from agentenkit.context.previews import MAX_ROWS
 from agentenkit.models import AuditRecord
@@ -41,7 +40,7 @@ def pending_input(run):
 
 
 def exported(user):
-    return "".join(exports.as_json(exports.user_record(user, data_of(user))))
+    return "".join(exports.as_json(exports.user_record(user, None)))
 
 
 def admin(name, pk):
