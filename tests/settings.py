@@ -25,9 +25,11 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_htmx",
     "agentenkit",
+    "agentenkit.contrib.knowledge",
     "agentenkit.contrib.records",
     "agentenkit.contrib.evals",
     "project.shop",
+    "tests.contrib.library",
     "tests.contrib.workshop",
     "tests.testapp",
 ]

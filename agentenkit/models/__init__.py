@@ -8,7 +8,7 @@ from agentenkit.models.ledger import LedgerEntry
 from agentenkit.models.memory import Memory
 from agentenkit.models.message import Attachment, Message
 from agentenkit.models.run import Run
-from agentenkit.models.site_state import Counter, Outage, Pause, Worker
+from agentenkit.models.site_state import Counter, Lock, Outage, Pause, Worker
 from agentenkit.models.step import Step
 from agentenkit.models.thread import Thread
 from agentenkit.models.tool_call import ToolCall
@@ -20,6 +20,7 @@ __all__ = [
     "Delivery",
     "Event",
     "LedgerEntry",
+    "Lock",
     "Memory",
     "Message",
     "Outage",

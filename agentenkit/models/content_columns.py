@@ -18,6 +18,7 @@ CONTENT_FREE = {
     "DeletedThread": {"user", "scope", "event_keys"},
     "Event": {"type"},
     "LedgerEntry": {"scope", "thread_agent", "agent", "model"},
+    "Lock": {"name"},
     "Memory": {"scope", "store"},
     "Message": {"agent", "client_key"},
     "Outage": {"key", "code"},

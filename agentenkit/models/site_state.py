@@ -91,3 +91,18 @@ class Counter(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class Lock(models.Model):
+    """See `background/locks.py`."""
+
+    name = models.CharField(primary_key=True, max_length=200)
+    holder = models.UUIDField()
+    # In database time.
+    until = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name

@@ -22,7 +22,7 @@ from agentenkit.telemetry.outages import OutageLog
 from agentenkit.transitions import calls, holds, leases, runs
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.background import start_thread
-from agentenkit.worker import cleanup
+from agentenkit.worker import cleanup, periodic
 from agentenkit.worker.deliveries import deliverer
 from agentenkit.worker.slots import slots
 from agentenkit.worker.turns import Turns
@@ -121,6 +121,7 @@ class Sweeper:
         slots().on_room, deliverer().queues = self._on_room, self.queues
         start_thread("watchdog", Watchdog(self._save_heartbeat).run)
         start_thread("cleanup", cleanup.finish_upgrade)
+        periodic.start()
         outage = OutageLog(logger, "The sweeper is held up")
         while not draining:
             interval = min(config().lease_seconds / 10, 1)
