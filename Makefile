@@ -5,6 +5,7 @@
 # make rabbitmq              runs on a real RabbitMQ; needs Debian's rabbitmq-server
 # make llama                 runs the chat against a real model; needs llama.cpp's llama-server
 # make firefox               runs the chat's main path in Firefox; needs Debian's firefox-esr
+# make onnx                  runs the local embedding model; downloads MiniLM
 # make lint
 # make messages              updates and compiles the translations; needs gettext
 
@@ -47,6 +48,10 @@ chaos: setup
 .PHONY: rabbitmq
 rabbitmq: setup
 	$(BIN)/python -m pytest tests/install/rabbitmq.py
+
+.PHONY: onnx
+onnx: setup
+	$(BIN)/python -m pytest tests/embeddings/local_model.py
 
 .PHONY: firefox
 firefox: setup

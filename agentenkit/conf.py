@@ -1,7 +1,7 @@
 """The `AGENTENKIT` setting, validated once and read as `config().max_prompt_chars`."""
 
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, Self
 
 from django.conf import settings
@@ -34,7 +34,8 @@ class Prices(Section):
     """Per million tokens, in `CURRENCY`."""
 
     input: Decimal = Field(ge=0)
-    output: Decimal = Field(ge=0)
+    # An embedding model has none.
+    output: Decimal | None = Field(default=None, ge=0)
     cached_input: Decimal | None = Field(default=None, ge=0)
     cache_write: Decimal | None = Field(default=None, ge=0)
     cache_write_1h: Decimal | None = Field(default=None, ge=0)
@@ -50,7 +51,7 @@ class WebSearch(Section):
 
 
 class ModelConfig(Section):
-    # "provider:name", "python:dotted.path" to a local model, or a local model itself.
+    # "provider:name", "python:dotted.path" to a local model or an embedding function, or one of those itself.
     model: Any
     base_url: str | None = None
     api_key: SecretStr | None = None
@@ -74,13 +75,24 @@ class ModelConfig(Section):
 
     @model_validator(mode="after")
     def _names_a_model(self) -> Self:
-        if not (":" in self.model if isinstance(self.model, str) else hasattr(self.model, "complete")):
+        is_object = hasattr(self.model, "complete") or callable(self.model)
+        if not (":" in self.model if isinstance(self.model, str) else is_object):
             raise ValueError('MODEL must look like "provider:name"')
         return self
 
     @property
     def name(self) -> str:
-        return self.model if isinstance(self.model, str) else f"python:{type(self.model).__name__}"
+        if isinstance(self.model, str):
+            return self.model
+        return f"python:{type(self.model).__name__ if hasattr(self.model, 'complete') else dotted_path(self.model)}"
+
+
+def dotted_path(value: Any) -> str:
+    """Of a function or class, or else of the value's class."""
+    if isinstance(value, partial):
+        return dotted_path(value.func)
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{named.__module__}.{named.__qualname__}"
 
 
 class Budget(Section):

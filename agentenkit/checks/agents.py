@@ -9,6 +9,7 @@ from django.db.models.base import ModelBase
 from django.utils.functional import Promise
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
+from agentenkit import llm
 from agentenkit.conf import config, describe
 from agentenkit.definitions.agents import Agent, Network, declared, overridden_hooks, registry
 from agentenkit.definitions.signatures import BIND_HINT
@@ -99,6 +100,10 @@ def _models(agent: type[Agent]) -> Iterator[Problem]:
             if ":" in str(alias):
                 hint = f'Name an alias here, and set AGENTENKIT = {{"MODELS": {{"default": "{alias}"}}}}.'
             yield 105, f"The agent has no model: MODELS has no alias {alias!r}.", hint
+        elif llm.only_embeds(model := config().models[alias]):
+            yield 105, f"The agent's model {alias!r} only makes embeddings.", "Name the alias of a chat model."
+        elif model.prices and model.prices.output is None:
+            yield 105, f"The agent's model {alias!r} has no price for its output.", 'Add "OUTPUT" to its PRICES.'
 
 
 def _tools(agent: type[Agent]) -> Iterator[Problem]:

@@ -34,6 +34,20 @@ def configure_client(client: Any, *, own_key: bool) -> None:
             raise ImproperlyConfigured(f"This version of {sdk} would send {sdk.upper()}_CUSTOM_HEADERS with API_KEY.")
 
 
+def configure_embeddings(client: Any, *, own_key: bool) -> None:
+    """Put OpenAI's vectors in the order of their `index`, which pydantic_ai ignores, and drop the site's headers."""
+    if type(client).__module__.partition(".")[0] != "openai":
+        return
+    create, headers = client.embeddings.create, _without_site_headers(client, "openai") if own_key else {}
+
+    async def wrapper(**arguments: Any) -> Any:
+        response = await create(**arguments | {"extra_headers": headers | (arguments.get("extra_headers") or {})})
+        response.data.sort(key=lambda item: item.index or 0)
+        return response
+
+    client.embeddings.create = wrapper
+
+
 def _without_site_headers(client: Any, sdk: str) -> dict[str, Any]:
     """The SDKs send the headers that this variable lists, even in place of the key that they were given."""
     lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")

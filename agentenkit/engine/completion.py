@@ -22,10 +22,10 @@ from agentenkit.engine import fault_points
 from agentenkit.engine.atomic import guard_subject, open_transaction
 from agentenkit.engine.exceptions import Failure, Interrupted, SubjectGone
 from agentenkit.engine.execution import Execution, running, write_events
-from agentenkit.engine.model_calls import backoff
 from agentenkit.engine.tool_attempts import Abandoned, abandoned
 from agentenkit.engine.tool_calls import DATABASE_RETRIES
 from agentenkit.errors import Refused
+from agentenkit.llm import backoff
 from agentenkit.transitions import endings, leases
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.transitions.leases import LeaseLost

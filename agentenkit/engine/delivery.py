@@ -13,8 +13,8 @@ from agentenkit.context.run_context import Context
 from agentenkit.db.clock import database_time
 from agentenkit.db.routers import on_primary
 from agentenkit.engine.execution import running, single_threaded
-from agentenkit.engine.model_calls import backoff
 from agentenkit.feed.entries import Entry, entries_of, entry_of
+from agentenkit.llm import backoff
 from agentenkit.models import Delivery, Message, Run, Thread, ToolCall
 
 logger = logging.getLogger(__name__)

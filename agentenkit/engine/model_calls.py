@@ -2,7 +2,6 @@
 
 import logging
 import math
-import random
 import time
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +20,7 @@ from agentenkit.engine.history import size_of
 from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.engine.stream_buffer import Stream
 from agentenkit.errors import Refused
-from agentenkit.llm import malformed_calls
+from agentenkit.llm import backoff, malformed_calls
 from agentenkit.llm.types import ModelFailure, Reply, Request, Usage
 from agentenkit.models import Event, Run, Step
 from agentenkit.parts import Call
@@ -113,11 +112,6 @@ def call_model(
                 raise ModelGaveUp(failure)
             break
     raise outages.hold_or_give_up(run, gates) if gates else ModelGaveUp(failure)
-
-
-def backoff(attempt: int) -> float:
-    """Exponential, with jitter so that runs that failed together do not retry together."""
-    return float(config().retry_seconds * 2 ** (attempt - 1) * random.uniform(1, 1.5))  # noqa: S311
 
 
 def _attempt(execution: Execution, kind: Step.Kind, request: Request, number: int, shown: bool) -> ModelCall:

@@ -13,10 +13,10 @@ from agentenkit.definitions.tools import Tool
 from agentenkit.engine import fault_points, tool_outcomes
 from agentenkit.engine.exceptions import Failure, Interrupted
 from agentenkit.engine.execution import Execution
-from agentenkit.engine.model_calls import backoff
 from agentenkit.engine.tool_attempts import Attempt
 from agentenkit.engine.tool_outcomes import Outcome
 from agentenkit.errors import Refused
+from agentenkit.llm import backoff
 from agentenkit.models import Pause, ToolCall
 from agentenkit.transitions import calls
 from agentenkit.transitions.change import Change

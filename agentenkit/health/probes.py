@@ -11,7 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.utils.translation import gettext as _
 
 from agentenkit import bus, db, llm
-from agentenkit.conf import ModelConfig, is_embedded
+from agentenkit.conf import ModelConfig, config, is_embedded
 from agentenkit.definitions.agents import registry
 from agentenkit.llm.types import ModelFailure, Request, ToolSpec, Turn
 from agentenkit.models import Worker
@@ -111,19 +111,44 @@ def try_workers() -> str:
 
 
 def try_model(alias: str, model: ModelConfig) -> str:
+    """An alias that no agent names may be for embeddings, which only a call can tell."""
+    named = {name for agent in registry.values() for name in (agent.model or "default", *agent.models)}
+    if alias in named or model is not config().models.get(alias):
+        attempts = [_try_chat]
+    elif llm.only_embeds(model):
+        attempts = [_try_embedding]
+    else:
+        attempts = [_try_embedding, _try_chat] if "embed" in f"{alias} {model.name}" else [_try_chat, _try_embedding]
+    failures: list[ModelFailure] = []
+    for attempt in attempts:
+        try:
+            attempt(alias, model)
+        except ModelFailure as error:
+            failures.append(error)
+            if error.code not in ("rejected", "unavailable"):
+                break
+        else:
+            return _("%s answered") % model.name
+    hints = {
+        "credentials": _("Set the provider's key in the environment, or as the model's API_KEY."),
+        "quota": _("Add credit to the provider's account."),
+        "rate_limited": _("Try again, or ask the provider for a higher limit."),
+        "rejected": _("Check the model's name, BASE_URL and OPTIONS."),
+    }
+    failure = failures[0]
+    if failure.code not in hints:
+        raise failure
+    raise ProbeFailed(str(failure), hints[failure.code]) from failure
+
+
+def _try_embedding(alias: str, model: ModelConfig) -> None:
+    from agentenkit.llm import embedding_calls
+
+    embedding_calls.embed(model, ["OK"], "document", config().stall_seconds)
+
+
+def _try_chat(alias: str, model: ModelConfig) -> None:
     # Some models answer a plain question, and refuse any request that has tools.
     with_tools = any(agent.tools and alias in (agent.model or "default", *agent.models) for agent in registry.values())
     request = Request(model, "", [Turn("user", [Text("Answer with the one word OK.")])], [TOOL] if with_tools else [])
-    try:
-        background.submit(llm.complete(request, lambda kind, text: None)).result()
-    except ModelFailure as failure:
-        hints = {
-            "credentials": _("Set the provider's key in the environment, or as the model's API_KEY."),
-            "quota": _("Add credit to the provider's account."),
-            "rate_limited": _("Try again, or ask the provider for a higher limit."),
-            "rejected": _("Check the model's name, BASE_URL and OPTIONS."),
-        }
-        if failure.code not in hints:
-            raise
-        raise ProbeFailed(failure.detail, hints[failure.code]) from failure
-    return _("%s answered") % model.name
+    background.submit(llm.complete(request, lambda kind, text: None)).result()

@@ -1,10 +1,11 @@
 """Sends a request to the local model or the provider that it names."""
 
+import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from agentenkit.conf import ModelConfig
+from agentenkit.conf import ModelConfig, config
 from agentenkit.llm import local, prices
 from agentenkit.llm.meter import Meter
 from agentenkit.llm.types import Listener, Media, ModelFailure, Reply, Request, TextKind
@@ -27,12 +28,21 @@ async def complete(request: Request, listener: Callable[[TextKind, str], None], 
 async def _call_model(request: Request, listener: Listener, meter: Meter) -> Reply:
     if local.is_local(request.model):
         return await local.complete(request, listener)
-    if _blocks:
-        _blocks[-1].append(request.model.name)
-        raise ModelFailure("rejected", f"Real models are blocked in this test, and {request.model.name} is one.")
+    refuse_if_blocked(request.model)
     from agentenkit.llm import provider_calls
 
     return await provider_calls.complete(request, listener, meter)
+
+
+def refuse_if_blocked(model: ModelConfig) -> None:
+    if _blocks:
+        _blocks[-1].append(model.name)
+        raise ModelFailure("rejected", f"Real models are blocked in this test, and {model.name} is one.")
+
+
+def backoff(attempt: int) -> float:
+    """Exponential, with jitter so that calls that failed together do not retry together."""
+    return float(config().retry_seconds * 2 ** (attempt - 1) * random.uniform(1, 1.5))  # noqa: S311
 
 
 def warm(models: Iterable[ModelConfig]) -> None:
@@ -42,7 +52,7 @@ def warm(models: Iterable[ModelConfig]) -> None:
         with suppress(Exception):
             if local.is_local(model):
                 local.load(model)
-            else:
+            elif not model.name.startswith(local.ONNX_PREFIX):
                 from agentenkit.llm import provider_calls
 
                 provider_calls.warm(model)

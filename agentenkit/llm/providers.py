@@ -9,12 +9,14 @@ from typing import Any
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 from pydantic import SecretStr
+from pydantic_ai.embeddings import EmbeddingModel, infer_embedding_model
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider_class
 
-from agentenkit.compat.provider_sdks import configure_client
+from agentenkit.compat.provider_sdks import configure_client, configure_embeddings
 from agentenkit.conf import ModelConfig
+from agentenkit.llm import embedding_models
 from agentenkit.llm.transport import http_client
 from agentenkit.llm.types import ModelFailure
 from agentenkit.utils import background
@@ -25,13 +27,18 @@ URL_PARAMETERS = ("base_url", "azure_endpoint", "api_base")
 
 
 def model_for(model: ModelConfig) -> Model:
-    found: Model = _models()(model.model, model.base_url, model.api_key)
+    found: Model = _models()(_build, model.model, model.base_url, model.api_key)
+    return found
+
+
+def embedding_model_for(model: ModelConfig) -> EmbeddingModel:
+    found: EmbeddingModel = _models()(_build_embedding, embedding_models.name_of(model), model.base_url, model.api_key)
     return found
 
 
 @background.per_process
 def _models() -> Any:
-    return lru_cache(maxsize=CACHED_MODELS)(_build)
+    return lru_cache(maxsize=CACHED_MODELS)(lambda build, *arguments: build(*arguments))
 
 
 @receiver(setting_changed)
@@ -41,6 +48,12 @@ def _clear_cache(**kwargs: object) -> None:
 
 def _build(name: str, base_url: str | None, api_key: SecretStr | None) -> Model:
     return infer_model(name, partial(_provider, base_url=base_url, api_key=api_key))
+
+
+def _build_embedding(name: str, base_url: str | None, api_key: SecretStr | None) -> EmbeddingModel:
+    provider = _provider(name.partition(":")[0], base_url=base_url, api_key=api_key)
+    configure_embeddings(provider.client, own_key=api_key is not None)
+    return infer_embedding_model(name, provider_factory=lambda _name: provider)
 
 
 def _provider(name: str, *, base_url: str | None, api_key: SecretStr | None) -> Provider[Any]:

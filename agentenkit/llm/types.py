@@ -10,6 +10,8 @@ from agentenkit.parts import Call, Reasoning, Source, Text
 
 TextKind = Literal["text", "reasoning"]
 PieceKind = Literal["text", "reasoning", "arguments"]
+EmbeddingKind = Literal["query", "document"]
+Vector = list[float]
 # Called on the event loop with each piece of a reply. The pieces add up to the reply's `text_of` and `reasoning_of`.
 # Tool arguments are only counted. It raises once the reply has passed MAX_REPLY_CHARS.
 Listener = Callable[[PieceKind, str], None]

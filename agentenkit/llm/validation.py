@@ -15,6 +15,7 @@ NEEDS = {
     ),
     "anthropic": ("anthropic", "anthropic"),
     "google": ("google.genai", "google"),
+    "onnx": ("onnxruntime", "onnx"),
 }
 
 
@@ -41,13 +42,27 @@ def problem_with(model: ModelConfig) -> tuple[str, str] | None:
     return None
 
 
+def only_embeds(model: ModelConfig) -> bool:
+    """Whether it is known not to chat. A provider's model may do either, whatever its name."""
+    if local.is_local(model):
+        return not _local_problem(model) and not hasattr(local.load(model), "complete")
+    return model.name.startswith(local.ONNX_PREFIX)
+
+
+def problem_with_embedder(model: ModelConfig) -> tuple[str, str] | None:
+    """For a model in which `problem_with` found none."""
+    if model.name.startswith("anthropic:") or (local.is_local(model) and not callable(local.load(model))):
+        return f"{model.name!r} makes no embeddings.", 'Use a model such as "openai:text-embedding-3-small".'
+    return None
+
+
 def _local_problem(model: ModelConfig) -> tuple[str, str] | None:
     hint = _("After “python:”, write the dotted path of an object with an async complete() method.")
     try:
         found = local.load(model)
     except (ImportError, ValueError) as error:
         return _("“%(model)s” cannot be imported: %(error)s") % {"model": model.name, "error": error}, hint
-    if isinstance(found, type) or not callable(getattr(found, "complete", None)):
+    if isinstance(found, type) or not (callable(found) or callable(getattr(found, "complete", None))):
         return _("“%s” is not a model.") % model.name, hint
     return None
 

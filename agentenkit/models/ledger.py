@@ -1,4 +1,4 @@
-"""The figures of deleted threads, for the admin's reports."""
+"""The figures of deleted threads and of embeddings outside any run, for the admin's reports."""
 
 from django.conf import settings
 from django.db import models
@@ -10,7 +10,7 @@ from agentenkit.utils import lazy_imports
 
 
 class LedgerEntry(models.Model):
-    """A root run or a model call of a deleted thread. It holds no content."""
+    """A root run or a model call of a deleted thread, or an embedding call that had no thread. It holds no content."""
 
     class Kind(models.TextChoices):
         RUN = "run"
@@ -20,14 +20,14 @@ class LedgerEntry(models.Model):
     id = models.UUIDField(primary_key=True, editable=False)
     kind = models.CharField(max_length=10, choices=Kind)
 
-    thread_id = models.UUIDField(db_index=True)
+    thread_id = models.UUIDField(db_index=True, null=True)
     # The thread's own values, so that `Policy.moderated` can filter entries.
     scope = models.CharField(max_length=200, blank=True)
     thread_agent = models.CharField(max_length=100)
     thread_user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
 
     # The root run, and the requester.
-    run_id = models.UUIDField()
+    run_id = models.UUIDField(null=True)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     agent = models.CharField(max_length=100)
     model = models.CharField(max_length=200, blank=True)

@@ -13,6 +13,7 @@ class Step(models.Model):
         ROUTE = "route", _("Routing")
         SUMMARY = "summary", _("Summary")
         TITLE = "title", _("Title")
+        EMBEDDING = "embedding", _("Embedding")
 
     class Status(models.TextChoices):
         RUNNING = "running", _("Running")

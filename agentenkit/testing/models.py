@@ -10,7 +10,8 @@ from typing import Any, Self
 from django.conf import settings
 
 from agentenkit import llm, signals
-from agentenkit.conf import config
+from agentenkit.conf import ModelConfig, config
+from agentenkit.embeddings import embedder
 from agentenkit.errors import RunFailed
 from agentenkit.llm import local
 from agentenkit.llm.types import Listener, ModelFailure, Reply, Request, Usage
@@ -42,6 +43,13 @@ class FunctionModel:
             alias: {**(model if isinstance(model, dict) else {}), "MODEL": self, "FALLBACKS": [], **_prices(alias)}
             for alias, model in {"default": {}, **current.get("MODELS", {})}.items()
         }
+        originals = config().models
+
+        def embedding_model(alias: str) -> ModelConfig:
+            model = config().models[alias]
+            return originals.get(alias, model) if isinstance(model.model, FunctionModel) else model
+
+        self._installed.enter_context(patch.object(embedder, "model_of", embedding_model))
         self._installed.enter_context(override_settings(AGENTENKIT={**current, "MODELS": models}))
         self._installed.enter_context(sending_signals())
         complete = llm.complete

@@ -47,6 +47,17 @@ def limits(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> list[Limi
     found = [limit for budget in config().budgets for limit in _limits(budget, "", thread, run)]
     for agent in set(agents):
         found += [limit for budget in budgets_of(agent) for limit in _limits(budget, agent.name, thread, run)]
+    return _in_order(found)
+
+
+def limits_outside_runs(account: str) -> list[Limit]:
+    """The site's budgets that apply to a call that is part of no run."""
+    thread, run = Thread(), Run(account=account)
+    applicable = [budget for budget in config().budgets if budget.per in ("site", "user")]
+    return _in_order([limit for budget in applicable for limit in _limits(budget, "", thread, run)])
+
+
+def _in_order(found: list[Limit]) -> list[Limit]:
     # Where two limits have the same counter, keep the lower.
     return sorted({limit.key: limit for limit in sorted(found, reverse=True)}.values())
 
@@ -89,6 +100,13 @@ def reserve(change: Change, limits: list[Limit], tokens: int, micros: int | None
         add = partial(counters.add_shared, limit=limit.amount) if limit.shared else counters.add
         add(change, limit.key, held[limit.key], int(limit.expires), limit.check)
     return held
+
+
+def reserve_nothing(change: Change, limits: list[Limit]) -> dict[str, int]:
+    """Never refuses, so that `settle` can count a call that was made without a reservation."""
+    for limit in limits:
+        counters.add(change, limit.key, 0, int(limit.expires), lambda _total: None)
+    return {limit.key: 0 for limit in limits}
 
 
 def check(limits: list[Limit], tokens: int, micros: int | None) -> None:

@@ -132,6 +132,9 @@ class Events(EventSource):
         elif event.type == Event.Type.MESSAGE_APPENDED and not any(entry.parent_id for entry in entries):
             yield from self._close() if ours else self._close_entry()
         elif ours and event.type in (Event.Type.STEP_STARTED, Event.Type.STEP_FINISHED):
+            # An embedding happens within another step, which must stay open.
+            if facts["kind"] == Step.Kind.EMBEDDING:
+                return
             yield from self._close()
             if event.type == Event.Type.STEP_STARTED:
                 self.step = facts["agent"] if facts["kind"] == Step.Kind.ANSWER else facts["kind"]
