@@ -17,9 +17,9 @@ from agentenkit.compat.django import (
     is_plain,
     is_sliced,
     is_whole_table,
-    sql_of,
 )
 from agentenkit.compat.django import deleted_with as deleted_with
+from agentenkit.compat.django import sql_of as sql_of
 
 Row = TypeVar("Row", bound=Model)
 

@@ -1,10 +1,87 @@
 """Finds the best passages among the rows that a user may find."""
 
+import logging
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
+from django.db import InterfaceError, OperationalError, router
+from django.db.models import QuerySet
+
+from agentenkit.background import on_primary
 from agentenkit.contrib.knowledge.base import Knowledge
 from agentenkit.contrib.knowledge.hits import Hit
+from agentenkit.contrib.knowledge.models import Passage
+from agentenkit.contrib.knowledge.search import keywords
+from agentenkit.contrib.knowledge.search.fusion import fuse
+from agentenkit.contrib.knowledge.search.scope import Match, Scope
+from agentenkit.contrib.knowledge.search.sql import reading
+from agentenkit.contrib.knowledge.sources import Source, clean, key_of, with_relations
+from agentenkit.db.querysets import distinct_rows
+
+logger = logging.getLogger(__name__)
+
+MAX_QUERY_CHARS = 10_000
+# How many hits a reranker chooses from, at least.
+RERANKED = 30
 
 
+@on_primary()
 def search(knowledge: Knowledge, query: str, *, user: Any, limit: int) -> list[Hit]:
-    return []
+    query = clean(query[:MAX_QUERY_CHARS]).strip()
+    rows = _allowed_rows(knowledge, user)
+    if not query or limit < 1 or not (index := knowledge.stored_index().first()):
+        return []
+    wanted = limit if type(knowledge).rerank is Knowledge.rerank else max(limit, RERANKED)
+    scope = Scope(index, rows, wanted)
+    if scope.passage_ids == []:
+        return []
+    with reading():
+        rankings = [keywords.rank(index, query, scope)]
+    hits = list(islice(_hits(knowledge, rows, fuse(rankings, scope.depth), wanted), wanted))
+    return list(knowledge.rerank(query, hits))[:limit] if hits else []
+
+
+def _allowed_rows(knowledge: Knowledge, user: Any) -> QuerySet[Any]:
+    rows = knowledge.get_queryset(user)
+    # `on_primary` does not reach a queryset that names its database. The indexer reads the one that the routers choose.
+    return distinct_rows(rows.using(router.db_for_read(knowledge.model)))
+
+
+def _hits(knowledge: Knowledge, rows: QuerySet[Any], matches: list[Match], size: int) -> Iterator[Hit]:
+    """The rows are read last, and through the user's queryset, so a change during the search is seen too."""
+    for start in range(0, len(matches), size):
+        some = matches[start : start + size]
+        passages = Passage.objects.select_related("document").in_bulk([each.passage_id for each in some])
+        found = rows.filter(pk__in=[each.document.key for each in passages.values()])
+        instances = {key_of(knowledge.model, row.pk): row for row in with_relations(knowledge, found)}
+        for match in some:
+            passage = passages.get(match.passage_id)
+            if (
+                passage
+                and (instance := instances.get(passage.document.key))
+                and _still_has(knowledge, instance, passage)
+            ):
+                yield Hit(instance, passage, match.score, knowledge)
+
+
+def _still_has(knowledge: Knowledge, instance: Any, passage: Passage) -> bool:
+    """The index may be behind the row."""
+    document = passage.document
+    try:
+        source = Source(knowledge, instance)
+        if source.files:
+            # Reading a file would take too long.
+            return (source.digest, source.files_digest()) == (document.digest, document.files_digest)
+        return source.digest == document.digest or (
+            source.title == document.title
+            and any(
+                passage.text in each.text and passage.section == " \u203a ".join(each.headings)
+                for each in source.sections()
+            )
+        )
+    except (InterfaceError, OperationalError):
+        raise
+    except Exception:
+        logger.exception("The row %s of %r cannot be read, and is left out of a search.", document.key, knowledge.name)
+        return False

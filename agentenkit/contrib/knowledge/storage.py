@@ -1,30 +1,32 @@
-"""Keeps what searches read in step with the passages."""
+"""Keeps what searches read in step with the passages. An index has one writer at a time."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from agentenkit.contrib.knowledge.models import Index, Passage, VectorSet
+from agentenkit.contrib.knowledge.models import Document, Index, Passage
+from agentenkit.contrib.knowledge.search import keywords, pgvector, vectors
+from agentenkit.contrib.knowledge.search.sql import FULL_TEXT, KEYWORDS, VECTORS, on_postgres, run
 
-
-def add_passages(index: Index, passages: Sequence[Passage]) -> None:
-    pass
+add_passages = keywords.add
+add_vectors = vectors.add
+get_vectors = vectors.get
+remove_vectors = vectors.remove_set
 
 
 def remove_passages(index: Index, passages: Sequence[Passage]) -> None:
-    pass
-
-
-def add_vectors(vector_set: VectorSet, passage_ids: Sequence[int], vectors: Sequence[Any]) -> None:
-    pass
-
-
-def get_vectors(vector_set: VectorSet, passage_ids: Sequence[int]) -> dict[int, Any]:
-    return {}
-
-
-def remove_vectors(vector_set: VectorSet) -> None:
-    pass
+    ids = [each.pk for each in passages]
+    keywords.remove(ids)
+    vectors.remove(index.pk, ids)
 
 
 def optimize(index: Index) -> None:
-    pass
+    """Prepare PostgreSQL for quick searches. With nothing to do, it costs a few small queries."""
+    if not on_postgres():
+        return
+    pgvector.update_indexes(index.pk)
+    # Autovacuum would do both, but only after the first searches.
+    owned = "SELECT relname FROM pg_class WHERE oid = ANY(%s::regclass[]) AND pg_has_role(relowner, 'USAGE')"
+    grown = "pg_relation_size(oid) > (relpages * 1.5 + 10) * current_setting('block_size')::int"
+    for (table,) in run(f"{owned} AND {grown}", [[Document._meta.db_table, Passage._meta.db_table, KEYWORDS, VECTORS]]):
+        run(f"ANALYZE {table}")
+    if run(owned, [[KEYWORDS]]):
+        run(f"SELECT gin_clean_pending_list('{FULL_TEXT}')")

@@ -1,0 +1,1 @@
+"""Ranks passages by keywords and by meaning."""
