@@ -18,7 +18,7 @@ CREATE = {
         f"ALTER TABLE {VECTORS} SET (toast_tuple_target = 8160)",
     ],
     "sqlite": [
-        f"CREATE VIRTUAL TABLE {FULL_TEXT} USING fts5(terms, content='', detail=none, columnsize=0, tokenize=\"ascii separators '0123456789'\")",
+        f"CREATE VIRTUAL TABLE {FULL_TEXT} USING fts5(terms, content={KEYWORDS}, content_rowid=passage_id, detail=none, columnsize=0, tokenize=\"ascii separators '0123456789'\")",
         *(f"CREATE TRIGGER {FULL_TEXT}_{on} AFTER {on} ON {KEYWORDS} BEGIN {sql} END" for on, sql in TRIGGERS.items()),
     ],
 }
