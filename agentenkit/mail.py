@@ -16,7 +16,7 @@ from django.template.loader import render_to_string
 from django.urls import NoReverseMatch, reverse
 from django.utils import translation
 
-from agentenkit import access, db
+from agentenkit import access, db, web
 from agentenkit.conf import config
 from agentenkit.db.routers import on_primary
 from agentenkit.models import Thread, ToolCall
@@ -55,8 +55,7 @@ def _about_call(call_id: uuid.UUID, seq: int) -> Mail | None:
     if not (call := ToolCall.objects.select_related("thread", "run__user").filter(pk=call_id, seq=seq).first()):
         return None
     people = [person for person in access.approvers(call) if access.can_respond(person, call)]
-    page, query = ("chat", f"thread={call.thread_id}") if call.for_owner else ("inbox", f"call={call.pk}")
-    context = {"call": call, "link": _link(f"agentenkit:{page}", query=f"?{query}")}
+    context = {"call": call, "link": _link(partial(web.card_path, call))}
     return Mail(people, "agentenkit/mail/", context, call.run.language if call.for_owner else "")
 
 
@@ -64,7 +63,7 @@ def _about_thread(thread_id: uuid.UUID, since: datetime | None) -> Mail | None:
     waiting = Thread.objects.filter(pk=thread_id, handed_over_at=since, operator=None).exclude(handed_over_at=None)
     if not (thread := waiting.select_related("user").first()):
         return None
-    context = {"thread": thread, "link": _link("admin:agentenkit_thread_change", thread.pk)}
+    context = {"thread": thread, "link": _link(partial(reverse, "admin:agentenkit_thread_change", args=[thread.pk]))}
     return Mail(access.operators_of(thread), "agentenkit/mail/hand_over_", context)
 
 
@@ -110,12 +109,12 @@ def _send(about: str, mail: Mail, sent: set[str]) -> bool:
     return addresses <= sent
 
 
-def _link(page: str, *args: object, query: str = "") -> str:
+def _link(path: Callable[[], str]) -> str:
     if not config().site_url:
         logger.warning('E-mails have no link, since AGENTENKIT["SITE_URL"] is not set.')
         return ""
     try:
-        return f"{config().site_url.rstrip('/')}{reverse(page, args=args)}{query}"
+        return f"{config().site_url.rstrip('/')}{path()}"
     except NoReverseMatch:
         # The site has a client of its own, in place of our pages.
         return config().site_url

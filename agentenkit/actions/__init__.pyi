@@ -1,6 +1,9 @@
 from .answer_and_send import answer_and_send as answer_and_send
 from .attachments import Upload as Upload
 from .attachments import open_attachment as open_attachment
+from .direct_calls import call_tool as call_tool
+from .direct_calls import callable_tools as callable_tools
+from .direct_calls import own_run as own_run
 from .events import emit as emit
 from .events import send_event as send_event
 from .hand_overs import hand_back as hand_back

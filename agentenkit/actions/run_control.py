@@ -70,6 +70,8 @@ def retry_run(run: Run) -> Run:
 def _retry(last: Run | None, user: User, *, operator: User = None) -> Run:
     if last is None or last.status not in (Run.Status.FAILED, Run.Status.CANCELLED):
         raise Refused(_("There is no failed or stopped answer to retry."), reason="conflict")
+    if last.direct:
+        raise Refused(_("This call came from another app. Make it again there."), reason="conflict")
     run = copy_run(last, user)
     run.turn_seq, run.state = last.turn_seq, last.state
     with lock_thread(last.thread_id) as change:

@@ -22,6 +22,14 @@ from agentenkit.utils.values import clean_text
 
 PAGE_THREADS = 30
 TITLE_CHARS = 200
+# A thread that holds only another app's tool calls is listed while it needs a person. There may be thousands.
+LISTED = (
+    Q(run=None)
+    | Q(run__direct=False)
+    | Q(run__status=Run.Status.WAITING)
+    | Q(handed_over_at__isnull=False)
+    | Exists(Message.objects.filter(thread=OuterRef("pk"), role=Message.Role.USER, parent_call=None))
+)
 
 
 def list_threads(
@@ -29,6 +37,7 @@ def list_threads(
 ) -> tuple[list[Thread], str | None]:
     """A page of threads, the last changed first, and what to pass as `after` for the next."""
     found = access.threads(user).select_related("run").defer("summary", "state").order_by("-updated_at", "-pk")
+    found = found.filter(LISTED)
     if agent:
         found = found.filter(agent=clean_text(agent))
     if subject is not None:
@@ -57,7 +66,7 @@ def list_threads(
 def latest_thread(user: User, agent: str, subject: Any) -> Thread | None:
     """The user's own, not one that they may merely read."""
     whose = Q(user=user) if user.is_authenticated else Q(visitor=user.key)
-    found = access.threads(user).filter(whose, agent=agent, subject=subject_key(subject))
+    found = access.threads(user).filter(whose, LISTED, agent=agent, subject=subject_key(subject))
     return found.order_by("-updated_at").first()
 
 

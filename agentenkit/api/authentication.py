@@ -26,18 +26,24 @@ class Caller:
 
 
 def identify(request: HttpRequest) -> Caller:
-    if path := config().authenticate:
-        authenticate, cookieless = import_string(path), _without_cookies(request)
-        user = authenticate(cookieless)
-        if user and user.is_authenticated and user.is_active:
-            return Caller(user, lambda: authenticate(copy(cookieless)) or access.Visitor())
-        if "Authorization" in request.headers and not request.user.is_authenticated:
-            raise Refused(_("The token is not valid."), reason="unauthenticated")
+    if caller := identify_by_token(request):
+        return caller
+    if config().authenticate and "Authorization" in request.headers and not request.user.is_authenticated:
+        raise Refused(_("The token is not valid."), reason="unauthenticated")
     if CsrfViewMiddleware(_empty_view).process_view(request, _empty_view, (), {}):
         message = _("The CSRF check failed. Send the CSRF cookie and its token, from a trusted origin.")
         raise Refused(message, reason="csrf")
     # The session's key is read at each call, since a visitor has no session until their first send.
     return Caller(web.user_of(request), lambda: web.load_session_user(request.session.session_key))
+
+
+def identify_by_token(request: HttpRequest) -> Caller | None:
+    if path := config().authenticate:
+        authenticate, cookieless = import_string(path), _without_cookies(request)
+        user = authenticate(cookieless)
+        if user and user.is_authenticated and user.is_active:
+            return Caller(user, lambda: authenticate(copy(cookieless)) or access.Visitor())
+    return None
 
 
 def _without_cookies(request: HttpRequest) -> HttpRequest:

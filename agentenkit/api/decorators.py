@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_exempt
 
 from agentenkit import db, web
-from agentenkit.api.authentication import identify
+from agentenkit.api.authentication import Caller, identify
 from agentenkit.conf import config
 from agentenkit.errors import Refused
 
@@ -27,7 +27,9 @@ STATUS = {"unauthenticated": 401, "method": 405, "unavailable": 503}
 PREFLIGHT_SECONDS = 600
 
 
-def endpoint(*methods: str, success_field: str = "") -> Callable[[View], View]:
+def endpoint(
+    *methods: str, success_field: str = "", identify: Callable[[HttpRequest], Caller] = identify
+) -> Callable[[View], View]:
     """The view takes the request and its `Caller`. A refusal's JSON has `success_field` set to false."""
     allowed = ", ".join(methods)
 
@@ -83,7 +85,7 @@ def _add_cors_headers(request: HttpRequest, response: HttpResponseBase, methods:
     if (origin := request.headers.get("Origin")) not in config().cors_origins:
         return
     response["Access-Control-Allow-Origin"] = origin
-    response["Access-Control-Expose-Headers"] = "Retry-After, X-CSRFToken"
+    response["Access-Control-Expose-Headers"] = "Retry-After, WWW-Authenticate, X-CSRFToken"
     # Any origin in CORS_ORIGINS may use tokens. To send cookies, it must also be in CSRF_TRUSTED_ORIGINS.
     if origin in settings.CSRF_TRUSTED_ORIGINS:
         response["Access-Control-Allow-Credentials"] = "true"

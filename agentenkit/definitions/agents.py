@@ -87,6 +87,8 @@ class Agent:
     browser_tools: ClassVar[bool | Sequence[str]] = False
     # Whether the model writes a thread's title. Otherwise it is the start of the first message.
     model_titles: ClassVar[bool] = False
+    # Whether `agentenkit.mcp.urls` serves it and its tools.
+    serve_mcp: ClassVar[bool] = False
     # A Celery queue. Left empty: the default one.
     queue: ClassVar[str] = ""
 

@@ -44,6 +44,8 @@ class Tool:
     parameters: type[BaseModel] | None = None
     takes_context: bool = False
     guarantee: Guarantee = "plain"
+    # It changes nothing. MCP clients are told so.
+    read_only: bool = False
     permission: str = ""
     approval: Approval = False
     approval_timeout: timedelta = DEFAULT_WAIT
@@ -121,6 +123,7 @@ class Options(TypedDict, total=False):
     label: str | Promise
     atomic: bool
     idempotent: bool
+    read_only: bool
     permission: str
     approval: Approval
     approval_timeout: timedelta
@@ -150,7 +153,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         parameters=signature.parameters,
         takes_context=signature.takes_context,
         needs_self=signature.needs_self,
-        guarantee="atomic" if options.get("atomic") else "idempotent" if options.get("idempotent") else "plain",
+        guarantee=_guarantee(options),
+        read_only=options.get("read_only", False),
         permission=options.get("permission", ""),
         approval=options.get("approval", False),
         approval_timeout=options.get("approval_timeout", DEFAULT_WAIT),
@@ -167,6 +171,12 @@ def _check_callable(function: object) -> None:
         raise bad_tool(function.__name__, "is a class", "Pass an instance that has `__call__`, or one of its methods.")
     if not (callable(function) or isinstance(function, classmethod)):
         raise bad_tool(str(function), "is no function", 'Put @tool or @tool(name="…") above a `def`.')
+
+
+def _guarantee(options: Options) -> Guarantee:
+    if options.get("atomic"):
+        return "atomic"
+    return "idempotent" if options.get("idempotent") or options.get("read_only") else "plain"
 
 
 def _timeout(options: Options) -> float:
@@ -190,7 +200,7 @@ def _check_options(name: str, function: Callable[..., Any], options: Options) ->
         raise bad_tool(name, "is a generator", "Return the result, and report along the way with ctx.progress().")
     if options.get("atomic") and callables.is_async(function):
         raise bad_tool(name, "is both atomic and async", "Write it with `def`: Django's transactions are sync.")
-    if retries and not (options.get("atomic") or options.get("idempotent")):
+    if retries and _guarantee(options) == "plain":
         raise bad_tool(name, "has retries but may not run twice", "Declare it atomic=True or idempotent=True.")
     if not (isinstance(approval, bool) or callable(approval) or is_permission(approval)):
         raise bad_tool(name, f"has approval={approval!r}", 'Give True, a permission ("app.codename") or a function.')

@@ -140,6 +140,8 @@ class Runner:
         unanswered = not last or PAUSED in last.provider or (retries_empty and not (agent and agent.allow_empty))
         if open_calls := [call for call in calls if call.open]:
             self._continue_calls(open_calls)
+        elif self.run.direct:
+            execution.commit_step(partial(endings.complete, run=self.run, text=""))
         elif final_results.is_answered(execution, turn):
             position.end()
             self._complete()

@@ -1,21 +1,20 @@
 """Turns a call that the model made into a `ToolCall` row."""
 
-from django.utils import timezone, translation
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit.context import previews, tool_checks
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.argument_defaults import Defaults
 from agentenkit.definitions.schemas import Schema
-from agentenkit.definitions.tool_results import DEFAULT_WAIT
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.tool_calls import check_may_run
 from agentenkit.errors import Refused
 from agentenkit.llm.types import Reply
 from agentenkit.models import Message, ToolCall
-from agentenkit.models.tool_call import LABEL_CHARS
 from agentenkit.parts import Call
+from agentenkit.transitions import calls
 from agentenkit.utils import values
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
@@ -45,7 +44,6 @@ def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, positi
         call.proposed_arguments = tool_checks.clean_arguments(values.loads(asked.arguments.strip() or "{}"))
         if tool is None:
             raise Refused(_("There is no tool of that name. These exist: %s.") % ", ".join(tools))
-        call.source, call.guarantee = tool.source, tool.guarantee
         check_may_run(execution, tool)
         needed = tool_checks.required_approval(tool, execution.ctx, call.proposed_arguments)
         if needed:
@@ -64,12 +62,8 @@ def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, positi
 
 
 def _new_call(execution: Execution, asked: Call, position: int, tool: Tool | None = None) -> ToolCall:
-    call = ToolCall(thread=execution.lease.thread, run=execution.run, position=position, name=asked.name[:100])
-    call.agent, call.approval_timeout = execution.agents[-1].name, tool.approval_timeout if tool else DEFAULT_WAIT
-    if tool and tool.label:
-        with translation.override(None):
-            call.recorded_label = values.clean_text(" ".join(str(tool.label).split())[:LABEL_CHARS])
-    return call
+    thread, run, agent = execution.lease.thread, execution.run, execution.agents[-1].name
+    return calls.new(tool, thread=thread, run=run, agent=agent, position=position, name=asked.name[:100])
 
 
 def _refuse(call: ToolCall, error: str) -> ToolCall:

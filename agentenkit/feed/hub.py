@@ -137,12 +137,13 @@ def get_hub() -> Hub:
     return _hubs.get(loop) or _hubs.setdefault(loop, Hub())
 
 
-async def watch(owner: str, *, inbox: bool = False) -> AsyncGenerator[list[bus.Item]]:
+async def watch(owner: str, *, inbox: bool = False, seconds: float = math.inf) -> AsyncGenerator[list[bus.Item]]:
     """Batches of `Notice`s about an owner's thread list or, with `inbox`, anybody's waiting calls; and `Recheck`s.
 
     Lost ones are not made up for. The first batch is empty, and means that the subscription is ready.
+    An empty one also follows after `seconds` of nothing.
     """
     async with get_hub().mailbox(bus.INBOX if inbox else bus.list_topic(owner), owner) as box:
         yield []
         while True:
-            yield await box.take()
+            yield await box.take(seconds)

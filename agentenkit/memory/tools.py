@@ -26,7 +26,7 @@ class Memories:
     def __init__(self, store: Store | None = None) -> None:
         self.store = store or Store()
         self._tools = [
-            replace(tool(method, idempotent=True, retries=2), source=SOURCE)
+            replace(tool(method, idempotent=True, read_only=method == self.recall, retries=2), source=SOURCE)
             for method in (self.remember, self.recall, self.forget)
         ]
         self._store_name = removals.name_of(store) if store else ""

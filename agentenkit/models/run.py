@@ -80,6 +80,8 @@ class Run(models.Model):
     crashes = models.PositiveSmallIntegerField(default=0)
     stop_requested = models.BooleanField(default=False)
     background = models.BooleanField(_("background"), default=False)
+    # Its user made one tool call themselves, as over MCP. It ends with that call, and asks no model.
+    direct = models.BooleanField(default=False, db_default=False)
     # It starts later than it was stored, for a user who could start the agent then. That is checked again.
     had_access = models.BooleanField(default=False, db_default=False)
     queue = models.CharField(max_length=100, blank=True)

@@ -4,14 +4,18 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from django.utils import timezone
+from django.utils import timezone, translation
 
 from agentenkit import signals
 from agentenkit.definitions.context import User
+from agentenkit.definitions.tool_results import DEFAULT_WAIT
+from agentenkit.definitions.tools import Tool
 from agentenkit.models import Event, Run, SentEvent, ToolCall
+from agentenkit.models.tool_call import LABEL_CHARS
 from agentenkit.transitions import deliveries, runs
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change, lock_thread
+from agentenkit.utils.values import clean_text
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
 
@@ -29,6 +33,17 @@ TIMED_OUT = {
     Reason.EVENT: "Timed out: what this call waited for did not happen in time.",
     Reason.BROWSER: "Timed out: the page did not answer. It may have been closed, and the call may have taken effect.",
 }
+
+
+def new(tool: Tool | None, **fields: Any) -> ToolCall:
+    """An unsaved call. It has no tool if a model named one that does not exist."""
+    call = ToolCall(approval_timeout=DEFAULT_WAIT, **fields)
+    if tool:
+        call.source, call.guarantee, call.approval_timeout = tool.source, tool.guarantee, tool.approval_timeout
+    if tool and tool.label:
+        with translation.override(None):
+            call.recorded_label = clean_text(" ".join(str(tool.label).split())[:LABEL_CHARS])
+    return call
 
 
 def create(change: Change, call: ToolCall) -> None:

@@ -57,9 +57,9 @@ class Records:
                 peers[options.concrete_model] = access
         # A find makes several queries, each with the time limit.
         self.timeout = max([30, *(3 * access.timeout for access in self.accesses.values())])
-        self._find = tool(self.find_records, label=gettext_lazy("Find records"), idempotent=True, timeout=self.timeout)
+        self._find = tool(self.find_records, label=gettext_lazy("Find records"), read_only=True, timeout=self.timeout)
         self._summarize = tool(
-            self.summarize_records, label=gettext_lazy("Summarize records"), idempotent=True, timeout=self.timeout
+            self.summarize_records, label=gettext_lazy("Summarize records"), read_only=True, timeout=self.timeout
         )
         self._writes = Writes(self)
 
