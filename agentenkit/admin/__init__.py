@@ -10,9 +10,9 @@ from django.db.models import Model
 from agentenkit.admin import deletion, formatting
 from agentenkit.admin.agent_list import CatalogueAdmin
 from agentenkit.admin.audit import AuditRecordAdmin
-from agentenkit.admin.base import ReadOnlyAdmin
+from agentenkit.admin.base import ReadOnlyAdmin, add_run_button
 from agentenkit.admin.batches import BatchAdmin
-from agentenkit.admin.extensions import add_audit_actions, add_run_button
+from agentenkit.admin.filters import ActionFilter
 from agentenkit.admin.hand_overs import HandOverQueueAdmin
 from agentenkit.admin.reports import OverviewAdmin, UsageAdmin
 from agentenkit.admin.runs import RunAdmin
@@ -49,6 +49,10 @@ def add_pages(pages: Mapping[type[Model], Any]) -> None:
     PAGES.update(pages)
     for site in _sites:
         _register(site, pages)
+
+
+def add_audit_actions(labels: Mapping[str, Any]) -> None:
+    ActionFilter.labels.update(labels)
 
 
 def _register(site: admin.AdminSite, pages: Mapping[type[Model], Any]) -> None:

@@ -1,6 +1,7 @@
 """The base of every admin page: read-only, on the primary database, and outside ATOMIC_REQUESTS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
@@ -18,7 +19,6 @@ from django.utils.http import urlencode
 from agentenkit import access, web
 from agentenkit.actions.operator_access import DELETE
 from agentenkit.admin import formatting
-from agentenkit.admin.extensions import run_buttons
 from agentenkit.definitions import copies
 from agentenkit.definitions.policy import MODERATE, READ_TRANSCRIPT
 from agentenkit.errors import Refused
@@ -26,6 +26,21 @@ from agentenkit.models import Worker
 from agentenkit.models.thread import load_subject
 
 View = Callable[..., HttpResponse]
+
+
+@dataclass(frozen=True)
+class RunButton:
+    label: Any
+    url_name: str
+    permissions: Collection[str]
+
+
+_run_buttons: dict[str, RunButton] = {}
+
+
+def add_run_button(label: Any, url_name: str, *, permissions: Collection[str] = ()) -> None:
+    """It posts to the admin's URL of that name, with the run's id. That view must check access itself."""
+    _run_buttons[url_name] = RunButton(label, f"admin:{url_name}", permissions)
 
 
 def can_read(request: HttpRequest) -> bool:
@@ -128,7 +143,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             "can_view_calls": request.user.has_perm("agentenkit.view_toolcall"),
             "can_moderate": self.has_moderate_permission(request),
             "can_erase": self.has_erase_permission(request),
-            "run_buttons": run_buttons(request),
+            "run_buttons": [each for each in _run_buttons.values() if request.user.has_perms(each.permissions)],
             "copies": copies.registered.values(),
             "no_worker": not Worker.alive().exists(),
         }

@@ -28,7 +28,8 @@ def on_primary() -> Iterator[None]:
 
 
 def _is_ours(model: type[Model] | Model | None) -> bool:
-    return model is not None and model._meta.app_label == "agentenkit"
+    """The core's models, and those of its contrib apps."""
+    return model is not None and model._meta.app_label.partition("_")[0] == "agentenkit"
 
 
 class PrimaryRouter:

@@ -8,3 +8,9 @@ class EvalsConfig(AppConfig):
     label = "agentenkit_evals"
     verbose_name = _("Agent quality")
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from agentenkit.contrib.evals.copies import CaseCopies
+        from agentenkit.definitions.copies import register_copies
+
+        register_copies(CaseCopies())

@@ -2,7 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, StringConstraints, model_serializer
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+    model_serializer,
+    model_validator,
+)
 
 NAME_CHARS = 200
 
@@ -21,7 +31,13 @@ def _named(value: Any) -> Any:
 
 class Strict(BaseModel):
     # A misspelt key would otherwise be an expectation that is never checked.
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, value: Any) -> Any:
+        """Programs write null for what they leave out."""
+        return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 
 class RecordedCall(Strict):
@@ -35,6 +51,10 @@ class RecordedCall(Strict):
     status: Literal["done", "failed", "rejected"] = "done"
     # The result ended the run.
     final: bool = False
+    # What people saw in place of the result. The answer of a final result is made of it.
+    display: JsonValue = None
+    # The fields of the state that the tool changed.
+    state: dict[str, JsonValue] = {}
     # The subagent or member that made the call. Empty: any.
     agent: str = ""
 
@@ -43,7 +63,7 @@ class Turn(Strict):
     """An earlier message. An assistant's `tools` are the calls that it made with this message."""
 
     role: Literal["user", "assistant"]
-    text: str = ""
+    text: str = Field("", validation_alias=AliasChoices("text", "content"))
     tools: list[RecordedCall] = []
 
 
@@ -87,4 +107,8 @@ class CaseSpec(Strict):
     expect: Expect = Expect()
 
     def dump(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_defaults=True)
+        """In its shortest form."""
+        data = self.model_dump(mode="json", exclude_defaults=True)
+        if len(self.expect.judge) == 1:
+            data["expect"]["judge"] = self.expect.judge[0]
+        return data

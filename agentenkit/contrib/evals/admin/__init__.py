@@ -1,0 +1,21 @@
+"""The operators' pages for cases and evaluations."""
+
+from django.utils.translation import gettext_lazy as _
+
+from agentenkit.admin import add_audit_actions, add_pages, add_run_button
+from agentenkit.contrib.evals.admin.cases import SAVE, CaseAdmin
+from agentenkit.contrib.evals.models import Case
+
+add_pages({Case: CaseAdmin})
+add_run_button(_("Save as a case"), "agentenkit_evals_case_from_run", permissions=SAVE)
+add_audit_actions(
+    {
+        "case_saved": _("Saved a case"),
+        "case_changed": _("Changed a case"),
+        "case_deleted": _("Deleted a case"),
+        "cases_imported": _("Imported cases"),
+        "cases_exported": _("Exported cases"),
+        "eval_started": _("Started an evaluation"),
+        "eval_cancelled": _("Cancelled an evaluation"),
+    }
+)
