@@ -10,6 +10,8 @@ from tests.support.sites import ROOT
 
 DOCS = ROOT / "docs"
 RECIPES = sorted(DOCS.glob("recipes/*.md"))
+# It needs a stand-in for Slack, so its tests are not on its page.
+SLACK_RECIPE = DOCS / "recipes/slack.md"
 
 
 @dataclass(frozen=True)
