@@ -31,10 +31,11 @@ def check_run(run, runs, calls, steps, events):
     states = [event.data["state"] for event in events if event.run_id == run.pk and event.type == "STATE_CHANGE"]
     assert all(state in ACTIVE for state in states[:-1]), f"The run went on after its end: {states}"
     assert states[-1] == run.status, f"The run is {run.status}, and announced {states}"
-    # The run of a message to a person is completed without being started.
+    # The run of a message to a person is completed without being started, and one that hands over has no output.
     saves = (
         run.status == "COMPLETED"
         and bool(run.started_at)
+        and not any(call.run_id == run.pk and call.name == "ask_for_person" for call in calls)
         and bool(run.definition)
         and run.definition.overrides("on_output")
     )
