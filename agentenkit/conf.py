@@ -114,6 +114,10 @@ class Config(Section):
     authenticate: str | None = None
     # Other sites whose pages may call the JSON API and AG-UI, such as "https://app.example.com".
     cors_origins: list[str] = []
+    # How long an MCP request waits for its run before it answers with an id to check.
+    mcp_wait_seconds: NonNegativeFloat = 20
+    # Replaces fields of the document that tells an MCP client where to sign in.
+    mcp_resource_metadata: dict[str, Any] = {}
     # How many proxies in front of the site add to X-Forwarded-For.
     proxies: NonNegativeInt = 0
     site_url: str = ""

@@ -25,6 +25,10 @@ MAX_BYTES_PER_CHAR = 12
 BYTES_PER_VALUE = 128
 
 
+def body_limit() -> int:
+    return MAX_BYTES_PER_CHAR * (config().max_prompt_chars + config().max_json_bytes)
+
+
 def read_json(request: HttpRequest, *, extra_bytes: int = 0, uploader: User = None) -> dict[str, Any]:
     """The size limit allows a prompt, a few JSON values, `extra_bytes`, and the files that `uploader` may attach.
 
@@ -32,7 +36,7 @@ def read_json(request: HttpRequest, *, extra_bytes: int = 0, uploader: User = No
     """
     if request.content_type != "application/json":
         raise Refused(_("Send JSON, with the header Content-Type: application/json."), reason="invalid")
-    limit = MAX_BYTES_PER_CHAR * (config().max_prompt_chars + config().max_json_bytes) + extra_bytes
+    limit = body_limit() + extra_bytes
     body = request.read(limit + 1)
     startable = (agent for agent in registry.values() if access.can_start(uploader, agent))
     if len(body) > limit and uploader and any(access.can_upload(uploader, agent) for agent in startable):
