@@ -1,6 +1,12 @@
 from django.apps import AppConfig
+from django.core import checks
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
+
+from agentenkit.background import periodic
+from agentenkit.contrib.knowledge import changes
+from agentenkit.contrib.knowledge.base import declared
+from agentenkit.contrib.knowledge.checks import check_knowledge
 
 
 class KnowledgeConfig(AppConfig):
@@ -12,3 +18,7 @@ class KnowledgeConfig(AppConfig):
 
     def ready(self) -> None:
         autodiscover_modules("knowledge")
+        for knowledge in declared:
+            changes.watch(knowledge)
+        checks.register(check_knowledge)
+        periodic("agentenkit.contrib.knowledge.updating.work")

@@ -6,11 +6,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from django.apps import apps
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
 from django.utils.translation import gettext_lazy
 
 from agentenkit import RunContext, ToolResult, tool
+from agentenkit.contrib.knowledge import changes
 from agentenkit.contrib.knowledge.hits import Hit
 
 if TYPE_CHECKING:
@@ -43,8 +46,12 @@ class Knowledge:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if vars(cls).get("name"):
+            if apps.apps_ready and not apps.is_installed("agentenkit.contrib.knowledge"):
+                raise ImproperlyConfigured(f'{cls.__name__} needs "agentenkit.contrib.knowledge" in INSTALLED_APPS.')
             declared.append(cls)
             registry[cls.name] = cls
+            if apps.models_ready:
+                changes.watch(cls)
 
     def get_queryset(self, user: Any) -> QuerySet[Any]:
         """The rows that this user may find. Asked at each search."""
@@ -80,7 +87,7 @@ class Knowledge:
 
     def update_index(self) -> None:
         """Bring the index up to date, here and now."""
-        from agentenkit.contrib.knowledge.indexing import update
+        from agentenkit.contrib.knowledge.updating import update
 
         update(self)
 
@@ -91,6 +98,8 @@ class Knowledge:
         return Index.objects.using("default").filter(name=self.name, model=self.model._meta.label_lower)
 
     def list_tools(self, ctx: RunContext) -> Sequence[Any]:
+        if not self.name:
+            raise ImproperlyConfigured(f"{type(self).__name__} needs a name.")
         return [self._tool]
 
     @cached_property

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 # Limits of one transaction, which on SQLite holds up the host's writes; and of the work that a crash loses.
 MAX_PASSAGES = 500
 MAX_SECONDS = 2
-UPDATED = ["title", "language", "digest", "files_digest", "error"]
+UPDATED = ["title", "language", "digest", "files_digest", "error", "retry"]
 
 
 @dataclass
@@ -50,6 +50,9 @@ def index_rows(knowledge: Knowledge, index: Index, lock: HeldLock, rows: Mapping
                 continue
             earlier = _passages_of([old] if old else [])
             passages = _read(source, new, earlier)
+            if old and source.retry and old.digest == source.digest:
+                # The storage is away. The row still names the same files, so their passages and vectors stay.
+                passages = earlier
         except (InterfaceError, OperationalError):
             raise
         except Exception as error:
@@ -84,9 +87,9 @@ def remove_documents(index: Index, lock: HeldLock, documents: Collection[Documen
 
 
 def _is_current(document: Document, source: Source, *, thorough: bool) -> bool:
-    if document.digest != source.digest:
+    if document.digest != source.digest or document.retry or (thorough and document.error):
         return False
-    return not thorough or (not document.error and document.files_digest == source.files_digest())
+    return (not thorough and source.has_remote_files()) or document.files_digest == source.files_digest()
 
 
 def _passages_of(documents: Iterable[Document], limit: int | None = None) -> list[Passage]:
@@ -107,12 +110,13 @@ def _read(source: Source, document: Document, earlier: list[Passage]) -> list[Pa
         earlier_texts[each.section, each.page].append(each.text)
     passages: list[Passage] = []
     for section in source.sections():
-        place = {"section": " \u203a ".join(section.headings), "page": section.page}
+        place = {"section": section.path, "page": section.page}
         for text in split(section.text, source.knowledge.passage_chars, earlier_texts[*place.values()]):
             passage = Passage(index_id=document.index_id, document=document, position=len(passages), text=text, **place)
             passage.digest = digest(passage.content)
             passages.append(passage)
-    document.digest, document.error = None if source.retry else source.digest, clean(" ".join(source.errors))[:500]
+    document.digest, document.retry = source.digest, source.retry
+    document.error = clean(" ".join(source.errors))[:500]
     return passages
 
 

@@ -1,24 +1,27 @@
 """Brings an index up to date, in steps that each commit, so that any process can go on where another stopped."""
 
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agentenkit.background import HeldLock, exclusive, on_primary
-from agentenkit.contrib.knowledge import storage
+from agentenkit.background import HeldLock
 from agentenkit.contrib.knowledge.base import Knowledge
+from agentenkit.contrib.knowledge.changes import key_of
 from agentenkit.contrib.knowledge.documents import index_rows, remove_documents
 from agentenkit.contrib.knowledge.models import Change, Document, Index
-from agentenkit.contrib.knowledge.sources import key_of, with_relations
+from agentenkit.contrib.knowledge.sources import with_relations
 from agentenkit.db.querysets import distinct_rows
 
 BATCH = 250
 # The pause between scans is at least this, and long enough that scanning takes a fiftieth of the time.
-SCAN_SECONDS = 30
+SCAN_SECONDS = 15
 SCAN_PAUSE_FACTOR = 50
 
 
@@ -29,7 +32,7 @@ class Indexer:
         self.knowledge, self.lock, self.thorough = knowledge, lock, thorough
         label = knowledge.model._meta.label_lower
         self.index = Index.objects.get_or_create(name=knowledge.name, model=label)[0]
-        self.checked = self.changed = self.removed = 0
+        self.checked = self.changed = self.removed = self.embedded = 0
 
     def rows(self) -> QuerySet[Any]:
         return distinct_rows(self.knowledge.get_indexed_queryset()).order_by("pk")
@@ -39,7 +42,7 @@ class Indexer:
         changes = dict(Change.objects.filter(name=self.index.name).order_by("pk").values_list("pk", "key")[:BATCH])
         if changes:
             keys = set(changes.values())
-            rows = self._by_key(self.rows().filter(pk__in=keys))
+            rows = self._by_key(self._with_keys(keys))
             self._remove(list(Document.objects.filter(index=self.index, key__in=keys - rows.keys())))
             self.changed += index_rows(self.knowledge, self.index, self.lock, rows, thorough=True)
             Change.objects.filter(pk__in=changes).delete()
@@ -71,7 +74,7 @@ class Indexer:
     def _scan_documents(self) -> None:
         later = Document.objects.filter(index=self.index, pk__gt=self.index.scan_document or 0)
         documents = list(later.order_by("pk")[:BATCH])
-        found = self.rows().filter(pk__in=[each.key for each in documents]).values_list("pk", flat=True)
+        found = self._with_keys(each.key for each in documents).values_list("pk", flat=True)
         keys = {key_of(self.knowledge.model, pk) for pk in found}
         self._remove([each for each in documents if each.key not in keys])
         self.index.scan_document = documents[-1].pk if len(documents) == BATCH else None
@@ -84,20 +87,17 @@ class Indexer:
         self.index.scan_key = next(reversed(rows), None)
         return len(rows) == BATCH
 
+    def _with_keys(self, keys: Iterable[str]) -> QuerySet[Any]:
+        pks = []
+        for key in keys:
+            # It may be from before the class's model, or that model's primary key, was changed.
+            with suppress(ValidationError):
+                pks.append(self.knowledge.model._meta.pk.to_python(key))
+        return self.rows().filter(pk__in=pks)
+
     def _by_key(self, rows: QuerySet[Any]) -> dict[str, Any]:
         return {key_of(self.knowledge.model, row.pk): row for row in with_relations(self.knowledge, rows)}
 
     def _remove(self, documents: list[Document]) -> None:
         remove_documents(self.index, self.lock, documents)
         self.removed += len(documents)
-
-
-@on_primary()
-def update(knowledge: Knowledge) -> None:
-    with exclusive(f"knowledge:{knowledge.name}", wait=True) as lock:
-        assert lock
-        indexer = Indexer(knowledge, lock, thorough=True)
-        indexer.restart_scan()
-        while indexer.scan():
-            pass
-        storage.optimize(indexer.index)

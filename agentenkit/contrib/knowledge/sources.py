@@ -1,17 +1,20 @@
 """Reads a row of the host's: its key, its fields and its files."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from hashlib import blake2b
 from itertools import groupby
 from typing import Any
 
+from django.conf import settings
 from django.core.files import File
-from django.db import connections
+from django.core.files.storage import FileSystemStorage
 from django.db.models import CharField, Manager, Model, QuerySet
+from django.utils import timezone, translation
 
 from agentenkit.contrib.knowledge.base import Format, Knowledge
+from agentenkit.contrib.knowledge.changes import key_of as key_of
 from agentenkit.contrib.knowledge.splitting import Section, guess_format, pdf_pages, sections
 from agentenkit.files import Unreadable, to_text
 
@@ -22,8 +25,11 @@ def digest(*values: object) -> int:
     return int.from_bytes(blake2b(repr(values).encode(), digest_size=8).digest(), signed=True)
 
 
-def key_of(model: type[Model], pk: Any) -> str:
-    return str(model._meta.pk.get_db_prep_value(pk, connections["default"]))
+@contextmanager
+def default_locale() -> Iterator[None]:
+    """A row must read the same in every process, whatever the language and time zone of the current request."""
+    with translation.override(settings.LANGUAGE_CODE), timezone.override(None):
+        yield
 
 
 def clean(text: object) -> str:
@@ -111,6 +117,9 @@ class Source:
         self.errors: list[str] = []
         self.retry = False
 
+    def has_remote_files(self) -> bool:
+        return not all(isinstance(getattr(file, "storage", None), FileSystemStorage) for file in self.files)
+
     def files_digest(self) -> int | None:
         """Tells a file that was replaced under the same name. It asks the storage, which may be remote."""
         found: list[object] = []
@@ -151,5 +160,5 @@ class Source:
             self.retry |= error.problem == "busy"
         except Exception as error:
             self.errors.append(f"{file.name}: {error!r}")
-            self.retry = True
+            self.retry |= not isinstance(error, FileNotFoundError)
         return ""

@@ -23,6 +23,10 @@ class Section:
     headings: tuple[str, ...] = ()
     page: int | None = None
 
+    @property
+    def path(self) -> str:
+        return " \u203a ".join(self.headings)
+
 
 def guess_format(text: str) -> Format:
     """Plain text reads well as Markdown. Markdown may show HTML in code, or hold a few tags."""

@@ -1,7 +1,10 @@
 from django.db.models import Q
+from django.utils import timezone
 
+from agentenkit.background import on_primary
 from agentenkit.contrib.knowledge import Knowledge
-from agentenkit.contrib.knowledge.models import Passage
+from agentenkit.contrib.knowledge.models import Index, Passage, VectorSet
+from agentenkit.contrib.knowledge.updating import work
 from tests.contrib.library.models import Article
 
 
@@ -22,3 +25,17 @@ def make_knowledge(name="handbook", **attributes):
 def passages(*columns):
     found = Passage.objects.order_by("document", "position")
     return list(found.values_list(*columns) if columns else found.values_list("text", flat=True))
+
+
+@on_primary()
+def catch_up():
+    """What a worker does, until it has nothing left."""
+    while work():
+        pass
+
+
+def scan():
+    """As if the time for the next scan, and for the embedder's next attempt, had come."""
+    Index.objects.update(scan_at=timezone.now())
+    VectorSet.objects.update(retry_at=None)
+    catch_up()

@@ -52,6 +52,7 @@ class Migration(migrations.Migration):
                 ("digest", models.BigIntegerField(null=True)),
                 ("files_digest", models.BigIntegerField(null=True)),
                 ("error", models.TextField(default="")),
+                ("retry", models.BooleanField(default=False, db_default=False)),
                 (
                     "index",
                     models.ForeignKey(

@@ -59,6 +59,8 @@ class Document(models.Model):
     digest = models.BigIntegerField(null=True)
     files_digest = models.BigIntegerField(null=True)
     error = models.TextField(default="")
+    # The error may pass, so each scan tries again.
+    retry = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         default_permissions = ()
