@@ -45,9 +45,9 @@ def _kept_open(file: "File[Any]") -> "File[Any]":
 
 
 class ToolResult:
-    """`content` reaches only the model and operators. People see `display`, and `sources` as citations.
+    """`content` reaches only the model and operators. People see `display`. `files` go to both.
 
-    A source is a URL, or a dict with a "title", a "url" or both. `files` go to the model and to people.
+    A source is a URL, or a dict with any of "title", "url" and "passage". The model gets them numbered, to cite.
     With `final`, the run ends without another model call. Its answer is `display`, or without that `content`.
     """
 

@@ -10,7 +10,7 @@ from agentenkit.context.available_tools import available_tools
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
 from agentenkit.engine import compaction, fault_points, final_answer, reply_spelling
-from agentenkit.engine.citations import checked_sources
+from agentenkit.engine.citations import checked_sources, with_cited
 from agentenkit.engine.exceptions import EmptyReply, Failure
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.guards import Guards
@@ -22,7 +22,7 @@ from agentenkit.engine.tool_planning import MAX_CALLS, plan_calls
 from agentenkit.llm.types import PAUSED, Reply, Request, ToolSpec, Turn
 from agentenkit.models import Message, Pause, Run, Step, ToolCall
 from agentenkit.parts import Call, Part, Source, Text, streamed_reasoning_of, text_of
-from agentenkit.transitions import calls, endings, steps
+from agentenkit.transitions import calls, endings, sources, steps
 from agentenkit.transitions.change import Change
 from agentenkit.utils import values
 
@@ -44,13 +44,17 @@ def answer(execution: Execution, *, can_complete_run: bool, allow_empty: bool) -
         try:
             model_call.reply = retry_on_db_error(reply_spelling.corrected, execution, tools, model_call.reply)
             model_call.reply = _with_bounded_pauses(execution, model_call.reply)
+            thread, is_json = execution.lease.thread, bool(agent.output_model)
+            find_cited = partial(sources.cited, thread, execution.run, text_of(model_call.reply.parts), is_json=is_json)
+            cited = retry_on_db_error(find_cited)
+            model_call.reply = with_cited(model_call.reply, cited, thread.source_count)
             reply = retry_on_db_error(guards.after_model, model_call.reply)
             allow_empty |= PAUSED in reply.provider
             # Check the unguarded reply too, or a disclaimer that a guard added would count as an answer.
             if (is_empty(model_call.reply.parts) or is_empty(reply.parts)) and (reply.truncated or not allow_empty):
                 raise EmptyReply(truncated=reply.truncated)
             reply = _extract_output(execution, reply, model_call.reply)
-            message = _message(reply, checked_sources(reply, model_call.reply))
+            message = _message(reply, checked_sources(reply, model_call.reply, cited, is_json=is_json))
             planned = plan_calls(execution, tools, message, reply)
             execution.ctx.state_changes()  # Raises if a hook made the state invalid.
         except Exception as error:
@@ -116,7 +120,7 @@ def _extract_output(execution: Execution, reply: Reply, unguarded: Reply) -> Rep
     return reply
 
 
-def _message(reply: Reply, sources: list[Source]) -> Message:
+def _message(reply: Reply, cited: list[Source]) -> Message:
     parts: list[Part] = []
     ids: set[str] = set()
     for part in reply.parts:
@@ -129,7 +133,7 @@ def _message(reply: Reply, sources: list[Source]) -> Message:
             parts.append(replace(part, id=call_id))
             ids.add(call_id)
     ending = Message.Ending.TRUNCATED if reply.truncated else Message.Ending.WHOLE
-    return Message.of([*parts, *sources], role=Message.Role.ASSISTANT, ending=ending, provider=reply.provider)
+    return Message.of([*parts, *cited], role=Message.Role.ASSISTANT, ending=ending, provider=reply.provider)
 
 
 def _context_tokens(model_call: ModelCall) -> int:
@@ -150,6 +154,8 @@ def _commit(
     change: Change,
 ) -> None:
     run, stream = model_call.step.run, model_call.stream
+    if execution.lease.stale and change.thread.source_count:
+        sources.drop_redacted(run, message)
     shown = streamed_reasoning_of(message.content), text_of(message.content)
     tokens, message.context = _context_tokens(model_call), context_to_store(execution)
     model_call.end(change, message=message, rewritten=stream.shown and shown != (stream.reasoning, stream.text))

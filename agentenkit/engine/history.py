@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from agentenkit.conf import config
+from agentenkit.engine.citations import with_sources
 from agentenkit.engine.files import file_for_model, media_size
 from agentenkit.engine.tool_files import files_for_model
 from agentenkit.llm.types import NATIVE, PAUSED, Media, Result, Turn
@@ -134,7 +135,7 @@ def result_of(call: ToolCall) -> Result:
     asked, failed = call.asked, call.status == ToolCall.Status.FAILED
     # Send only the error message, since each provider has its own way to mark a failed call.
     result = call.result.get("error", call.result) if failed and call.result else call.result
-    text = result if isinstance(result, str) else values.dumps(result)
+    text = with_sources(result if isinstance(result, str) else values.dumps(result), call)
     if call.edited_arguments is not None:
         text = f"{EDITED}{values.dumps(call.edited_arguments)}. Do not try the old ones.]\n{text}"
     return Result(asked.id, asked.name, text, failed)

@@ -2,7 +2,6 @@
 
 import logging
 import traceback
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,21 +13,20 @@ from agentenkit.context.state import merge_state
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.tool_results import Ask, Delegate, HandOver, InBrowser, ToolResult, Wait
 from agentenkit.engine import result_values
+from agentenkit.engine.citations import stored_sources
 from agentenkit.engine.execution import write_events
 from agentenkit.engine.tool_files import ToolFiles
 from agentenkit.errors import OutcomeUnknown, Refused, ToolError
 from agentenkit.models import Attachment, Message, Run, ToolCall
 from agentenkit.parts import Text, dump
 from agentenkit.telemetry import tracing
-from agentenkit.transitions import calls, hand_overs, leases, runs, sent_events
+from agentenkit.transitions import calls, hand_overs, leases, runs, sent_events, sources
 from agentenkit.transitions.change import Change
 from agentenkit.utils import values
-from agentenkit.utils.links import safe_link
 
 logger = logging.getLogger(__name__)
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
-MAX_SOURCES = 50
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,9 @@ class Outcome:
         if self.status != Status.WAITING:
             for attachment in self.attachments:
                 change.add(attachment)
-            calls.finish(change, call, self.status, self.result, **self.fields)
+            found = self.fields.get("sources")
+            fields = self.fields | {"sources": sources.numbered(change, found)} if found else self.fields
+            calls.finish(change, call, self.status, self.result, **fields)
             return
         if self.child and _has_too_many_subagents(call.run):
             error = _(
@@ -105,7 +105,7 @@ def from_return(value: Any, call: ToolCall, ctx: Context, files: ToolFiles) -> O
 def _from_result(result: ToolResult, call: ToolCall, ctx: Context, files: ToolFiles) -> Outcome:
     content = _storable(result.content, call)
     display = content if result.display is result.content else _storable(result.display, call)
-    fields = {"private": True, "display": display, "sources": _sources(result), "final": result.final}
+    fields = {"private": True, "display": display, "sources": stored_sources(result.sources), "final": result.final}
     changes = ctx.state_changes()
     parts, rows = files.store(result.files, call.name)
     return Outcome(
@@ -140,16 +140,6 @@ def _storable(value: Any, call: ToolCall) -> Any:
         return value
     kept = encoded[:limit].decode(errors="ignore")
     return f"[Cut: only the first {limit} of {len(encoded)} bytes were kept.]\n{kept}"
-
-
-def _sources(result: ToolResult) -> list[dict[str, str]]:
-    sources = []
-    for given in result.sources[:MAX_SOURCES]:
-        source = given if isinstance(given, Mapping) else {"url": given}
-        url = values.clean_text(str(source.get("url") or ""))[:2000]
-        title = values.clean_text(str(source.get("title") or url))[:300]
-        sources.append({"title": title, "url": safe_link(url)})
-    return sources
 
 
 def _wait(value: Ask | Wait | InBrowser, ctx: Context) -> dict[str, Any]:

@@ -61,7 +61,7 @@ FIXED_KEYS: dict[str, Collection[str]] = {
     "Thread.page": {"tab"},
     "ToolCall.files": {"type", "media_type", "attachment"},
     "ToolCall.preview": (),
-    "ToolCall.sources": (),
+    "ToolCall.sources": {"number"},
     "ToolCall.wait": {"run", "form", "scope", "tab", "offered_by"},
 }
 

@@ -87,6 +87,8 @@ class Thread(models.Model):
     )
     # How many messages wait for that run to end, so that a thread with none needs no query for them.
     queued_messages = models.PositiveSmallIntegerField(default=0, db_default=0)
+    # The highest number that a tool's source has been given.
+    source_count = models.PositiveIntegerField(default=0, db_default=0)
     # The steps that stream now, by id, each with its "run", "agent" and "parent" call.
     live = models.JSONField(default=dict)
 

@@ -10,7 +10,7 @@ from agentenkit import signals
 from agentenkit.models import Attachment, Event, Run, ToolCall
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.tool_call import OPEN
-from agentenkit.transitions import calls, message_queue, runs, steps, threads
+from agentenkit.transitions import calls, message_queue, runs, sources, steps, threads
 from agentenkit.transitions.change import Change
 from agentenkit.utils.values import clean_json, clean_text, loads
 
@@ -103,7 +103,8 @@ def _finish_parent_call(change: Change, child: Run, call_id: uuid.UUID) -> None:
         return
     if child.status == Run.Status.COMPLETED:
         structured = child.definition and child.definition.output_model
-        calls.end_wait(change, call, ToolCall.Status.DONE, clean_json(loads(child.text)) if structured else child.text)
+        result = clean_json(loads(child.text)) if structured else child.text
+        calls.end_wait(change, call, ToolCall.Status.DONE, result, sources=sources.passed_up(change.thread, child))
     elif child.status == Run.Status.FAILED:
         calls.end_wait(change, call, ToolCall.Status.FAILED, {"error": child.error})
     else:

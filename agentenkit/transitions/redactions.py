@@ -14,7 +14,7 @@ from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, R
 from agentenkit.models.content_columns import without_content
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.tool_call import OPEN, final_answer_id
-from agentenkit.transitions import endings, sent_events, state_redaction
+from agentenkit.transitions import endings, sent_events, sources, state_redaction
 from agentenkit.transitions.change import Change
 
 # The model reads these, so they are not translated.
@@ -37,9 +37,9 @@ def redact(change: Change, message: Message) -> None:
     messages, calls = _with_subagents(message)
     answers = _blank_answers(change, messages)
     _delete_returned_files(change, calls)
-    ToolCall.objects.filter(pk__in={*calls, *answers}).update(
-        result=RESULT, private=False, display=None, sources=[], progress="", error_detail="", final=False
-    )
+    emptied = ToolCall.objects.filter(pk__in={*calls, *answers})
+    sources.remove_from_answers(message, emptied)
+    emptied.update(result=RESULT, private=False, display=None, sources=[], progress="", error_detail="", final=False)
     _delete_files(change, messages)
     runs = {each.run_id for each in messages if each.run_id}
     _blank_derived(change, message, runs)

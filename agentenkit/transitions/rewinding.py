@@ -5,7 +5,7 @@ from typing import Any
 from agentenkit import signals
 from agentenkit.models import Event, Message, Run, Step, Thread, ToolCall
 from agentenkit.parts import Effect
-from agentenkit.transitions import threads
+from agentenkit.transitions import sources, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.state_redaction import made_valid
 from agentenkit.utils.values import dumps
@@ -59,6 +59,7 @@ def _rewind(change: Change, seq: int, turn: Run | None) -> list[Effect]:
     effects = [part for note in notes for part in note.content if isinstance(part, Effect)]
     effects += [effect for call in ran.order_by("message__seq", "position") if (effect := _effect(call))]
     removed.update(superseded=True)
+    sources.recount(change)
     if thread.summary_seq >= seq:
         change.update(thread, summary="", summary_seq=0)
     if turn:

@@ -9,8 +9,8 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from agentenkit.models import Event, Message, Run, Step
-from agentenkit.parts import Reasoning, Text
-from agentenkit.transitions import budgets, threads
+from agentenkit.parts import Part, Reasoning, Text
+from agentenkit.transitions import budgets, sources, threads
 from agentenkit.transitions.change import Change
 
 BYTES_PER_TOKEN = 4
@@ -106,7 +106,8 @@ def record_decision(change: Change, step: Step, decision: str) -> None:
 
 def stop(change: Change, step: Step, reasoning: str, text: str, usage: StepUsage | None = None, **fields: Any) -> None:
     """End a stopped step, and keep the text that was already streamed as a message."""
-    shown = [part for part in (Reasoning(reasoning), Text(text)) if part.text]
+    shown: list[Part] = [part for part in (Reasoning(reasoning), Text(text)) if part.text]
+    shown += sources.cited(change.thread, step.run, text)
     message = Message.of(shown, role=Message.Role.ASSISTANT, ending=Message.Ending.STOPPED, **fields) if shown else None
     end(change, step, Step.Status.STOPPED, usage or estimate(step, reasoning + text), message)
 

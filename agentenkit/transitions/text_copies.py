@@ -23,6 +23,7 @@ from agentenkit.transitions import endings, redactions, sent_events, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.state_redaction import State, is_valid, made_valid
 from agentenkit.transitions.text_matching import Excerpt, Scrubber
+from agentenkit.utils import citation_markers
 
 TEXT_FILE = "text/plain"
 HAS_TEXT = Q(media_type=TEXT_FILE) | (~Q(prepared="") & ~Q(media_type__startswith="image/"))
@@ -166,8 +167,12 @@ def _parts(stored: list[dict[str, Any]], scrubber: Scrubber) -> list[dict[str, A
     if (joined := scrubber.text(whole)) != whole:
         first = next(at for at, part in enumerate(cleaned) if part["type"] == "text")
         cleaned[first:] = parts.dump([parts.Text(joined)]) + [p for p in cleaned[first:] if p["type"] != "text"]
-    if parts.text_of(parts.load(cleaned)) != parts.text_of(parts.load(stored)):
-        return [part | {"positions": []} if "positions" in part else part for part in cleaned]
+    if joined != parts.text_of(parts.load(stored)):
+        # Only a number that is written in the text can be found again.
+        found = citation_markers.positions(joined)
+        return [
+            part | {"positions": found.get(part["number"], [])} if "positions" in part else part for part in cleaned
+        ]
     return cleaned
 
 

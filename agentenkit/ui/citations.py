@@ -2,36 +2,76 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 
 from agentenkit.parts import Source
 from agentenkit.ui import markdown
+from agentenkit.utils import citation_markers
+from agentenkit.utils.citation_markers import MARK, MARKS, Marker
 
-# Stands for a citation while the Markdown is rendered. Its brackets are punctuation, so emphasis can close before it.
-MARK = "\u2e22%s\u2e23"
-MARKS = re.compile(MARK % r"(\d+)")
 TAG = re.compile(r"(<[^>]*>)")
 # No link may be inside these.
-CLOSED_TAG = re.compile(r"<(/?)(?:a|code|math|button)\b")
+CLOSED_TAG = re.compile(r"<(/?)(?:a|code|button)\b")
 CLOSING_EMPHASIS = re.compile(r"[*_~]+(?!\w)|")
+FORMULA = re.compile(r"<math\b.*?</math>", re.DOTALL)
+DIGITS = re.compile(r"([0-9]+)")
 
 
-def render(text: str, sources: Sequence[Source]) -> str:
-    """If the marks would change how the Markdown reads, they are left out."""
-    cited = sorted({(_end_of_words(text, at), source.number) for source in sources for at in source.positions})
-    if not cited:
+class Citation(NamedTuple):
+    # Empty where the text has no number, as for a provider's search.
+    marker: Marker
+    written: str
+    html: str
+
+
+def render(text: str, sources: Sequence[Source], entry_id: str = "") -> str:
+    """A citation that would change how the Markdown reads is left out."""
+    if not (citations := _citations(text, sources, entry_id)) or MARK[0] in text:
         return markdown.render(text)
-    pieces, start = [], 0
-    for at, number in cited:
-        # The model may have written the number itself.
-        pieces += [text[start:at].removesuffix(f"[{number}]"), MARK % number]
-        start = at
-    pieces.append(text[start:])
-    html = markdown.render("".join(pieces))
-    if MARKS.search(text) or MARKS.sub("", html) != markdown.render("".join(pieces[::2])):
-        return markdown.render(text)
-    return _with_links(html, {str(source.number): _link(source) for source in sources})
+    written = [each for each in citations if each.written]
+    # A mark that replaces a number has the same effect as that, but one that is added may not be harmless.
+    citations = written + [each for each in citations if not each.written]
+    html = _marked(text, citations)
+    if len(written) < len(citations):
+        without_added = _marked(text, written)
+        if MARKS.sub("", html) != MARKS.sub("", without_added):
+            citations, html = written, without_added
+    whole = {int(index) for index in MARKS.findall(FORMULA.sub("", html))}
+    if len(whole) < len(citations):
+        # The others are in a formula, or highlighting has split them.
+        citations = [each for index, each in enumerate(citations) if index in whole]
+        html = _marked(text, citations)
+    return _with_links(html, citations)
+
+
+def _citations(text: str, sources: Sequence[Source], entry_id: str) -> list[Citation]:
+    if not any(source.positions for source in sources):
+        return []
+    markers = {each.end: each for each in [*citation_markers.find(text), *citation_markers.find(text, is_json=True)]}
+    cited: dict[Marker, dict[int, Source]] = {}
+    for source in sources:
+        for at in source.positions:
+            marker = markers.get(at) or markers.get(end := _end_of_words(text, at))
+            if not (marker and source.number in marker.numbers):
+                marker = Marker(end := _end_of_words(text, at), end, ())
+            cited.setdefault(marker, {})[source.number] = source
+    return [_citation(marker, text[marker.start : marker.end], found, entry_id) for marker, found in cited.items()]
+
+
+def _citation(marker: Marker, written: str, sources: dict[int, Source], entry_id: str) -> Citation:
+    if len(marker.numbers) <= 1:
+        links = [_link(sources[number], f"[{number}]", entry_id) for number in sorted(sources)]
+        return Citation(marker, written, "".join(links))
+    by_digits = {str(number): _link(source, str(number), entry_id) for number, source in sources.items()}
+    pieces = [by_digits.get(piece) or escape(piece) for piece in DIGITS.split(written)]
+    return Citation(marker, written, f'<span class="ak-cites">{"".join(pieces)}</span>')
+
+
+def _marked(text: str, citations: list[Citation]) -> str:
+    marks = {each.marker: MARK % index for index, each in enumerate(citations)}
+    return markdown.render(citation_markers.replace(text, marks))
 
 
 def _end_of_words(text: str, at: int) -> int:
@@ -40,25 +80,32 @@ def _end_of_words(text: str, at: int) -> int:
     return closing.end() if (closing := CLOSING_EMPHASIS.match(text, at)) else at
 
 
-def _with_links(html: str, links: dict[str, str]) -> str:
+def _with_links(html: str, citations: list[Citation]) -> str:
+    def cited(mark: re.Match[str]) -> Citation:
+        # A character reference in the text can look like a mark.
+        return (
+            citations[int(mark[1])] if int(mark[1]) < len(citations) else Citation(Marker(0, 0, ()), mark[0], mark[0])
+        )
+
     pieces, waiting, depth = [], [], 0
     for piece in TAG.split(html):
         if not piece.startswith("<") and not depth:
-            pieces.append(MARKS.sub(lambda mark: links.get(mark[1], ""), piece))
+            pieces.append(MARKS.sub(lambda mark: cited(mark).html, piece))
             continue
-        waiting += MARKS.findall(piece)
-        pieces.append(MARKS.sub("", piece))
+        waiting += [each.html for each in map(cited, MARKS.finditer(piece)) if not each.written]
+        pieces.append(MARKS.sub(lambda mark: escape(cited(mark).written), piece))
         if tag := CLOSED_TAG.match(piece):
             depth += -1 if tag[1] else 1
         if not depth:
-            pieces += [links.get(number, "") for number in dict.fromkeys(waiting)]
+            pieces += dict.fromkeys(waiting)
             waiting.clear()
     return "".join(pieces)
 
 
-def _link(source: Source) -> str:
-    title = f"{source.title}\n\n{source.passage[:300]}".strip()
-    if not source.url:
-        return format_html('<span class="ak-cite" title="{}">[{}]</span>', title, source.number)
-    link = '<a class="ak-cite" href="{}" title="{}" target="_blank" rel="noopener noreferrer">[{}]</a>'
-    return format_html(link, source.url, title, source.number)
+def _link(source: Source, label: str, entry_id: str) -> str:
+    """Without an address, it leads to the source's place in the list under the answer."""
+    title, listed = f"{source.title}\n\n{source.passage[:300]}".strip(), f"ak-{entry_id}-source-{source.number}"
+    target = format_html(' href="{}" target="_blank" rel="noopener noreferrer"', source.url) if source.url else ""
+    target = target or format_html(' href="#{}"', listed)
+    shows = format_html(' data-ak-source="{}"', listed) if source.passage or not source.url else ""
+    return format_html('<a class="ak-cite"{} title="{}"{}>{}</a>', target, title, shows, label)

@@ -26,6 +26,7 @@ label = label_of
 class Source:
     title: str
     url: str
+    number: int
 
 
 def value(data: Any, limit: int | None = VALUE_CHARS) -> str:
@@ -54,9 +55,9 @@ def epoch_ms(at: datetime | None) -> str:
     return f"{at.timestamp() * 1000:.0f}" if at else ""
 
 
-def source(given: Mapping[str, Any]) -> Source:
+def source(given: Mapping[str, Any], number: int) -> Source:
     url = str(given.get("url") or "")
-    return Source(str(given.get("title") or url), safe_link(url))
+    return Source(str(given.get("title") or url), safe_link(url), number)
 
 
 def usage(thread: Thread) -> dict[str, str]:

@@ -52,7 +52,7 @@ class Transcript:
             return self.viewer.render("entries/user", editable=own and not entry.parent_id, **context)
         return self.viewer.render(
             "entries/reasoning" if entry.kind == "reasoning" else "entries/answer",
-            body=SafeString(citations.render(entry.text, entry.sources) if body is None else body),
+            body=SafeString(citations.render(entry.text, entry.sources, entry.id) if body is None else body),
             folded=folded or not entry.streaming,
             **context,
         )
@@ -66,6 +66,7 @@ class Transcript:
         card = self.viewer.render(
             *_card_templates(call),
             arguments=call.arguments,
+            found=_sources(call, folded=True),
             result=result,
             error=result.get("error") if failed else None,
             **context,
@@ -77,13 +78,25 @@ class Transcript:
             answer=answer_rows(call),
             preview=None if waits else table_of(call.shown_preview()),
             children=children,
-            sources=[display.source(source) for source in call.sources],
+            sources=_sources(call, folded=False),
             **context,
         )
 
     def _waiting_card(self, pending: Pending) -> SafeString:
         card = Card(pending.call, can_respond=pending.can_respond)
         return self.viewer.render("cards/waiting", pending=pending, call=pending.call, card=card)
+
+
+def _sources(call: ToolCall, *, folded: bool) -> list[display.Source]:
+    """Passages are for the answer to cite, so the card lists them only when it is opened."""
+    if call.reason == ToolCall.Reason.SUBAGENT:
+        return []
+    return [
+        # No model has read a final result, whose own text can only count its sources from 1.
+        display.source(source, at if call.final else source.get("number", at))
+        for at, source in enumerate(call.sources, 1)
+        if folded == ("passage" in source and not call.final)
+    ]
 
 
 def _card_templates(call: ToolCall) -> Sequence[str]:

@@ -74,7 +74,7 @@ def thread(user, marker):
         return ToolResult(
             card,
             display=card,
-            sources=[f"https://bank.test/?card={card}"],
+            sources=[f"https://bank.test/?card={card}", {"title": card, "passage": card}],
             files=ContentFile(str(card), name=f"{card}.txt"),
         )
 
@@ -96,14 +96,14 @@ def thread(user, marker):
         user,
         {"reasoning": marker, **call("charge", card=int(marker))},
         *(call("confirm"), call("settle"), call("decline", card=marker), call("remember", text=marker)),
-        *(call(helper.name, task=script(marker)), marker),
+        *(call(helper.name, task=script(marker)), f"{marker} [1][2]"),
         said=marker,
         agent=agent.name,
         uploads=[Upload(f"{marker}.txt", marker.encode())],
         extra={"card": marker},
     )
     testing.approve(run, user, arguments={"card": int(marker), "note": "edited"})
-    assert testing.answer(run, user, marker).text == marker
+    assert testing.answer(run, user, marker).text == f"{marker} [1][2]"
     # An edit leaves superseded messages, and a note about their effects.
     second = talk(user, call("decline", card=marker), "No", said=marker, thread_id=run.thread_id)
     page = {"tab": "a", "context": [{"value": marker}]}

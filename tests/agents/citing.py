@@ -1,8 +1,8 @@
-"""An agent whose answer has sources."""
+"""Agents whose answers have sources: the model's own, or a tool's."""
 
 import asyncio
 
-from agentenkit import Agent
+from agentenkit import Agent, ToolResult, tool
 from agentenkit.llm.types import Reply
 from agentenkit.parts import Source, Text
 
@@ -28,3 +28,22 @@ class Citing(Agent):
 
     def get_model(self, ctx):
         return {"MODEL": CitingModel()}
+
+
+@tool(idempotent=True)
+def find_passages(topics: list[str]) -> ToolResult:
+    """Finds a passage on each topic."""
+    sources = [{"title": f"On {each}", "url": f"/help/{each}/", "passage": f"All about {each}."} for each in topics]
+    return ToolResult("Found.", sources=sources)
+
+
+@tool
+def give_sources(sources: list[dict[str, str]], final: bool = False) -> ToolResult:
+    """Returns the sources that it is given."""
+    return ToolResult("Found.", sources=sources, final=final)
+
+
+class Librarian(Agent):
+    name = "citing_librarian"
+    access = "users"
+    tools = [find_passages, give_sources]

@@ -136,7 +136,8 @@ def test_a_tool_results_content_is_kept_from_the_person(user):
     with ScriptedModel(call("look"), "Yes") as model:
         run = agent_with(look).run("Go", user=user)
     shown = feed.snapshot(user, run.thread_id).page.entries[1].call
-    assert results(model.requests[1])[0].text == '{"margin":40}'
+    content, _how_to_cite, *listed = results(model.requests[1])[0].text.split("\n\n")
+    assert (content, listed) == ('{"margin":40}', ["[1] Terms (/terms/)", "[2] Bad"])
     assert (shown.shown_result, [source["url"] for source in shown.sources]) == ("Found", ["/terms/", ""])
 
 

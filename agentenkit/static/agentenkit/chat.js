@@ -2,7 +2,7 @@
 
 const load = (name) => import(document.querySelector(`[data-ak-module=${name}]`).href);
 const [{ LiveElement }, { Composer }, { Threads }] = await Promise.all(["live", "composer", "threads"].map(load));
-const [{ Scroll }, { Announcer }] = await Promise.all(["scroll", "announcer"].map(load));
+const [{ Scroll }, { Announcer }, { showSource }] = await Promise.all(["scroll", "announcer", "citations"].map(load));
 const [{ startTimer }, { Navigation }] = await Promise.all(["timer", "navigation"].map(load));
 const [{ page }, { Calls }, { StateWriter }] = await Promise.all(["registry", "calls", "state"].map(load));
 const [{ parse }, { readResponse }, { unshadowed }] = await Promise.all(["fragments", "requests", "dom"].map(load));
@@ -198,6 +198,7 @@ class AgentChat extends LiveElement {
     };
     const menu = () => this.querySelector("[data-ak-menu][open]");
     panel?.addEventListener("toggle", () => panel.open && this.#composer.focus());
+    this.onClick("[data-ak-source]", showSource);
     this.onClick("[data-ak=close]", () => close(panel));
     this.addEventListener("click", ({ target }) => menu() && !menu().contains(target) && close(menu()));
     this.on("response", ({ ok, form }) => ok && menu()?.contains(form) && close(menu()));
