@@ -12,16 +12,19 @@ import pytest
 from channels.routing import URLRouter
 from channels.testing import WebsocketCommunicator
 from django.contrib import admin
+from django.contrib.auth import get_user
 from django.core.files.base import ContentFile
 from django.db import transaction
 from django.db.models import Q
 from django.urls import URLResolver, get_resolver, reverse
 
 from agentenkit import actions, feed, testing
+from agentenkit.definitions.agents import registry
 from agentenkit.models import AuditRecord, Memory, Pause, Thread
 from agentenkit.routing import websocket_urlpatterns
 from agentenkit.testing import ScriptedModel, call
 from tests.agents.cards import APPROVE
+from tests.mcp.serving.clients import TASKS, TOKENS, request_for
 from tests.support.cards import SCRIPTED, ByDomain
 from tests.support.console import make_operator
 from tests.support.users import client_for, cookies_for, make_user
@@ -58,6 +61,12 @@ class Try:
     state: str = "owner"
     sign: str = SECRET
     query: str = ""
+    headers: dict = field(default_factory=dict)
+
+
+def over_mcp(gets_in, method, params, *, route="server", **options):
+    body, headers = request_for(None, method, params, capabilities=TASKS if method.startswith("tasks/") else None)
+    return Try(route, gets_in, "POST", body, ("guarded",), headers=headers, **options)
 
 
 T, ID = {"thread": "{thread}"}, {"threadId": "{thread}"}
@@ -131,6 +140,17 @@ AG_UI = [
     Try("run", OWNER, "POST", AGUI | {"messages": SAID}, ("guarded",), state="stopped"),
     Try("run", OWNER, "POST", AGUI | RESUME, ("guarded",)),
 ]
+CHECK, TASK = {"name": "check", "arguments": {"id": "{run}"}}, {"taskId": "{run}"}
+MCP = [
+    over_mcp(EVERYBODY - {"anonymous"}, "tools/list", {}, sign="Give a customer their money back"),
+    over_mcp(OWNER, "tools/call", {"name": "ask", "arguments": ID | {"prompt": "Hello"}}, state="stopped"),
+    over_mcp(OWNER, "tools/call", CHECK, sign="{thread}"),
+    over_mcp(OWNER, "tools/call", CHECK, sign="{call}", state="manager", route="server_without_slash"),
+    over_mcp(OWNER, "tasks/get", TASK, sign="{thread}"),
+    over_mcp(NOBODY, "tasks/update", TASK | {"inputResponses": {"{call}:{seq}": {"action": "accept"}}}),
+    over_mcp(OWNER, "tasks/cancel", TASK),
+    Try("resource_metadata", EVERYBODY, args=("guarded",), sign="authorization_servers"),
+]
 THREAD, RUN, CALL = ("{thread}",), ("{run}",), ("{call}",)
 ROWS = {"thread": "{thread}", "run": "{run}", "toolcall": "{call}", "auditrecord": "{record}"}
 ANSWER = {"decision-seen": "{seq}"}
@@ -198,6 +218,7 @@ TABLE = [
         "agentenkit:": PAGE,
         "agentenkit_api:": API,
         "agentenkit_agui:": AG_UI,
+        "agentenkit_mcp:": MCP,
         # This call found no records. The app's own tests download from one that did.
         "agentenkit_records:": [Try("download", NOBODY, args=CALL)],
         "agentenkit_health:": [Try(route, EVERYBODY, sign='"ok"') for route in ("site", "web")],
@@ -210,8 +231,9 @@ SOCKETS = {CHAT_SOCKET: READERS, INBOX_SOCKET: MANAGER}
 
 
 @pytest.fixture
-def people(configure, settings, tmp_path):
-    configure(POLICY=f"{__name__}.Tenants")
+def people(configure, settings, tmp_path, monkeypatch):
+    configure(POLICY=f"{__name__}.Tenants", AUTHENTICATE=TOKENS, MCP_WAIT_SECONDS=0)
+    monkeypatch.setattr(registry["guarded"], "serve_mcp", True)
     settings.MEDIA_ROOT = tmp_path
     return {
         "anonymous": None,
@@ -271,8 +293,11 @@ def gets_in(role, client, route, attempt, ids):
     if "files" in data:
         data["files"] = ContentFile(b"", name="empty.txt")
     options = {"content_type": "application/json"} if is_json else {}
+    headers = SCRIPTED | filled(attempt.headers, ids)
+    if route.startswith("agentenkit_mcp:") and role != "anonymous":
+        headers["Authorization"] = f"Bearer {get_user(client).username}"
     with transaction.atomic():
-        response = getattr(client, attempt.method.lower())(url + attempt.query, data, headers=SCRIPTED, **options)
+        response = getattr(client, attempt.method.lower())(url + attempt.query, data, headers=headers, **options)
         changed = owners_rows(ids) != before
         # A stream of events does not end, and its first chunk has the backlog.
         is_endless = response.get("Content-Type") == "text/event-stream"

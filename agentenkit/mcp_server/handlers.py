@@ -1,0 +1,170 @@
+"""The protocol's methods for one request. Each parses, calls an action, and renders the outcome."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from django.core import signing
+from django.utils.translation import gettext as _
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+
+from agentenkit import access, actions, db
+from agentenkit.api.authentication import Caller
+from agentenkit.api.parsers import parse
+from agentenkit.conf import config
+from agentenkit.definitions.agents import Agent
+from agentenkit.errors import Refused
+from agentenkit.mcp_server import outcomes, results, tasks, tools
+from agentenkit.mcp_server.outcomes import Outcome
+from agentenkit.mcp_server.transport import Exchange
+from agentenkit.models import Run
+from agentenkit.models.event import digest
+from agentenkit.utils import values
+
+logger = logging.getLogger(__name__)
+
+Context = ServerRequestContext[Any]
+
+IDEMPOTENCY_KEY = "agentenkit/idempotencyKey"
+# A client that has tasks polls by itself, so it is kept waiting only for a quick call.
+TASK_SECONDS = 2
+
+
+class Handlers:
+    def __init__(self, exchange: Exchange, caller: Caller, agent: type[Agent], subject: Any) -> None:
+        self.exchange, self.caller, self.user, self.agent, self.subject = exchange, caller, caller.user, agent, subject
+        self.renderer = results.Renderer(exchange.request)
+
+    def server(self) -> Server[Any]:
+        server = Server(
+            self.agent.name,
+            version="1",
+            instructions=str(self.agent.description) or None,
+            # No argument is mirrored in a header. Without this, the SDK would list the tools for each call to find out.
+            get_tool_input_schema=lambda name: None,
+            on_list_tools=self._handler(self.list_tools),
+            on_call_tool=self._handler(self.call_tool),
+        )
+        server.extensions[tasks.EXTENSION] = {}
+        server.add_method(tasks.GET, self._handler(self.get_task))
+        server.add_method(tasks.UPDATE, self._handler(self.update_task))
+        server.add_method(tasks.CANCEL, self._handler(self.cancel_task))
+        return server
+
+    def _handler(self, method: Callable[[Context, Any], Any]) -> Any:
+        def handle(ctx: Context, params: Any) -> Any:
+            try:
+                return method(ctx, params)
+            except MCPError:
+                raise
+            except Refused as refused:
+                if method == self.call_tool and refused.reason != "unknown_tool":
+                    return results.refusal(refused)
+                raise MCPError(types.INVALID_PARAMS, refused.message) from None
+            except Exception:
+                # For older revisions, the SDK would send the exception's text.
+                logger.exception("An MCP request failed.")
+                raise MCPError(types.INTERNAL_ERROR, _("Something went wrong on our side.")) from None
+
+        return self.exchange.on_request_thread(handle)
+
+    def list_tools(self, ctx: Context, params: Any) -> types.ListToolsResult:
+        found = actions.callable_tools(self.user, self.agent, self.subject)
+        return types.ListToolsResult(tools=tools.listing(self.agent, found))
+
+    def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Any:
+        # Parsed again, since the SDK's floats lose a decimal's digits.
+        arguments = values.loads(self.exchange.body)["params"].get("arguments") or {}
+        if params.name == tools.CHECK:
+            run = actions.own_run(self.user, self.agent, parse(tools.Check, arguments).id)
+            return self.renderer.result(self._wait(run, config().mcp_wait_seconds))
+        signer = signing.Signer(salt=digest(__name__, self.user.pk, params.name, values.dumps(arguments)))
+        if params.request_state is not None:
+            return self.renderer.result(self._after_elicitation(signer, params))
+        run = self._start(params.name, arguments, str((ctx.meta or {}).get(IDEMPOTENCY_KEY) or ""))
+        has_tasks = _has_tasks(ctx)
+        outcome = self._wait(run, min(config().mcp_wait_seconds, TASK_SECONDS if has_tasks else float("inf")))
+        if outcome.is_open and has_tasks:
+            return {"resultType": "task", **tasks.summary(outcome, self.renderer)}
+        if requests := self._elicitations(ctx, outcome):
+            return types.InputRequiredResult(input_requests=dict(requests), request_state=signer.sign(str(run.pk)))
+        return self.renderer.result(outcome)
+
+    def _start(self, name: str, arguments: dict[str, Any], key: str) -> Run:
+        if name == tools.ASK:
+            asked = parse(tools.Ask, arguments)
+            thread = access.readable_thread(self.user, asked.thread_id) if asked.thread_id else None
+            key = key and digest(key, values.dumps(arguments))
+            return self.agent.send(
+                asked.prompt, user=self.user, subject=self.subject, thread=thread, idempotency_key=key
+            )
+        name, thread_id = tools.own_name(name), None
+        if "threadId" in arguments:
+            found = actions.callable_tools(self.user, self.agent, self.subject)
+            if any(tool.name == name and tools.takes_thread_id(self.agent, tool) for tool in found):
+                thread_id = arguments.pop("threadId")
+        return actions.call_tool(
+            self.user, self.agent, name, arguments, subject=self.subject, thread_id=thread_id, key=key
+        )
+
+    def _wait(self, run: Run, seconds: float, *, for_cards: bool = False) -> Outcome:
+        def is_settled(outcome: Outcome) -> bool:
+            return outcome.state != "working" and not (for_cards and any(each.can_respond for each in outcome.pending))
+
+        try:
+            return outcomes.wait(self.caller, self.agent, run, seconds, is_settled)
+        except Exception as error:
+            if not db.is_transient(error):
+                raise
+            # The call was accepted, and an error would make the client repeat it.
+            return Outcome(run, "working")
+
+    def _after_elicitation(self, signer: signing.Signer, params: types.CallToolRequestParams) -> Outcome:
+        """The client's response only says whether the user opened the page. It never answers the card."""
+        try:
+            run = actions.own_run(self.user, self.agent, signer.unsign(params.request_state or ""))
+        except signing.BadSignature:
+            raise MCPError(types.INVALID_PARAMS, "The requestState does not belong to this request.") from None
+        opened = any(getattr(each, "action", "") == "accept" for each in (params.input_responses or {}).values())
+        return self._wait(run, config().mcp_wait_seconds, for_cards=opened)
+
+    def _elicitations(self, ctx: Context, outcome: Outcome) -> dict[str, types.ElicitRequest]:
+        """Ask the client to open the cards that its own user may answer."""
+        capabilities = ctx.session.client_capabilities
+        if not (capabilities and capabilities.elicitation and capabilities.elicitation.url is not None):
+            return {}
+        return {
+            f"{each.call.pk}:{each.call.seq}": types.ElicitRequest(
+                params=types.ElicitRequestURLParams(message=f"{each.label}: {each.call.label}", url=url)
+            )
+            for each in outcome.pending
+            if each.can_respond and (url := self.renderer.card_url(each))
+        }
+
+    def _task(self, ctx: Context, params: tasks.Params) -> Outcome:
+        if not _has_tasks(ctx):
+            required = {"requiredCapabilities": {"extensions": {tasks.EXTENSION: {}}}}
+            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, "The client did not declare tasks.", required)
+        return outcomes.read(self.user, self.agent, params.task_id)
+
+    def get_task(self, ctx: Context, params: tasks.Params) -> tasks.Result:
+        outcome = self._task(ctx, params)
+        return tasks.details(outcome, self.renderer, self._elicitations(ctx, outcome))
+
+    def update_task(self, ctx: Context, params: tasks.Params) -> tasks.Result:
+        """Only acknowledges: a card is answered on its page."""
+        self._task(ctx, params)
+        return tasks.Result()
+
+    def cancel_task(self, ctx: Context, params: tasks.Params) -> tasks.Result:
+        run = self._task(ctx, params).run
+        if run.active:
+            access.writable_thread(self.user, run.thread_id)
+            actions.stop_run(run)
+        return tasks.Result()
+
+
+def _has_tasks(ctx: Context) -> bool:
+    capabilities = ctx.session.client_capabilities
+    return bool(capabilities and tasks.EXTENSION in (capabilities.extensions or ()))

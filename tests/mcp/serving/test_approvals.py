@@ -1,0 +1,114 @@
+"""Approval never comes from the client's word."""
+
+import pytest
+
+from agentenkit import testing
+from agentenkit.mcp_server import outcomes
+from agentenkit.models import AuditRecord, Run, ToolCall
+from tests.mcp.serving.clients import TASKS, URLS, Local, run_of, text_of
+from tests.support.users import client_for, make_user
+from tests.testapp.models import Effect
+
+SMALL, LARGE = {"key": "k", "amount": 5}, {"key": "k", "amount": 500}
+YES = {"action": "accept", "content": {"approved": True}}
+
+
+@pytest.fixture
+def quick_worker(monkeypatch):
+    """Works on each run while its request waits."""
+    read = outcomes.read
+
+    def work_and_read(user, agent, run_id):
+        testing.finish(Run.objects.get(pk=run_id))
+        return read(user, agent, run_id)
+
+    monkeypatch.setattr(outcomes, "read", work_and_read)
+
+
+def test_it_answers_with_an_id_and_a_link_and_check_gives_the_outcome(local):
+    waiting = local.call("pay_back", **SMALL)
+    data = waiting["structuredContent"]
+    assert (data["status"], waiting.get("isError", False), Effect.objects.count()) == ("waiting", False, 0)
+    assert data["id"] in text_of(waiting)
+    assert "Pay back 5" in client_for(local.user).get(data["url"]).text
+    testing.approve(run_of(waiting), local.user)
+    assert [text_of(local.finish(waiting)) for _twice in range(2)] == ["Paid back 5"] * 2
+    assert Effect.objects.count() == 1
+    assert [record.action for record in AuditRecord.objects.order_by("pk")] == ["requested", "approved"]
+
+
+def test_an_approver_gets_the_card_and_may_edit_it(local):
+    waiting, manager = local.call("pay_back", **LARGE), make_user("testapp.approve_refund")
+    assert "Pay back 500" in client_for(manager).get(waiting["structuredContent"]["url"]).text
+    ToolCall.objects.get().respond(manager, arguments={"key": "k", "amount": 400})
+    result = local.finish(waiting)
+    assert text_of(result) == "Paid back 400"
+    assert "changed this call's arguments" in result["content"][1]["text"]
+
+
+@pytest.mark.parametrize("status", ["rejected", "timeout"])
+def test_a_call_that_is_not_approved_is_an_error(local, status):
+    run = run_of(waiting := local.call("pay_back", **SMALL))
+    if status == "rejected":
+        testing.reject(run, local.user)
+    else:
+        testing.time_out(run)
+    result = local.finish(waiting)
+    assert (result["isError"], result["structuredContent"]["status"], Effect.objects.count()) == (True, status, 0)
+
+
+def test_repeating_a_waiting_call_gives_the_same_card(local):
+    first = run_of(local.call("pay_back", **SMALL))
+    assert run_of(local.call("pay_back", amount=5, key="k")) == first
+    assert run_of(local.call("pay_back", key="k", amount=6)) != first
+    assert run_of(Local(make_user()).call("pay_back", **SMALL)) != first
+
+
+@pytest.mark.usefixtures("quick_worker")
+def test_an_elicitation_opens_the_card_and_its_response_approves_nothing(local):
+    client = Local(local.user, capabilities=URLS)
+    asked = client.start("pay_back", **SMALL)
+    ((key, request),) = asked["inputRequests"].items()
+    assert (request["params"]["mode"], "/chat/?thread=" in request["params"]["url"]) == ("url", True)
+
+    def respond(client=client, arguments=SMALL):
+        state = {"requestState": asked["requestState"], "inputResponses": {key: YES}}
+        return client.request("tools/call", name="pay_back", arguments=arguments, **state)
+
+    assert respond()["structuredContent"]["status"] == "waiting"
+    assert respond(arguments=LARGE)["code"] == respond(Local(make_user()))["code"] == -32602
+    assert not Effect.objects.exists()
+    ToolCall.objects.get().respond(local.user)
+    assert text_of(respond()) == text_of(respond()) == "Paid back 5"
+    assert Effect.objects.count() == Run.objects.count() == 1
+
+
+@pytest.mark.usefixtures("quick_worker")
+def test_only_a_client_that_can_open_its_users_card_is_asked_to(local):
+    for capabilities, arguments in [({"elicitation": {"form": {}}}, SMALL), (URLS, LARGE)]:
+        result = Local(local.user, capabilities=capabilities).start("pay_back", **arguments)
+        assert result["structuredContent"]["status"] == "waiting"
+
+
+def test_a_task_waits_for_the_card_and_its_update_approves_nothing(local):
+    client = Local(local.user, capabilities=TASKS | URLS)
+    created = client.start("pay_back", **SMALL)
+    assert (created["resultType"], created["status"], created["ttlMs"]) == ("task", "working", None)
+    task, run = {"taskId": created["taskId"]}, testing.finish(run_of(created))
+    waiting = client.request("tasks/get", **task)
+    assert (waiting["status"], "/chat/?thread=" in waiting["statusMessage"]) == ("input_required", True)
+    client.request("tasks/update", **task, inputResponses=dict.fromkeys(waiting["inputRequests"], YES))
+    assert testing.finish(run).status == Run.Status.WAITING
+    assert local.request("tasks/get", **task)["code"] == -32021
+    for method in ("tasks/get", "tasks/update", "tasks/cancel"):
+        assert Local(make_user(), capabilities=TASKS).request(method, **task)["code"] == -32602
+    testing.approve(run, local.user)
+    done = client.request("tasks/get", **task)
+    assert (done["status"], text_of(done["result"])) == ("completed", "Paid back 5")
+
+
+def test_cancelling_a_task_withdraws_its_card(local):
+    client = Local(local.user, capabilities=TASKS)
+    task = {"taskId": str(testing.finish(run_of(client.start("pay_back", **SMALL))).pk)}
+    client.request("tasks/cancel", **task)
+    assert client.request("tasks/get", **task)["status"] == ToolCall.objects.get().status == "cancelled"
