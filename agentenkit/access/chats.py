@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
@@ -45,8 +44,13 @@ def as_uuid(value: object) -> uuid.UUID:
         raise not_found() from None
 
 
-@on_primary()
 def threads(user: User) -> QuerySet[Thread]:
+    """Those that are listed for the user."""
+    return _readable(user).filter(trial="")
+
+
+@on_primary()
+def _readable(user: User) -> QuerySet[Thread]:
     is_identified = user.is_active if user.is_authenticated else getattr(user, "key", "")
     found = policy().threads(user) if is_identified else Thread.objects.none()
     return filterable(found) if is_combined(found) or is_sliced(found) else found
@@ -55,7 +59,14 @@ def threads(user: User) -> QuerySet[Thread]:
 def thread_finder(user: User, thread_id: object) -> Callable[[], Thread | None]:
     """A function that loads the thread if the user may read it. The policy's queryset is built once and reused."""
     pk = as_uuid(thread_id)
-    return partial(queries.thread_with_run.first, among(threads(user).filter(pk=pk)), pk=pk)
+    allowed = among(_readable(user).filter(pk=pk))
+
+    def find() -> Thread | None:
+        thread = queries.thread_with_run.first(allowed, pk=pk)
+        is_hidden = thread and thread.trial and not (thread.trial == Thread.Trial.CHAT and thread.belongs_to(user))
+        return None if is_hidden else thread
+
+    return find
 
 
 def find_thread(user: User, thread_id: object) -> Thread | None:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from agentenkit.actions import ledger, operator_access, usage
 from agentenkit.definitions.context import User
 from agentenkit.models import LedgerEntry, Run, Step, ToolCall
-from agentenkit.models.run import ACTIVE, NO_AGENT
+from agentenkit.models.run import ACTIVE, NO_AGENT, not_in_trial
 
 LONGEST_WAITS = 10
 
@@ -52,7 +52,9 @@ def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[Led
     """Those of existing threads, and those of deleted ones."""
     since = period_start(days)
     return (
-        operator_access.within(operator, usage.model_calls().filter(started_at__gte=since), "run__thread"),
+        operator_access.within(
+            operator, usage.model_calls().filter(not_in_trial(), started_at__gte=since), "run__thread"
+        ),
         ledger.entries(operator).filter(kind=LedgerEntry.Kind.MODEL_CALL, started_at__gte=since),
     )
 
@@ -60,7 +62,9 @@ def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[Led
 def by_day(operator: User, days: int) -> list[Day]:
     """Root runs count on the day they were created, and model calls on the day they began."""
     since = period_start(days)
-    runs = operator_access.within(operator, Run.objects.filter(~NO_AGENT, root=None, created_at__gte=since))
+    runs = operator_access.within(
+        operator, Run.objects.filter(~NO_AGENT, root=None, trial=False, created_at__gte=since)
+    )
     deleted_runs = ledger.entries(operator).filter(kind=LedgerEntry.Kind.RUN, started_at__gte=since)
     duration = Sum(F("ended_at") - F("started_at"), output_field=DurationField(), default=timedelta())
     sums = {name: usage.SUMS[name] for name in ("calls", "micros", "unpriced")}
@@ -85,7 +89,7 @@ def total(days: list[Day]) -> Day:
 
 
 def run_counts(operator: User) -> RunCounts:
-    active = operator_access.within(operator, Run.objects.filter(status__in=ACTIVE))
+    active = operator_access.within(operator, Run.objects.filter(status__in=ACTIVE, trial=False))
     # An alias may not have the name of a field.
     counts = active.aggregate(
         queued=Count("pk", filter=Q(status=Run.Status.QUEUED, scheduled__isnull=True)),

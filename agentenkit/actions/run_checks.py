@@ -60,6 +60,11 @@ def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Ru
         "queue": agent.queue,
         **locale,
     } | fields
+    if thread.trial:
+        setup, visitor = thread.trial_setup, "address:" if account.startswith("address:") else ""
+        # An account of its own keeps it out of the user's limits, and gives it a turn of its own among queued runs.
+        fields |= {"trial": True, "account": f"{visitor}trial:{setup['key']}"}
+        fields |= {"overrides": setup["overrides"], "versions": setup["versions"]}
     # Open a span, so that the whole run is one trace even if the request is not traced.
     # Imported here, to keep OpenTelemetry out of `django.setup()`.
     from agentenkit.telemetry import tracing
@@ -96,6 +101,8 @@ def check_choices(agent: type[Agent], model: str, options: Mapping[str, Any]) ->
 
 def check_admission(agent: type[Agent], run: Run, user: User, *, can_hold: bool = False) -> None:
     """Ask `Policy.admit`, and check pauses and budgets. With `can_hold`, the run waits for those instead."""
+    if run.trial:
+        return
     if not can_hold and (Pause.Kind.AGENT, agent.name) in queries.pauses():
         raise Refused(_("This assistant is paused. Please try again later."), reason="paused")
     policy().admit(user, agent, run.thread.scope)

@@ -23,11 +23,13 @@ from agentenkit.admin import formatting
 from agentenkit.admin.base import ReadOnlyAdmin
 from agentenkit.admin.transcripts import transcript
 from agentenkit.compat.django import is_whole_table
-from agentenkit.models import Run, Thread
+from agentenkit.models import Run, Thread, ToolCall
+from agentenkit.models.run import not_in_trial
 from agentenkit.utils.values import clean_text
 
 PAGE_ROWS = 50
 SEARCH_CHARS = 200
+PRODUCTION: dict[Any, Any] = {Thread: Q(trial=""), Run: Q(trial=False), ToolCall: not_in_trial()}
 
 
 class PrefetchingChangeList(ChangeList):
@@ -35,6 +37,9 @@ class PrefetchingChangeList(ChangeList):
 
     def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
         rows = super().get_queryset(request, exclude_parameters)
+        # A trial's rows are reached from its own pages.
+        if not any(name.partition("__")[0] in ("thread", "run") for name in self.params):
+            rows = rows.filter(PRODUCTION.get(self.model._meta.concrete_model, Q()))
         return rows.filter(pk__in=ids) if (ids := getattr(request, "polled_ids", None)) else rows
 
     def get_results(self, request: HttpRequest) -> None:

@@ -53,7 +53,7 @@ def _types(agent: type[Agent]) -> Iterator[Problem]:
     kinds: list[tuple[str, str, Callable[[Any], bool]]] = [
         ("a string", "name access model uploads queue", lambda value: isinstance(value, str)),
         ("a string", "description instructions", lambda value: isinstance(value, str | Promise | property)),
-        ("a list", "tools agents models shared writable", _is_list),
+        ("a list", "tools agents models shared writable live_tools", _is_list),
         ("True, False or a list of names", "browser_tools", lambda value: isinstance(value, bool) or _is_list(value)),
         ("a whole number above 0", "max_steps max_turns", lambda value: isinstance(value, int) and value > 0),
         ("a model class", "subject_model", lambda value: value is None or isinstance(value, ModelBase)),

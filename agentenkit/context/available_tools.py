@@ -7,7 +7,7 @@ from django.core.exceptions import ImproperlyConfigured
 from agentenkit.conf import config
 from agentenkit.context.browser_tools import page_tools
 from agentenkit.context.run_context import Context
-from agentenkit.definitions.agents import Agent
+from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.signatures import BIND_HINT, bad_tool
 from agentenkit.definitions.tool_results import Delegate
 from agentenkit.definitions.tools import Tool, tool
@@ -34,6 +34,11 @@ def available_tools(agent: Agent, ctx: Context) -> dict[str, Tool]:
     for each in defined + listed + page_tools(agent, ctx):
         tools.setdefault(each.name, each)
     return tools
+
+
+def subagent_of(tool: Tool) -> type[Agent] | None:
+    agent = registry.get(tool.name)
+    return agent if agent and tool is subagent_tool(agent.name, str(agent.description)) else None
 
 
 @cache

@@ -89,6 +89,10 @@ class Agent:
     model_titles: ClassVar[bool] = False
     # Whether `agentenkit.mcp.urls` serves it and its tools.
     serve_mcp: ClassVar[bool] = False
+    # The names of the read-only tools that really run in a trial. All others are answered from its recording.
+    live_tools: ClassVar[Sequence[str]] = ()
+    # False if merely asking it has effects. A trial then takes it for a tool, or fails.
+    runs_in_trials: ClassVar[bool] = True
     # A Celery queue. Left empty: the default one.
     queue: ClassVar[str] = ""
 

@@ -140,7 +140,8 @@ class Execution:
         tool_checks.check_active(self.ctx.user)
 
     def is_paused(self, kind: Pause.Kind, name: str) -> bool:
-        if time.monotonic() - self._pauses_read > PAUSES_SECONDS:
+        # A change is often tried while its agent is paused.
+        if not self.run.trial and time.monotonic() - self._pauses_read > PAUSES_SECONDS:
             self._pauses, self._pauses_read = set(queries.pauses()), time.monotonic()
         return (kind, name) in self._pauses
 
@@ -203,7 +204,7 @@ class Execution:
     def call_on_event(self) -> None:
         pending = self.lease.pending_events
         events = [pending.pop(0) for _each in range(len(pending))]
-        for agent in self.agents:
+        for agent in () if self.run.trial else self.agents:
             for event in events if agent.overrides("on_event") else ():
                 with observers.logging_errors(agent, "on_event"):
                     agent.on_event(self.ctx, event)

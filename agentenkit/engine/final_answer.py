@@ -72,7 +72,7 @@ def request_correction(execution: Execution, turn: list[Message], problem: str) 
 
 def wants_title(execution: Execution) -> bool:
     """True in a thread's first turn, unless someone has renamed the thread."""
-    if not execution.agent.model_titles or execution.run.root_id or execution.history.summary:
+    if not execution.agent.model_titles or execution.run.root_id or execution.run.trial or execution.history.summary:
         return False
     asked = [message for message in execution.history.messages if message.role == Message.Role.USER]
     return len(asked) == 1 and bool(asked[0].text) and execution.lease.thread.title == threads.title_from(asked[0].text)

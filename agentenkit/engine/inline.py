@@ -30,7 +30,7 @@ driving: ContextVar[bool] = ContextVar("agentenkit_driving", default=False)
 
 
 @contextmanager
-def _driving() -> Iterator[None]:
+def driving_here() -> Iterator[None]:
     token = driving.set(True)
     try:
         yield
@@ -38,14 +38,18 @@ def _driving() -> Iterator[None]:
         driving.reset(token)
 
 
-def run(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
-    if options.get("run_at"):
-        raise TypeError("run() runs now. For a later time, use enqueue().")
+def refuse_transaction() -> None:
     if not all(test_case_blocks()):
         raise transaction.TransactionManagementError(
             "run() commits each step, so it cannot be called in a transaction. Use enqueue(), or call it outside."
         )
-    with signals_in_test_case(), _driving():
+
+
+def run(agent: type[Agent], prompt: str, **options: Unpack[RunOptions]) -> Run:
+    if options.get("run_at"):
+        raise TypeError("run() runs now. For a later time, use enqueue().")
+    refuse_transaction()
+    with signals_in_test_case(), driving_here():
         started = actions.enqueue(agent, prompt, True, **options)
         drive(started)
     if started.status == Run.Status.FAILED:
@@ -72,7 +76,7 @@ def drive(root: Run, *, hold_for: Collection[Run.Hold] = ()) -> None:
     family = Run.objects.filter(Q(pk=root.pk) | Q(root=root), thread=root.thread_id, scheduled__isnull=True)
     family = family.filter(Q(status=Run.Status.QUEUED) | ~Q(worker="")).order_by("worker", "seq")
     tried: set[uuid.UUID] = set()
-    with _driving():
+    with driving_here():
         while working := [run for run in family.all() if not (run.hold and hold_for and run.pk in tried)]:
             if not working[0].worker:
                 tried.add(working[0].pk)

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -161,7 +162,8 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
     agents = [type(agent) for agent, _ctx in execution.lineage()]
     if limits := budgets.limits(execution.lease.thread, execution.run, agents):
         cap = llm.output_cap(model, request.options)
-        request.options = request.options | {"max_tokens": cap}
+        if budgets.caps_output(execution.lease.thread, execution.run, agents):
+            request.options = request.options | {"max_tokens": cap}
         # Reserve for the worst case: one token for each byte.
         size += TOOLS_PREAMBLE if request.tools else 0
         size += SEARCH_PREAMBLE if request.max_searches else 0
@@ -174,7 +176,8 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
         steps.begin(change, step, streams=shown)
 
     try:
-        execution.commit(begin)
+        while not _commit_within_cost_limit(execution, begin, partial(budgets.check, limits, max_tokens, max_micros)):
+            execution.sleep(backoff(0))
     except Refused as refusal:
         if refusal.reason != "billing" or Run.Hold.BUDGET not in execution.lease.holds:
             raise
@@ -184,6 +187,21 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
         raise Held(Hold(Run.Hold.BUDGET, seconds)) from None
     fault_points.point("model_started", execution.run)
     return step
+
+
+def _commit_within_cost_limit(execution: Execution, begin: Callable[[Change], None], check: Callable[[], None]) -> bool:
+    """False if it is worth another try: a trial's other calls give back most of what they have reserved."""
+    try:
+        execution.commit(begin)
+    except Refused as refusal:
+        if refusal.reason != "cost_limit":
+            raise
+        account = execution.run.account.removeprefix("address:")
+        others = Run.objects.filter(account__in=[account, f"address:{account}"], status=Run.Status.RUNNING)
+        if not retry_on_db_error(others.filter(steps__status=Step.Status.RUNNING).exists):
+            retry_on_db_error(check)
+        return False
+    return True
 
 
 def _request_summary(execution: Execution, request: Request) -> dict[str, Any]:

@@ -196,6 +196,8 @@ class Runner:
 
     def _check_available(self, agent: Agent) -> None:
         execution = self.execution
+        if self.run.trial and not agent.runs_in_trials:
+            raise Failure("not_in_trials", _("The assistant “%s” cannot be tried without effects.") % agent.name)
         self._hold_if_paused()
         if isinstance(agent, Network) and self.position.frames and not self.position.agent and execution.lease.holds:
             self._hold_if_all_paused([(Pause.Kind.AGENT, member.name) for member in agent.agents])
@@ -243,7 +245,7 @@ class Runner:
             final_answer.write_title(execution)
         text = marked_text(last) if last else ""
         text = final_answer.strip_code_fence(text) if execution.agent.output_model else text
-        if execution.agent.overrides("on_output"):
+        if execution.agent.overrides("on_output") and not self.run.trial:
             self._hold_if_paused()
             completion.complete_with_output(execution, text)
         else:

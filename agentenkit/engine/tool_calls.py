@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from agentenkit.context import approval_review, tool_checks
 from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.tools import Tool
-from agentenkit.engine import fault_points, tool_outcomes
+from agentenkit.engine import fault_points, replay, tool_outcomes
 from agentenkit.engine.exceptions import Failure, Interrupted
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.tool_attempts import Attempt
@@ -90,7 +90,10 @@ class ToolRound:
             if tool and any(must_run_serially(self.execution, tool, each.tool) for each in self.attempts):
                 continue
             self.todo.remove(call)
-            if tool and tool.source == call.source:
+            if tool and self.execution.run.trial and not replay.runs_live(self.execution, tool):
+                # A deploy has changed the tool since the call was planned.
+                self._commit_if_runnable(calls.refuse, call, _("This tool is no longer available."))
+            elif tool and tool.source == call.source:
                 self._begin(tool, call, recheck=call.status == Status.READY)
             elif call.source:
                 self._commit_if_runnable(calls.refuse, call, _("This tool is no longer available."))
@@ -154,7 +157,7 @@ class ToolRound:
         call, tool = attempt.call, attempt.tool
         self.failures[call, attempt.database_failed] += 1
         failed = self.failures[call, attempt.database_failed]
-        if outcome.unknown and tool.guarantee == "plain":
+        if outcome.unknown and tool.guarantee == "plain" and not self.execution.run.trial:
             self._commit_if_runnable(calls.interrupt, call)
         elif outcome.retryable and failed <= (DATABASE_RETRIES if attempt.database_failed else tool.retries):
             self._begin(tool, call, recheck=True, delay=backoff(failed))

@@ -82,6 +82,9 @@ def _has_too_many_subagents(run: Run) -> bool:
 
 def from_return(value: Any, call: ToolCall, ctx: Context, files: ToolFiles) -> Outcome:
     """Raises `Refused` if the tool left the state invalid."""
+    if call.replay and isinstance(value, HandOver | Ask | Wait | InBrowser):
+        # Nobody is asked anything in a trial.
+        return Outcome(Status.FAILED, calls.UNRECORDED, fields={"replay": ToolCall.Replay.UNRECORDED})
     if isinstance(value, HandOver):
         # A lazy reason is evaluated here, before the thread is locked.
         return Outcome(
@@ -172,6 +175,7 @@ def _child(delegate: Delegate, call: ToolCall, parent: Run) -> Run:
         depth=parent.depth + 1,
         background=parent.background,
         had_access=parent.had_access,
+        trial=parent.trial,
         queue=agent.queue or parent.queue,
         max_steps=agent.max_steps,
         language=parent.language,

@@ -8,6 +8,7 @@ from agentenkit.db import retry_on_db_error
 from agentenkit.definitions.argument_defaults import Defaults
 from agentenkit.definitions.schemas import Schema
 from agentenkit.definitions.tools import Tool
+from agentenkit.engine import replay
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.tool_calls import check_may_run
 from agentenkit.errors import Refused
@@ -23,7 +24,9 @@ MAX_CALLS = 128
 
 def plan_calls(execution: Execution, tools: dict[str, Tool], message: Message, reply: Reply) -> list[ToolCall]:
     parts = [part for part in message.content if isinstance(part, Call)]
-    planned = [retry_on_db_error(_plan_call, execution, tools, part, at) for at, part in enumerate(parts[:MAX_CALLS])]
+    planned: list[ToolCall] = []
+    for part in parts[:MAX_CALLS]:
+        planned.append(retry_on_db_error(_plan_call, execution, tools, part, planned))
     if len(parts) > MAX_CALLS:
         counts = {"made": sum(isinstance(part, Call) for part in reply.parts), "limit": MAX_CALLS}
         error = _(
@@ -34,8 +37,9 @@ def plan_calls(execution: Execution, tools: dict[str, Tool], message: Message, r
     return planned
 
 
-def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, position: int) -> ToolCall:
+def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, planned: list[ToolCall]) -> ToolCall:
     """Decide whether a call runs, waits for approval, or fails with an error for the model."""
+    position = len(planned)
     if position == 0:
         execution.check_requester()
     tool = execution.agents[-1].get_tool_for(execution.ctx, asked) or tools.get(asked.name)
@@ -44,6 +48,8 @@ def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, positi
         call.proposed_arguments = tool_checks.clean_arguments(values.loads(asked.arguments.strip() or "{}"))
         if tool is None:
             raise Refused(_("There is no tool of that name. These exist: %s.") % ", ".join(tools))
+        if replayed := execution.run.trial and not replay.runs_live(execution, tool):
+            tool = replay.without_rules(execution, tool)
         check_may_run(execution, tool)
         needed = tool_checks.required_approval(tool, execution.ctx, call.proposed_arguments)
         if needed:
@@ -52,7 +58,11 @@ def _plan_call(execution: Execution, tools: dict[str, Tool], asked: Call, positi
     except Refused as refusal:
         return _refuse(call, refusal.message)
     call.defaults = Defaults(Schema.of(tool.schema), call.proposed_arguments).found
-    if needed:
+    if execution.run.trial:
+        call.replay = ToolCall.Replay.LIVE
+    if replayed:
+        replay.answer(execution, tool, call, planned)
+    elif needed:
         call.status, call.reason, call.expires_at = Status.WAITING, Reason.APPROVAL, now + call.approval_timeout
         call.permission = "" if needed is True else needed
     elif position == 0 or not tool.takes_context:

@@ -43,7 +43,7 @@ CONTENT_FREE = {
     },
     "SentEvent": {"key", "scope"},
     "Step": {"agent", "model", "decision", "reservation"},
-    "Thread": {"visitor", "scope", "subject", "agent", "key", "live"},
+    "Thread": {"visitor", "scope", "subject", "agent", "key", "live", "trial_setup"},
     "ToolCall": {"agent", "name", "recorded_label", "source", "guarantee", "event_key", "permission"},
     "Worker": {"name", "queues"},
 }

@@ -45,6 +45,7 @@ queued_run = CompiledQuerySet(
 history = CompiledQuerySet(
     lambda: Message.objects.filter(thread=THREAD, superseded=False, parent_call=None, seq__gt=AFTER).order_by("seq")
 )
+recording = CompiledQuerySet(lambda: Thread.objects.filter(pk=PK).values_list("recording"))
 hold_keys = CompiledQuerySet(lambda: Run.objects.exclude(hold_keys="").values_list("hold_keys").distinct())
 runs_of_worker = CompiledQuerySet(
     lambda: Run.objects.filter(status=RUNNING, worker=NAME, stop_requested=False).values_list("pk", "epoch")

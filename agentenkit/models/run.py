@@ -82,6 +82,8 @@ class Run(models.Model):
     background = models.BooleanField(_("background"), default=False)
     # Its user made one tool call themselves, as over MCP. It ends with that call, and asks no model.
     direct = models.BooleanField(default=False, db_default=False)
+    # Whether its thread is a trial's, so that the figures of production need no join.
+    trial = models.BooleanField(default=False, db_default=False)
     # It starts later than it was stored, for a user who could start the agent then. That is checked again.
     had_access = models.BooleanField(default=False, db_default=False)
     queue = models.CharField(max_length=100, blank=True)
@@ -155,6 +157,7 @@ class Run(models.Model):
                 fields=["hold_keys", "failures", "next_wake_at"], condition=~Q(hold_keys=""), name="agentenkit_run_held"
             ),
             models.Index(fields=["-created_at"], name="agentenkit_run_created"),
+            models.Index(fields=["id"], condition=Q(trial=True), name="agentenkit_run_trial"),
         ]
 
     def __str__(self) -> str:
@@ -240,6 +243,11 @@ class Run(models.Model):
     def retry(self) -> "Run":
         """Continue a failed or stopped run from its finished steps, and return the new run. Raises `Refused`."""
         return cast(Run, lazy_imports.actions.retry_run(self))
+
+
+def not_in_trial(run: str = "run") -> models.Exists:
+    """A filter for rows that belong to a run. Unlike a join, it reads only the small index of trials."""
+    return ~models.Exists(Run.objects.filter(pk=models.OuterRef(run), trial=True))
 
 
 def groups_of(kind: Run.Priority, scope: str = "", account: str = "") -> list[str]:

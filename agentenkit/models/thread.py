@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agentenkit.models import Message, Run
 
 # Large columns, which locking and following a thread do not load.
-LARGE_FIELDS = ("summary", "page")
+LARGE_FIELDS = ("summary", "page", "recording")
 
 
 def subject_key(subject: models.Model | None) -> str:
@@ -49,6 +49,10 @@ def owner_key(user: Any) -> str:
 class Thread(models.Model):
     """A conversation. Every change to it locks this row first."""
 
+    class Trial(models.TextChoices):
+        JOB = "job", _("Background trial")
+        CHAT = "chat", _("Trial chat")
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL,
@@ -69,6 +73,11 @@ class Thread(models.Model):
     title = models.CharField(_("title"), max_length=200, blank=True)
     state = models.JSONField(_("state"), default=dict, blank=True)
     locked = models.BooleanField(_("locked"), default=False)
+
+    # Set if its runs have no effects. `trials.py` writes the setup, and the results that its tool calls get.
+    trial = models.CharField(max_length=4, choices=Trial, blank=True, default="", db_default="")
+    trial_setup = models.JSONField(default=dict, db_default={})
+    recording = OrderedJSONField(null=True)
 
     # Set from a hand-over to a person until the hand-back. `operator` is whoever has taken it.
     handed_over_at = models.DateTimeField(_("handed over"), null=True)

@@ -44,6 +44,11 @@ class ToolCall(models.Model):
         BROWSER = "browser", _("Browser")
         SUBAGENT = "subagent", _("Subagent")
 
+    class Replay(models.TextChoices):
+        RECORDED = "recorded", _("Answered from the recording")
+        UNRECORDED = "unrecorded", _("Not recorded")
+        LIVE = "live", _("Ran live")
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     thread = models.ForeignKey(
         "agentenkit.Thread", models.CASCADE, db_index=False, related_name="calls", verbose_name=_("thread")
@@ -100,6 +105,8 @@ class ToolCall(models.Model):
     files = models.JSONField(default=list, db_default=[])
     # The result ends the run.
     final = models.BooleanField(default=False, db_default=False)
+    # In a trial, where its result came from.
+    replay = models.CharField(max_length=10, choices=Replay, blank=True, default="", db_default="")
     # For operators only.
     error_detail = models.TextField(_("error detail"), blank=True)
 

@@ -23,7 +23,7 @@ RUN_COUNTER_LIFETIME = timedelta(days=366)
 
 @dataclass(frozen=True, order=True)
 class Limit:
-    # Begins with the unit: "t" for tokens, "m" for micros.
+    # Begins with the unit: "t" for tokens, "m" for micros, "c" for a trial's micros, where an unpriced token is one.
     key: str
     amount: int
     expires: float
@@ -34,7 +34,7 @@ class Limit:
 
     def check(self, total: counters.Total) -> None:
         if total.used > self.amount:
-            raise _used_up()
+            raise _used_up(self)
 
 
 def budgets_of(agent: type[Agent]) -> list[Budget]:
@@ -44,9 +44,12 @@ def budgets_of(agent: type[Agent]) -> list[Budget]:
 
 def limits(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> list[Limit]:
     """The site's budgets, and those of `agents`, in the order in which their rows are locked."""
-    found = [limit for budget in config().budgets for limit in _limits(budget, "", thread, run)]
-    for agent in set(agents):
-        found += [limit for budget in budgets_of(agent) for limit in _limits(budget, agent.name, thread, run)]
+    found = _declared_limits(thread, run, agents)
+    if thread.trial:
+        setup, expires = thread.trial_setup, timezone.now() + RUN_COUNTER_LIFETIME
+        # A budget for each run stays, since it takes nothing from anyone else.
+        found = [limit for limit in found if not limit.renews]
+        found.append(Limit(f"c{setup['key']}", setup["max_micros"], expires.timestamp(), shared=False, renews=False))
     return _in_order(found)
 
 
@@ -60,6 +63,18 @@ def limits_outside_runs(account: str) -> list[Limit]:
 def _in_order(found: list[Limit]) -> list[Limit]:
     # Where two limits have the same counter, keep the lower.
     return sorted({limit.key: limit for limit in sorted(found, reverse=True)}.values())
+
+
+def caps_output(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> bool:
+    """For a run that has limits. A trial's answers must be cut off only where those of production would be."""
+    return not thread.trial or bool(_declared_limits(thread, run, agents))
+
+
+def _declared_limits(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> list[Limit]:
+    found = [limit for budget in config().budgets for limit in _limits(budget, "", thread, run)]
+    for agent in set(agents):
+        found += [limit for budget in budgets_of(agent) for limit in _limits(budget, agent.name, thread, run)]
+    return found
 
 
 def _limits(budget: Budget, declared_by: str, thread: Thread, run: Run) -> Iterator[Limit]:
@@ -113,7 +128,7 @@ def check(limits: list[Limit], tokens: int, micros: int | None) -> None:
     """Refuse a send early if its first call could not be reserved. It takes no lock, so `reserve` checks again."""
     for limit, used in zip(limits, counters.totals([limit.key for limit in limits]) if limits else (), strict=True):
         if used + max(_amount(limit.key, tokens, micros), 1) > limit.amount:
-            raise _used_up()
+            raise _used_up(limit)
 
 
 def seconds_to_renewal(limits: list[Limit], tokens: int, micros: int | None) -> float:
@@ -128,13 +143,15 @@ def seconds_to_renewal(limits: list[Limit], tokens: int, micros: int | None) -> 
 def settle(change: Change, reservation: dict[str, int], tokens: int, micros: int | None) -> None:
     for key, held in sorted(reservation.items()):
         # A call that turns out to be unpriced was not free, so it keeps the money that it reserved.
-        if key.startswith("t") or micros is not None:
+        if not key.startswith("m") or micros is not None:
             counters.correct(change, key, _amount(key, tokens, micros) - held)
 
 
 def _amount(key: str, tokens: int, micros: int | None) -> int:
-    return tokens if key.startswith("t") else micros or 0
+    return tokens if key.startswith("t") or (key.startswith("c") and micros is None) else micros or 0
 
 
-def _used_up() -> Refused:
+def _used_up(limit: Limit | None = None) -> Refused:
+    if limit and limit.key.startswith("c"):
+        return Refused(_("This trial has reached its cost limit."), reason="cost_limit")
     return Refused(_("The budget for this assistant is used up for now."), reason="billing")

@@ -12,7 +12,7 @@ from agentenkit.definitions.tool_results import DEFAULT_WAIT
 from agentenkit.definitions.tools import Tool
 from agentenkit.models import Event, Run, SentEvent, ToolCall
 from agentenkit.models.tool_call import LABEL_CHARS
-from agentenkit.transitions import deliveries, runs
+from agentenkit.transitions import deliveries, runs, sources
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.values import clean_text
@@ -27,6 +27,7 @@ UNKNOWN = {
     "status": "unknown",
     "message": "This call began but its outcome is unknown: it may have taken effect. Do not call it again.",
 }
+UNRECORDED = {"error": "This call was not run: this is a trial, and no result was recorded for it."}
 TIMED_OUT = {
     Reason.APPROVAL: "Nobody approved this call in time, so it counts as refused and did not run.",
     Reason.QUESTION: "Timed out: nobody answered in time.",
@@ -49,6 +50,8 @@ def new(tool: Tool | None, **fields: Any) -> ToolCall:
 def create(change: Change, call: ToolCall) -> None:
     """Insert a call with the status that the engine planned (even running or failed), which saves a commit."""
     call.seq = change.next_seq + (call.status not in (Status.READY, Status.RUNNING))
+    if call.sources:
+        call.sources = sources.numbered(change, call.sources)
     change.add(call)
     change.record(Event.Type.TOOL_CALL, call=call, attempt=call.attempt)
     if call.status == Status.WAITING:
@@ -124,7 +127,7 @@ def _shown_with_arguments(call: ToolCall) -> dict[str, Any]:
 
 def interrupt(change: Change, call: ToolCall) -> None:
     """Handle a running call whose outcome is unknown. A plain tool runs again only if a person approves."""
-    if call.guarantee == "plain":
+    if call.guarantee == "plain" and not change.thread.trial:
         wait(change, call, Reason.INTERRUPTED, call.approval_timeout)
     else:
         update(change, call, status=Status.READY)

@@ -13,7 +13,7 @@ from django.db.models import Model
 from django.dispatch import Signal
 from django.utils import timezone
 
-from agentenkit import bus
+from agentenkit import bus, signals
 from agentenkit.access import not_found
 from agentenkit.compat.django import test_case_blocks
 from agentenkit.db.compiled_querysets import Suffix
@@ -100,7 +100,8 @@ class Change:
         self.events.append(event)
 
     def signal(self, signal: Signal, **rows: Model) -> None:
-        self._signals.append((signal, rows))
+        if not self.thread.trial or signal is signals.run_queued:
+            self._signals.append((signal, rows))
 
     def post(self, item: bus.Item) -> None:
         self._hints.append(item)

@@ -24,6 +24,6 @@ def add_card(change: Change, call: ToolCall) -> None:
 
 def add(change: Change, **content: Any) -> None:
     thread = change.thread
-    if (agent := thread.definition) and agent.overrides("deliver"):
+    if not thread.trial and (agent := thread.definition) and agent.overrides("deliver"):
         change.add(Delivery(thread_id=thread.pk, seq=thread.seq, due_at=database_time(), **content))
         change.signal(signals.delivery_added, thread=thread)

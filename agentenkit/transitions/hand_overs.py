@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from agentenkit import signals
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
+from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, ToolCall
 from agentenkit.models.run import ACTIVE
 from agentenkit.parts import Takeover, Text
@@ -38,6 +39,8 @@ def begin(
     call: ToolCall | None = None,
 ) -> None:
     """Without `stop`, an active run goes on until `end_run`. With an `actor`, follow this with `assign`."""
+    if change.thread.trial:
+        raise Refused(_("Nobody can take over a trial."), reason="conflict")
     thread, reason = change.thread, clean_text(str(reason)[:REASON_CHARS])
     working = bool(thread.run and thread.run.active)
     fields = {"handed_over_at": timezone.now(), "hand_over_reason": reason, "hand_back_at": _deadline(timeout)}

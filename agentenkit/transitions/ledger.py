@@ -23,6 +23,8 @@ def record(change: Change) -> None:
         steps.end_running(change, run)
     # The deletion may already have listed the events that it will remove.
     change.events.clear()
+    if thread.trial:
+        return
 
     about = {
         "thread_id": thread.pk,

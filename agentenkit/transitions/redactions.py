@@ -227,7 +227,7 @@ def _blank_summary(change: Change, message: Message) -> None:
 def _blank_thread(change: Change, message: Message) -> None:
     thread = change.thread
     _blank_summary(change, message)
-    change.update(thread, hand_over_reason="")
+    change.update(thread, hand_over_reason="", recording=None)
     if message.role == Message.Role.USER:
         change.update(thread, page={})
     # The title is made from the first message or an edit of it, but a user may also paste any message into it.

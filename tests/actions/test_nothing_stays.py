@@ -116,7 +116,7 @@ def thread(user, marker):
     Run.objects.filter(pk=run.pk).update(error=marker, error_detail=marker, provider_options={"user": marker})
     Step.objects.update(error=marker, draft_text=marker, draft_reasoning=marker)
     ToolCall.objects.update(progress=marker, preview_digest=marker)
-    Thread.objects.update(hand_over_reason=marker)
+    Thread.objects.update(hand_over_reason=marker, recording=[{"result": marker}])
     return run.thread
 
 

@@ -21,6 +21,8 @@ class RemoteAgent(Agent):
     # Whether a request that may have begun can be sent again after a crash. Otherwise the run fails.
     idempotent: ClassVar[bool] = False
     lends_model = False
+    # It runs tools of its own.
+    runs_in_trials = False
     # Its tools, state or events may be all of its answer. `RemoteModel` fails a run that gives nothing at all.
     allow_empty = True
 
