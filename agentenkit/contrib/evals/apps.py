@@ -11,6 +11,9 @@ class EvalsConfig(AppConfig):
 
     def ready(self) -> None:
         from agentenkit.contrib.evals.copies import CaseCopies
+        from agentenkit.contrib.evals.versions import releases
         from agentenkit.definitions.copies import register_copies
+        from agentenkit.signals import choose_overrides
 
         register_copies(CaseCopies())
+        choose_overrides.connect(releases.overrides_for)

@@ -1,0 +1,1 @@
+"""Drafts of an agent's instructions and model, and publishing them."""
