@@ -73,6 +73,7 @@ class RunAdmin(LiveAdmin):
             (_("Retried as"), self.link(request, "run", later)),
             (_("Retry of"), self.link(request, "run", earlier)),
             (_("Agent"), row.agent),
+            (_("Version"), ", ".join(f"{name}: {version}" for name, version in sorted(row.versions.items()))),
             (_("User"), self.requester(row)),
             (_("Thread"), self.link(request, "thread", thread.pk)),
             (_("Part of"), self.link(request, "run", row.root_id)),
