@@ -9,6 +9,7 @@ import dj_database_url
 BASE_DIR = Path(__file__).resolve().parent.parent
 DATA_DIR = Path(os.environ.get("DEMO_DIR") or BASE_DIR / ".demo").resolve()
 REDIS_URL = os.environ.get("REDIS_URL")
+EMBEDDER = os.environ.get("DEMO_EMBEDDER")
 
 SCRIPTED_MODEL = "python:project.shop.scripted.model"
 # The first of these variables that is set picks the model. Most servers that imitate OpenAI speak only its Chat API.

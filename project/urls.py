@@ -10,6 +10,7 @@ urlpatterns = [
     path("", views.order_list, name="orders"),
     path("orders/<int:number>/", views.order_detail, name="order"),
     path("help/", views.help_desk, name="help"),
+    path("help/<slug:slug>/", views.article, name="article"),
     path("questions/", views.question_list, name="questions"),
     path("questions/<int:pk>/reply/", views.reply, name="reply"),
     path("accounts/login/", LoginView.as_view(), name="login"),

@@ -4,7 +4,13 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from project.shop.models import Order, Refund
+from project.shop.models import Article, Order, Refund
+
+
+@admin.register(Article)
+class ArticleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    list_display = ["title", "staff_only"]
+    prepopulated_fields = {"slug": ["title"]}
 
 
 @admin.register(Order)

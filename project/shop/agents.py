@@ -10,8 +10,10 @@ from django.utils.translation import gettext_lazy
 from pydantic import BaseModel, Field
 
 from agentenkit import Agent, HandOver, Network, Preview, RunContext, ToolError, Wait, tool
+from agentenkit.contrib.knowledge import Knowledge
 from agentenkit.contrib.records import Records
-from project.shop.models import Order, Question
+from project import environment
+from project.shop.models import Article, Order, Question
 
 MANAGER = "shop.approve_refund"
 # Once an order's refunds add up to this, a manager must approve.
@@ -132,16 +134,27 @@ def ask_for_person(reason: Annotated[str, Field(max_length=200)]) -> HandOver:
     return HandOver(reason)
 
 
+class Help(Knowledge):
+    name = "help"
+    description = "The shop's help articles: returns, refunds, delivery, warranty and care."
+    model = Article
+    fields = ["title", "text"]
+    embedder = "embed" if environment.EMBEDDER else None
+
+    def get_queryset(self, user: Any) -> QuerySet[Article]:
+        return Article.visible_to(user)
+
+
 class Support(Agent):
     name = "support"
-    description = "Answers questions about orders, makes refunds, helps to write reviews, and fetches a person."
+    description = "Answers questions on orders and rules, makes refunds, helps with reviews, and fetches a person."
     access = "users"
     instructions = (
         "You are the support desk of Sample Shop. Help the customer with their orders, briefly and kindly. "
         "Look orders up rather than guess. When asked for a refund, call the tool: it asks for approval itself. "
-        "Read the draft before you change it."
+        "Read the draft before you change it. Answer questions about the shop's rules only from the help articles."
     )
-    tools = [list_orders, find_order, refund, read_draft, write_draft, ask_for_person]
+    tools = [list_orders, find_order, refund, read_draft, write_draft, ask_for_person, Help()]
     # Two forms in templates/shop/order_list.html.
     browser_tools = ["filter_orders", "change_address"]
     state_model = Desk

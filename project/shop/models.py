@@ -1,4 +1,5 @@
 from decimal import Decimal
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -70,3 +71,23 @@ class Question(models.Model):
 
     def __str__(self) -> str:
         return _("Question %(number)s") % {"number": self.pk}
+
+
+class Article(models.Model):
+    slug = models.SlugField(_("slug"), unique=True)
+    title = models.CharField(_("title"), max_length=200)
+    text = models.TextField(_("text"), help_text=_("In Markdown."))
+    staff_only = models.BooleanField(_("staff only"), default=False)
+
+    class Meta:
+        ordering = ["title"]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("article", args=[self.slug])
+
+    @classmethod
+    def visible_to(cls, user: Any) -> "models.QuerySet[Article]":
+        return cls.objects.all() if user and user.is_staff else cls.objects.filter(staff_only=False)

@@ -12,13 +12,14 @@ from agentenkit.llm.types import Request, Result
 from agentenkit.parts import text_of
 from agentenkit.testing import FunctionModel, call, say
 from agentenkit.testing.steps import Step
-from project.shop import scripted_office
+from project.shop import scripted_articles, scripted_office
 
 WORDS_A_SECOND = 30
 BY_A_PERSON = "[The next reply was written by a person"
 SUGGESTIONS = [
     "Where is order 1003?",
     "List my orders",
+    "Can I return an armchair?",
     "Refund $20 of order 1001",
     "Refund $150 of order 1002",
     "Show only my delivered orders",
@@ -119,9 +120,11 @@ def begin(wish: Wish) -> Step:
         return call("ask_for_person", reason=wish.text[:200])
     if wish.mentions("story|long answer|slow"):
         return say(story(), reasoning=_("The customer wants something long, so I will take my time."), rate=8)
+    if wish.mentions(scripted_articles.TOPICS) and not (ORDER.search(wish.text) or MONEY.search(wish.text)):
+        return call(scripted_articles.TOOL, query=wish.text)
     if wish.mentions("refund|money back"):
         if wish.number is None:
-            return _("Which order should I refund? Say, for example: *%(example)s*") % {"example": SUGGESTIONS[2]}
+            return _("Which order should I refund? Say, for example: *%(example)s*") % {"example": SUGGESTIONS[3]}
         if wish.number in wish.paid:
             paid = {"amount": wish.paid[wish.number], "number": wish.number}
             return _("I have already refunded **$%(amount)s** of order %(number)s.") % paid
@@ -191,6 +194,8 @@ def follow_up(wish: Wish, result: Result) -> Step:
             return _("You have asked for order %(order)s to go to **%(address)s**.") % submitted
         case "change_address", {"status": "dismissed"}:
             return _("All right: the address stays as it was.")
+        case scripted_articles.TOOL, _ if not result.failed:
+            return scripted_articles.follow_up(result)
         case "ask_for_person", _:
             return _("I am sorry that no person has answered. I can help with your orders and refunds myself.")
         case "ask_developer", {"reply": str()}:

@@ -6,7 +6,9 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils.safestring import SafeString
 from django.views.decorators.http import require_POST
+from markdown_it import MarkdownIt
 
 from agentenkit import send_event
 from agentenkit.models import ToolCall
@@ -14,7 +16,7 @@ from project import environment
 from project.shop import logins, scripted
 from project.shop.agents import DEVELOPER_REPLIED, THRESHOLD
 from project.shop.forms import AddressForm, FilterForm, ReplyForm
-from project.shop.models import Order, Question
+from project.shop.models import Article, Order, Question
 
 
 def visible_orders(request: HttpRequest) -> QuerySet[Order]:
@@ -45,7 +47,17 @@ def order_detail(request: HttpRequest, number: int) -> HttpResponse:
 @login_required
 def help_desk(request: HttpRequest) -> HttpResponse:
     suggestions = scripted.HELP_DESK_SUGGESTIONS if environment.is_scripted() else []
-    return render(request, "shop/help_desk.html", {"suggestions": suggestions})
+    context = {"suggestions": suggestions, "articles": Article.visible_to(request.user)}
+    return render(request, "shop/help_desk.html", context)
+
+
+@login_required
+def article(request: HttpRequest, slug: str) -> HttpResponse:
+    articles = Article.visible_to(request.user)
+    found = get_object_or_404(articles, slug=slug)
+    # This preset escapes HTML and refuses unsafe links.
+    body = SafeString(MarkdownIt("js-default").render(found.text))
+    return render(request, "shop/article.html", {"article": found, "body": body, "articles": articles})
 
 
 def questions() -> QuerySet[Question]:

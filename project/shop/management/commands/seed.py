@@ -1,4 +1,5 @@
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from django.contrib.auth.hashers import make_password
@@ -8,15 +9,19 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from project.shop.models import Order
+from project.shop.agents import Help
+from project.shop.models import Article, Order
 
 VIEW_SHOP = Q(content_type__app_label="shop", codename__startswith="view_")
 CHANGE_ORDERS = Q(content_type__app_label="shop", codename="change_order")
+EDIT_ARTICLES = Q(content_type__app_label="agentenkit_knowledge") | Q(
+    content_type__app_label="shop", content_type__model="article"
+)
 GROUPS = {
     "Customers": Q(content_type__app_label="shop", codename="request_refund"),
     "Managers": Q(content_type__app_label="shop", codename="approve_refund") | VIEW_SHOP,
     "Developers": Q(content_type__app_label="shop", codename="change_question"),
-    "Operators": Q(content_type__app_label="agentenkit") | VIEW_SHOP | CHANGE_ORDERS,
+    "Operators": Q(content_type__app_label="agentenkit") | VIEW_SHOP | CHANGE_ORDERS | EDIT_ARTICLES,
 }
 USERS = {
     "customer": "Customers",
@@ -43,13 +48,27 @@ ORDERS = [
 # By order. Each was paid a week after its order was placed.
 REFUNDS = {994: "60.00", 995: "90.00", 996: "39.00"}
 DELIVERY = timedelta(days=5)
+ARTICLES = Path(__file__).parents[2] / "articles"
+STAFF_ONLY = {"goodwill"}
 
 
 class Command(BaseCommand):
-    help = "Add the sample users and orders that are missing."
+    help = "Add the sample users, orders and help articles that are missing."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.add_users_and_orders()
+        self.add_articles()
+
+    def add_articles(self) -> None:
+        for file in sorted(ARTICLES.glob("*.md")):
+            title, text = file.read_text().removeprefix("# ").split("\n\n", 1)
+            fields = {"title": title, "text": text, "staff_only": file.stem in STAFF_ONLY}
+            Article.objects.get_or_create(slug=file.stem, defaults=fields)
+        # A worker would index them too, but perhaps not before the first question.
+        Help().update_index()
 
     @transaction.atomic
-    def handle(self, *args: Any, **options: Any) -> None:
+    def add_users_and_orders(self) -> None:
         for name, permissions in GROUPS.items():
             Group.objects.get_or_create(name=name)[0].permissions.add(*Permission.objects.filter(permissions))
         for username, group in USERS.items():
