@@ -1,5 +1,6 @@
 """Runs a sentence-transformers model in this process, from its ONNX export."""
 
+import json
 import threading
 from functools import cache
 from pathlib import Path
@@ -42,10 +43,7 @@ class OnnxModel:
         if pooling not in ("mean", "cls"):
             raise ValueError('The option "pooling" must be "mean" or "cls".')
         self.pooling = pooling
-        self.tokenizer = Tokenizer.from_file(_path(name, "tokenizer.json", revision))
-        self.tokenizer.enable_truncation(max_tokens)
-        # The file may ask for a fixed length. Pad to the longest text instead.
-        self.tokenizer.enable_padding(**(self.tokenizer.padding or {}) | {"length": None})
+        self.tokenizer = _tokenizer(_path(name, "tokenizer.json", revision), max_tokens)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         # Otherwise its threads keep the processor busy while they wait for work.
@@ -69,6 +67,17 @@ class OnnxModel:
         tokens = self.session.run(None, {each.name: arrays[each.name] for each in self.session.get_inputs()})[0]
         pooled = tokens[:, 0] if self.pooling == "cls" else (tokens * arrays["attention_mask"][:, :, None]).sum(axis=1)
         return pooled / np.linalg.norm(pooled, axis=1, keepdims=True)
+
+
+def _tokenizer(path: str, max_tokens: int) -> Any:
+    """The options are set in the file's format, which stayed the same when tokenizers 1.0 changed its methods."""
+    described = json.loads(Path(path).read_bytes())
+    described["truncation"] = {"max_length": max_tokens, "strategy": "LongestFirst", "direction": "Right", "stride": 0}
+    padding = described.get("padding") or {"direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
+    # The file may ask for a fixed length. Pad to the longest text instead.
+    described["padding"] = padding | {"strategy": "BatchLongest"}
+    tokenizer = Tokenizer.from_str(json.dumps(described))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def _path(name: str, file: str, revision: str | None) -> str:
