@@ -22,6 +22,7 @@ DATABASE_FIXTURES = {"db", "transactional_db"}
 SLOW = (
     "tests/install/",
     "tests/admin/test_host.py",
+    "tests/contrib/knowledge/test_pgvector.py",
     "tests/docs/test_slack_recipe.py",
     "tests/operations/test_deployment.py",
     "tests/faults/test_chaos.py",

@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 import redis
 
-from tests.support.processes import Server, free_port, program
+from tests.support.processes import Server, free_port, missing, program
 
 PGBOUNCER = """\
 [databases]
@@ -31,11 +31,18 @@ def postgres_program(name):
     return program(name, package="postgresql", path=os.pathsep.join(folders))
 
 
+def pgvector_program(name):
+    """Debian has no package of pgvector, so this is another PostgreSQL, in the folder that PGVECTOR_PREFIX names."""
+    path = Path(os.environ.get("PGVECTOR_PREFIX", ""), "bin", name)
+    how = "run `micromamba create -p DIR -c conda-forge postgresql pgvector`, and set PGVECTOR_PREFIX=DIR"
+    return str(path) if path.is_absolute() and path.exists() else missing("pgvector", how)
+
+
 class Postgres(Server):
     stop_signal = signal.SIGINT  # "fast" shutdown, which does not wait for clients
 
-    def __init__(self, directory):
-        initdb, postgres = postgres_program("initdb"), postgres_program("postgres")
+    def __init__(self, directory, *, pgvector=False):
+        initdb, postgres = map(pgvector_program if pgvector else postgres_program, ["initdb", "postgres"])
         # Not under `directory`, which only its owner may enter: PostgreSQL refuses to run as root.
         self.data = tempfile.mkdtemp(prefix="agentenkit-postgres-")
         options = {"cwd": self.data}

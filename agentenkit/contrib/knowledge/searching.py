@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, router
-from django.db.models import QuerySet
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import Error, InterfaceError, OperationalError, router
+from django.db.models import Manager, QuerySet
 
 from agentenkit.background import on_primary
 from agentenkit.contrib.knowledge.base import Knowledge
+from agentenkit.contrib.knowledge.embedders import embed_query
 from agentenkit.contrib.knowledge.hits import Hit
 from agentenkit.contrib.knowledge.models import Passage
-from agentenkit.contrib.knowledge.search import keywords
+from agentenkit.contrib.knowledge.search import keywords, vectors
 from agentenkit.contrib.knowledge.search.fusion import fuse
 from agentenkit.contrib.knowledge.search.scope import Match, Scope
 from agentenkit.contrib.knowledge.search.sql import reading
@@ -36,16 +39,36 @@ def search(knowledge: Knowledge, query: str, *, user: Any, limit: int) -> list[H
     scope = Scope(index, rows, wanted)
     if scope.passage_ids == []:
         return []
+    vector_set = index.vector_sets.filter(active=True).first()
+    vector = embed_query(knowledge, vector_set, query, user) if vector_set else None
     with reading():
         rankings = [keywords.rank(index, query, scope)]
+        if vector_set and vector is not None:
+            rankings.append(vectors.rank(vector_set, vector, scope, rankings[0]))
     hits = list(islice(_hits(knowledge, rows, fuse(rankings, scope.depth), wanted), wanted))
-    return list(knowledge.rerank(query, hits))[:limit] if hits else []
+    return _reranked(knowledge, query, hits)[:limit] if hits else []
 
 
 def _allowed_rows(knowledge: Knowledge, user: Any) -> QuerySet[Any]:
-    rows = knowledge.get_queryset(user)
-    # `on_primary` does not reach a queryset that names its database. The indexer reads the one that the routers choose.
-    return distinct_rows(rows.using(router.db_for_read(knowledge.model)))
+    rows, model = knowledge.get_queryset(user), knowledge.model
+    method = f"{type(knowledge).__name__}.get_queryset()"
+    # In another table or database, the same keys mean other rows.
+    if not (isinstance(rows, QuerySet | Manager) and issubclass(rows.model, model._meta.concrete_model or model)):
+        raise ImproperlyConfigured(f"{method} must return a queryset of {model.__name__}.")
+    indexed = router.db_for_read(model)
+    if indexed not in (rows.db, settings.DATABASES.get(rows.db, {}).get("TEST", {}).get("MIRROR")):
+        raise ImproperlyConfigured(f"{method} reads the database {rows.db!r}, but the index is of {indexed!r}.")
+    return distinct_rows(rows.using(indexed))
+
+
+def _reranked(knowledge: Knowledge, query: str, hits: list[Hit]) -> list[Hit]:
+    try:
+        return list(knowledge.rerank(query, hits.copy()))
+    except Error:
+        raise
+    except Exception:
+        logger.exception("The reranker of %r failed, so the hits keep their order.", knowledge.name)
+        return hits
 
 
 def _hits(knowledge: Knowledge, rows: QuerySet[Any], matches: list[Match], size: int) -> Iterator[Hit]:
@@ -75,10 +98,7 @@ def _still_has(knowledge: Knowledge, instance: Any, passage: Passage) -> bool:
             return (source.digest, source.files_digest()) == (document.digest, document.files_digest)
         return source.digest == document.digest or (
             source.title == document.title
-            and any(
-                passage.text in each.text and passage.section == " \u203a ".join(each.headings)
-                for each in source.sections()
-            )
+            and any(passage.text in each.text and passage.section == each.path for each in source.sections())
         )
     except (InterfaceError, OperationalError):
         raise

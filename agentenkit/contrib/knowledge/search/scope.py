@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import F, IntegerField, QuerySet
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast
 
 from agentenkit.contrib.knowledge.models import Document, Index, Passage
@@ -69,7 +70,8 @@ def _documents_of(documents: QuerySet[Document], keys: QuerySet[Any, Any]) -> Qu
         field = field.target_field
     # Our side is cast, so that the host's primary key index is used.
     own = F("number") if isinstance(field, IntegerField) else Cast("key", field)
-    return documents.alias(host_key=own).filter(host_key__in=keys)
+    # As a subquery the host's table would get an alias, which breaks raw SQL that names it.
+    return documents.alias(host_key=own).filter(host_key__in=RawSQL(*sql_of(keys)))  # noqa: S611
 
 
 def _ids_of(documents: QuerySet[Document], keys: list[str]) -> Iterable[int]:
