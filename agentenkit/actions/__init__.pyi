@@ -6,6 +6,8 @@ from .direct_calls import callable_tools as callable_tools
 from .direct_calls import own_run as own_run
 from .events import emit as emit
 from .events import send_event as send_event
+from .feedback import rate as rate
+from .feedback import score_run as score_run
 from .hand_overs import hand_back as hand_back
 from .hand_overs import hand_over as hand_over
 from .ledger import close_thread as close_thread

@@ -13,7 +13,7 @@ from agentenkit.definitions import copies
 from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import MODERATE
 from agentenkit.errors import Refused
-from agentenkit.models import AuditRecord, LedgerEntry, Memory, Message, Run, SentEvent, Thread, ToolCall
+from agentenkit.models import AuditRecord, Feedback, LedgerEntry, Memory, Message, Run, SentEvent, Thread, ToolCall
 from agentenkit.models.audit import TYPED, DeletedThread
 from agentenkit.models.thread import owner_key
 from agentenkit.transitions import redactions
@@ -28,6 +28,7 @@ class UserData:
     # In other people's threads.
     messages: QuerySet[Message]
     runs: QuerySet[Run]
+    feedback: QuerySet[Feedback]
     memories: QuerySet[Memory]
     # The audit records of their requests and their threads.
     records: QuerySet[AuditRecord]
@@ -56,6 +57,7 @@ def data_of(user: User, operator: User = None) -> UserData:
         deleted_threads=deleted,
         messages=_within(operator, messages),
         runs=_within(operator, Run.objects.filter(user=user).exclude(thread__user=user)),
+        feedback=_within(operator, Feedback.objects.filter(rater=owner_key(user)).exclude(thread__user=user)),
         memories=memories,
         records=records.filter(requester=str(user.pk)) | AuditRecord.objects.filter(owned),
         answered_calls=_within(operator, ToolCall.objects.filter(typed, decided_by=user)),
@@ -102,6 +104,9 @@ def erase_user(user: User, *, operator: User = None) -> int:
     for thread_id in set(data.answered_calls.values_list("thread", flat=True)):
         with suppress(Refused), lock_thread(thread_id) as change:
             redactions.erase_answers(change, data.answered_calls)
+    for thread_id in set(data.feedback.values_list("thread", flat=True)):
+        with suppress(Refused), lock_thread(thread_id) as change:
+            redactions.erase_feedback(change, data.feedback)
     # A run may have made more in the meantime.
     data.memories.delete()
     data.records.update(content={})

@@ -18,7 +18,7 @@ from agentenkit.actions.erasure import data_of
 from agentenkit.db.querysets import in_chunks
 from agentenkit.definitions import copies
 from agentenkit.definitions.context import User
-from agentenkit.models import Attachment, Message, Run, Thread, ToolCall
+from agentenkit.models import Attachment, Feedback, Message, Run, Thread, ToolCall
 from agentenkit.transitions import message_queue
 from agentenkit.utils import values
 
@@ -34,6 +34,7 @@ def user_record(user: User, operator: User) -> Record:
         "user": {"id": str(user.pk), "name": str(user.get_username())},
         "threads": map(thread_record, in_chunks(data.threads.order_by("created_at"))),
         "messagesInOtherThreads": _messages(data.messages.filter(redacted=False).order_by("created_at"), data.runs),
+        "feedbackInOtherThreads": _feedback(data.feedback),
         "memories": (
             {"text": memory.text, "createdAt": memory.created_at.isoformat()}
             for memory in in_chunks(data.memories.order_by("created_at"))
@@ -77,6 +78,8 @@ def thread_record(thread: Thread) -> Record:
             }
             for run in in_chunks(thread.runs.order_by("seq"))
         ),
+        # Others who may write in the thread gave theirs in private.
+        "feedback": _feedback(thread.feedback.filter(rater__in=[thread.owner, ""])),
         "attachments": map(_attachment, thread.attachments.order_by("pk")),
     }
 
@@ -119,6 +122,12 @@ def _call(call: ToolCall) -> Record:
     }
 
 
+def _feedback(given: QuerySet[Feedback]) -> Iterator[Record]:
+    for row in in_chunks(given.order_by("updated_at")):
+        at = row.updated_at.isoformat()
+        yield {"messageId": str(row.message_id), "rating": row.rating, "comment": row.comment, "at": at}
+
+
 def _attachment(attachment: Attachment) -> Record:
     data = None if (content := attachment.read()) is None else base64.b64encode(content).decode()
     return {"id": str(attachment.pk), "name": attachment.name, "mediaType": attachment.media_type, "base64": data}
@@ -148,6 +157,7 @@ def as_markdown(record: Record) -> Iterator[str]:
         yield from _thread_markdown(thread, "##")
     yield "## " + _("Messages in other threads") + "\n\n"  # Older xgettext does not look inside an f-string.
     yield from (_message_markdown(message, "###") for message in record["messagesInOtherThreads"])
+    yield from _feedback_markdown(record["feedbackInOtherThreads"], "###")
     yield f"## {_('Memories')}\n\n"
     yield from (_fenced(memory["text"]) for memory in record["memories"])
     yield f"## {_('Audit records')}\n\n"
@@ -160,6 +170,11 @@ def as_markdown(record: Record) -> Iterator[str]:
 def _thread_markdown(thread: Record, level: str) -> Iterator[str]:
     yield f"{level} {_('Thread')} {thread['id']}\n\n{_fenced(thread['title'])}"
     yield from (_message_markdown(message, f"{level}#") for message in thread["messages"])
+    yield from _feedback_markdown(thread["feedback"], f"{level}#")
+
+
+def _feedback_markdown(given: Iterator[Record], level: str) -> Iterator[str]:
+    return (f"{level} {Feedback.Rating(row['rating']).label}, {row['at']}\n\n{_fenced(row)}" for row in given)
 
 
 def _message_markdown(message: Record, level: str) -> str:

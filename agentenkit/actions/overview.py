@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from agentenkit.actions import ledger, operator_access, usage
 from agentenkit.definitions.context import User
-from agentenkit.models import LedgerEntry, Run, Step, ToolCall
+from agentenkit.models import Feedback, LedgerEntry, Run, Step, ToolCall
 from agentenkit.models.run import ACTIVE, NO_AGENT, not_in_trial
 
 LONGEST_WAITS = 10
@@ -27,6 +27,12 @@ class Day:
     duration: timedelta = timedelta()
     micros: int = 0
     unpriced: int = 0
+    thumbs_up: int = 0
+    thumbs_down: int = 0
+
+    @property
+    def satisfaction(self) -> float:
+        return self.thumbs_up / (self.thumbs_up + self.thumbs_down) if self.thumbs_up else 0
 
     @property
     def latency(self) -> float:
@@ -60,7 +66,7 @@ def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[Led
 
 
 def by_day(operator: User, days: int) -> list[Day]:
-    """Root runs count on the day they were created, and model calls on the day they began."""
+    """Root runs count on the day they were created, model calls on the day they began, and ratings when given."""
     since = period_start(days)
     runs = operator_access.within(
         operator, Run.objects.filter(~NO_AGENT, root=None, trial=False, created_at__gte=since)
@@ -74,11 +80,22 @@ def by_day(operator: User, days: int) -> list[Day]:
         rows += each.values(day=TruncDate(created)).annotate(runs=Count("*"), failures=Count(created, filter=failed))
     for calls in model_calls(operator, days):
         rows += calls.values(day=TruncDate("started_at")).annotate(duration=duration, **sums)
+    rows += _ratings_by_day(operator, since)
     found = {day: Day(day) for day in (since.date() + timedelta(days=offset) for offset in range(days))}
     for row in rows:
         if day := found.get(row.pop("day")):
             found[day.date] = replace(day, **{name: getattr(day, name) + value for name, value in row.items()})
     return list(found.values())
+
+
+def _ratings_by_day(operator: User, since: datetime) -> list[Any]:
+    given = operator_access.within(operator, Feedback.objects.filter(not_in_trial(), updated_at__gte=since))
+    deleted = ledger.entries(operator).filter(kind=LedgerEntry.Kind.RATING, started_at__gte=since)
+    counts = {"thumbs_up": Count("pk", filter=Q(failed=False)), "thumbs_down": Count("pk", filter=Q(failed=True))}
+    return [
+        *given.values(day=TruncDate("updated_at")).annotate(**Feedback.COUNTS),
+        *deleted.values(day=TruncDate("started_at")).annotate(**counts),
+    ]
 
 
 def total(days: list[Day]) -> Day:

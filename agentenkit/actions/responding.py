@@ -20,9 +20,9 @@ from agentenkit.definitions.context import User
 from agentenkit.definitions.spellings import has_inexact_number, with_exact_decimals
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
-from agentenkit.models import AuditRecord, ToolCall
+from agentenkit.models import AuditRecord, Thread, ToolCall
 from agentenkit.telemetry import logs
-from agentenkit.transitions import calls, runs
+from agentenkit.transitions import calls, flags, runs
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import lock_thread
 from agentenkit.utils import values
@@ -75,6 +75,7 @@ def respond(
         if edited is not None:
             audit("edited", user, call=call, before=call.arguments, after=edited)
             change.update(call, edited_arguments=edited)
+            flags.add(change, Thread.Flag.EDITED)
         if preview:
             change.update(call, **preview.fields())
         if review and (review.has_new_defaults or has_new_preview or not may_approve):

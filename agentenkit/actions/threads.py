@@ -15,8 +15,8 @@ from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.models import Message, Run, Thread
 from agentenkit.models.search import has_word, split_words
-from agentenkit.models.thread import subject_key
-from agentenkit.transitions import endings, threads
+from agentenkit.models.thread import owner_key, subject_key
+from agentenkit.transitions import endings, feedback, threads
 from agentenkit.transitions.change import lock_thread
 from agentenkit.utils.values import clean_text
 
@@ -99,6 +99,7 @@ def adopt_threads(visitor_key: str, user: User) -> None:
     """A visitor who logs in keeps their threads, and is from now on the requester of their runs."""
     for thread_id in Thread.objects.filter(visitor=visitor_key).exclude(visitor="").values_list("pk", flat=True):
         with lock_thread(thread_id) as change:
+            feedback.adopt(change, change.thread.owner, owner_key(user))
             threads.update(change, user=user, visitor="")
             Run.objects.filter(thread=thread_id, user=None, account__startswith="address:").update(user=user)
             Message.objects.filter(thread=thread_id, role=Message.Role.USER, sender=None).update(sender=user)

@@ -108,6 +108,7 @@ class ActionFilter(ExactFilter):
         "taken_over": _("Taken over"),
         "handed_back": _("Handed back"),
         "unattended": _("Nobody replied in time"),
+        "reviewed": _("Reviewed"),
         "redacted": _("Redacted"),
         "removed": _("Text removed"),
         "cleared": _("Audit content removed"),

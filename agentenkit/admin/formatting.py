@@ -57,6 +57,18 @@ def cost(micros: int | None, unpriced: object = False) -> str:
     return _("%s + unpriced") % money(micros) if unpriced else money(micros)
 
 
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def satisfaction(up: int, down: int) -> str:
+    """With the counts, since a share of few ratings says little."""
+    if not up + down:
+        return "-"
+    counts = {"share": percent(up / (up + down)), "up": number(up), "all": number(up + down)}
+    return _("%(share)s (%(up)s of %(all)s)") % counts
+
+
 def tokens(input: int, cached: int, output: int, reasoning: int) -> str:
     counts = {"input": input, "cached": cached, "output": output, "reasoning": reasoning}
     template = _("%(input)s in (%(cached)s cached), %(output)s out (%(reasoning)s reasoning)")

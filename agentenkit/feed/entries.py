@@ -8,8 +8,10 @@ from typing import Literal
 from django.db.models import Min, QuerySet
 from django.utils.translation import gettext as _
 
+from agentenkit.definitions.context import User
 from agentenkit.definitions.policy import policy
-from agentenkit.models import Message, Thread, ToolCall
+from agentenkit.models import Feedback, Message, Thread, ToolCall
+from agentenkit.models.thread import owner_key
 from agentenkit.parts import Call, Effect, File, Source, reasoning_of
 
 PAGE_MESSAGES = 40
@@ -32,6 +34,8 @@ class Entry:
     call: ToolCall | None = None
     # The name of the operator who wrote it, if they have one.
     author: str = ""
+    # How the viewer has rated it.
+    feedback: Feedback | None = None
 
     @property
     def streaming(self) -> bool:
@@ -91,6 +95,14 @@ def entry_of(call: ToolCall, message: Message) -> Entry:
     return Entry(str(call.pk), "tool", "assistant", "", call.agent, str(call.run_id), parent, call=call)
 
 
+def with_feedback(entries: list[Entry], user: User) -> list[Entry]:
+    """Give the entries this user's own ratings. It makes a query only if somebody has rated one of them."""
+    rated = {entry.id: entry for entry in entries if entry.kind == "text" and entry.message and entry.message.rated}
+    for given in Feedback.objects.filter(rater=owner_key(user), message__in=rated) if rated else ():
+        rated[str(given.message_id)].feedback = given
+    return entries
+
+
 def _author(message: Message) -> str:
     return policy().operator_name(message.sender) if message.role == Message.Role.OPERATOR and message.sender else ""
 
@@ -128,8 +140,8 @@ def _changes_something(call: ToolCall) -> bool:
     return call.guarantee != "idempotent"
 
 
-def page_of(thread: Thread, before: int | None = None, *, superseded: bool = False) -> Page:
-    """The last entries before a sequence number. Only operators see those that are `superseded`."""
+def page_of(thread: Thread, before: int | None = None, *, user: User = None, superseded: bool = False) -> Page:
+    """The last entries before a sequence number, with the `user`'s ratings. Only operators see `superseded` ones."""
     messages: QuerySet[Message] = Message.objects.filter(thread=thread, seq__lt=before or thread.seq + 1)
     if not superseded:
         messages = messages.filter(superseded=False)
@@ -146,7 +158,7 @@ def page_of(thread: Thread, before: int | None = None, *, superseded: bool = Fal
         if earlier is None:
             break
         first, entries = earlier, _entries_from(messages, earlier)
-    return Page(entries, first)
+    return Page(with_feedback(entries, user) if user else entries, first)
 
 
 def _entries_from(messages: QuerySet[Message], seq: int) -> list[Entry]:

@@ -14,7 +14,7 @@ from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.feed.cursor import Cursor, stamp_of
 from agentenkit.feed.drafts import Draft
-from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of
+from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of, with_feedback
 from agentenkit.feed.status import Status, status_of, still_running
 from agentenkit.feed.updates import Delta, Gone, Happened, Snapshot, Update
 from agentenkit.models import Event, Message, Step, Thread, ToolCall, queries
@@ -184,6 +184,8 @@ class Follower:
         new_messages = queries.messages_between(**span) if any(each.message_id for each in events) else []
         changed_calls = queries.calls_between(**span) if any(each.call_id for each in events) else []
         messages, calls = {each.pk: each for each in new_messages}, {each.pk: each for each in changed_calls}
+        if rated := {each.message_id for each in events if each.type == Event.Type.FEEDBACK} - messages.keys():
+            messages |= Message.objects.in_bulk(rated)
         return events, messages, calls
 
     def _replay(
@@ -205,13 +207,13 @@ class Follower:
                 if shown and event.data.get("streamed") and not (needs_snapshot or message.redacted):
                     yield from self._remaining_deltas(message)
                 self.drafts.pop(str(message.pk), None)
-                entries = entries_of(message) if shown else []
+                entries = with_feedback(entries_of(message), self.user) if shown else []
             if needs_snapshot:
                 state_follows = any(each.type == Event.Type.STATE_CHANGE and each.seq > event.seq for each in events)
                 yield self._snapshot(still_running(status) if state_follows else status, event.seq)
             else:
                 self.seq = event.seq
-                if shown or not (event.call_id or event.message_id):
+                if shown or not (event.call_id or event.message_id or event.type == Event.Type.REVIEWED):
                     yield Happened(event, entries, status, self.cursor)
 
     def _shown_before_cursor(self, event: Event) -> bool:
@@ -243,7 +245,7 @@ class Follower:
     def _snapshot(self, status: Status, seq: int) -> Snapshot:
         """As of `seq`, so that the events after it still reach the client."""
         thread = status.thread
-        page = page_of(thread, seq + 1, superseded=self.operator)
+        page = page_of(thread, seq + 1, user=self.user, superseded=self.operator)
         if seq == thread.seq:
             self._sync_drafts(thread, self._read_drafts(thread))
         for draft in self.drafts.values():

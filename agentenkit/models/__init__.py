@@ -4,6 +4,7 @@ from agentenkit.models import admin_proxies
 from agentenkit.models.audit import AuditRecord
 from agentenkit.models.delivery import Delivery
 from agentenkit.models.event import Event, SentEvent
+from agentenkit.models.feedback import Feedback, Score
 from agentenkit.models.ledger import LedgerEntry
 from agentenkit.models.memory import Memory
 from agentenkit.models.message import Attachment, Message
@@ -19,6 +20,7 @@ __all__ = [
     "Counter",
     "Delivery",
     "Event",
+    "Feedback",
     "LedgerEntry",
     "Lock",
     "Memory",
@@ -26,6 +28,7 @@ __all__ = [
     "Outage",
     "Pause",
     "Run",
+    "Score",
     "SentEvent",
     "Step",
     "Thread",

@@ -36,6 +36,13 @@ class HandOverQueue(Thread):
         verbose_name = verbose_name_plural = _("needs a person")
 
 
+class ReviewQueue(Thread):
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name = verbose_name_plural = _("to review")
+
+
 class Batch(Run):
     class Meta:
         proxy = True

@@ -43,6 +43,9 @@ class Event(models.Model):
         CUSTOM = "CUSTOM"  # name, value
         THREAD_UPDATED = "THREAD_UPDATED"
         PAGE_CHANGED = "PAGE_CHANGED"
+        FEEDBACK = "FEEDBACK"
+        # No client is told of it.
+        REVIEWED = "REVIEWED"
         # Messages were superseded, or content was `removed`: followers start again from a snapshot.
         HISTORY_CHANGED = "HISTORY_CHANGED"
 

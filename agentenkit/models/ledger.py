@@ -10,13 +10,14 @@ from agentenkit.utils import lazy_imports
 
 
 class LedgerEntry(models.Model):
-    """A root run or a model call of a deleted thread, or an embedding call that had no thread. It holds no content."""
+    """A deleted thread's root run, model call or rating, or an embedding call with no thread. It holds no content."""
 
     class Kind(models.TextChoices):
         RUN = "run"
         MODEL_CALL = "model_call"
+        RATING = "rating"
 
-    # The id of the run or step, so that neither is entered twice.
+    # The id of the run, step or rating, so that none is entered twice.
     id = models.UUIDField(primary_key=True, editable=False)
     kind = models.CharField(max_length=10, choices=Kind)
 
@@ -31,6 +32,7 @@ class LedgerEntry(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     agent = models.CharField(max_length=100)
     model = models.CharField(max_length=200, blank=True)
+    # For a rating, a thumbs down.
     failed = models.BooleanField(default=False)
 
     input_tokens = models.PositiveIntegerField(default=0)

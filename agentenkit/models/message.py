@@ -55,6 +55,8 @@ class Message(models.Model):
     # An edit, retry or regeneration replaced it. Operators still see it.
     superseded = models.BooleanField(_("superseded"), default=False)
     redacted = models.BooleanField(_("redacted"), default=False)
+    # Whether it was ever rated, so that showing one that was not needs no query.
+    rated = models.BooleanField(default=False, db_default=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     class Meta:
@@ -83,6 +85,11 @@ class Message(models.Model):
     @property
     def sources(self) -> list[message_parts.Source]:
         return [part for part in self.content if isinstance(part, message_parts.Source)]
+
+    @property
+    def can_be_rated(self) -> bool:
+        is_answer = self.role == self.Role.ASSISTANT and bool(self.text or self.ending)
+        return is_answer and not (self.parent_call_id or self.redacted)
 
     @property
     def client_message_id(self) -> str:

@@ -1,4 +1,5 @@
 import uuid
+from decimal import Decimal
 from typing import Any, cast
 
 from django.conf import settings
@@ -243,6 +244,10 @@ class Run(models.Model):
     def retry(self) -> "Run":
         """Continue a failed or stopped run from its finished steps, and return the new run. Raises `Refused`."""
         return cast(Run, lazy_imports.actions.retry_run(self))
+
+    def score(self, name: str, value: float | Decimal, comment: str = "") -> None:
+        """Store a measure of the host's own, in place of any earlier one of that name."""
+        lazy_imports.actions.score_run(self, name, value, comment)
 
 
 def not_in_trial(run: str = "run") -> models.Exists:

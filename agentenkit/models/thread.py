@@ -53,6 +53,15 @@ class Thread(models.Model):
         JOB = "job", _("Background trial")
         CHAT = "chat", _("Trial chat")
 
+    class Flag(models.IntegerChoices):
+        THUMBS_DOWN = 1, _("Thumbs down")
+        REGENERATED = 2, _("Regenerated")
+        FAILED = 4, _("Failed")
+        TOOL_FAILED = 8, _("A tool failed")
+        REJECTED = 16, _("Call rejected")
+        EDITED = 32, _("Call edited")
+        HANDED_OVER = 64, _("Handed over")
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL,
@@ -87,6 +96,12 @@ class Thread(models.Model):
     hand_back_at = models.DateTimeField(null=True)
     # A hand-over left a message that neither the agent nor a person has answered.
     unanswered = models.BooleanField(default=False, db_default=False)
+
+    # Why it is worth reading since its last review: the sum of its `Flag`s, and the time and root run of the latest.
+    flags = models.PositiveSmallIntegerField(default=0, db_default=0)
+    flagged_at = models.DateTimeField(null=True)
+    flagged_run_id = models.UUIDField(null=True)
+    reviewed_at = models.DateTimeField(null=True)
 
     # The `seq` of its last event.
     seq = models.PositiveBigIntegerField(default=0)
@@ -135,6 +150,9 @@ class Thread(models.Model):
             models.Index(fields=["subject"], condition=~models.Q(subject=""), name="agentenkit_thread_subject"),
             models.Index(fields=["-updated_at"], name="agentenkit_thread_updated"),
             models.Index(
+                fields=["-flagged_at"], condition=models.Q(flagged_at__isnull=False), name="agentenkit_thread_flagged"
+            ),
+            models.Index(
                 fields=["handed_over_at"],
                 condition=models.Q(handed_over_at__isnull=False),
                 name="agentenkit_thread_handed_over",
@@ -159,6 +177,15 @@ class Thread(models.Model):
     @property
     def handed_over(self) -> bool:
         return self.handed_over_at is not None
+
+    @property
+    def review_reasons(self) -> "list[Thread.Flag]":
+        return [flag for flag in self.Flag if self.flags & flag]
+
+    @property
+    def flag_version(self) -> str:
+        """Changes whenever it is flagged."""
+        return str(self.flagged_at.timestamp()) if self.flagged_at else ""
 
     @property
     def version(self) -> tuple[int, uuid.UUID | None]:

@@ -10,9 +10,9 @@ from agentenkit import signals
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tool_results import DEFAULT_WAIT
 from agentenkit.definitions.tools import Tool
-from agentenkit.models import Event, Run, SentEvent, ToolCall
+from agentenkit.models import Event, Run, SentEvent, Thread, ToolCall
 from agentenkit.models.tool_call import LABEL_CHARS
-from agentenkit.transitions import deliveries, runs, sources
+from agentenkit.transitions import deliveries, flags, runs, sources
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change, lock_thread
 from agentenkit.utils.values import clean_text
@@ -99,6 +99,8 @@ def _may_have_had_effect(call: ToolCall) -> bool:
 
 
 def _announce_result(change: Change, call: ToolCall) -> None:
+    if call.status == Status.FAILED:
+        flags.add(change, Thread.Flag.TOOL_FAILED)
     change.record(Event.Type.TOOL_CALL_RESULT, call=call)
     change.signal(signals.call_finished, call=call)
 
@@ -150,6 +152,8 @@ def decide(change: Change, call: ToolCall, user: User, *, approved: bool, reason
     change.record(Event.Type.HITL_RESPONSE, call=call, approved=approved)
     if not approved:
         audit("rejected", user, call=call, before=call.proposed_arguments, **why)
+        if call.reason != Reason.QUESTION:
+            flags.add(change, Thread.Flag.REJECTED)
         if call.reason == Reason.INTERRUPTED:
             end_wait(change, call, Status.UNKNOWN, UNKNOWN | why, **fields)
         else:

@@ -7,10 +7,10 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agentenkit import signals
-from agentenkit.models import Attachment, Event, Run, ToolCall
+from agentenkit.models import Attachment, Event, Run, Thread, ToolCall
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.tool_call import OPEN
-from agentenkit.transitions import calls, message_queue, runs, sources, steps, threads
+from agentenkit.transitions import calls, flags, message_queue, runs, sources, steps, threads
 from agentenkit.transitions.change import Change
 from agentenkit.utils.values import clean_json, clean_text, loads
 
@@ -41,6 +41,8 @@ def fail(change: Change, run: Run, code: str, message: str, detail: str = "") ->
     if change.thread.queued_messages and not run.root_id and run.scheduled is None:
         # The next run takes this one's place in the status line, where the error would have been shown.
         threads.append_note(change, run, _("This could not be answered. %s") % clean_text(message))
+    if not run.root_id:
+        flags.add(change, Thread.Flag.FAILED, run.pk)
     detail = clean_text(detail[-DETAIL_CHARS:])
     _end(change, run, Run.Status.FAILED, error_code=code[:100], error=clean_text(message), error_detail=detail)
 

@@ -11,10 +11,10 @@ from agentenkit import signals
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
-from agentenkit.models import Message, Run, ToolCall
+from agentenkit.models import Message, Run, Thread, ToolCall
 from agentenkit.models.run import ACTIVE
 from agentenkit.parts import Takeover, Text
-from agentenkit.transitions import calls, endings, message_queue, runs, threads
+from agentenkit.transitions import calls, endings, flags, message_queue, runs, threads
 from agentenkit.transitions.audit import audit
 from agentenkit.transitions.change import Change
 from agentenkit.utils.values import clean_text
@@ -45,6 +45,7 @@ def begin(
     working = bool(thread.run and thread.run.active)
     fields = {"handed_over_at": timezone.now(), "hand_over_reason": reason, "hand_back_at": _deadline(timeout)}
     threads.update(change, unanswered=thread.unanswered or working or bool(thread.queued_messages), **fields)
+    flags.add(change, Thread.Flag.HANDED_OVER)
     if stop:
         endings.cancel_all(change, scheduled=False)
     for run in message_queue.runs_of(thread) if thread.queued_messages else ():

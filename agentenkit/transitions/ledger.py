@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import F
 from django.db.models.functions import Coalesce
 
-from agentenkit.models import AuditRecord, LedgerEntry, Run, Step, Thread
+from agentenkit.models import AuditRecord, Feedback, LedgerEntry, Run, Step, Thread
 from agentenkit.models.audit import TYPED, DeletedThread
 from agentenkit.models.run import NO_AGENT
 from agentenkit.transitions import sent_events, steps
@@ -53,6 +53,9 @@ def record(change: Change) -> None:
             entries.append(
                 LedgerEntry(kind=kind, run_id=row.pop("root_run"), started_at=row.pop("began"), **row, **about)
             )
+    for pk, run_id, agent, rating, at in thread.feedback.values_list("pk", "run", "run__agent", "rating", "updated_at"):
+        fields = {"run_id": run_id, "agent": agent, "failed": rating == Feedback.Rating.DOWN, "started_at": at}
+        entries.append(LedgerEntry(pk, LedgerEntry.Kind.RATING, **fields, **about))
     # A cascade can reach one thread twice before its rows are gone.
     LedgerEntry.objects.bulk_create(entries, BATCH, ignore_conflicts=True)
     _record_users(thread)

@@ -10,7 +10,19 @@ from agentenkit.db.querysets import in_chunks
 from agentenkit.definitions import copies
 from agentenkit.definitions.agents import registry
 from agentenkit.definitions.context import User
-from agentenkit.models import Attachment, AuditRecord, Event, Memory, Message, Run, SentEvent, Step, ToolCall
+from agentenkit.models import (
+    Attachment,
+    AuditRecord,
+    Event,
+    Feedback,
+    Memory,
+    Message,
+    Run,
+    Score,
+    SentEvent,
+    Step,
+    ToolCall,
+)
 from agentenkit.models.content_columns import without_content
 from agentenkit.models.run import ACTIVE
 from agentenkit.models.tool_call import OPEN, final_answer_id
@@ -79,6 +91,7 @@ def erase_turns(change: Change, user: User) -> None:
     failures = Event.objects.filter(thread=thread, run_id__in=runs.values("pk"), data__has_key="error")
     for seq, data in failures.values_list("seq", "data"):
         failures.filter(seq=seq).update(data=data | {"error": ""})
+    Score.objects.filter(run__in=runs | requested).update(comment="")
     requested.filter(scheduled__isnull=False).delete()
     runs.update(**without_content(Run, keep={"state", "scheduled"}))
     requested.update(user=None, account="", time_zone="")
@@ -94,6 +107,12 @@ def erase_answers(change: Change, calls: QuerySet[ToolCall]) -> None:
         elif call.result:
             change.update(call, result={name: value for name, value in call.result.items() if name != "reason"})
         _blank_summary(change, call.message)
+    record_removal(change)
+
+
+def erase_feedback(change: Change, given: QuerySet[Feedback]) -> None:
+    """The ratings stay in the figures, as nobody's."""
+    given.filter(thread=change.thread).update(rater="", comment="")
     record_removal(change)
 
 
@@ -206,6 +225,8 @@ def _blank_derived(change: Change, message: Message, runs: Collection[uuid.UUID]
     later = Run.objects.filter(Q(pk__in=runs) | Q(pk__in=later_steps), thread=change.thread)
     Memory.objects.filter(Q(run__in=later) | Q(run=None), thread=change.thread).delete()
     later.update(error_detail="")
+    Score.objects.filter(run__in=later).update(comment="")
+    Feedback.objects.filter(run__in=runs).update(comment="")
     steps = Step.objects.filter(run__in=later)
     steps.update(error="")
     for step in in_chunks(steps.filter(request__has_key="instructions").only("agent", "request")):

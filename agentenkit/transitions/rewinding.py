@@ -5,7 +5,7 @@ from typing import Any
 from agentenkit import signals
 from agentenkit.models import Event, Message, Run, Step, Thread, ToolCall
 from agentenkit.parts import Effect
-from agentenkit.transitions import sources, threads
+from agentenkit.transitions import flags, sources, threads
 from agentenkit.transitions.change import Change
 from agentenkit.transitions.state_redaction import made_valid
 from agentenkit.utils.values import dumps
@@ -23,6 +23,7 @@ def for_edit(change: Change, message: Message, text: str) -> None:
 
 def for_new_answer(change: Change, question: Message, last: Run, run: Run) -> None:
     """Remove what followed the question. `run` will answer it in place of `last`."""
+    flags.add(change, Thread.Flag.REGENERATED, last.pk)
     effects = _rewind(change, question.seq + 1, question.run or last)
     needs_note = effects or change.thread.messages.filter(seq__gt=question.seq, superseded=False).exists()
     # The model is sent the question after a note that has a run, and so after any replies that were kept.

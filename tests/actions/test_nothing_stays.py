@@ -104,6 +104,8 @@ def thread(user, marker):
     )
     testing.approve(run, user, arguments={"card": int(marker), "note": "edited"})
     assert testing.answer(run, user, marker).text == f"{marker} [1][2]"
+    actions.rate(user, run.thread_id, run.messages.latest("seq").pk, "down", marker)
+    run.score("solved", False, marker)
     # An edit leaves superseded messages, and a note about their effects.
     second = talk(user, call("decline", card=marker), "No", said=marker, thread_id=run.thread_id)
     page = {"tab": "a", "context": [{"value": marker}]}

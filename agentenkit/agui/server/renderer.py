@@ -90,7 +90,7 @@ class Events(EventSource):
         match update:
             case Delta() if messages.is_sent(update.entry):
                 yield from self._write(update.entry, update.text)
-            case Happened():
+            case Happened() if update.event.type != Event.Type.FEEDBACK:
                 yield from self._happened(update.event, update.entries, update.status.thread)
             case Snapshot():
                 yield from self._close()
