@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from importlib.util import find_spec
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -73,6 +74,9 @@ def _site() -> Iterator[CheckMessage]:
     if connection.vendor not in ("postgresql", "sqlite"):
         message = f"agentenkit does not run on {connection.display_name}."
         yield Error(message, hint="Use PostgreSQL or SQLite as the default database.", id="agentenkit.E006")
+    if any(agent.serve_mcp for agent in registry.values()) and not find_spec("mcp"):
+        message = "An agent has serve_mcp, and the MCP SDK is not installed."
+        yield Error(message, hint='Run pip install "agentenkit[mcp]".', id="agentenkit.E010")
 
 
 def check_deployment(**kwargs: Any) -> list[CheckMessage]:

@@ -28,7 +28,7 @@ Context = ServerRequestContext[Any]
 
 IDEMPOTENCY_KEY = "agentenkit/idempotencyKey"
 # A client that has tasks polls by itself, so it is kept waiting only for a quick call.
-TASK_SECONDS = 2
+TASK_SECONDS = 0.5
 
 
 class Handlers:

@@ -149,7 +149,8 @@ def _embedded(file: Attachment, data: bytes, url: str) -> types.ContentBlock:
     if file.media_type.startswith("image/"):
         return types.ImageContent(data=encoded, mime_type=image_type(data))
     if file.media_type.startswith("audio/"):
-        return types.AudioContent(data=encoded, mime_type=file.media_type)
+        # Python's name for WAV is audio/x-wav, and the protocol's is audio/wav.
+        return types.AudioContent(data=encoded, mime_type=file.media_type.replace("/x-wav", "/wav"))
     return types.EmbeddedResource(resource=types.BlobResourceContents(uri=url, mime_type=file.media_type, blob=encoded))
 
 

@@ -5,8 +5,10 @@ middleware set there, such as the tenant and the language, under ASGI, WSGI and 
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, MutableMapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,6 +23,12 @@ P = ParamSpec("P")
 T = TypeVar("T")
 # A function for the request's thread, and where its result goes.
 Job = tuple[Callable[[], Any], Future[Any]]
+
+_serving = ContextVar("serving", default=False)
+# The SDK logs each start and end of a manager, and we have one for each request.
+logging.getLogger(StreamableHTTPSessionManager.__module__).addFilter(
+    lambda record: record.levelno > logging.INFO or not _serving.get()
+)
 
 
 class Exchange:
@@ -55,6 +63,7 @@ class Exchange:
         return self._response
 
     async def _serve(self, server: Server[Any]) -> None:
+        _serving.set(True)
         received = [{"type": "http.request", "body": self.body}]
 
         async def receive() -> dict[str, Any]:

@@ -21,6 +21,8 @@ def _identify(request: HttpRequest) -> Caller:
         raise Refused(_("Requests from this origin are not allowed."), reason="csrf")
     if caller := identify_by_token(request):
         return caller
+    if not config().authenticate:
+        raise Refused('Nobody can sign in, since AGENTENKIT["AUTHENTICATE"] is not set.', reason="unauthenticated")
     raise Refused(_("Sign in, and send the token in the Authorization header."), reason="unauthenticated")
 
 

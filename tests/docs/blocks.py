@@ -10,8 +10,8 @@ from tests.support.sites import ROOT
 
 DOCS = ROOT / "docs"
 RECIPES = sorted(DOCS.glob("recipes/*.md"))
-# It needs a stand-in for Slack, so its tests are not on its page.
-SLACK_RECIPE = DOCS / "recipes/slack.md"
+# They need a stand-in for Slack, and MCP clients, so their tests are not on their pages.
+SLACK_RECIPE, MCP_RECIPE = DOCS / "recipes/slack.md", DOCS / "recipes/mcp-sign-in.md"
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ import re
 import pytest
 from django.core.management import call_command
 
-from tests.docs.blocks import RECIPES, SLACK_RECIPE, blocks
+from tests.docs.blocks import MCP_RECIPE, RECIPES, SLACK_RECIPE, blocks
 from tests.install.projects import QUICKSTART, Project
 
 
-@pytest.mark.parametrize("page", [page for page in RECIPES if page != SLACK_RECIPE], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in RECIPES if page not in (SLACK_RECIPE, MCP_RECIPE)], ids=lambda page: page.stem
+)
 def test_the_recipe_works(page, tmp_path):
     assert all(block.file for block in blocks(page)), "each block begins with its file's name"
     (app,) = re.findall(r"manage\.py startapp (\w+)", page.read_text())
