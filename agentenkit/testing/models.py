@@ -43,7 +43,8 @@ class FunctionModel:
             alias: {**(model if isinstance(model, dict) else {}), "MODEL": self, "FALLBACKS": [], **_prices(alias)}
             for alias, model in {"default": {}, **current.get("MODELS", {})}.items()
         }
-        originals = config().models
+        # The name of a provider's model does not tell whether it embeds, so embedders are given the originals.
+        originals = {alias: embedder.model_of(alias) for alias in config().models}
 
         def embedding_model(alias: str) -> ModelConfig:
             model = config().models[alias]

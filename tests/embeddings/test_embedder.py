@@ -8,7 +8,7 @@ from agentenkit import Agent
 from agentenkit.conf import config
 from agentenkit.embeddings import Embedder, EmbeddingFailed
 from agentenkit.health import probes
-from agentenkit.testing import block_real_models
+from agentenkit.testing import ScriptedModel, block_real_models
 from tests.embeddings.conftest import error
 from tests.llm.provider import KEY, Answer
 
@@ -158,3 +158,13 @@ def test_a_test_can_block_the_provider(server):
     with pytest.raises(AssertionError), block_real_models():
         failure_of(embedder.embed_query, "a")
     assert server.received == []
+
+
+@pytest.mark.parametrize("model", ["openai:text-embedding-3-small", lengths, f"python:{__name__}.lengths"])
+def test_a_scripted_model_leaves_an_embedder_as_it_is(server, model):
+    server.use(model)
+    identity = embedder.identity
+    # As with a test's own script inside a fixture's.
+    with ScriptedModel(), ScriptedModel():
+        assert (embedder.identity, embedder.problem()) == (identity, None)
+        assert embedder.embed_documents(["tea"]) == [embedder.embed_query("mug")] == [[3, 1]]
