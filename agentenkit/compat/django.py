@@ -6,9 +6,11 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.checks import CheckMessage, Error
+from django.core.exceptions import EmptyResultSet, FullResultSet
 from django.db import DEFAULT_DB_ALIAS, connections, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import ForeignKey, Model, QuerySet
+from django.db.models.sql.where import WhereNode
 from django.db.transaction import Atomic
 from django.db.utils import ConnectionRouter
 
@@ -84,6 +86,35 @@ def is_plain(queryset: QuerySet[Any]) -> bool:
         or any((query.combinator, query.is_sliced, query.distinct, query.group_by, query.select_for_update))
         or any((query.extra, query.extra_tables, not query.default_cols))
     )
+
+
+def without_conditions(queryset: QuerySet[Any], raising: type[BaseException]) -> QuerySet[Any]:
+    """At least the same rows, without the conditions whose compiling raises that exception.
+
+    A queryset is left as it is if one row's place in it depends on other rows, as in a slice.
+    """
+    wider = queryset.all()
+    query: Any = wider.query
+    if query.combinator or query.is_sliced or query.group_by or query.distinct_fields:
+        return wider
+    if query.where.contains_over_clause:
+        return wider
+    compiler = query.get_compiler(DEFAULT_DB_ALIAS)
+
+    def widened(node: Any) -> Any:
+        if isinstance(node, WhereNode) and node.connector in ("AND", "OR") and not node.negated:
+            return WhereNode([widened(child) for child in node.children], node.connector)
+        try:
+            compiler.compile(node)
+        except raising:
+            # An empty node is true.
+            return WhereNode()
+        except (EmptyResultSet, FullResultSet):
+            pass
+        return node
+
+    query.where = WhereNode([widened(query.where)])
+    return wider
 
 
 def copy_select_related(source: QuerySet[Any], target: QuerySet[Any]) -> None:
@@ -172,6 +203,7 @@ def check(**kwargs: Any) -> list[CheckMessage]:
         assert is_whole_table(users)
         assert is_sliced(users[:1])
         assert is_plain(users)
+        assert not is_whole_table(without_conditions(users.filter(pk__isnull=False), LookupError))
         assert annotation_source(users, "") is None
         assert is_combined(users.union(users))
         assert not any(map(is_whole_table, [users.filter(pk__isnull=True), users[:1], users.difference(users)]))

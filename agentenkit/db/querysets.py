@@ -20,6 +20,7 @@ from agentenkit.compat.django import (
 )
 from agentenkit.compat.django import deleted_with as deleted_with
 from agentenkit.compat.django import sql_of as sql_of
+from agentenkit.compat.django import without_conditions as without_conditions
 
 Row = TypeVar("Row", bound=Model)
 

@@ -13,6 +13,7 @@ from agentenkit.background import HeldLock
 from agentenkit.contrib.knowledge import storage
 from agentenkit.contrib.knowledge.base import Knowledge
 from agentenkit.contrib.knowledge.models import Document, Index, Passage
+from agentenkit.contrib.knowledge.search import keywords
 from agentenkit.contrib.knowledge.sources import Source, clean, digest
 from agentenkit.contrib.knowledge.splitting import split
 
@@ -30,10 +31,13 @@ class Writes:
     added: list[Passage] = field(default_factory=list)
     moved: list[Passage] = field(default_factory=list)
     removed: list[Passage] = field(default_factory=list)
+    # Kept passages whose language changed, so that they need other keywords.
+    restemmed: list[Passage] = field(default_factory=list)
     began: float = field(default_factory=time.monotonic)
 
     def is_full(self) -> bool:
-        return len(self.added) + len(self.removed) >= MAX_PASSAGES or time.monotonic() - self.began > MAX_SECONDS
+        passages = len(self.added) + len(self.removed) + len(self.restemmed)
+        return passages >= MAX_PASSAGES or time.monotonic() - self.began > MAX_SECONDS
 
 
 def index_rows(knowledge: Knowledge, index: Index, lock: HeldLock, rows: Mapping[str, Any], *, thorough: bool) -> int:
@@ -124,7 +128,7 @@ def _compare(earlier: list[Passage], passages: list[Passage], writes: Writes) ->
     """A passage that is the same keeps its row, and so its vector."""
 
     def identity(passage: Passage) -> tuple[str, ...]:
-        return passage.document.language, passage.document.title, passage.section, passage.text
+        return passage.document.title, passage.section, passage.text
 
     unused = defaultdict(list)
     for old in reversed(earlier):
@@ -132,7 +136,12 @@ def _compare(earlier: list[Passage], passages: list[Passage], writes: Writes) ->
     for new in passages:
         if not (same := unused.get(identity(new))):
             writes.added.append(new)
-        elif ((old := same.pop()).position, old.page) != (new.position, new.page):
+            continue
+        old = same.pop()
+        if old.document.language != new.document.language:
+            old.document = new.document
+            writes.restemmed.append(old)
+        if (old.position, old.page) != (new.position, new.page):
             old.position, old.page = new.position, new.page
             writes.moved.append(old)
     writes.removed += [old for group in unused.values() for old in group]
@@ -148,6 +157,9 @@ def _save(index: Index, lock: HeldLock, writes: Writes) -> None:
         )
         Passage.objects.bulk_update(writes.moved, ["position", "page"], batch_size=100)
         _remove(index, writes.removed)
+        if writes.restemmed:
+            keywords.remove([each.pk for each in writes.restemmed])
+            keywords.add(index, writes.restemmed)
         for start in range(0, len(writes.added), MAX_PASSAGES):
             storage.add_passages(index, Passage.objects.bulk_create(writes.added[start : start + MAX_PASSAGES]))
 

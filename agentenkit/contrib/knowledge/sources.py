@@ -19,6 +19,8 @@ from agentenkit.contrib.knowledge.splitting import Section, guess_format, pdf_pa
 from agentenkit.files import Unreadable, to_text
 
 MAX_TITLE_CHARS = 300
+# A file is read into memory.
+MAX_FILE_MB = 50
 
 
 def digest(*values: object) -> int:
@@ -153,7 +155,9 @@ class Source:
 
     def _read(self, file: "File[Any]") -> str:
         try:
-            return clean(to_text(file))
+            if file.size <= MAX_FILE_MB * 2**20:
+                return clean(to_text(file))
+            self.errors.append(f"{file.name} is larger than the limit of {MAX_FILE_MB} MiB.")
         except Unreadable as error:
             if error.problem != "empty":
                 self.errors.append(str(error))

@@ -1,6 +1,7 @@
 """Turns text, HTML and Markdown into sections, and sections into passages."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,10 @@ from semantic_text_splitter import MarkdownSplitter
 from agentenkit.contrib.knowledge.base import Format
 
 MAX_HEADING_CHARS = 200
+WINDOW_PASSAGES = 16
+# Chinese and Japanese have no space after these.
+FULL_STOPS = "\u3002\uff01\uff1f"
+WORD = re.compile(rf"[^\s{FULL_STOPS}]+")
 MAY_HAVE_HEADING = re.compile(r"^ {0,3}(#|[=-]+[ \t]*$)", re.MULTILINE)
 HTML_TAG = re.compile(r"</(a|b|body|div|em|h[1-6]|i|li|p|pre|span|strong|td|ul)>|<(br|p) ?/?>", re.IGNORECASE)
 MARKDOWN_MARK = re.compile(r"^#{1,6} |`", re.MULTILINE)
@@ -45,7 +50,7 @@ def sections(text: str, kind: Format) -> Iterator[Section]:
     headings: dict[int, str] = {}
     start = 0
     for at, token in enumerate(tokens):
-        if token.type == "heading_open" and token.level == 0 and len(tokens[at + 1].content) <= MAX_HEADING_CHARS:
+        if token.type == "heading_open" and token.level == 0 and _is_heading(lines, *token.map):
             depth, body = int(token.tag[1]), "\n".join(lines[start : token.map[0]])
             # A heading with only subheadings under it is found through those.
             if body.strip() or depth <= max(headings, default=0):
@@ -53,6 +58,14 @@ def sections(text: str, kind: Format) -> Iterator[Section]:
             headings = {level: heading for level, heading in headings.items() if level < depth}
             headings[depth], start = " ".join(tokens[at + 1].content.strip("*").split()), token.map[1]
     yield _section("\n".join(lines[start:]), headings)
+
+
+def _is_heading(lines: list[str], start: int, end: int) -> bool:
+    """Markdown also takes for a heading what is above an email's "--", or above the end of front matter."""
+    if len(lines[start]) > MAX_HEADING_CHARS:
+        return False
+    in_front_matter = start == 1 and lines[0].strip() == "---"
+    return end - start == 1 or (end - start == 2 and len(lines[end - 1].strip()) > 2 and not in_front_matter)
 
 
 def _section(body: str, headings: dict[int, str]) -> Section:
@@ -80,13 +93,39 @@ def split(text: str, size: int, earlier: Iterable[str] = ()) -> list[str]:
     if len(text) <= size:
         return [text] if text else []
     pieces, done = [], 0
-    for old in earlier:
-        start = text.find(old, done) if size // 3 <= len(old) <= size else -1
-        end = start + len(old)
-        if start >= 0 and not (text[start - 1 : start].strip() or text[end : end + 1].strip()):
-            pieces += [*_splitter(size).chunks(text[done:start]), old]
-            done = end
-    return [piece.strip() for piece in (*pieces, *_splitter(size).chunks(text[done:])) if piece.strip()]
+    for start, old in _kept(text, size, earlier):
+        pieces += [*_chunks(text[done:start], size), old]
+        done = start + len(old)
+    return [piece.strip() for piece in (*pieces, *_chunks(text[done:], size)) if piece.strip()]
+
+
+def _kept(text: str, size: int, earlier: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Where the earlier passages are, in any order. Short ones may be joined with new text."""
+    least, by_start = size // 3, defaultdict(list)
+    for old in dict.fromkeys(earlier):
+        if least <= len(old) <= size:
+            by_start[old[:least]].append(old)
+    at = 0
+    while by_start and (word := WORD.search(text, at)):
+        start, at = word.span()
+        for old in by_start.get(text[start : start + least], ()):
+            end = start + len(old)
+            if text.startswith(old, start) and (old[-1] in FULL_STOPS or not text[end : end + 1].strip()):
+                yield start, old
+                at = end
+                break
+
+
+def _chunks(text: str, size: int) -> Iterator[str]:
+    """The splitter's time grows with the square of its input, so it gets a window at a time."""
+    start, window = 0, size * WINDOW_PASSAGES
+    while start < len(text):
+        found, step = _splitter(size).chunk_indices(text[start : start + window]), window
+        # The window may have cut the last chunk short.
+        if start + window < len(text) and found and found[-1][0]:
+            step = found.pop()[0]
+        yield from (chunk for _offset, chunk in found)
+        start += step
 
 
 @cache

@@ -58,6 +58,14 @@ def test_only_new_text_is_embedded():
     assert embed.texts == ["New words. " * 30 + "End."]
 
 
+def test_another_language_changes_the_keywords_and_embeds_nothing(user):
+    Article.objects.create(text="Häuser")
+    make_knowledge(embedder=(embed := Recorder()), language="en").update_index()
+    make_knowledge(embedder=embed, language="de").update_index()
+    assert embed.texts == ["Häuser"]
+    assert [hit.text for hit in make_knowledge().search("Haus", user=user)] == ["Häuser"]
+
+
 def test_keywords_stay_current_while_the_embedder_is_down(user):
     Article.objects.create(text="Returns")
     knowledge = make_knowledge(embedder=(embed := Recorder()))

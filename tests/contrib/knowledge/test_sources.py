@@ -33,6 +33,8 @@ CASES = {
     "html in markdown": ("Write `<p>Hi</p>` here.", [("", "Write `<p>Hi</p>` here.")]),
     "text": ("If a < b and c > d, mail <a@b.example>.", [("", "If a < b and c > d, mail <a@b.example>.")]),
     "tags that never close": ("<p>" + "<span>" * 1500 + "Deep</p>", [("", "Deep")]),
+    "an email's signature": ("It is broken.\n-- \nBob", [("", "It is broken.\n-- \nBob")]),
+    "front matter": ("---\ntags: help\n---\nHi\n# Cards\nBye", [("", "---\ntags: help\n---\nHi"), ("Cards", "Bye")]),
     "only a title": ("", [("", "Returns")]),
 }
 
@@ -63,11 +65,20 @@ def test_long_text_is_cut_between_paragraphs():
 
 
 @settings(max_examples=100, deadline=None, database=None)
-@given(texts=st.lists(st.text("ab \n#-=`>|.中", max_size=300), min_size=2, max_size=2))
+@given(texts=st.lists(st.text("ab \n#-=`>|.中。", max_size=300), min_size=2, max_size=2))
 def test_splitting_loses_and_doubles_nothing(texts):
-    pieces = splitting.split("".join(texts), 30, splitting.split(texts[1], 30))
+    with patch.object(splitting, "WINDOW_PASSAGES", 2):
+        pieces = splitting.split("".join(texts), 30, splitting.split(texts[1], 30))
     assert "".join("".join(pieces).split()) == "".join("".join(texts).split())
     assert all(len(piece) <= 30 for piece in pieces)
+
+
+@pytest.mark.parametrize("sentence", ["Sentence {} is here. ", "第{}句话在这里。"])
+def test_passages_stay_as_they_are_when_text_is_added_and_moved(sentence):
+    earlier = splitting.split("".join(map(sentence.format, range(300))), 100)[:-1]
+    moved = [sentence.format("new"), earlier[-1], *earlier[:-1]]
+    joint = " " if sentence.isascii() else ""
+    assert splitting.split(joint.join(moved), 100, earlier) == [each.strip() for each in moved]
 
 
 def test_a_hit_in_a_pdf_knows_its_page_and_one_in_a_document_its_title(user):
@@ -90,6 +101,16 @@ def test_a_file_that_cannot_be_read_fails_only_itself():
     first, second = Document.objects.order_by("pk")
     assert "broken.bin" in first.error
     assert "FileNotFoundError" in second.error
+
+
+def test_a_file_over_the_limit_is_not_opened(tmp_path):
+    with (tmp_path / "film.txt").open("wb") as file:
+        file.truncate(51 * 2**20)
+    Article.objects.create(text="A film", file="film.txt")
+    with patch.object(FileSystemStorage, "open") as opened:
+        make_knowledge().update_index()
+    assert (passages(), opened.called) == (["A film"], False)
+    assert "limit of 50 MiB" in Document.objects.get().error
 
 
 def test_a_file_is_read_again_only_when_it_is_replaced(tmp_path):

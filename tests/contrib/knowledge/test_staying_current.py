@@ -6,12 +6,15 @@ from io import StringIO
 from unittest.mock import patch
 
 import pytest
+from django.contrib.auth.models import User
 from django.core import mail
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
-from django.db.models import Q
+from django.db.models import Exists, Q
+from django.db.models.functions import Now
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from django.utils.translation import get_language
 
 from agentenkit.contrib.knowledge import base, changes, indexing, storage
 from agentenkit.contrib.knowledge.models import Change, Document, Index
@@ -79,6 +82,19 @@ ACCESS = {
     "for runs without a user": (lambda user: ROWS if user is None else LIVE, "abc"),
     "sliced": (lambda user: LIVE.order_by("-text")[:1], "c"),
     "by who it is": (lambda user: ROWS.filter(Q(owner=user.username) | Q(published=True)), "abc"),
+    "by who it is, if published": (lambda user: LIVE.filter(Q(owner=user.get_username()) | Q(owner="")), "ac"),
+    "by the user in a relation": (lambda user: LIVE.filter(Exists(User.objects.filter(groups__user=user))), "ac"),
+    "by groups": (
+        lambda user: LIVE.filter(owner__in=User.objects.filter(groups__in=user.groups.all()).values("username")),
+        "ac",
+    ),
+    "by exclusion": (lambda user: LIVE.exclude(owner=user.username).distinct(), "ac"),
+    "for visitors": (lambda user: ROWS if user and user.pk is None else LIVE, "abc"),
+    "by a name in Python": (lambda user: ROWS if user.username == "root" else LIVE, "abc"),
+    "by what may be None": (lambda user: ROWS if user.last_login is None and user.is_staff else LIVE, "abc"),
+    "a slice of the user's own": (lambda user: LIVE.filter(owner=user.username).order_by("pk")[:1], "abc"),
+    "by the active language": (lambda user: LIVE.filter(language=get_language()), "abc"),
+    "by the time": (lambda user: LIVE.alias(now=Now()).filter(now__gt=timezone.now() - timedelta(days=2)), "ac"),
     "by the user as a value": (lambda user: ROWS.filter(owner=f"{user}"), "abc"),
     "by the current request": (lambda user: ROWS.none(), "abc"),
     "only in a request": (lambda user: {}["tenant"], "abc"),
