@@ -51,10 +51,13 @@ def remove_from_answers(after: Message, calls: QuerySet[ToolCall]) -> None:
     if not (numbers := _numbers_of(calls)):
         return
     answers = Message.objects.filter(thread=after.thread_id, role=Message.Role.ASSISTANT, seq__gt=after.seq)
+    passing = ToolCall.objects.filter(thread=after.thread_id, reason=ToolCall.Reason.SUBAGENT, seq__gt=after.seq)
+    if after.superseded:
+        # What replaced it uses its numbers for other sources.
+        answers, passing = answers.filter(superseded=True), passing.filter(message__superseded=True)
     for answer in in_chunks(answers.only("text", "parts")):
         if (kept := _without(answer, numbers)) != answer.parts:
             answers.filter(pk=answer.pk).update(parts=kept)
-    passing = ToolCall.objects.filter(thread=after.thread_id, reason=ToolCall.Reason.SUBAGENT, seq__gt=after.seq)
     for pk, sources in passing.exclude(sources=[]).values_list("pk", "sources"):
         passing.filter(pk=pk).update(sources=[each for each in sources if each.get("number") not in numbers])
 
@@ -103,5 +106,6 @@ def _numbers_of(calls: QuerySet[ToolCall]) -> set[int]:
 
 
 def _sources_of(calls: QuerySet[ToolCall]) -> Iterable[Stored]:
-    stored = calls.exclude(sources=[]).values_list("sources", flat=True)
-    return (source for sources in stored for source in sources if "number" in source)
+    """A few calls at a time, since an answer mostly cites the latest."""
+    stored = in_chunks(calls.exclude(sources=[]).only("sources"), 20)
+    return (source for call in stored for source in call.sources if "number" in source)

@@ -198,3 +198,13 @@ def test_long_passages_do_not_push_out_the_result(user, configure):
         run = Librarian.run("Hello", user=user)
     assert last_results(model)[0].startswith("Found.\n\nSources.")
     assert len(run.sources[0].passage) == 4000
+
+
+def test_redacting_a_replaced_call_leaves_the_source_that_now_has_its_number(user, admin_user):
+    run = ask(user, find("old"), "Yes [1].")
+    replaced = ToolCall.objects.get().message
+    with ScriptedModel(find("new"), "Yes [1]."):
+        again = testing.finish(actions.regenerate(user, run.thread_id))
+    moderation.redact(admin_user, run.thread_id, replaced.pk)
+    assert "about old" not in stored(run)
+    assert cited(again) == {1: "All about new."}
