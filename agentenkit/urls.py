@@ -20,6 +20,7 @@ urlpatterns = [
     path("remove/", chat_forms.remove, name="remove"),
     path("retry/", chat_forms.retry, name="retry"),
     path("regenerate/", chat_forms.regenerate, name="regenerate"),
+    path("feedback/", chat_forms.feedback, name="feedback"),
     path("rename/", chat_forms.rename, name="rename"),
     path("delete/", chat_forms.delete, name="delete"),
     path("respond/", approvals.respond, name="respond"),

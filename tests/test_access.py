@@ -97,6 +97,7 @@ PAGE = [
     Try("remove", OWNER, "POST", T | {"run": "{queued}"}, state="queued"),
     Try("retry", OWNER, "POST", T, state="stopped"),
     Try("regenerate", OWNER, "POST", T, state="stopped"),
+    Try("feedback", OWNER, "POST", T | {"entry": "{answer}", "rating": "up"}, state="rated"),
     Try("rename", OWNER, "POST", T | {"title": "New"}),
     Try("delete", OWNER, "POST", T, state="stopped"),
     Try("respond", OWNER, "POST", {"call": "{call}", "decision": "approve"}),
@@ -125,6 +126,7 @@ API = [
     Try("respond", OWNER, "POST", RESPOND),
     Try("respond", MANAGER, "POST", RESPOND, state="manager"),
     Try("state", OWNER, "POST", ID | {"value": {"draft": "New"}}, state="stopped"),
+    Try("feedback", OWNER, "POST", ID | {"entryId": "{answer}", "rating": None}, state="rated"),
     Try("history", READERS, data=ID),
     Try("stream", READERS, data=ID | {"since": "0"}),
     Try("usage", READERS, data=ID, sign="inputTokens"),
@@ -183,6 +185,9 @@ ADMIN = [
     Try("thread_take_over", OPERATOR, "POST", {"force": ""}, THREAD, state="handed_over"),
     Try("thread_hand_back", OPERATOR, "POST", args=THREAD, state="handed_over"),
     Try("handoverqueue_changelist", OPERATOR, state="handed_over"),
+    Try("reviewqueue_changelist", OPERATOR, state="rated"),
+    Try("reviewqueue_mark", OPERATOR, "POST", {"seen": "{thread} {flagged}"}, state="rated"),
+    Try("overview_changelist", OPERATOR, state="rated", sign="(0 of 1)"),
     Try("thread_redact", OPERATOR, args=(*THREAD, "{message}")),
     Try("thread_redact", OPERATOR, "POST", args=(*THREAD, "{message}")),
     Try("thread_export", OPERATOR, args=(*THREAD, "json")),
@@ -260,7 +265,13 @@ def make_thread(owner, state):
         thread.hand_over(SECRET)
     elif state == "paused":
         Pause.objects.create(kind="agent", name="guarded")
+    elif state == "rated":
+        with ScriptedModel(SECRET):
+            answer = testing.approve(run, owner).messages.latest("seq")
+        actions.rate(owner, thread.pk, answer.pk, "down", SECRET)
+        thread.refresh_from_db()
     rows = {
+        "answer": state == "rated" and answer,
         "owner": owner,
         "thread": thread,
         "run": run,
@@ -271,7 +282,8 @@ def make_thread(owner, state):
         "record": AuditRecord.objects.filter(action="requested").first(),
         "memory": Memory.objects.create(user=owner, text=SECRET),
     }
-    return {name: str(row.pk) for name, row in rows.items() if row} | {"seq": str(pending.seq)}
+    versions = {"seq": str(pending.seq), "flagged": thread.flag_version}
+    return {name: str(row.pk) for name, row in rows.items() if row} | versions
 
 
 def filled(value, ids):
@@ -313,7 +325,9 @@ def gets_in(role, client, route, attempt, ids):
 
 
 @pytest.mark.django_db
-@pytest.mark.parametrize("state", ["owner", "manager", "browser", "stopped", "queued", "handed_over", "paused"])
+@pytest.mark.parametrize(
+    "state", ["owner", "manager", "browser", "stopped", "queued", "handed_over", "paused", "rated"]
+)
 def test_each_route_lets_in_exactly_those_whom_the_table_names(people, state):
     ids, clients = make_thread(people["owner"], state), {role: client_for(user) for role, user in people.items()}
     wrong = []

@@ -16,6 +16,9 @@ from .questions import question_form as question_form
 from .responding import answerable_call as answerable_call
 from .responding import respond as respond
 from .responding import tool_of as tool_of
+from .reviews import flag_counts as flag_counts
+from .reviews import flagged_threads as flagged_threads
+from .reviews import mark_reviewed as mark_reviewed
 from .run_control import regenerate as regenerate
 from .run_control import remove_queued as remove_queued
 from .run_control import retry as retry

@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 from numbers import Real
 
+from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from agentenkit import access
@@ -34,8 +35,10 @@ def rate(
     with lock_thread(thread.pk) as change:
         run_checks.check_unlocked(change.thread)
         shown = Message.objects.filter(thread=thread, superseded=False).defer("parts", "provider", "context")
-        if (answer := shown.filter(pk=access.as_uuid(entry_id)).first()) is None:
-            raise Refused(_("That answer is not in this conversation."), reason="not_found")
+        try:
+            answer = shown.get(pk=str(entry_id))
+        except (Message.DoesNotExist, ValidationError):
+            raise Refused(_("That answer is not in this conversation."), reason="not_found") from None
         if not answer.can_be_rated:
             raise Refused(_("Only the assistant's answers can be rated."), reason="invalid")
         if rating:

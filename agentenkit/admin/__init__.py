@@ -15,17 +15,19 @@ from agentenkit.admin.batches import BatchAdmin
 from agentenkit.admin.filters import ActionFilter
 from agentenkit.admin.hand_overs import HandOverQueueAdmin
 from agentenkit.admin.reports import OverviewAdmin, UsageAdmin
+from agentenkit.admin.reviews import ReviewQueueAdmin
 from agentenkit.admin.runs import RunAdmin
 from agentenkit.admin.threads import ThreadAdmin
 from agentenkit.admin.tool_calls import ToolCallAdmin
 from agentenkit.models import AuditRecord, Run, Thread, ToolCall
-from agentenkit.models.admin_proxies import Batch, Catalogue, HandOverQueue, Overview, UsageReport
+from agentenkit.models.admin_proxies import Batch, Catalogue, HandOverQueue, Overview, ReviewQueue, UsageReport
 
 __all__ = ["ReadOnlyAdmin", "add_audit_actions", "add_pages", "add_run_button", "formatting", "register"]
 
 PAGES: dict[type[Model], Any] = {
     Thread: ThreadAdmin,
     HandOverQueue: HandOverQueueAdmin,
+    ReviewQueue: ReviewQueueAdmin,
     Run: RunAdmin,
     Batch: BatchAdmin,
     ToolCall: ToolCallAdmin,

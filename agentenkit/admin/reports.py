@@ -80,12 +80,16 @@ def charts_of(days: list[overview.Day], total: overview.Day) -> list[Chart]:
     def latency(day: overview.Day) -> str:
         return formatting.seconds(day.latency) if day.latency else "-"
 
+    def satisfaction(day: overview.Day) -> str:
+        return formatting.satisfaction(day.thumbs_up, day.thumbs_down)
+
     cost_title = _("Cost, without unpriced calls") if total.unpriced else _("Cost")
     return [
         of("runs", _("Runs"), lambda day: formatting.number(day.runs), formatting.number, 2),
         of("failures", _("Failures"), lambda day: formatting.number(day.failures), formatting.number, 2),
         of("latency", _("Latency: mean of model calls"), latency, formatting.seconds, 0.01),
         of("cost", cost_title, lambda day: formatting.cost(day.micros, day.unpriced), formatting.money, 20_000),
+        of("satisfaction", _("Satisfaction: thumbs up"), satisfaction, formatting.percent, 1),
     ]
 
 

@@ -1,6 +1,6 @@
 """A thread's entries as an operator reads them: as plain text, with what was superseded or private."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from django.http import Http404, HttpRequest
@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from agentenkit.admin import formatting
 from agentenkit.admin.base import can_read
 from agentenkit.errors import Refused
-from agentenkit.models import Message, Thread, ToolCall
+from agentenkit.models import Feedback, Message, Thread, ToolCall
 
 if TYPE_CHECKING:
     from agentenkit.feed import Entry
@@ -23,6 +23,8 @@ class Line:
     speaker: str
     state: str
     contents: formatting.Facts
+    # Everybody's ratings of it.
+    feedback: list[Feedback] = field(default_factory=list)
 
 
 def call_contents(call: ToolCall, *, whole: bool = False, with_preview: bool = True) -> formatting.Facts:
@@ -61,6 +63,10 @@ def transcript(request: HttpRequest, thread: Thread, end: int | None = None) -> 
     lines = [
         _line(entry, messages.get(entry.call.message_id) if entry.call else entry.message) for entry in page.entries
     ]
+    answers = {line.entry.id: line for line in lines if line.message and line.message.rated}
+    for given in thread.feedback.filter(message__in=[line.message for line in answers.values()]).order_by("updated_at"):
+        if line := answers.get(str(given.message_id)):
+            line.feedback.append(given)
     # A run's buttons are on its last line.
     last = {line.message.run_id: line.entry.id for line in lines if line.message and not line.entry.parent_id}
     ends = {entry for run, entry in last.items() if run}

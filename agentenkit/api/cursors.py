@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from agentenkit import feed
+from agentenkit.definitions.context import User
 from agentenkit.errors import Refused
 from agentenkit.feed import Cursor, Snapshot
 from agentenkit.models import LedgerEntry, Message, Thread
@@ -31,14 +32,14 @@ def _may_be_from_deleted_thread(cursor: Cursor, thread: Thread) -> bool:
     return is_plain_number and LedgerEntry.objects.filter(thread_id=thread.pk).exists()
 
 
-def older_page(snapshot: Snapshot, before: str) -> tuple[Snapshot, int]:
+def older_page(snapshot: Snapshot, before: str, user: User) -> tuple[Snapshot, int]:
     """The snapshot with the page before `before` (a sequence number or an entry's id), and that sequence number."""
     thread = snapshot.status.thread
     seq = cursor.seq if (cursor := Cursor.parse(before)) else _seq_of(thread, before)
     if not seq:
         raise Refused(_("“before” must be the value that the last page gave, or an entry's id."), reason="invalid")
     seq = min(seq, thread.seq + 1)
-    return replace(snapshot, page=feed.page_of(thread, seq)), seq
+    return replace(snapshot, page=feed.page_of(thread, seq, user=user)), seq
 
 
 def _seq_of(thread: Thread, entry_id: str) -> int | None:

@@ -70,6 +70,8 @@ class ThreadRenderer(EventSource):
         payload |= {key: serializers.utc_iso(datetime.fromisoformat(payload[key])) for key in TIMES if key in payload}
         if event.type == Event.Type.SHARED_STATE:
             payload["sharedState"] = thread.shared_state
+        elif event.type == Event.Type.FEEDBACK:
+            payload |= {"entryId": str(event.message_id), **serializers.feedback(update.feedback)}
         elif event.type == Event.Type.THREAD_UPDATED:
             payload["thread"] = serializers.thread(thread)
         elif event.type == Event.Type.STATE_CHANGE and "parentToolCallId" in payload:

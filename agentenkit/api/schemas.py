@@ -63,5 +63,11 @@ class SetState(ThreadInput):
     patch: list[Any] | None = None
 
 
+class Rate(ThreadInput):
+    entry_id: Name
+    rating: Literal["up", "down"] | None
+    comment: str | None = None
+
+
 class Rename(ThreadInput):
     title: str

@@ -9,7 +9,7 @@ from django.db.models import Q
 from agentenkit.api.answer_schema import answer_schema
 from agentenkit.conf import config
 from agentenkit.feed import Entry, Page, Pending, Snapshot, Status
-from agentenkit.models import Run, Thread, ToolCall
+from agentenkit.models import Feedback, Run, Thread, ToolCall
 from agentenkit.parts import File, dump
 
 Json = dict[str, Any]
@@ -135,12 +135,18 @@ def entry(entry: Entry, files_url: str) -> Json:
     }
     if entry.author:
         data["author"] = entry.author
+    if entry.feedback:
+        data["feedback"] = feedback(entry.feedback)
     if entry.streaming:
         data["streaming"] = True
     elif entry.message and entry.kind == "text":
         fields = {"ending": entry.message.ending, "clientMessageId": entry.message.client_message_id}
         data |= {name: value for name, value in fields.items() if value}
     return data
+
+
+def feedback(given: Feedback | None) -> Json:
+    return {"rating": given.rating, "comment": given.comment} if given else {"rating": None, "comment": ""}
 
 
 def _call_parts(call: ToolCall, state: str) -> list[Json]:

@@ -9,6 +9,7 @@ urlpatterns = [
     path("agent/control", views.control, name="control"),
     path("agent/respond", views.respond, name="respond"),
     path("agent/state", views.state, name="state"),
+    path("agent/feedback", views.feedback, name="feedback"),
     path("agent/history", views.history, name="history"),
     path("agent/stream", views.stream, name="stream"),
     path("agent/usage", views.usage, name="usage"),

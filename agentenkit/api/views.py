@@ -88,11 +88,18 @@ def state(request: HttpRequest, caller: Caller) -> JsonResponse:
     return JsonResponse({"sharedState": shared})
 
 
+@endpoint("POST")
+def feedback(request: HttpRequest, caller: Caller) -> HttpResponse:
+    given = parse(schemas.Rate, read_json(request))
+    actions.rate(caller.user, given.thread_id, given.entry_id, given.rating, given.comment)
+    return HttpResponse(status=204)
+
+
 @endpoint("GET")
 def history(request: HttpRequest, caller: Caller) -> JsonResponse:
     snapshot, before = feed.snapshot(caller.user, _thread_id(request)), None
     if request.GET.get("before"):
-        snapshot, before = cursors.older_page(snapshot, request.GET["before"])
+        snapshot, before = cursors.older_page(snapshot, request.GET["before"], caller.user)
     return JsonResponse(serializers.history(snapshot, _files_url(request), before))
 
 

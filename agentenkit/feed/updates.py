@@ -6,7 +6,7 @@ from typing import Any
 from agentenkit.feed.cursor import Cursor
 from agentenkit.feed.entries import Entry, Page
 from agentenkit.feed.status import Status
-from agentenkit.models import Event
+from agentenkit.models import Event, Feedback
 
 
 @dataclass(slots=True)
@@ -46,6 +46,11 @@ class Happened:
     entries: list[Entry]
     status: Status
     cursor: Cursor
+
+    @property
+    def feedback(self) -> Feedback | None:
+        """The viewer's rating of the answer that a FEEDBACK event is about."""
+        return self.entries[-1].feedback if self.entries else None
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from typing import Any
 from agentenkit.feed import Custom, Delta, Entry, Follower, Gone, Happened, Snapshot, Status, Update
 from agentenkit.feed.entries import entry_of, reasoning_id
 from agentenkit.models import Event
-from agentenkit.ui import fragments
+from agentenkit.ui import fragments, ratings
 from agentenkit.ui.entries import Transcript
 from agentenkit.ui.fragments import Viewer, swap
 from agentenkit.ui.incremental_markdown import IncrementalMarkdown
@@ -73,6 +73,10 @@ class PageRenderer:
 
     def _happened(self, update: Happened, entries: list[Entry]) -> str:
         event, transcript = update.event, Transcript(self.viewer, update.status)
+        if event.type == Event.Type.FEEDBACK:
+            # Not the whole entry, which a page that has not loaded it would add at its end.
+            html = ratings.fragment(self.viewer, event.thread_id, event.message_id, update.feedback)
+            return fragments.event(event.type, html, **_event_fields(update))
         swaps = [_upsert(entry, transcript.entry(entry)) for entry in entries]
         if event.type == Event.Type.THREAD_UPDATED:
             # Locking or unlocking the thread changes what its cards offer. A newer card comes with its own event.

@@ -161,6 +161,8 @@ class AgentChat extends LiveElement {
     }
     // It may have been saved while the person goes on typing in it.
     if (action === "state") return;
+    // The thumbs stay, and so does the focus.
+    if (action === "feedback" && this.contains(form)) return;
     // The button that was pressed is gone, or about to go.
     const focused = document.activeElement;
     if (focused !== document.body && !unshadowed(form).contains(focused) && focused.form !== form) return;

@@ -40,7 +40,7 @@ def page(request: HttpRequest) -> HttpResponse:
         chat = Chat.from_query({"agent": thread.agent}, viewer.user)
     if not chat.gone and (before := http.parse_int(request.GET.get("before"))):
         # This link is for pages without JavaScript. If a script does run, this cursor gets it a fresh snapshot.
-        snapshot.page, snapshot.cursor = feed.page_of(thread, before), feed.Cursor(2**53)
+        snapshot.page, snapshot.cursor = feed.page_of(thread, before, user=viewer.user), feed.Cursor(2**53)
     html = chat.render(viewer, snapshot, ChatOptions(), request.GET)
     return render(request, "agentenkit/page.html", {"chat": html, "thread": thread}, status=404 if chat.gone else 200)
 
@@ -65,7 +65,7 @@ def _chat_for(request: HttpRequest, thread_id: str) -> Chat:
 def older(request: HttpRequest) -> HttpResponse:
     viewer = Viewer.of(request)
     thread = access.readable_thread(viewer.user, request.GET.get("thread"))
-    entries = feed.page_of(thread, http.parse_int(request.GET.get("before")))
+    entries = feed.page_of(thread, http.parse_int(request.GET.get("before")), user=viewer.user)
     return HttpResponse(Transcript(viewer, status_of(thread, viewer.user, thorough=False)).page(entries))
 
 

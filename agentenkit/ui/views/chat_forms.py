@@ -4,11 +4,13 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
-from agentenkit import actions, web
+from agentenkit import access, actions, web
 from agentenkit.actions.attachments import upload_from
 from agentenkit.actions.sending import check_upload
 from agentenkit.conf import config
 from agentenkit.definitions.context import User
+from agentenkit.ui import ratings
+from agentenkit.ui.fragments import Viewer
 from agentenkit.ui.views import browser_tools, http, state
 
 
@@ -80,6 +82,17 @@ def retry(request: HttpRequest) -> HttpResponse:
 def regenerate(request: HttpRequest) -> HttpResponse:
     actions.regenerate(web.user_of(request), request.POST.get("thread"), model=request.POST.get("model", ""))
     return http.form_response(request)
+
+
+@http.view("POST")
+def feedback(request: HttpRequest) -> HttpResponse:
+    form, viewer = request.POST, Viewer.of(request)
+    thread_id, entry_id = access.as_uuid(form.get("thread")), access.as_uuid(form.get("entry"))
+    comment = http.posted_text(request, "comment") if "comment" in form else None
+    given = actions.rate(viewer.user, thread_id, entry_id, form.get("rating") or None, comment)
+    if not http.is_ajax(request):
+        return http.form_response(request)
+    return HttpResponse(ratings.fragment(viewer, thread_id, entry_id, given, ask_why=comment is None))
 
 
 @http.view("POST")
