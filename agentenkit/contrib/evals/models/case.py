@@ -1,3 +1,4 @@
+import hashlib
 import json
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,10 @@ class Case(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.content.encode()).hexdigest()[:16]
 
     @property
     def spec(self) -> "CaseSpec":

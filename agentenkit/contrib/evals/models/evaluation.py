@@ -97,6 +97,8 @@ class Result(models.Model):
     position = models.PositiveIntegerField(default=0)
     status = models.CharField(_("state"), max_length=10, choices=Status, default=Status.WAITING)
     run_id = models.UUIDField(null=True)
+    # Of the case as it was graded. Results of different forms of a case are not compared.
+    fingerprint = models.CharField(max_length=16, blank=True, default="", db_default="")
 
     # Why it could not run, or why its run failed.
     error_code = models.CharField(max_length=100, blank=True)
