@@ -37,7 +37,8 @@ def within(operator: User, rows: QuerySet[Row], thread: str = "thread") -> Query
 
 def moderated_scopes(operator: User, scopes: Collection[str]) -> set[str]:
     """Those of the scopes that have threads, and whose threads the operator all moderates."""
-    threads = Thread.objects.filter(scope__in=scopes).exclude(scope="")
+    # A trial's thread may have no user, so a policy that goes by users would not cover it.
+    threads = Thread.objects.filter(scope__in=scopes, trial="").exclude(scope="")
     theirs = within(operator, threads, "pk")
     others = threads.exclude(pk__in=theirs.values("pk"))
     return set(theirs.values_list("scope", flat=True).difference(others.values_list("scope")))
