@@ -105,7 +105,7 @@ class Knowledge:
     @cached_property
     def _tool(self) -> Any:
         name = "search_" + re.sub(r"\W", "_", self.name)
-        made = tool(self._search_tool, name=name, label=gettext_lazy("Search the documents"), idempotent=True)
+        made = tool(self._search_tool, name=name, label=gettext_lazy("Search the documents"), read_only=True)
         about = self.description or f"It has {self.model._meta.verbose_name_plural}."
         return replace(made, description=f"Search {self.name!r}. {about} {made.description}")
 
