@@ -15,6 +15,7 @@ from .moderation import reply as reply
 from .questions import question_form as question_form
 from .responding import answerable_call as answerable_call
 from .responding import respond as respond
+from .responding import tool_in_context as tool_in_context
 from .responding import tool_of as tool_of
 from .reviews import flag_counts as flag_counts
 from .reviews import flagged_threads as flagged_threads

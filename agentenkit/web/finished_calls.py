@@ -7,8 +7,7 @@ from typing import Any
 from django.http import HttpRequest
 from django.utils import timezone
 
-from agentenkit import access
-from agentenkit.actions.responding import tool_in_context
+from agentenkit import access, actions
 from agentenkit.context import tool_checks
 from agentenkit.definitions.context import RunContext
 from agentenkit.definitions.tools import Tool
@@ -29,7 +28,7 @@ def reopen_call(request: HttpRequest, call_id: object) -> Iterator[tuple[Tool, R
         if call is None or not (user.is_authenticated or call.run.account.startswith("address:")):
             raise access.not_found()
         access.readable_thread(user, call.thread_id)
-        with timezone.override(zone_or_none(call.run.time_zone)), tool_in_context(call) as found:
+        with timezone.override(zone_or_none(call.run.time_zone)), actions.tool_in_context(call) as found:
             if found is None or found[1].subject_gone:
                 raise access.not_found()
             tool, ctx = found

@@ -24,7 +24,7 @@ export class Scroll {
     chat.on("open", () => this.#follow());
     // After an answer to one of several cards, stay with the others.
     chat.on("request", ({ action }) => {
-      if (action === "state") return;
+      if (["state", "feedback"].includes(action)) return;
       if (action !== "respond" || chat.querySelectorAll(".ak-decisions").length < 2) this.#follow();
     });
     chat.onClick("[data-ak=latest]", () => (this.#follow(), this.scroller.focus()));
