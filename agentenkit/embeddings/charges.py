@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from django.db import connection, transaction
 from django.utils import timezone
@@ -36,7 +37,7 @@ class Charge:
     # In bytes.
     size: int
     agent: str
-    user_id: object = None
+    user_id: Any = None
     run: Run | None = None
     limits: list[budgets.Limit] = field(default_factory=list)
     reservation: dict[str, int] = field(default_factory=dict)

@@ -9,6 +9,9 @@ from tests.support.waiting import eventually
 def test_the_agent_cites_the_articles_that_each_person_may_read(demo_site, browser):
     customer = Chat(browser.open(demo_site, "/help/", demo_site.user("customer")))
     customer.ask("Can I return an armchair?")
+    # The search also found the article on refunds, which the answer does not use.
+    expect(customer.cards).to_contain_text("When the money arrives")
+    expect(customer.log.locator(".ak-cited a")).to_have_text(["Returns \u203a Furniture"])
     customer.is_the_same_after_a_reload()
     customer.answers.get_by_role("link", name="[1]").click()
     passage = customer.page.get_by_role("dialog", name="Furniture")

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from agentenkit.embeddings import EmbeddingFailed
 from project.shop.agents import Help
 from project.shop.models import Article, Order
 
@@ -65,7 +66,10 @@ class Command(BaseCommand):
             fields = {"title": title, "text": text, "staff_only": file.stem in STAFF_ONLY}
             Article.objects.get_or_create(slug=file.stem, defaults=fields)
         # A worker would index them too, but perhaps not before the first question.
-        Help().update_index()
+        try:
+            Help().update_index()
+        except EmbeddingFailed as error:
+            self.stderr.write(f"The help articles are searched only by keywords until the embedder answers. {error}")
 
     @transaction.atomic
     def add_users_and_orders(self) -> None:
