@@ -1,7 +1,8 @@
 """The decorator of every API view: CORS, allowed methods, authentication, and refusals as JSON."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -39,14 +40,8 @@ def endpoint(
                 return HttpResponse(status=204)
             if request.method not in methods:
                 raise Refused(_("This route takes only %s.") % allowed, reason="method")
-            try:
+            with refuse_if_database_is_away():
                 return view(request, identify(request), **parameters)
-            except Error as error:
-                if not db.is_transient(error):
-                    raise
-                logger.warning("A request could not reach the database: %s", error)
-                message = _("The service is not available just now. Please try again.")
-                raise Refused(message, reason="unavailable", retry_after=1) from None
 
         @wraps(view)
         def wrapper(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
@@ -65,6 +60,18 @@ def endpoint(
         return csrf_exempt(login_not_required(transaction.non_atomic_requests(web.view_on_primary(wrapper))))
 
     return decorate
+
+
+@contextmanager
+def refuse_if_database_is_away() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if not db.is_transient(error):
+            raise
+        logger.warning("A request could not reach the database: %s", error)
+        message = _("The service is not available just now. Please try again.")
+        raise Refused(message, reason="unavailable", retry_after=1) from None
 
 
 def _refusal(refused: Refused, success_field: str) -> JsonResponse:

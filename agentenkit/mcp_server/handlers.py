@@ -11,6 +11,7 @@ from mcp.server import Server, ServerRequestContext
 
 from agentenkit import access, actions, db
 from agentenkit.api.authentication import Caller
+from agentenkit.api.decorators import refuse_if_database_is_away
 from agentenkit.api.parsers import parse
 from agentenkit.conf import config
 from agentenkit.definitions.agents import Agent
@@ -55,7 +56,8 @@ class Handlers:
     def _handler(self, method: Callable[[Context, Any], Any]) -> Any:
         def handle(ctx: Context, params: Any) -> Any:
             try:
-                return method(ctx, params)
+                with refuse_if_database_is_away():
+                    return method(ctx, params)
             except MCPError:
                 raise
             except Refused as refused:

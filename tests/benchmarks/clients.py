@@ -193,7 +193,37 @@ class Agui(Client):
         return self.run(resume=[{"interruptId": each["id"], **answer} for each in self.outcome["interrupts"]])
 
 
-CLIENTS = {"page": Page, "list": PageWithList, "json": Json, "agui": Agui}
+class Mcp(Json):
+    """It talks through `ask`. Its user approves over the JSON API, since nothing sent over MCP can."""
+
+    async def call(self, name, **arguments):
+        meta = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+        meta = {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()}
+        params = {"name": name, "arguments": arguments, "_meta": meta}
+        headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": name}
+        headers["Authorization"] = "Bearer " + re.match(r"sessionid=(\w+)", self.http.headers["Cookie"])[1]
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        async with self.http.post(f"/mcp/{self.agent}/", json=body, headers=headers) as response:
+            self.result = (await response.json())["result"]
+        if self.result.get("isError"):
+            raise RuntimeError(self.result)
+        if self.result["_meta"]["agentenkit/status"] == "working":
+            return await self.call("check", id=self.result["_meta"]["agentenkit/id"])
+        return self.result["content"][0]["text"]
+
+    async def send(self, text):
+        yield await self.call("ask", prompt=text)
+        if (data := self.result["structuredContent"])["status"] == "waiting":
+            async with self.http.get("/api/agent/history", params={"threadId": data["threadId"]}) as response:
+                (self.card,) = (await response.json())["pendingInputs"]
+
+    async def approve(self):
+        data = self.result["structuredContent"]
+        await self.post("respond", threadId=data["threadId"], toolCallId=self.card["toolCallId"], approved=True)
+        yield await self.call("check", id=data["id"])
+
+
+CLIENTS = {"page": Page, "list": PageWithList, "json": Json, "agui": Agui, "mcp": Mcp}
 turns = itertools.count()
 
 

@@ -15,8 +15,9 @@ from tests.benchmarks import load, servers
 from tests.benchmarks.driving import connect, drain, prompt, scaled
 from tests.benchmarks.tables import markdown
 
-CLIENTS = {"page": "list", "JSON": "json", "AG-UI": "agui"}
+CLIENTS = {"page": "list", "JSON": "json", "AG-UI": "agui", "MCP": "mcp"}
 INTERFACES = [*CLIENTS, "Python", "embedded", "admin"]
+TOKENS = {"AUTHENTICATE": "tests.benchmarks.host.tokens.user_of"}
 END = {"words": 5}
 
 
@@ -74,6 +75,27 @@ async def through(site, kind, feature):
         return time.perf_counter() - began, load.cpu_ms(site.pids) - cpu
 
 
+async def direct_call(site, name, **arguments):
+    """The ms that an MCP client waits for a tool, with no model."""
+    async with connect(site, "mcp", agent="clerk") as client:
+        began = time.perf_counter()
+        await client.call(name, **arguments)
+        return (time.perf_counter() - began) * 1000
+
+
+def direct_calls(site, options):
+    def median(name, **arguments):
+        return f"{statistics.median([asyncio.run(direct_call(site, name, **arguments)) for _ in range(20)]):.0f}"
+
+    count = scaled(10_000, options)
+    rows = [
+        ["a tool that does nothing", median("noop", n=1)],
+        [f"a result of {count} rows", median("list_orders", count=count)],
+        ["the link to an approval", median("refund", amount=5)],
+    ]
+    return markdown(["an MCP client calls a tool", "ms"], rows)
+
+
 def in_python(site, features, repeats):
     jobs = [(feature.agent, prompt(feature.script)) for feature in features for _ in range(1 + repeats)]
     with servers.on_core(servers.SERVING):
@@ -120,7 +142,7 @@ def measure(model_url, options):
         failed = ToolCall.objects.exclude(status=ToolCall.Status.DONE).values("name", "status", "result").first()
         assert not failed, failed
 
-    with servers.ours(model_url, users=50) as site:
+    with servers.ours(model_url, users=50, agentenkit=TOKENS) as site:
         operator = site.http(User.objects.create_superuser("operator"))
         for feature in features:
             for interface, kind in CLIENTS.items():
@@ -129,6 +151,7 @@ def measure(model_url, options):
         for feature, each in zip(features, in_python(site, features, options.repeats), strict=True):
             note(feature, "Python", each)
         check_tools()
+        direct = direct_calls(site, options)
     with servers.ours(model_url, users=50, mode="embedded") as site:
         for feature in features:
             note(feature, "embedded", timings(site, "list", feature))
@@ -143,4 +166,4 @@ def measure(model_url, options):
         texts = (cells[feature.name, name][1] for name in INTERFACES)
         rows.append((gap, [feature.name, *texts, f"{gap:.0f}: {slowest} behind {fastest}"]))
     head = ["ms beyond the model's own (CPU ms)", *INTERFACES, "widest gap, ms"]
-    return markdown(head, [row for _, row in sorted(rows, reverse=True)])
+    return markdown(head, [row for _, row in sorted(rows, reverse=True)]) + "\n\n" + direct

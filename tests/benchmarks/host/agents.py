@@ -37,6 +37,7 @@ class Assistant(Agent):
 
     name = "assistant"
     access = "users"
+    serve_mcp = True
     tools = [noop]
 
 
@@ -89,6 +90,7 @@ class Equipped(Assistant):
 class Pair(Network):
     name = "pair"
     access = "users"
+    serve_mcp = True
     agents = [Helper, Assistant]
     turns = 2
 

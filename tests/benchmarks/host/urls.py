@@ -6,4 +6,5 @@ urlpatterns = [
     path("chat/", include("agentenkit.urls")),
     path("api/", include("agentenkit.api.urls")),
     path("agui/", include("agentenkit.agui.urls")),
+    path("mcp/", include("agentenkit.mcp.urls")),
 ]

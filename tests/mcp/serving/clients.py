@@ -1,7 +1,9 @@
 """Ways to call a served agent."""
 
-import asyncio
-from contextlib import asynccontextmanager
+import json
+import subprocess
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 
 import httpx2
 from django.contrib.auth import get_user_model
@@ -11,6 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from agentenkit import testing
 from agentenkit.models import Run
+from tests.support.processes import program
 
 TOKENS = f"{__name__}.user_by_token"
 NEW, OLD = "2026-07-28", "2025-11-25"
@@ -19,8 +22,8 @@ URLS = {"elicitation": {"url": {}}}
 
 
 def user_by_token(request):
-    """The token is the user's name. The conformance suite cannot send a header, so it has it in the address."""
-    name = request.headers.get("Authorization", "").removeprefix("Bearer ") or request.GET.get("token")
+    """The token is the user's name."""
+    name = request.headers.get("Authorization", "").removeprefix("Bearer ")
     return get_user_model().objects.filter(username=name).first()
 
 
@@ -87,9 +90,28 @@ async def connected(url, user, hooks=(), **options):
         yield client
 
 
-def call_once(url, user, name, arguments, **options):
-    async def call():
-        async with connected(url, user, **options) as client:
-            return await client.call_tool(name, arguments)
+class TypeScript:
+    """The official TypeScript client. client.mjs says what it reads and writes."""
 
-    return asyncio.run(call())
+    def __init__(self, process):
+        self.process = process
+
+    def read(self):
+        return json.loads(self.process.stdout.readline())
+
+    def send(self, value):
+        print(json.dumps(value), file=self.process.stdin, flush=True)
+        return self.read()
+
+    def call(self, name, /, **arguments):
+        return self.send({"name": name, "arguments": arguments})
+
+
+@contextmanager
+def typescript(**options):
+    command = [program("node", package="nodejs"), Path(__file__).with_name("client.mjs"), json.dumps(options)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        try:
+            yield TypeScript(process)
+        finally:
+            process.kill()

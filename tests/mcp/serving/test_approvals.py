@@ -97,7 +97,8 @@ def test_a_task_waits_for_the_card_and_its_update_approves_nothing(local):
     task, run = {"taskId": created["taskId"]}, testing.finish(run_of(created))
     waiting = client.request("tasks/get", **task)
     assert (waiting["status"], "/chat/?thread=" in waiting["statusMessage"]) == ("input_required", True)
-    client.request("tasks/update", **task, inputResponses=dict.fromkeys(waiting["inputRequests"], YES))
+    updated = client.request("tasks/update", **task, inputResponses=dict.fromkeys(waiting["inputRequests"], YES))
+    assert waiting["resultType"] == updated["resultType"] == "complete"
     assert testing.finish(run).status == Run.Status.WAITING
     assert local.request("tasks/get", **task)["code"] == -32021
     for method in ("tasks/get", "tasks/update", "tasks/cancel"):

@@ -6,10 +6,11 @@ import pytest
 from django.test import Client
 
 from agentenkit import Policy, Refused
+from agentenkit.checks.settings import check_settings
 from agentenkit.mcp_server import outcomes
 from agentenkit.models import Thread, ToolCall
 from tests.agents.served import pay_back
-from tests.mcp.serving.clients import Local, request_for, run_of
+from tests.mcp.serving.clients import NEW, OLD, Local, request_for, run_of
 from tests.support.engine import agent_with
 from tests.support.users import client_for, make_user
 
@@ -84,14 +85,32 @@ def test_someone_who_lost_access_gets_no_outcome_and_their_call_does_not_run(loc
         ToolCall.objects.get().respond(make_user("testapp.approve_refund"))
 
 
-def test_a_token_that_is_revoked_during_the_wait_gets_no_result(local, configure, monkeypatch):
+def test_a_token_that_is_revoked_during_the_wait_gets_only_the_id(local, configure, monkeypatch):
     configure(MCP_WAIT_SECONDS=30)
-    read = outcomes.read
+    read, reads = outcomes.read, []
 
     def revoke_and_read(user, agent, run_id):
+        reads.append(run_id)
         type(user).objects.update(username="renamed")
         return read(user, agent, run_id)
 
-    monkeypatch.setattr(outcomes, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(outcomes, "POLL_SECONDS", 0)
     monkeypatch.setattr(outcomes, "read", revoke_and_read)
-    assert local.start("add", a=1)["structuredContent"]["reason"] == "forbidden"
+    assert local.start("add", a=1)["structuredContent"]["status"] == "working"
+    assert len(reads) == 1
+
+
+def test_what_the_site_lacks_is_named(local, configure, monkeypatch):
+    configure(AUTHENTICATE=None)
+    assert "AUTHENTICATE" in local.post("tools/list").json()["error"]
+    monkeypatch.setattr("agentenkit.checks.settings.find_spec", lambda name: None)
+    assert [each.id for each in check_settings()] == ["agentenkit.E010"]
+
+
+@pytest.mark.parametrize("revision", [NEW, OLD])
+def test_there_is_no_session_and_no_stream(local, revision):
+    local.options["revision"] = revision
+    response = local.post("tools/list")
+    assert ("Mcp-Session-Id" in response, response.cookies) == (False, {})
+    headers = request_for(local.user, "tools/list", {}, revision=revision)[1]
+    assert Client().get(local.url, headers=headers).status_code == 405

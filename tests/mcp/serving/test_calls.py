@@ -4,10 +4,12 @@ import json
 from base64 import b64decode
 
 import pytest
+from django.db import OperationalError
 from django.test import Client
 from pydantic import BaseModel
 
 from agentenkit import Network, RunContext, actions, send_event, testing, tool
+from agentenkit.mcp_server import outcomes
 from agentenkit.models import AuditRecord, Pause, Run, Step, Thread
 from agentenkit.testing import ScriptedModel, call
 from agentenkit.web import sign_subject
@@ -240,3 +242,13 @@ def test_a_stopped_call_is_not_retried_with_a_model(local):
     assert local.finish(started)["structuredContent"]["status"] == "cancelled"
     with pytest.raises(Exception, match="another app"):
         run.retry()
+
+
+def test_a_database_that_is_away_refuses_a_call_but_not_one_that_was_accepted(local, monkeypatch):
+    def away(*arguments, **options):
+        raise OperationalError("database is locked")
+
+    monkeypatch.setattr(outcomes, "read", away)
+    assert run_of(local.start("add", a=1)).status == Run.Status.QUEUED
+    monkeypatch.setattr(actions, "call_tool", away)
+    assert local.start("add", a=1)["structuredContent"]["reason"] == "unavailable"
