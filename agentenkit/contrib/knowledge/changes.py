@@ -31,9 +31,10 @@ def key_of(model: type[Model], pk: Any) -> str:
 
 def _save(changes: set[tuple[str, str]]) -> None:
     from agentenkit.contrib.knowledge.models import Change
+    from agentenkit.contrib.knowledge.sqlite import giving_way
 
     try:
-        with transaction.atomic():
+        with giving_way(), transaction.atomic():
             Change.objects.using("default").bulk_create([Change(name=name, key=key) for name, key in changes], 500)
     except Exception as error:
         logger.warning("Changed rows could not be noted, and will be found by the next scan: %r", error)

@@ -20,6 +20,7 @@ from agentenkit.contrib.knowledge.embedding import Embedding
 from agentenkit.contrib.knowledge.indexing import BATCH, Indexer
 from agentenkit.contrib.knowledge.models import Change, Index
 from agentenkit.contrib.knowledge.sources import clean, default_locale
+from agentenkit.contrib.knowledge.sqlite import giving_way
 from agentenkit.embeddings import EmbeddingFailed
 
 logger = logging.getLogger(__name__)
@@ -54,6 +55,7 @@ def _embedding(indexer: Indexer) -> Embedding | None:
 
 @on_primary()
 @default_locale()
+@giving_way()
 def update(knowledge: Knowledge, report: Callable[[Progress], object] = lambda progress: None) -> Indexer:
     """If it raises `EmbeddingFailed`, the keywords are up to date."""
     with ExitStack() as stack:
@@ -80,6 +82,7 @@ def update(knowledge: Knowledge, report: Callable[[Progress], object] = lambda p
     return indexer
 
 
+@giving_way()
 def work() -> bool:
     """What the workers call. True if there is more to do."""
     indexes = {(each.name, each.model): each for each in Index.objects.all()}

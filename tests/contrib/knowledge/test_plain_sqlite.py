@@ -1,0 +1,44 @@
+"""SQLite as `startproject` sets it up, which the rest of the suite does not use."""
+
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+from django.db import connections
+from django.db.utils import ConnectionHandler
+
+from agentenkit.contrib.knowledge import changes, sqlite
+from agentenkit.contrib.knowledge.models import Change
+
+
+@pytest.fixture
+def host(tmp_path, django_db_blocker):
+    """Another connection to the default database."""
+    settings = {"ENGINE": "django.db.backends.sqlite3", "NAME": tmp_path / "db", "OPTIONS": {"timeout": 0.5}}
+    own, usual = ConnectionHandler({"default": settings})["default"], connections["default"]
+    connections["default"] = own
+    with django_db_blocker.unblock(), closing(own), closing(sqlite3.connect(tmp_path / "db")) as other:
+        other.execute(f"CREATE TABLE {Change._meta.db_table} (id INTEGER PRIMARY KEY, name, key)")
+        yield other
+    connections["default"] = usual
+
+
+@sqlite.giving_way()
+def update():
+    Change.objects.using("default").update(key="ours")
+
+
+@pytest.mark.parametrize("write", [lambda: changes._save({("handbook", "ours")}), update])
+def test_the_index_waits_without_failing_a_transaction_that_reads_and_then_writes(write, host, monkeypatch):
+    def while_it_waits(seconds):
+        host.execute(f"INSERT INTO {Change._meta.db_table} (name, key) VALUES ('host', '')")
+        host.commit()
+
+    monkeypatch.setattr(sqlite, "time", SimpleNamespace(sleep=while_it_waits, monotonic=lambda: 0))
+    host.execute("BEGIN")
+    host.execute(f"SELECT * FROM {Change._meta.db_table}").fetchall()
+    write()
+    written = Change.objects.using("default").order_by("pk")
+    assert (written.first().name, written.last().key) == ("host", "ours")
+    assert connections["default"].connection.execute("PRAGMA busy_timeout").fetchone() == (500,)
