@@ -21,7 +21,6 @@ from tests.support.services import Postgres
 
 MINILM = {"MODEL": "onnx:Xenova/all-MiniLM-L6-v2", "OPTIONS": {"threads": 1}}
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "agentenkit", "search")
-STORED_FORMAT = ["agentenkit/contrib/knowledge/migrations/0*.py", "agentenkit/contrib/knowledge/search/terms.py"]
 
 
 @dataclass
@@ -88,7 +87,7 @@ def minilm(texts):
 def database(kind, fill=lambda: None, *, keep=""):
     """Sets Django up on a "sqlite", "postgres" or "pgvector" database.
 
-    With a name to `keep` it under, a copy is made after `fill`, and used until the tables or the terms change.
+    With a name to `keep` it under, a copy is made after `fill`, and used until a migration changes.
     """
     from django.core.management import call_command
     from django.db import connection
@@ -110,7 +109,7 @@ def database(kind, fill=lambda: None, *, keep=""):
             if server:
                 server.start()
 
-        files = sorted(file for pattern in STORED_FORMAT for file in Path().glob(pattern))
+        files = sorted(Path("agentenkit/contrib/knowledge/migrations").glob("0*.py"))
         kept = CACHE / f"{keep}-{kind}-{zlib.crc32(b''.join(map(Path.read_bytes, files))):x}"
         if keep and kept.exists():
             copy(kept, data)

@@ -24,13 +24,14 @@ def synthesize(collection, count):
     Noise with the covariance of the real vectors stands for the rest of what makes passages differ.
     """
     rng = np.random.default_rng(1)
-    texts = [text for _, text in collection.documents.values() if text]
-    real, sentences = np.array(minilm(texts)), [text.split(" . ") for text in texts]
+    abstracts = [(title, text) for title, text in collection.documents.values() if text]
+    real = np.array(minilm([f"{title}\n{text}" for title, text in abstracts]))
+    sentences = [text.split(" . ") for _, text in abstracts]
     related = np.argsort(-real @ real.T)[:, :RELATED]
     vectors = rng.multivariate_normal(np.zeros(real.shape[1]), np.cov(real.T), count).astype(np.float32) * NOISE
     passages = []
     for vector in vectors:
-        chosen = rng.choice(rng.choice(related[rng.integers(len(texts))], SOURCES), SENTENCES)
+        chosen = rng.choice(rng.choice(related[rng.integers(len(real))], SOURCES), SENTENCES)
         passages.append(" . ".join(sentences[at][rng.integers(len(sentences[at]))] for at in chosen)[:1150])
         vector += real[chosen].mean(axis=0)  # noqa: PLW2901
     return passages, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -14,12 +14,12 @@ from agentenkit.background import on_primary
 from agentenkit.contrib.knowledge.base import Knowledge
 from agentenkit.contrib.knowledge.embedders import embed_query
 from agentenkit.contrib.knowledge.hits import Hit
-from agentenkit.contrib.knowledge.models import Passage
+from agentenkit.contrib.knowledge.models import Index, Passage
 from agentenkit.contrib.knowledge.search import keywords, vectors
 from agentenkit.contrib.knowledge.search.fusion import fuse
 from agentenkit.contrib.knowledge.search.scope import Match, Scope
 from agentenkit.contrib.knowledge.search.sql import reading
-from agentenkit.contrib.knowledge.sources import Source, clean, key_of, with_relations
+from agentenkit.contrib.knowledge.sources import Source, clean, default_locale, key_of, with_relations
 from agentenkit.db.querysets import distinct_rows
 
 logger = logging.getLogger(__name__)
@@ -39,14 +39,21 @@ def search(knowledge: Knowledge, query: str, *, user: Any, limit: int) -> list[H
     scope = Scope(index, rows, wanted)
     if scope.passage_ids == []:
         return []
+    hits = list(islice(_hits(knowledge, rows, _rank(knowledge, index, query, user, scope), wanted), wanted))
+    return _reranked(knowledge, query, hits)[:limit] if hits else []
+
+
+def _rank(knowledge: Knowledge, index: Index, query: str, user: Any, scope: Scope) -> list[Match]:
     vector_set = index.vector_sets.filter(active=True).first()
     vector = embed_query(knowledge, vector_set, query, user) if vector_set else None
     with reading():
-        rankings = [keywords.rank(index, query, scope)]
+        by_keywords, by_meaning = keywords.rank(index, query, scope), []
         if vector_set and vector is not None:
-            rankings.append(vectors.rank(vector_set, vector, scope, rankings[0]))
-    hits = list(islice(_hits(knowledge, rows, fuse(rankings, scope.depth), wanted), wanted))
-    return _reranked(knowledge, query, hits)[:limit] if hits else []
+            by_meaning = vectors.rank(vector_set, vector, scope, by_keywords)
+            if by_keywords and by_meaning:
+                best = fuse(by_keywords, by_meaning, scope.depth)[0]
+                by_meaning = vectors.rerank(vector_set, vector, best, by_keywords + by_meaning, scope.depth)
+    return fuse(by_keywords, by_meaning, scope.depth)
 
 
 def _allowed_rows(knowledge: Knowledge, user: Any) -> QuerySet[Any]:
@@ -88,6 +95,7 @@ def _hits(knowledge: Knowledge, rows: QuerySet[Any], matches: list[Match], size:
                 yield Hit(instance, passage, match.score, knowledge)
 
 
+@default_locale()
 def _still_has(knowledge: Knowledge, instance: Any, passage: Passage) -> bool:
     """The index may be behind the row."""
     document = passage.document

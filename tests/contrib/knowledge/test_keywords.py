@@ -65,6 +65,12 @@ def test_stop_words_count_only_in_a_query_that_has_nothing_else():
     assert found(knowledge, "to be or not to be") == ["To be or not to be"]
 
 
+def test_a_word_that_is_a_stop_word_in_another_language_still_counts():
+    knowledge = indexed("The war ended in the spring.", "Das ist nicht der Rede wert, sagt The Times.")
+    assert found(knowledge, "what is the price") == []
+    assert found(knowledge, "was war declared") == ["The war ended in the spring."]
+
+
 def test_any_text_is_a_query():
     knowledge = indexed("needle", " ".join(f"w{n}" for n in range(200)))
     odd = [

@@ -23,6 +23,23 @@ def test_it_finds_by_meaning_and_by_words():
     assert set(found(knowledge, "car xk4471", limit=2)) == {"automobile", "part xk4471"}
 
 
+def test_a_passage_with_little_of_the_query_does_not_beat_one_that_means_it():
+    knowledge = indexed("automobile refund", "back garden", "kitchen", embedder=embed)
+    assert found(knowledge, "car money back")[:2] == ["automobile refund", "back garden"]
+
+
+def test_what_resembles_the_best_hit_follows_it():
+    places = {"wing": [1, 0], "wing lift": [1, 0.3], "above": [1, 0.8], "below": [1, -0.75]}
+    knowledge = indexed("below", "above", "wing lift", embedder=lambda texts: [places[text] for text in texts])
+    assert found(knowledge, "wing") == ["wing lift", "above", "below"]
+
+
+def test_a_passage_that_has_no_vector_yet_is_found_by_its_words():
+    knowledge = indexed("garden", "kitchen", "part xk4471", embedder=embed)
+    Vector.objects.filter(passage__text="part xk4471").delete()
+    assert found(knowledge, "xk4471")[0] == "part xk4471"
+
+
 def test_what_both_find_comes_first():
     knowledge = indexed("automobile", "insurance of a house or flat", "automobile insurance", embedder=embed)
     assert found(knowledge, "car insurance")[0] == "automobile insurance"

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 
 from agentenkit.contrib.knowledge.models import Index, Passage
 from agentenkit.contrib.knowledge.search.scope import Match, Scope
 from agentenkit.contrib.knowledge.search.sql import FULL_TEXT, KEYWORDS, insert, on_postgres, one_of, run
 from agentenkit.contrib.knowledge.search.terms import TERM_CHARS, Word, analyze, query_words
 
-# BM25's usual constants.
-K1, B = 1.2, 0.75
+# BM25's constants, as in the bm25s and rank_bm25 packages.
+K1, B = 1.5, 0.75
 # A query's first words are weighed, and the rarest of those are searched for.
 MAX_WORDS, MAX_SEARCHED = 150, 50
 # How common a word is comes from a sample of passages, unless too few of those have it.
@@ -49,6 +49,8 @@ class Statistics:
     words: list[Weighted]
     passages: float
     mean_length: float
+    # Of all the query's words, also those that no passage has.
+    weight: float
 
 
 def add(index: Index, passages: Sequence[Passage]) -> None:
@@ -65,6 +67,7 @@ def remove(passage_ids: Sequence[int]) -> None:
 
 
 def rank(index: Index, query: str, scope: Scope) -> list[Match]:
+    """A passage of the mean length that has each of the query's words once scores 1."""
     words = query_words(index.pk, query, _languages(index))[:MAX_WORDS]
     if not (words and (known := _statistics(index, words)).words):
         return []
@@ -104,7 +107,7 @@ def _statistics(index: Index, words: list[Word]) -> Statistics:
     sample = f"SELECT * FROM {KEYWORDS} WHERE index_id = {index.pk} ORDER BY draw LIMIT {SAMPLE}"
     rows = run(f"SELECT draw, length, {', '.join(map(_count, words))} FROM ({sample}) drawn")
     if not rows:
-        return Statistics([], 0, 0)
+        return Statistics([], 0, 0, 0)
     draws, lengths, *samples = zip(*rows, strict=True)
     total = len(rows) if len(rows) < SAMPLE else SAMPLE * DRAWS / max(draws)
     seen = [len(rows) - each.count(0) for each in samples]
@@ -113,13 +116,9 @@ def _statistics(index: Index, words: list[Word]) -> Statistics:
         counted = (f"(SELECT count(*) FROM {KEYWORDS} WHERE {_matching(_any([words[at]]))})" for at in rare)
         for at, count in zip(rare, run(f"SELECT {', '.join(counted)}")[0], strict=True):
             counts[at] = min(count, total)
-    weighted = [
-        Weighted(word, math.log(1 + (total - count + 0.5) / (count + 0.5)), own)
-        for word, count, own in zip(words, counts, samples, strict=True)
-        if count
-    ]
-    weighted.sort(key=lambda each: -each.weight)
-    return Statistics(weighted[:MAX_SEARCHED], total, max(sum(lengths) / len(rows), 1))
+    weights = [math.log(1 + (total - count + 0.5) / (count + 0.5)) for count in counts]
+    weighted = sorted(compress(map(Weighted, words, weights, samples), counts), key=lambda each: -each.weight)
+    return Statistics(weighted[:MAX_SEARCHED], total, max(sum(lengths) / len(rows), 1), sum(weights))
 
 
 def _rare_combinations(known: Statistics, wanted: int) -> str | None:
@@ -191,6 +190,7 @@ def _score(known: Statistics) -> str:
 
     # `count / (count + damping)`, written so that the count is looked up once.
     damping = f"({number(K1 * (1 - B))} + {number(K1 * B / known.mean_length)} * length)"
+    scale = (1 + K1) / known.weight
     return " + ".join(
-        f"{number(each.weight)} * (1 - {damping} / ({_count(each.word)} + {damping}))" for each in known.words
+        f"{number(each.weight * scale)} * (1 - {damping} / ({_count(each.word)} + {damping}))" for each in known.words
     )

@@ -28,7 +28,9 @@ class Scope:
     """`rows` has each row once. A ranking has at most `depth` of them, and is long enough with `enough`."""
 
     def __init__(self, index: Index, rows: QuerySet[Any], limit: int) -> None:
-        self.limit, self.enough, self.depth = limit, limit + 20, limit + 90
+        # A smaller limit takes the first hits of the same ranking.
+        self.limit = max(limit, 10)
+        self.enough, self.depth = self.limit + 20, self.limit + 90
         self.passage_ids: list[int] | None = None
         documents = Document.objects.filter(index=index)
         keys = rows.order_by().values_list("pk", flat=True)

@@ -74,19 +74,22 @@ def query_words(index_id: int, query: str, languages: list[str]) -> list[Word]:
         words += chain(*(han for han in HAN_RUN.findall(run) if len(han) == 1 or len(han) > 3))
     # "IT" and "WHO" are names.
     names = set() if query.isupper() else {name.casefold() for name in re.findall(r"\b[A-Z]{2,}\b", query)}
-    # The query's language says what is a stop word, also for passages whose language is another or is not known.
-    skipped = {each: STOP_WORDS.get(each, frozenset()).intersection(words) - names for each in languages}
-    for_all = max(skipped.values(), key=len, default=frozenset())
-    if len(for_all) < 2:
-        for_all = frozenset()
-    if any(found >= set(words) for found in skipped.values()):
-        skipped, for_all = dict.fromkeys(languages, frozenset()), frozenset()
+    skipped = _stop_words(set(words), names, languages)
     found = (
         {each: _terms(index_id, each, word[:MAX_WORD_CHARS]) for each in languages if word not in skipped[each]}
         for word in words
-        if word not in for_all
     )
     return list({tuple(word.values()): word for word in found if word}.values())
+
+
+def _stop_words(words: set[str], names: set[str], languages: list[str]) -> dict[str, set[str]]:
+    """The words to leave out for each language, unless the query has no others."""
+    own = {each: words.intersection(STOP_WORDS.get(each, ())) - names for each in languages}
+    most = max(own.values(), key=len, default=set())
+    if most == words:
+        return {each: set() for each in languages}
+    # If the query is plainly in one language, a "the" in a passage of another is no match either.
+    return {each: found | most if len(most) > max(2 * len(found), 1) else found for each, found in own.items()}
 
 
 def _split(text: str) -> tuple[list[str], list[str]]:

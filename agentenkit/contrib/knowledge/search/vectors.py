@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 # Without pgvector's index, the most passages that one search compares with the query.
 MAX_SCANNED = 150_000
 CHUNK = 2000
+# How far `rerank` moves the query towards the best passage.
+FEEDBACK = 0.4
 
 
 def add(vector_set: VectorSet, passage_ids: Sequence[int], vectors: Sequence[Any]) -> None:
@@ -60,15 +62,28 @@ def rank(vector_set: VectorSet, vector: Sequence[float], scope: Scope, by_keywor
     if not scope.is_small and _has_too_many(f"FROM {VECTORS} WHERE vector_set_id = {vector_set.pk}", scope):
         logger.warning("Over %s passages need pgvector. Only those that keywords found were compared.", MAX_SCANNED)
         source, params = f"{own} AND {one_of('passage_id', (each.passage_id for each in by_keywords))}", ()
+    return _scan(_stream(f"SELECT passage_id, document_id, data {source}", params), query, scope.depth)
+
+
+def rerank(vector_set: VectorSet, vector: Sequence[float], best: Match, found: list[Match], depth: int) -> list[Match]:
+    """Rocchio's feedback: rank `found` by a query that is moved towards `best`, since answers resemble each other."""
+    chosen = f"vector_set_id = {vector_set.pk} AND {one_of('passage_id', (each.passage_id for each in found))}"
+    rows = run(
+        f"SELECT passage_id, document_id, data FROM {VECTORS} WHERE {chosen} AND length(data) = {2 * len(vector)}"
+    )
+    example = next((np.frombuffer(data, "<f2") for pk, _, data in rows if pk == best.passage_id), 0)
+    return _scan(iter(rows), _unit([vector])[0] + FEEDBACK * example, depth)
+
+
+def _scan(rows: Iterator[Any], query: NDArray[Any], depth: int) -> list[Match]:
     ids, scores = [], []
-    rows = _stream(f"SELECT passage_id, document_id, data {source}", params)
     while chunk := list(islice(rows, CHUNK)):
         passages, documents, data = zip(*chunk, strict=True)
         ids.append(np.array([passages, documents]).T)
         matrix = np.frombuffer(b"".join(data), "<f2").reshape(len(chunk), -1).astype(np.float32)
         # Not `@`, which would start a thread on each core.
         scores.append(np.einsum("ij,j->i", matrix, query))
-    return _best(np.concatenate(ids), np.concatenate(scores), scope.depth) if ids else []
+    return _best(np.concatenate(ids), np.concatenate(scores), depth) if ids else []
 
 
 def _has_too_many(source: str, scope: Scope) -> bool:
