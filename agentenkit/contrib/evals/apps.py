@@ -10,10 +10,12 @@ class EvalsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from agentenkit.background import periodic
         from agentenkit.contrib.evals.copies import CaseCopies
         from agentenkit.contrib.evals.versions import releases
         from agentenkit.definitions.copies import register_copies
         from agentenkit.signals import choose_overrides
 
         register_copies(CaseCopies())
+        periodic("agentenkit.contrib.evals.progress.advance_all")
         choose_overrides.connect(releases.overrides_for)
