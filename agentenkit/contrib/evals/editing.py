@@ -14,6 +14,7 @@ from agentenkit.actions.operator_access import require
 from agentenkit.contrib.evals import jsonl, visibility
 from agentenkit.contrib.evals.models import Case
 from agentenkit.contrib.evals.spec import CaseSpec
+from agentenkit.contrib.evals.versions.access import agents_for
 from agentenkit.definitions.agents import registry
 from agentenkit.models import Thread
 from agentenkit.transitions.audit import audit
@@ -114,7 +115,7 @@ def _check_target(operator: Any, agent: str, scope: str) -> None:
     if operator:
         require(operator, ADD, visibility.READ)
         visibility.check_scope(operator, scope)
-    if agent not in registry:
+    if agent not in (agents_for(operator, scope) if operator else registry):
         raise Refused(_("There is no agent named “%s”.") % agent, reason="invalid")
 
 

@@ -31,6 +31,7 @@ def could_not_run(result: Result, code: str, error: str) -> None:
 def grade(result: Result, transcript: Transcript) -> None:
     """For a run that has ended. It leaves the result as `JUDGING` if a model has yet to be asked."""
     run, case = transcript.run, result.case.spec
+    result.fingerprint = result.case.fingerprint
     result.cost_micros, result.steps = None if run.thread.unpriced else run.thread.cost_micros, transcript.steps
     if run.started_at and run.ended_at:
         result.seconds = (run.ended_at - run.started_at).total_seconds()

@@ -55,7 +55,7 @@ def read_lines(data: bytes) -> list[tuple[int, CaseSpec]]:
         try:
             if isinstance(value, Refused):
                 raise value
-            spec = _spec(value)
+            spec = parse(value)
             if unknown := [name for name in spec.expect.functions if name not in known]:
                 raise Refused(_("There is no function named “%s” with @expectation.") % unknown[0])
             if spec.name in first_lines:
@@ -120,7 +120,8 @@ def _finite(text: str) -> float:
 DECODER = json.JSONDecoder(object_pairs_hook=_without_doubled_keys, parse_constant=_finite, parse_float=_finite)
 
 
-def _spec(value: Any) -> CaseSpec:
+def parse(value: Any) -> CaseSpec:
+    """Raises `Refused`, which names the field and the cause."""
     if not isinstance(value, dict):
         raise Refused(_("A case must be a JSON object, with a name and a prompt."))
     try:

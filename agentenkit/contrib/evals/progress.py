@@ -32,7 +32,18 @@ Status = Result.Status
 WINDOW = 500
 # How many results a round grades, and how many it starts. It bounds how long SQLite's write lock is held.
 BATCH = 100
-GRADED_FIELDS = ["status", "run_id", "error_code", "error", "checks", "unrecorded", "cost_micros", "seconds", "steps"]
+GRADED_FIELDS = [
+    "status",
+    "run_id",
+    "error_code",
+    "error",
+    "checks",
+    "unrecorded",
+    "cost_micros",
+    "seconds",
+    "steps",
+    "fingerprint",
+]
 
 
 def lock_name(evaluation: Evaluation) -> str:

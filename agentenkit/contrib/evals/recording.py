@@ -64,7 +64,7 @@ class _Turn:
 
     def __init__(self, run: Run) -> None:
         self.run, self.thread = run, run.thread
-        if getattr(self.thread, "trial", "") == "job":
+        if self.thread.trial == Thread.Trial.JOB:
             raise Refused(_("This run was made from a case."), reason="invalid")
         if run.scheduled is not None or run.status in (Run.Status.QUEUED, Run.Status.RUNNING):
             raise Refused(_("The agent is still working on this. Wait until it has ended."), reason="conflict")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from agentenkit.contrib.evals.spec import Expect, ExpectedCall
-from agentenkit.models import Run, ToolCall
+from agentenkit.models import Feedback, Run, ToolCall
 
 Status, Reason = ToolCall.Status, ToolCall.Reason
 
@@ -82,7 +82,8 @@ def _distinct(calls: list[ExpectedCall]) -> list[ExpectedCall]:
 def _answer(run: Run) -> str:
     """Empty if its user was not content with it."""
     replaced = run.messages.filter(role="assistant", superseded=True).exists()
-    good = run.status == Run.Status.COMPLETED and not replaced
+    disliked = run.feedback.filter(rating=Feedback.Rating.DOWN).exists()
+    good = run.status == Run.Status.COMPLETED and not (replaced or disliked)
     return run.text if good else ""
 
 

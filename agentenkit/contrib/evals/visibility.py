@@ -12,6 +12,8 @@ from agentenkit.models import Thread
 
 # Cases hold conversations.
 READ = "agentenkit.read_transcript"
+VIEW_CASE = "agentenkit_evals.view_case"
+EVALUATE = ["agentenkit_evals.add_evaluation", "agentenkit_evals.view_evaluation", VIEW_CASE, READ]
 
 
 def cases_for(operator: Any, *, listed: bool = True) -> QuerySet[Case]:

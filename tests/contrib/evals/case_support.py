@@ -34,7 +34,7 @@ class _Form(HTMLParser):
         given = dict(attributes)
         name, kind = given.get("name"), given.get("type")
         if tag == "input" and name and kind != "submit" and (kind != "checkbox" or "checked" in given):
-            self.data.setdefault(name, []).append(given.get("value") or "")
+            self.data.setdefault(name, []).append(given.get("value") or ("on" if kind == "checkbox" else ""))
         elif tag == "textarea":
             self.area, self.data[name] = name, [""]
         elif tag == "select":

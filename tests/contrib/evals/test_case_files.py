@@ -1,7 +1,7 @@
 """Cases in JSON Lines."""
 
 import json
-from io import StringIO
+from io import BytesIO, StringIO, TextIOWrapper
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -136,3 +136,9 @@ def test_the_admin_imports_and_exports(db):
         "cases_imported",
         "cases_exported",
     ]
+
+
+def test_the_command_writes_utf_8_in_any_locale(db):
+    make_case(prompt="Grüße")
+    call_command("agentenkit_cases", "export", AGENT, stdout=(output := TextIOWrapper(BytesIO(), "ascii")))
+    assert "Grüße".encode() in output.buffer.getvalue()

@@ -1,11 +1,15 @@
 """The admin's pages for cases."""
 
+import re
+
 import pytest
 from django.contrib.admin.models import LogEntry
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentenkit.actions import text_removal
+from agentenkit import Refused
+from agentenkit.actions import rate, text_removal
+from agentenkit.contrib.evals import editing
 from agentenkit.contrib.evals.admin import value_text
 from agentenkit.contrib.evals.models import Case
 from agentenkit.contrib.evals.recording import case_from_run
@@ -196,3 +200,20 @@ def test_a_tenant_s_operator_has_only_that_tenant_s_cases(db, user, configure):
         assert [each in page.text for each in ("said-ours", "written-ours", "theirs", "for-all")] == [1, 1, 0, 0]
     form = form_of(console.get(url("evals_case_add"))) | {"agent": AGENT, "name": "New", "prompt": "Hi"}
     assert [console.post(url("evals_case_add"), form | {"scope": each}).status_code for each in runs] == [302, 200]
+    # An agent that has never run for this tenant may be another's.
+    assert console.post(url("evals_case_add"), form | {"scope": "ours", "agent": "plain"}).status_code == 200
+    with pytest.raises(Refused, match="no agent"):
+        editing.import_cases(b'{"name": "a", "prompt": "b"}', "plain", "ours", operator=make_curator(last_name="ours"))
+
+
+def test_a_misspelt_tool_is_pointed_out(console):
+    case = make_case(expect={"no_calls": ["Look_up", "pay", "find_records"]})
+    page = console.get(url("evals_case_change", case.pk)).text
+    assert re.findall("named “(.*?)” is known. Did you mean “(.*?)”", page) == [("Look_up", "look_up")]
+
+
+def test_a_bad_answer_is_not_expected_again_and_its_comment_is_shown(console, user):
+    good, bad = (talk(user, call("look_up", query="1234"), "It is 1234") for _ in range(2))
+    rate(user, bad.thread_id, bad.messages.latest("seq").pk, "down", "Wrong number")
+    assert [case_from_run(run).spec.expect.contains for run in (good, bad)] == [["1234"], []]
+    assert "Wrong number" in console.get(url("evals_case_change", case_from_run(bad).pk)).text

@@ -4,9 +4,10 @@ from django.utils.translation import gettext_lazy as _
 
 from agentenkit.admin import add_audit_actions, add_pages, add_run_button
 from agentenkit.contrib.evals.admin.cases import SAVE, CaseAdmin
-from agentenkit.contrib.evals.models import Case
+from agentenkit.contrib.evals.admin.evaluations import EvaluationAdmin
+from agentenkit.contrib.evals.models import Case, Evaluation
 
-add_pages({Case: CaseAdmin})
+add_pages({Case: CaseAdmin, Evaluation: EvaluationAdmin})
 add_run_button(_("Save as a case"), "agentenkit_evals_case_from_run", permissions=SAVE)
 add_audit_actions(
     {
@@ -17,5 +18,6 @@ add_audit_actions(
         "cases_exported": _("Exported cases"),
         "eval_started": _("Started an evaluation"),
         "eval_cancelled": _("Cancelled an evaluation"),
+        "eval_deleted": _("Deleted an evaluation"),
     }
 )

@@ -5,7 +5,7 @@ from django.http import Http404, HttpRequest
 from django.utils.text import capfirst
 
 from agentenkit.admin import ReadOnlyAdmin
-from agentenkit.contrib.evals.visibility import READ
+from agentenkit.contrib.evals.visibility import EVALUATE, READ
 
 
 class EvalsAdmin(ReadOnlyAdmin):
@@ -42,7 +42,8 @@ class EvalsAdmin(ReadOnlyAdmin):
         raise Http404
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
-        return super().changelist_view(request, {"title": capfirst(self.opts.verbose_name_plural)})
+        context = {"title": capfirst(self.opts.verbose_name_plural), "can_evaluate": request.user.has_perms(EVALUATE)}
+        return super().changelist_view(request, context)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django would also list each of their results."""

@@ -11,9 +11,8 @@ from django.utils.translation import gettext_lazy as _
 
 from agentenkit.contrib.evals import functions
 from agentenkit.contrib.evals.admin import value_text
-from agentenkit.contrib.evals.jsonl import DECODER
+from agentenkit.contrib.evals.jsonl import DECODER, parse
 from agentenkit.contrib.evals.spec import NAME_CHARS, CaseSpec
-from agentenkit.utils.values import clean_json
 
 # Django limits the fields and bytes of a request. Rows past these limits are kept, and not shown.
 MAX_ROWS, MAX_CHARS = 40, 100_000
@@ -242,4 +241,4 @@ class CaseForms:
         for call in self.calls.value():
             expect[call["kind"]].append({"name": call["name"], "arguments": call.get("arguments", {})})
         lists = {"expect": expect, "tools": self.tools.value(), "history": self.history.value()}
-        return CaseSpec.model_validate(clean_json(self.main.value() | self.context.changes() | lists))
+        return parse(self.main.value() | self.context.changes() | lists)

@@ -1,6 +1,7 @@
 """The pages of cases: the list, the form, import and export, and the button on a run."""
 
 import uuid
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from django import forms
@@ -19,6 +20,7 @@ from agentenkit.admin import formatting
 from agentenkit.contrib.evals import visibility
 from agentenkit.contrib.evals.admin.base import EvalsAdmin
 from agentenkit.contrib.evals.models import Case, Evaluation
+from agentenkit.contrib.evals.versions.access import agents_for
 from agentenkit.definitions.agents import registry
 from agentenkit.models import Run
 from agentenkit.utils.values import clean_json
@@ -26,8 +28,7 @@ from agentenkit.utils.values import clean_json
 if TYPE_CHECKING:
     from agentenkit.contrib.evals.spec import Expect
 
-SAVE = ["agentenkit_evals.view_case", "agentenkit_evals.add_case", visibility.READ]
-JUDGE = "evals_judge"
+SAVE = [visibility.VIEW_CASE, "agentenkit_evals.add_case", visibility.READ]
 
 
 class TargetForm(forms.Form):
@@ -42,9 +43,10 @@ class TargetForm(forms.Form):
     def __init__(self, request: HttpRequest) -> None:
         bound = (request.POST, request.FILES) if request.method == "POST" else ()
         super().__init__(*bound, initial=request.GET.dict(), label_suffix="")
-        names = [(name, name) for name in sorted(registry) if name != JUDGE]
-        self.fields["agent"].choices = [("", "—"), *names]  # type: ignore[attr-defined]
-        if (scopes := visibility.own_scopes(request.user)) is not None:
+        scopes = visibility.own_scopes(request.user)
+        names = {name for scope in ([""] if scopes is None else scopes) for name in agents_for(request.user, scope)}
+        self.fields["agent"].choices = [("", "—"), *((name, name) for name in sorted(names))]  # type: ignore[attr-defined]
+        if scopes is not None:
             self.fields["scope"] = forms.ChoiceField(label=_("Scope"), choices=[(each, each) for each in scopes])
 
 
@@ -61,7 +63,7 @@ class CaseAdmin(EvalsAdmin):
     list_display = ["name", "agent", "scope", "expects", "updated"]
     search_fields = ["name", "content"]
     ordering = ["-updated_at"]
-    actions = ["export"]
+    actions = ["evaluate", "export"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Case]:
         return visibility.cases_for(request.user)
@@ -70,7 +72,7 @@ class CaseAdmin(EvalsAdmin):
         return self.may(request, "change")
 
     def has_evaluate_permission(self, request: HttpRequest) -> bool:
-        return request.user.has_perm("agentenkit_evals.add_evaluation")
+        return request.user.has_perms(visibility.EVALUATE)
 
     @admin.display(description=gettext_lazy("expects"))
     def expects(self, case: Case) -> str:
@@ -145,14 +147,18 @@ class CaseAdmin(EvalsAdmin):
         spec, agent = case.spec, registry.get(case.agent)
         run = Run.objects.filter(pk=case.run_id, thread=case.thread_id).first() if case.thread_id else None
         members = [agent, *getattr(agent, "agents", ())] if agent else []
-        tools = {getattr(tool, "name", "") for member in members for tool in member.tools}
+        own = {getattr(tool, "name", "") for member in members for tool in member.tools}
+        tools = sorted({*own, *(call.name for call in spec.tools)} - {""})
+        # A toolset names its tools only in a run, so an unknown name is no error.
+        unknown = [call.name for call in (*spec.expect.calls, *spec.expect.no_calls) if call.name not in tools]
         start = self.url("evals_evaluation_add") if self.has_evaluate_permission(request) else ""
         return {
             "case": case,
             "editable": self.has_change_permission(request),
             "deletable": self.has_delete_permission(request),
             "expects_nothing": not _summary(spec.expect),
-            "tools": sorted({*tools, *(call.name for call in spec.tools)} - {""}),
+            "tools": tools,
+            "misspelt": [(name, meant) for name in unknown for meant in get_close_matches(name.lower(), tools, 1, 0.8)],
             "evaluate_url": start and f"{start}?{urlencode({'cases': case.pk})}",
             "facts": [
                 (_("Agent"), case.agent),
@@ -160,7 +166,10 @@ class CaseAdmin(EvalsAdmin):
                 (_("Made from the run"), run and self.link(request, "run", run.pk)),
                 (_("Updated"), case.updated_at),
             ],
-            "contents": formatting.contents((_("The answer at the time"), run and (run.text or run.error))),
+            "contents": formatting.contents(
+                (_("The answer at the time"), run and (run.text or run.error)),
+                *((each.get_rating_display(), each.comment) for each in (run.feedback.all() if run else ())),
+            ),
         }
 
     def import_view(self, request: HttpRequest) -> HttpResponse:
@@ -205,9 +214,10 @@ class CaseAdmin(EvalsAdmin):
     @admin.action(description=gettext_lazy("Evaluate selected cases"), permissions=["evaluate"])
     def evaluate(self, request: HttpRequest, cases: QuerySet[Case]) -> HttpResponse | None:
         """The form is shown from here, since the ids may not fit in a URL."""
+        from agentenkit.contrib.evals.admin.starting import start_page
+
         page: Any = self.admin_site.get_model_admin(Evaluation)
-        response: HttpResponse = page.start(request, cases, None)
-        return response
+        return start_page(page, request, cases)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Case]) -> None:
         from agentenkit.contrib.evals import editing

@@ -30,10 +30,13 @@ class Command(BaseCommand):
 
     def export(self, agent: str, scope: str, file: str) -> None:
         text = "".join(editing.export_cases(Case.objects.filter(agent=agent, scope=scope, listed=True)))
-        if file == "-":
-            self.stdout.write(text)
-        else:
+        if file != "-":
             Path(file).write_bytes(text.encode())
+        elif hasattr(self.stdout, "buffer"):
+            # In UTF-8 whatever the locale, since the output is usually redirected to a file.
+            self.stdout.buffer.write(text.encode())
+        else:
+            self.stdout.write(text)
 
     def load(self, agent: str, scope: str, file: str) -> None:
         data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
