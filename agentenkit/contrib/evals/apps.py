@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.core import checks
 from django.utils.translation import gettext_lazy as _
 
 
@@ -13,9 +14,11 @@ class EvalsConfig(AppConfig):
         from agentenkit.background import periodic
         from agentenkit.contrib.evals.copies import CaseCopies
         from agentenkit.contrib.evals.versions import releases
+        from agentenkit.contrib.evals.versions.checks import check_published
         from agentenkit.definitions.copies import register_copies
         from agentenkit.signals import choose_overrides
 
         register_copies(CaseCopies())
         periodic("agentenkit.contrib.evals.progress.advance_all")
         choose_overrides.connect(releases.overrides_for)
+        checks.register(check_published, checks.Tags.database)

@@ -4,6 +4,7 @@ import threading
 import uuid
 
 import pytest
+from django.core import checks
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -188,3 +189,14 @@ def test_of_two_who_publish_at_once_one_is_refused(operator, agent, earlier, mon
     assert [error.reason for error in errors if error] == ["conflict"]
     assert Release.objects.get(current=True).live == drafts[errors.index(None)]
     assert Version.objects.count() == 2 + earlier
+
+
+def test_a_deploy_is_warned_that_a_version_hides_its_change(operator, agent):
+    def warned():
+        found = checks.run_checks(tags=[checks.Tags.database], databases=["default"])
+        return [each.msg for each in found if each.id == "agentenkit.W401"]
+
+    publish(operator, agent, "New", scope="north", share=5)
+    assert warned() == []
+    agent.instructions = "Deployed"
+    assert warned() == [f"The instructions of '{agent.name}' have changed in the code, but north/v1 is published."]
