@@ -9,6 +9,7 @@ from django.utils.module_loading import import_string
 from agentenkit import db
 from agentenkit.background import on_primary
 from agentenkit.background.registry import functions
+from agentenkit.db.sqlite import giving_way
 from agentenkit.engine.lease_renewer import draining
 from agentenkit.telemetry.outages import OutageLog
 from agentenkit.utils.background import start_thread
@@ -28,7 +29,7 @@ def _repeat(path: str, seconds: float) -> None:
     outage = OutageLog(logger, f"{path} failed, and will be called again")
     while not draining:
         more = False
-        with outage, on_primary(), db.TransactionGuard():
+        with outage, on_primary(), giving_way(), db.TransactionGuard():
             more = import_string(path)() is True
         db.close_connections()
         time.sleep(min(BUSY_SECONDS, seconds) if more else seconds)

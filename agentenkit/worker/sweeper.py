@@ -14,6 +14,7 @@ from agentenkit import db
 from agentenkit.actions import hand_overs
 from agentenkit.conf import config
 from agentenkit.db.clock import database_time
+from agentenkit.db.sqlite import giving_way
 from agentenkit.engine.lease_renewer import draining, lease_renewer
 from agentenkit.errors import Refused
 from agentenkit.models import Run, SentEvent, Worker
@@ -180,6 +181,7 @@ class Sweeper:
                     self.wake(run)
                     woken += 1
 
+    @giving_way()
     def _save_heartbeat(self) -> None:
         queues = sorted(self.queues or ())
         fields = {"threads": slots().threads, "busy": slots().busy, "queues": queues, "seen_at": database_time()}

@@ -16,6 +16,8 @@ from agentenkit.checks.agents import check_agents
 from agentenkit.conf import Config
 from agentenkit.definitions import agents
 from agentenkit.testing import FunctionModel, block_real_models
+from tests.contrib.knowledge.conftest import only_its_own_knowledge as only_its_own_knowledge
+from tests.contrib.library import models as library
 from tests.docs.blocks import DOCS, RECIPES, blocks
 from tests.support.sites import ROOT
 
@@ -28,11 +30,12 @@ def name_of(page):
 
 
 @pytest.fixture
-def namespace(user, monkeypatch):
+def namespace(user, monkeypatch, only_its_own_knowledge):
     """A module that stands for every file of a project, with none of the suite's agents."""
     module = ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)
     monkeypatch.setattr(signals.input_requested, "receivers", list(signals.input_requested.receivers))
+    monkeypatch.setitem(sys.modules, "library.models", library)
     agents.declared.clear()
     agents.registry.clear()
     copied = {name: deepcopy(getattr(settings, name)) for name in ("INSTALLED_APPS", "MIDDLEWARE", "AGENTENKIT")}

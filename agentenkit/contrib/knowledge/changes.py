@@ -31,7 +31,7 @@ def key_of(model: type[Model], pk: Any) -> str:
 
 def _save(changes: set[tuple[str, str]]) -> None:
     from agentenkit.contrib.knowledge.models import Change
-    from agentenkit.contrib.knowledge.sqlite import giving_way
+    from agentenkit.db.sqlite import giving_way
 
     try:
         with giving_way(), transaction.atomic():

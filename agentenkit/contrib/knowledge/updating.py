@@ -20,7 +20,7 @@ from agentenkit.contrib.knowledge.embedding import Embedding
 from agentenkit.contrib.knowledge.indexing import BATCH, Indexer
 from agentenkit.contrib.knowledge.models import Change, Index
 from agentenkit.contrib.knowledge.sources import clean, default_locale
-from agentenkit.contrib.knowledge.sqlite import giving_way
+from agentenkit.db.sqlite import giving_way
 from agentenkit.embeddings import EmbeddingFailed
 
 logger = logging.getLogger(__name__)
@@ -82,7 +82,6 @@ def update(knowledge: Knowledge, report: Callable[[Progress], object] = lambda p
     return indexer
 
 
-@giving_way()
 def work() -> bool:
     """What the workers call. True if there is more to do."""
     indexes = {(each.name, each.model): each for each in Index.objects.all()}

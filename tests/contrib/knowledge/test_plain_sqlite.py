@@ -8,8 +8,9 @@ import pytest
 from django.db import connections
 from django.db.utils import ConnectionHandler
 
-from agentenkit.contrib.knowledge import changes, sqlite
+from agentenkit.contrib.knowledge import changes
 from agentenkit.contrib.knowledge.models import Change
+from agentenkit.db import sqlite
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Keeps the index's writes from failing the host's on SQLite.
+"""Keeps background writes from failing the host's on SQLite.
 
 With Django's default settings, a transaction that has read fails at once if it then writes while another connection
 is writing or waiting to commit. So ours begin only when no other is open, and hold no lock while they wait.
