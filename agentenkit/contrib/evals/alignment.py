@@ -39,9 +39,8 @@ class Row:
 
 def lines_of(roots: Collection[uuid.UUID]) -> dict[uuid.UUID, list[Line]]:
     """By root run, without the prompt and the history."""
-    root_of = {
-        pk: root or pk for pk, root in Run.objects.filter(Q(pk__in=roots) | Q(root__in=roots)).values_list("pk", "root")
-    }
+    runs = Run.objects.filter(Q(pk__in=roots) | Q(root__in=roots))
+    root_of = {pk: root or pk for pk, root in runs.values_list("pk", "root")}
     calls = defaultdict(list)
     for call in ToolCall.objects.filter(run__in=root_of).order_by("position"):
         calls[call.message_id].append(call)

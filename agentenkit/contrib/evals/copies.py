@@ -81,7 +81,9 @@ def _scrubbed(value: Any, clean: Callable[[Any], Any]) -> Any:
 
 @receiver(pre_delete, sender=Thread)
 def _detach_cases(instance: Thread, **kwargs: Any) -> None:
-    """A case outlives a thread that is pruned. A client may use the thread's id again."""
+    """A saved case outlives a thread that is pruned. A client may use the thread's id again."""
+    # Nobody chose to keep a turn that was only sampled.
+    Case.objects.filter(thread=instance, listed=False).delete()
     for case in Case.objects.filter(thread=instance).only("pk"):
         # A visitor may have logged in since the case was made.
         if instance.user_id is not None:

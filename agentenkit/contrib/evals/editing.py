@@ -71,7 +71,9 @@ def import_cases(data: bytes, agent: str, scope: str = "", *, operator: Any = No
     _check_target(operator, agent, scope)
     lines = jsonl.read_lines(data)
     saved = {case.name: case for case in Case.objects.filter(agent=agent, scope=scope, listed=True)}
-    new, changed, problems = [], [], []
+    new: list[Case] = []
+    changed: list[Case] = []
+    problems = []
     for line, spec in lines:
         case = saved.get(spec.name) or Case(agent=agent, scope=scope)
         before, subject = case.content, case.spec.subject if case.pk else ""

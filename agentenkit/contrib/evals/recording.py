@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from django.db import transaction
 from django.db.models import F, Max, Q
@@ -169,12 +169,21 @@ def _has_result(call: ToolCall) -> bool:
 
 
 def _recorded(call: ToolCall, agent: str = "") -> RecordedCall:
-    result, status = call.result, "done"
+    result = call.result
+    status: Literal["done", "failed", "rejected"] = "done"
     if call.status == Status.DENIED:
         # Without the reason that the approver typed, which is theirs to have erased.
         result, status = result.get("message") if isinstance(result, dict) else result, "rejected"
     elif call.status != Status.DONE:
         error = result.get("error") if isinstance(result, dict) else result
         result, status = error or NO_RESULT, "failed"
-    fields = {"arguments": call.arguments, "result": result, "status": status, "final": call.final, "agent": agent}
-    return RecordedCall(name=call.name, display=call.display if call.private and call.final else None, **fields)
+    display = call.display if call.private and call.final else None
+    return RecordedCall(
+        name=call.name,
+        arguments=call.arguments,
+        result=result,
+        status=status,
+        final=call.final,
+        display=display,
+        agent=agent,
+    )

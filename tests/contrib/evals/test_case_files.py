@@ -11,6 +11,7 @@ from agentenkit.contrib.evals import expectation, jsonl
 from agentenkit.contrib.evals.models import Case
 from agentenkit.models import AuditRecord
 from tests.contrib.evals.case_support import AGENT, make_case, make_curator
+from tests.docs.blocks import DOCS, blocks
 from tests.support.console import url
 from tests.support.users import client_for
 
@@ -142,3 +143,12 @@ def test_the_command_writes_utf_8_in_any_locale(db):
     make_case(prompt="Grüße")
     call_command("agentenkit_cases", "export", AGENT, stdout=(output := TextIOWrapper(BytesIO(), "ascii")))
     assert "Grüße".encode() in output.buffer.getvalue()
+
+
+def test_the_manual_s_file_is_read_and_its_errors_are_real():
+    (file,) = blocks(DOCS / "evals.md", "json")
+    assert len(jsonl.read(file.code.encode())) == 3
+    bad = '\n{"name": "a"}\n\n\n\n\n{"name": "b", "prompt": "c", "expect": {"contain": "d"}}'
+    with pytest.raises(jsonl.BadCases) as raised:
+        jsonl.read(bad.encode())
+    assert raised.value.problems == blocks(DOCS / "evals.md", "text")[0].code.splitlines()

@@ -3,12 +3,13 @@
 import re
 
 import pytest
+from django.core.management import call_command
 from django.utils.html import strip_tags
 
 from agentenkit import Policy
 from agentenkit.actions import data, moderation
 from agentenkit.contrib.evals import evaluations
-from agentenkit.contrib.evals.alignment import Line, align
+from agentenkit.contrib.evals.alignment import Line, align, lines_of
 from agentenkit.contrib.evals.inline import work_on
 from agentenkit.contrib.evals.models import Case, Evaluation, Result
 from agentenkit.contrib.evals.pairing import pairs_of
@@ -279,3 +280,27 @@ def test_a_trial_with_no_user_does_not_cost_an_operator_their_tenant(db, configu
     address = start(console).url
     finish_all()
     assert "Passed 1" in text_of(console.get(address))
+
+
+def test_pruning_keeps_the_results_of_saved_cases_and_deletes_sampled_turns(console, user):
+    saved, sampled = (case_from_run(talk(user, "Hi"), listed=listed) for listed in (True, False))
+    work_on(evaluation := evaluations.start(AGENT, [saved, sampled]))
+    assert "transcript was deleted" not in compare(console, evaluation, evaluation).text
+    call_command("agentenkit_prune", "--days=0", verbosity=0)
+    assert (list(Case.objects.all()), Thread.objects.count()) == ([saved], 0)
+    for page in (
+        compare(console, evaluation, evaluation),
+        console.get(url("evals_evaluation_result", saved.results.get().pk)),
+    ):
+        assert "Passed" in page.text
+        assert "transcript was deleted" in page.text
+
+
+def test_a_subagent_s_lines_are_in_the_transcript(db, user):
+    task = script(call("look_up", query="inner"), "Found it")
+    case = case_from_run(talk(user, call("console-assistant", task=task), "Done"))
+    work_on(evaluations.start(AGENT, [case]))
+    result = case.results.get()
+    lines = [(line.nested, line.tool or line.text) for line in lines_of([result.run_id])[result.run_id]]
+    assert lines == [(False, "console-assistant"), (True, "look_up"), (True, "Found it"), (False, "Done")]
+    assert result.passed

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django import forms
@@ -62,9 +62,9 @@ class ValuesField(TextField):
 class PartForm(forms.Form):
     """Edits some keys of a dict. What was not touched stays exactly as it was."""
 
-    def __init__(self, *args: Any, initial: Data | None = None, **kwargs: Any) -> None:
+    def __init__(self, data: Any = None, initial: Data | None = None, **kwargs: Any) -> None:
         self.stored = initial or {}
-        super().__init__(*args, initial=self.shown(self.stored), label_suffix="", **kwargs)
+        super().__init__(data, initial=self.shown(self.stored), label_suffix="", **kwargs)
 
     def shown(self, stored: Data) -> Data:
         texts = {name: each for name, each in self.base_fields.items() if isinstance(each, TextField)}
@@ -157,7 +157,7 @@ class ResultForm(PartForm):
 
     def clean(self) -> None:
         data = self.cleaned_data
-        readers = {"values": value_text.read, "json": DECODER.decode}
+        readers: dict[str, Callable[[str], Any]] = {"values": value_text.read, "json": DECODER.decode}
         try:
             data["result"] = readers.get(data.get("kind", ""), str)(data.get("result", ""))
         except ValidationError as error:
@@ -237,7 +237,7 @@ class CaseForms:
 
     def spec(self) -> CaseSpec:
         """Raises `Refused`."""
-        expect = self.expect.value() | {"calls": [], "no_calls": []}
+        expect: Data = self.expect.value() | {"calls": [], "no_calls": []}
         for call in self.calls.value():
             expect[call["kind"]].append({"name": call["name"], "arguments": call.get("arguments", {})})
         lists = {"expect": expect, "tools": self.tools.value(), "history": self.history.value()}

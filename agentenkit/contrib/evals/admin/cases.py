@@ -41,8 +41,8 @@ class TargetForm(forms.Form):
     )
 
     def __init__(self, request: HttpRequest) -> None:
-        bound = (request.POST, request.FILES) if request.method == "POST" else ()
-        super().__init__(*bound, initial=request.GET.dict(), label_suffix="")
+        data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
+        super().__init__(data, files, initial=request.GET.dict(), label_suffix="")
         scopes = visibility.own_scopes(request.user)
         names = {name for scope in ([""] if scopes is None else scopes) for name in agents_for(request.user, scope)}
         self.fields["agent"].choices = [("", "—"), *((name, name) for name in sorted(names))]  # type: ignore[attr-defined]
@@ -145,7 +145,11 @@ class CaseAdmin(EvalsAdmin):
 
     def case_context(self, request: HttpRequest, case: Case) -> dict[str, Any]:
         spec, agent = case.spec, registry.get(case.agent)
-        run = Run.objects.filter(pk=case.run_id, thread=case.thread_id).first() if case.thread_id else None
+        run = (
+            Run.objects.filter(pk=case.run_id, thread=case.thread_id).first()
+            if case.run_id and case.thread_id
+            else None
+        )
         members = [agent, *getattr(agent, "agents", ())] if agent else []
         own = {getattr(tool, "name", "") for member in members for tool in member.tools}
         tools = sorted({*own, *(call.name for call in spec.tools)} - {""})
@@ -176,7 +180,7 @@ class CaseAdmin(EvalsAdmin):
         from agentenkit.contrib.evals import editing
 
         require(request.user, *SAVE)
-        form, problems = ImportForm(request), []
+        form, problems = ImportForm(request), list[str]()
         if form.is_valid():
             data = form.cleaned_data
             try:
@@ -193,7 +197,7 @@ class CaseAdmin(EvalsAdmin):
 
     def export_view(self, request: HttpRequest) -> HttpResponse:
         """The cases of the list, as it is filtered."""
-        filters = {name: request.GET[name] for name in self.list_filter if name in request.GET}
+        filters = {name: request.GET[name] for name in ("agent", "scope") if name in request.GET}
         cases = self.get_queryset(request).filter(**clean_json(filters))
         cases = self.get_search_results(request, cases, clean_json(request.GET.get("q", "")))[0]
         return self.export(request, cases) or HttpResponseRedirect(self.url("evals_case_changelist"))

@@ -81,6 +81,7 @@ def _shown_pairs(admin: "EvaluationAdmin", request: HttpRequest, pairs: list[Pai
             "case_url": admin.case_url(request, case),
             "prompt": prompt_of(case),
             "rows": shown_rows(alignment.align(*transcripts)),
+            "transcribed": lines.keys(),
             "results": [result and admin.shown(result) for result in both],
         }
 

@@ -165,7 +165,7 @@ class EvaluationAdmin(EvalsAdmin):
             raise Http404
         evaluation = self.get_object_or_404(request, result.evaluation_id)
         shown = self.shown(result, all_checks=True)
-        lines = lines_of([result.run_id]).get(result.run_id, []) if result.run_id else []
+        found = lines_of([result.run_id] if result.run_id else [])
         return self.render(
             request,
             "evals/result",
@@ -173,7 +173,8 @@ class EvaluationAdmin(EvalsAdmin):
             evaluation=evaluation,
             case_url=self.case_url(request, result.case),
             results=[shown],
-            rows=shown_rows([Row((line,)) for line in lines]),
+            rows=shown_rows([Row((line,)) for lines in found.values() for line in lines]),
+            transcribed=found.keys(),
             facts=[
                 (_("Candidate"), candidate_name(evaluation)),
                 (_("Attempt"), evaluation.repeat > 1 and result.attempt),

@@ -57,7 +57,7 @@ class StartForm(forms.Form):
 
     def __init__(self, data: Any, agent: type[Agent], cases: list[Case]) -> None:
         scopes = {case.scope for case in cases}
-        self.agent, self.cases, self.scope = agent, cases, scopes.pop() if len(scopes) == 1 else ""
+        self.agent, self.chosen, self.scope = agent, cases, scopes.pop() if len(scopes) == 1 else ""
         self.published = code.override_of(agent, releases.live_version(agent.name, self.scope))
         initial = {"cases": ",".join(str(case.pk) for case in cases), "instructions": code.instructions_of(agent)}
         super().__init__(data, initial=initial | self.published, label_suffix="")
@@ -81,10 +81,10 @@ class StartForm(forms.Form):
         data, name, override = self.cleaned_data, self.agent.name, self.override()
         options = {"repeat": data["repeat"], "max_cost": data["max_cost"], "scope": self.scope, "operator": operator}
         if override == self.published:
-            return evaluations.start(name, self.cases, label=data["label"], **options)
-        baseline = evaluations.start(name, self.cases, **options) if data["compare"] else None
+            return evaluations.start(name, self.chosen, label=data["label"], **options)
+        baseline = evaluations.start(name, self.chosen, **options) if data["compare"] else None
         return evaluations.start(
-            name, self.cases, overrides={name: override}, label=data["label"], baseline=baseline, **options
+            name, self.chosen, overrides={name: override}, label=data["label"], baseline=baseline, **options
         )
 
 
@@ -93,7 +93,7 @@ def start_page(admin: "EvaluationAdmin", request: HttpRequest, selected: QuerySe
     posted = request.POST if request.method == "POST" and selected is None else None
     visible = visibility.cases_for(request.user).filter(agent__in=list(registry))
     if selected is None and not (posted or {"agent", "cases"} & request.GET.keys()):
-        agents = visible.values_list("agent").annotate(Count("pk")).order_by("agent")
+        agents = _named(visible, request.GET).values_list("agent").annotate(Count("pk")).order_by("agent")
         return admin.render(request, "evals/choose_agent", _("Start an evaluation"), agents=agents)
     rows = _named(visible, posted or request.GET) if selected is None else selected
     cases = list(rows.defer("content").order_by("scope", "name"))
