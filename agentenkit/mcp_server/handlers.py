@@ -146,7 +146,7 @@ class Handlers:
 
     def _task(self, ctx: Context, params: tasks.Params) -> Outcome:
         if not _has_tasks(ctx):
-            required = {"requiredCapabilities": {"extensions": {tasks.EXTENSION: {}}}}
+            required: dict[str, Any] = {"requiredCapabilities": {"extensions": {tasks.EXTENSION: {}}}}
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, "The client did not declare tasks.", required)
         return outcomes.read(self.user, self.agent, params.task_id)
 

@@ -49,7 +49,7 @@ class Exchange:
         return call
 
     def respond(self, server: Server[Any]) -> HttpResponse:
-        served = submit(self._serve(server))
+        served: Future[Any] = submit(self._serve(server))
         while self._next in wait([self._next, served], return_when=FIRST_COMPLETED).done:
             (function, result), self._next = self._next.result(), Future()
             try:
