@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit import Refused
 from agentenkit.contrib.evals.models import Case
-from agentenkit.contrib.evals.spec import CaseSpec, RecordedCall, Turn
+from agentenkit.contrib.evals.spec import CaseSpec, RecordedCall, RecordedSource, Turn
 from agentenkit.contrib.evals.suggestions import suggest
 from agentenkit.models import Message, Run, Thread, ToolCall
 from agentenkit.transitions.audit import audit
@@ -185,5 +185,9 @@ def _recorded(call: ToolCall, agent: str = "") -> RecordedCall:
         status=status,
         final=call.final,
         display=display,
+        sources=[
+            RecordedSource(title=each["title"], url=each["url"], passage=each.get("passage", ""))
+            for each in call.sources
+        ],
         agent=agent,
     )

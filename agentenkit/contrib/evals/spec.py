@@ -40,6 +40,12 @@ class Strict(BaseModel):
         return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 
+class RecordedSource(Strict):
+    title: str = ""
+    url: str = ""
+    passage: str = ""
+
+
 class RecordedCall(Strict):
     """What a tool answered."""
 
@@ -53,6 +59,8 @@ class RecordedCall(Strict):
     final: bool = False
     # What people saw in place of the result. The answer of a final result is made of it.
     display: JsonValue = None
+    # What the model may cite. A trial numbers them anew.
+    sources: list[RecordedSource] = []
     # The fields of the state that the tool changed.
     state: dict[str, JsonValue] = {}
     # The subagent or member that made the call. Empty: any.

@@ -96,7 +96,9 @@ def _output(run: Run, answer: str) -> dict[str, Any] | None:
 
 def _figures(answer: str, calls: list[ToolCall]) -> list[str]:
     """The numbers and codes that the answer took from a tool's result."""
-    results = json.dumps([call.result for call in calls if call.reason != Reason.SUBAGENT], ensure_ascii=False)
+    calls = [call for call in calls if call.reason != Reason.SUBAGENT]
+    given = [[call.result, *(source.get("passage") for source in call.sources)] for call in calls]
+    results = json.dumps(given, ensure_ascii=False)
     known = set(_figures_in(re.sub(r"\\[nrt]", " ", results)))
     return [each for each in dict.fromkeys(_figures_in(answer)) if each in known][:MAX_FIGURES]
 

@@ -8,10 +8,11 @@ from django.core.management import call_command
 from PIL import Image
 from pydantic import BaseModel
 
-from agentenkit import Refused, RunContext, actions, testing, tool
+from agentenkit import Refused, RunContext, ToolResult, actions, testing, tool
 from agentenkit.actions import Upload, data, moderation, text_removal
 from agentenkit.contrib.evals.models import Case, Evaluation, Result
 from agentenkit.contrib.evals.recording import case_from_run, spec_from_run
+from agentenkit.contrib.evals.testing import evaluate
 from agentenkit.models import Thread
 from tests.agents.console import Notes
 from tests.contrib.evals.case_support import make_curator
@@ -90,6 +91,21 @@ def test_it_expects_the_exact_fields_of_an_output_and_records_changes_to_the_sta
     spec = spec_from_run(run)
     assert spec.expect.output == {"queue": "billing", "urgent": True}
     assert spec.tools[0].state == {"hidden": "noted"}
+
+
+def test_sources_are_recorded_cited_again_and_scrubbed(user):
+    @tool
+    def search() -> ToolResult:
+        """Search."""
+        return ToolResult("Found", sources=[{"title": "Returns", "url": "/returns", "passage": "Within 100 days"}])
+
+    run = talk(user, call("search"), "You have 100 days [1].", agent=agent_with(search).name)
+    case = case_from_run(run)
+    assert case.spec.expect.contains == ["100"]
+    result = evaluate(case.agent, [case]).evaluation.results.get()
+    assert [source.passage for source in result.run.sources] == ["Within 100 days"]
+    text_removal.remove_text(make_curator(), run.thread_id, "Within")
+    assert "Within" not in Case.objects.get().spec.tools[0].sources[0].passage
 
 
 def test_a_turn_that_was_retried_regenerated_or_edited_is_saved_as_it_was(user):
