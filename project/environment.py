@@ -37,6 +37,15 @@ def model_options() -> dict[str, Any]:
     return {"thinking": False} if model() == MODELS["OPENAI_BASE_URL"] else {}
 
 
+def models() -> dict[str, Any]:
+    found: dict[str, Any] = {"default": {"MODEL": model(), "OPTIONS": model_options()}}
+    if is_scripted():
+        # With made-up prices, so that there are two models to compare.
+        found["default"]["PRICES"] = {"INPUT": 3, "OUTPUT": 15}
+        found["quick"] = {"MODEL": "python:project.shop.scripted.quick_model", "PRICES": {"INPUT": 1, "OUTPUT": 5}}
+    return found | ({"embed": EMBEDDER} if EMBEDDER else {})
+
+
 def is_scripted() -> bool:
     return model() == SCRIPTED_MODEL
 

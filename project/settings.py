@@ -7,16 +7,7 @@ import django
 from django.core.management.utils import get_random_secret_key
 
 from project import celery  # noqa: F401  # A host usually imports its Celery app in __init__.py.
-from project.environment import (
-    BASE_DIR,
-    DATA_DIR,
-    EMBEDDER,
-    REDIS_URL,
-    database,
-    has_sample_logins,
-    model,
-    model_options,
-)
+from project.environment import BASE_DIR, DATA_DIR, REDIS_URL, database, has_sample_logins, models
 
 # A throwaway key lets management commands run. asgi.py refuses to serve with one.
 SECRET_KEY = os.environ.get("SECRET_KEY") or get_random_secret_key()
@@ -36,13 +27,14 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_htmx",
     "agentenkit",
+    "agentenkit.contrib.evals",
     "agentenkit.contrib.knowledge",
     "agentenkit.contrib.records",
     "project.shop",
 ]
 ASGI_APPLICATION = "project.asgi.application"
 AGENTENKIT = {
-    "MODELS": {"default": {"MODEL": model(), "OPTIONS": model_options()}, **({"embed": EMBEDDER} if EMBEDDER else {})},
+    "MODELS": models(),
     "SITE_URL": os.environ.get("SITE_URL", ""),
 }
 DATABASES = {"default": database()}

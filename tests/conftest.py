@@ -24,6 +24,7 @@ SLOW = (
     "tests/admin/test_host.py",
     "tests/contrib/knowledge/test_pgvector.py",
     "tests/docs/test_mcp_sign_in_recipe.py",
+    "tests/browser/test_demo_loop.py",
     "tests/docs/test_slack_recipe.py",
     "tests/mcp/serving/test_clients.py",
     "tests/mcp/serving/test_conformance.py",

@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import Annotated, Any
 
+from django.conf import settings
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
@@ -155,6 +156,7 @@ class Support(Agent):
         "Read the draft before you change it. Answer questions about the shop's rules only from the help articles."
     )
     tools = [list_orders, find_order, refund, read_draft, write_draft, ask_for_person, Help()]
+    models = ["quick"] if "quick" in settings.AGENTENKIT["MODELS"] else []
     # Two forms in templates/shop/order_list.html.
     browser_tools = ["filter_orders", "change_address"]
     state_model = Desk

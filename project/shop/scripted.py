@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise, takewhile
 from typing import Any
 
@@ -12,7 +13,7 @@ from agentenkit.llm.types import Request, Result
 from agentenkit.parts import text_of
 from agentenkit.testing import FunctionModel, call, say
 from agentenkit.testing.steps import Step
-from project.shop import scripted_articles, scripted_office
+from project.shop import scripted_articles, scripted_office, scripted_rules
 
 WORDS_A_SECOND = 30
 BY_A_PERSON = "[The next reply was written by a person"
@@ -89,18 +90,25 @@ def first(pattern: re.Pattern[str], text: str) -> str | None:
     return next(filter(None, match.groups())).replace(",", "") if match else None
 
 
-def answer(request: Request) -> Step:
+def answer(request: Request, *, quick: bool = False) -> Step:
+    if scripted_rules.is_for_judge(request):
+        return scripted_rules.judge(text_of(request.turns[-1].parts))
     wish, last = Wish.read(request), request.turns[-1]
     if "select_agent" in wish.tools:
         return route(wish)
     results = [part for part in last.parts if isinstance(part, Result)]
-    if "find_records" not in wish.tools:
+    if wish.mentions("refund|money back") and scripted_rules.NO_REFUNDS.search(request.instructions):
+        step: Step = _("I am sorry, but I cannot make refunds.")
+    elif "find_records" not in wish.tools:
         step = follow_up(wish, results[-1]) if results else begin(wish)
     elif results:
         step = scripted_office.follow_up(results[-1], value_of(results[-1]))
     else:
         step = scripted_office.begin(request, wish.text.lower())
-    return say(step, rate=WORDS_A_SECOND) if isinstance(step, str) else step
+    if isinstance(step, str):
+        text = scripted_rules.followed(request.instructions, wish.text, step)
+        return text if quick else say(text, rate=WORDS_A_SECOND)
+    return step
 
 
 def route(wish: Wish) -> Step:
@@ -244,3 +252,4 @@ def story() -> str:
 
 
 model = FunctionModel(answer)
+quick_model = FunctionModel(partial(answer, quick=True))

@@ -11,6 +11,7 @@ from django.core.management import call_command
 from django.test import override_settings
 
 from agentenkit import Refused, actions
+from agentenkit.contrib.evals.testing import evaluate
 from agentenkit.models import Thread
 from agentenkit.testing import FunctionModel, approve, finish, pending, reject, time_out
 from project.shop import scripted, views
@@ -217,3 +218,10 @@ def test_an_orders_threads_go_with_it():
     run = ask("Where is my order?", subject=order)
     order.delete()
     assert not Thread.objects.filter(pk=run.thread_id).exists()
+
+
+def test_the_sample_cases_pass_until_the_instructions_forbid_refunds():
+    evaluate(Support).assert_passed()
+    with pytest.raises(AssertionError, match="a small refund"):
+        evaluate(Support, instructions="Never refund.").assert_passed()
+    assert refunds() == []

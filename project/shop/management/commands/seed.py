@@ -9,6 +9,8 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from agentenkit.contrib.evals import editing
+from agentenkit.contrib.evals.models import Case
 from agentenkit.embeddings import EmbeddingFailed
 from project.shop.agents import Help
 from project.shop.models import Article, Order
@@ -18,11 +20,12 @@ CHANGE_ORDERS = Q(content_type__app_label="shop", codename="change_order")
 EDIT_ARTICLES = Q(content_type__app_label="agentenkit_knowledge") | Q(
     content_type__app_label="shop", content_type__model="article"
 )
+RUN_AGENTS = Q(content_type__app_label__in=["agentenkit", "agentenkit_evals"])
 GROUPS = {
     "Customers": Q(content_type__app_label="shop", codename="request_refund"),
     "Managers": Q(content_type__app_label="shop", codename="approve_refund") | VIEW_SHOP,
     "Developers": Q(content_type__app_label="shop", codename="change_question"),
-    "Operators": Q(content_type__app_label="agentenkit") | VIEW_SHOP | CHANGE_ORDERS | EDIT_ARTICLES,
+    "Operators": RUN_AGENTS | VIEW_SHOP | CHANGE_ORDERS | EDIT_ARTICLES,
 }
 USERS = {
     "customer": "Customers",
@@ -50,15 +53,19 @@ ORDERS = [
 REFUNDS = {994: "60.00", 995: "90.00", 996: "39.00"}
 DELIVERY = timedelta(days=5)
 ARTICLES = Path(__file__).parents[2] / "articles"
+CASES = Path(__file__).parents[2] / "cases.jsonl"
 STAFF_ONLY = {"goodwill"}
 
 
 class Command(BaseCommand):
-    help = "Add the sample users, orders and help articles that are missing."
+    help = "Add the sample users, orders, help articles and cases that are missing."
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.add_users_and_orders()
         self.add_articles()
+        # Importing again would undo the operator's changes to them.
+        if not Case.objects.filter(listed=True).exists():
+            editing.import_cases(CASES.read_bytes(), "support")
 
     def add_articles(self) -> None:
         for file in sorted(ARTICLES.glob("*.md")):
