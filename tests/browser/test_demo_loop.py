@@ -77,13 +77,13 @@ def test_an_operator_notices_saves_a_case_tries_a_change_compares_and_publishes(
     # One case proves little, but it is the first in the list.
     first = compared("No clear difference")
     expect(first).to_contain_text(re.compile(f"Refund \\$20 of order 1001.*{SENTENCE}", re.DOTALL))
-    admin.goto(fix)
+    press("Back to support v2", "link")
     press("Try on last week's turns")
     expect(admin.locator(".ak-verdict strong")).to_be_visible()
     expect(admin.locator("details.ak-pair")).to_contain_text(SENTENCE)
     assert refunds() == paid
 
-    admin.goto(fix)
+    press("Back to support v2", "link")
     press("Publish to all")
     chat.ask("How do refunds work?")
     expect(chat.answers.last).to_contain_text(SENTENCE)

@@ -3,6 +3,8 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib import admin
+from django.urls import path
 from django.utils import timezone
 
 from agentenkit import actions, testing, tool, trials
@@ -19,6 +21,9 @@ from tests.support.users import client_for
 from tests.testapp.models import Effect
 
 pytestmark = pytest.mark.django_db
+
+# A site with no chat page.
+urlpatterns = [path("admin/", admin.site.urls)]
 
 
 @tool
@@ -75,6 +80,8 @@ def test_a_chat_that_cannot_be_had_says_why(operator, settings):
     assert "You have no access to this agent" in press(operator, closed, "chat").text
     about = publishing.save_draft(operator, agent_with(subject_model=Effect).name, "", "Draft")
     assert "This agent needs a subject" in press(operator, about, "chat").text
+    settings.ROOT_URLCONF = __name__
+    assert "This site has no chat page" in press(operator, closed, "chat").text
     assert not Thread.objects.exists()
 
 

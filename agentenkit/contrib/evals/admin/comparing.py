@@ -14,6 +14,8 @@ from agentenkit.contrib.evals import alignment, statistics
 from agentenkit.contrib.evals.admin.results import candidate_name, changes_of, prompt_of, shown_rows
 from agentenkit.contrib.evals.models import Evaluation, Result
 from agentenkit.contrib.evals.pairing import Change, Pair, mean, pairs_of
+from agentenkit.contrib.evals.versions import releases
+from agentenkit.contrib.evals.versions.access import PUBLISH
 
 if TYPE_CHECKING:
     from agentenkit.contrib.evals.admin.evaluations import EvaluationAdmin
@@ -33,6 +35,8 @@ def compare_page(admin: "EvaluationAdmin", request: HttpRequest, *both: Evaluati
         for title, evaluation in zip([_("Baseline: %s"), _("Candidate: %s")], both, strict=True)
     ]
     context: dict[str, Any] = {"sides": sides, "swapped": admin.compare_url(both[1].pk, both[0].pk)}
+    if request.user.has_perm(PUBLISH) and (version := releases.tried_in(both[1])):
+        context |= {"version": version, "version_url": admin.url("evals_version_show", version.pk)}
     # No verdict before the end: whoever watches one that moves, and stops when it suits them, is wrong more often.
     if ended := all(evaluation.ended_at for evaluation in both):
         pairs = pairs_of(*both)

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from agentenkit.contrib.evals.models import Release, Version
+from agentenkit.contrib.evals.models import Evaluation, Release, Version
 from agentenkit.contrib.evals.versions import code
 from agentenkit.definitions.agents import registry
 from agentenkit.models import Run
@@ -25,6 +25,12 @@ def current(name: str, scope: str) -> Release:
 def live_version(name: str, scope: str) -> Version | None:
     """What threads outside any share get. None is the code."""
     return next((release.live for release in in_force([name], scope) if release.live), None)
+
+
+def tried_in(evaluation: Evaluation) -> Version | None:
+    versions = Version.objects.filter(agent__in=evaluation.versions, scope=evaluation.scope)
+    versions = versions.only("agent", "scope", "number")
+    return next((each for each in versions if each.label == evaluation.versions[each.agent]), None)
 
 
 def overrides_for(run: Run, names: Collection[str], **kwargs: Any) -> dict[str, dict[str, Any]]:
