@@ -1,5 +1,6 @@
 """The figures of the overview page, limited to an operator's threads."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -15,6 +16,10 @@ from agentenkit.models import Feedback, LedgerEntry, Run, Step, ToolCall
 from agentenkit.models.run import ACTIVE, NO_AGENT, not_in_trial
 
 LONGEST_WAITS = 10
+CALL_SUMS = {
+    "duration": Sum(F("ended_at") - F("started_at"), output_field=DurationField(), default=timedelta()),
+    **{name: usage.SUMS[name] for name in ("calls", "micros", "unpriced")},
+}
 
 
 @dataclass(frozen=True)
@@ -57,30 +62,27 @@ def period_start(days: int) -> datetime:
 def model_calls(operator: User, days: int) -> tuple[QuerySet[Step], QuerySet[LedgerEntry]]:
     """Those of existing threads, and those of deleted ones."""
     since = period_start(days)
-    return (
-        operator_access.within(
-            operator, usage.model_calls().filter(not_in_trial(), started_at__gte=since), "run__thread"
-        ),
-        ledger.entries(operator).filter(kind=LedgerEntry.Kind.MODEL_CALL, started_at__gte=since),
-    )
+    deleted = ledger.entries(operator).filter(kind=LedgerEntry.Kind.MODEL_CALL, started_at__gte=since)
+    return _steps(operator, since), deleted
+
+
+def _steps(operator: User, since: datetime) -> QuerySet[Step]:
+    steps = usage.model_calls().filter(not_in_trial(), started_at__gte=since)
+    return operator_access.within(operator, steps, "run__thread")
 
 
 def by_day(operator: User, days: int) -> list[Day]:
     """Root runs count on the day they were created, model calls on the day they began, and ratings when given."""
     since = period_start(days)
-    runs = operator_access.within(
-        operator, Run.objects.filter(~NO_AGENT, root=None, trial=False, created_at__gte=since)
-    )
-    deleted_runs = ledger.entries(operator).filter(kind=LedgerEntry.Kind.RUN, started_at__gte=since)
-    duration = Sum(F("ended_at") - F("started_at"), output_field=DurationField(), default=timedelta())
-    sums = {name: usage.SUMS[name] for name in ("calls", "micros", "unpriced")}
-    sources = [(runs, "created_at", Q(status=Run.Status.FAILED)), (deleted_runs, "started_at", Q(failed=True))]
-    rows: list[Any] = []
-    for each, created, failed in sources:
-        rows += each.values(day=TruncDate(created)).annotate(runs=Count("*"), failures=Count(created, filter=failed))
-    for calls in model_calls(operator, days):
-        rows += calls.values(day=TruncDate("started_at")).annotate(duration=duration, **sums)
-    rows += _ratings_by_day(operator, since)
+    runs = Run.objects.filter(~NO_AGENT, root=None, trial=False, created_at__gte=since)
+    run_sums = {"runs": Count("*"), "failures": Count("created_at", filter=Q(status=Run.Status.FAILED))}
+    ratings = Feedback.objects.filter(not_in_trial(), updated_at__gte=since)
+    rows: list[Any] = [
+        *operator_access.within(operator, runs).values(day=TruncDate("created_at")).annotate(**run_sums),
+        *_steps(operator, since).values(day=TruncDate("started_at")).annotate(**CALL_SUMS),
+        *operator_access.within(operator, ratings).values(day=TruncDate("updated_at")).annotate(**Feedback.COUNTS),
+        *_deleted_by_day(operator, since),
+    ]
     found = {day: Day(day) for day in (since.date() + timedelta(days=offset) for offset in range(days))}
     for row in rows:
         if day := found.get(row.pop("day")):
@@ -88,14 +90,18 @@ def by_day(operator: User, days: int) -> list[Day]:
     return list(found.values())
 
 
-def _ratings_by_day(operator: User, since: datetime) -> list[Any]:
-    given = operator_access.within(operator, Feedback.objects.filter(not_in_trial(), updated_at__gte=since))
-    deleted = ledger.entries(operator).filter(kind=LedgerEntry.Kind.RATING, started_at__gte=since)
-    counts = {"thumbs_up": Count("pk", filter=Q(failed=False)), "thumbs_down": Count("pk", filter=Q(failed=True))}
-    return [
-        *given.values(day=TruncDate("updated_at")).annotate(**Feedback.COUNTS),
-        *deleted.values(day=TruncDate("started_at")).annotate(**counts),
-    ]
+def _deleted_by_day(operator: User, since: datetime) -> Iterator[dict[str, Any]]:
+    # Naming the kinds lets the database use its index.
+    entries = ledger.entries(operator).filter(kind__in=LedgerEntry.Kind.values, started_at__gte=since)
+    groups: Iterable[Any] = entries.values("kind", "failed", day=TruncDate("started_at")).annotate(**CALL_SUMS)
+    for row in groups:
+        kind, failed, count = row.pop("kind"), row.pop("failed"), row["calls"]
+        if kind == LedgerEntry.Kind.RUN:
+            yield {"day": row["day"], "runs": count, "failures": count if failed else 0}
+        elif kind == LedgerEntry.Kind.RATING:
+            yield {"day": row["day"], "thumbs_down" if failed else "thumbs_up": count}
+        else:
+            yield row
 
 
 def total(days: list[Day]) -> Day:

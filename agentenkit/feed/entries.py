@@ -97,9 +97,9 @@ def entry_of(call: ToolCall, message: Message) -> Entry:
 
 def with_feedback(entries: list[Entry], user: User) -> list[Entry]:
     """Give the entries this user's own ratings. It makes a query only if somebody has rated one of them."""
-    rated = {entry.id: entry for entry in entries if entry.kind == "text" and entry.message and entry.message.rated}
+    rated = {each.message.pk: each for each in entries if each.kind == "text" and each.message and each.message.rated}
     for given in Feedback.objects.filter(rater=owner_key(user), message__in=rated) if rated else ():
-        rated[str(given.message_id)].feedback = given
+        rated[given.message_id].feedback = given
     return entries
 
 

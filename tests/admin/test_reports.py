@@ -36,9 +36,10 @@ def test_the_overview_charts_runs_failures_latency_and_cost_by_day(console):
         "failures": ["0", "1", "0"],
         "latency": ["-", "8.0 s", "1.5 s"],
         "cost": ["0.00 USD", "unpriced", "2.00 USD"],
+        "satisfaction": ["-", "-", "-"],
     }
     assert [bar.height for bar in charts["runs"].bars[-3:]] == ["0.0", "60.0", "120.0"]
-    assert response.text.count('<svg class="ak-chart') == 4
+    assert response.text.count('<svg class="ak-chart') == 5
     assert len(console.get(url("overview_changelist"), {"days": 30}).context["charts"][0].bars) == 30
 
 

@@ -112,8 +112,8 @@ def test_the_openapi_file_has_every_route_input_and_event(api):
     schemas = SPEC["components"]["schemas"]
     for schema in schemas.values():
         Draft202012Validator.check_schema(schema)
-    for shape in [inputs.Send, inputs.Control, inputs.Respond, inputs.SetState, inputs.Rename]:
+    for shape in [inputs.Send, inputs.Control, inputs.Respond, inputs.SetState, inputs.Rename, inputs.Rate]:
         real, described = shape.model_json_schema(), schemas[shape.__name__]
         assert real["properties"].keys() == described["properties"].keys()
         assert real.get("required") == described.get("required")
-    assert set(Event.Type) - set(EVENTS) == {Event.Type.HISTORY_CHANGED}
+    assert set(Event.Type) - set(EVENTS) == {Event.Type.HISTORY_CHANGED, Event.Type.REVIEWED}

@@ -46,7 +46,7 @@ def seed():
     from django.contrib.auth.models import User
     from django.db import connection
 
-    from agentenkit.models import AuditRecord, Message, Run, Step, Thread, ToolCall
+    from agentenkit.models import AuditRecord, Feedback, Message, Run, Step, Thread, ToolCall
 
     def of_run(count):
         return key("run", f"n / {count // RUNS}")
@@ -66,6 +66,9 @@ def seed():
         title="'About order ' || n",
         run=key("run", f"n * {RUNS // THREADS} + {RUNS // THREADS - 1}"),
         seq="100",
+        flags="1 + n % 127",
+        flagged_at=moment(THREADS),
+        flagged_run_id=key("run", f"n * {RUNS // THREADS}"),
         updated_at=moment(THREADS),
     )
     insert(
@@ -119,6 +122,17 @@ def seed():
         approval_timeout="interval '1 day'",
         created_at=moment(CALLS),
     )
+    insert(
+        Feedback,
+        RUNS,
+        id=key("feedback", "n"),
+        thread=of_thread(RUNS),
+        run=of_run(RUNS),
+        message=key("message", f"n * {MESSAGES // RUNS} + 1"),
+        rating="CASE WHEN n % 4 = 0 THEN 'down' ELSE 'up' END",
+        comment="'Too slow'",
+        updated_at=moment(RUNS),
+    )
     insert(AuditRecord, RUNS, action="'approved'", actor=f"1 + n % {USERS}", thread_id=of_thread(RUNS))
     with connection.cursor() as cursor:
         cursor.execute("VACUUM ANALYZE")
@@ -139,6 +153,7 @@ def measure():
     pages += ["toolcall/", "toolcall/?p=8000", "toolcall/?status__exact=waiting", "toolcall/?q=absent", "auditrecord/"]
     pages += ["auditrecord/?q=user-77", "overview/", "overview/live/", "overview/?days=30"]
     pages += [f"{model}/?q={str(run.pk)[:8]}" for model in ("run", "thread", "toolcall", "auditrecord")]
+    pages += ["reviewqueue/", "reviewqueue/?reason=failed&agent=agent-0&p=30"]
     pages += ["run/states/", "thread/?q=p123456+warehouse", "thread/?q=überraschung"]
     pages += [f"usagereport/?by={by}&days={days}" for days in (7, 30) for by in ("agent", "user", "scope", "run")]
     for page in pages:
