@@ -96,7 +96,7 @@ def measure(corpus, *, checked):
     search = "agentenkit.contrib.knowledge.search"
     print("| rows the user may find | median, ms | 95%, ms | of the exact ten, vectors | fused |")
     print("| --- " * 5 + "|")
-    for visible in (len(vectors), len(vectors) // 5, len(vectors) // 50, 10):
+    for visible in (len(vectors), len(vectors) // 5, len(vectors) // 20, len(vectors) // 100, 10):
         knowledge.visible = visible
         times, found = [], {}
         for question in asked:
@@ -111,11 +111,12 @@ def measure(corpus, *, checked):
             ]
         with (
             patch(f"{search}.keywords._rare_combinations", return_value=None),
-            patch(f"{search}.pgvector.NEIGHBOURS", ()),
+            patch(f"{search}.pgvector._neighbours", return_value=[]),
         ):
             fused = [len(top(knowledge, question) & found[question]) for question in list(asked)[:checked]]
         speed = f"{statistics.median(times):.0f} | {statistics.quantiles(times, n=20)[-1]:.0f}"
-        print(f"| {visible:,} | {speed} | {np.mean(by_vectors) / 10:.1%} | {np.mean(fused) / 10:.1%} |", flush=True)
+        recall = f"{np.mean(by_vectors) / 10:.1%} | {np.mean(fused) / 10:.1%}" if checked else " | "
+        print(f"| {visible:,} | {speed} | {recall} |", flush=True)
 
 
 def main():
@@ -124,7 +125,7 @@ def main():
     parser.add_argument("--passages", type=int, default=100_000)
     parser.add_argument("--database", choices=["sqlite", "postgres", "pgvector"], default="pgvector")
     parser.add_argument("--questions", type=int, default=225)
-    parser.add_argument("--checked", type=int, default=50)
+    parser.add_argument("--checked", type=int, default=50, help="how many to compare with an exact search")
     options = parser.parse_args()
     collection = beir(options.beir)
     del collection.questions[options.questions :]

@@ -111,6 +111,7 @@ def test_a_large_index_finds_what_scoring_every_passage_finds(monkeypatch):
 
     knowledge = indexed(*(text(rng.randint(10, 30)) for _ in range(1500)), "unique")
     queries = ["unique w0", "w0", *(text(length) for length in (2, 3, 5, 8, 12, 40))]
+    monkeypatch.setattr(scope, "FEW_ROWS", 1)
     monkeypatch.setattr(keywords, "SAMPLE", 300)
     monkeypatch.setattr(keywords, "CANDIDATES", 100)
     pruned = [found(knowledge, query) for query in queries]

@@ -7,7 +7,7 @@ from itertools import chain, compress
 
 from agentenkit.contrib.knowledge.models import Index, Passage
 from agentenkit.contrib.knowledge.search.scope import Match, Scope
-from agentenkit.contrib.knowledge.search.sql import FULL_TEXT, KEYWORDS, insert, on_postgres, one_of, run
+from agentenkit.contrib.knowledge.search.sql import FULL_TEXT, KEYWORDS, insert, on_postgres, one_of, run, sample
 from agentenkit.contrib.knowledge.search.terms import TERM_CHARS, Word, analyze, query_words
 
 # BM25's constants, as in the bm25s and rank_bm25 packages.
@@ -20,9 +20,9 @@ DRAWS = 2**31
 # Multiples of the golden ratio spread evenly, whichever ids an index has.
 DRAW_STEP = 1_327_217_885
 # Where more passages than this match, those with the rarest combinations of words are scored first.
-CANDIDATES = 2500
+CANDIDATES = 1000
 # The combinations grow exponentially with this.
-MAX_COMBINED = 10
+MAX_COMBINED = 7
 
 COLUMNS = {
     "passage_id": "int8",
@@ -82,14 +82,14 @@ def rank(index: Index, query: str, scope: Scope) -> list[Match]:
 
 def _attempts(known: Statistics, scope: Scope) -> Iterator[str]:
     """Ever wider conditions, for as long as the user may find too few of the passages. The last has every match."""
-    any_word = _any([each.word for each in known.words])
-    candidates = max(CANDIDATES, 10 * scope.depth)
-    if rare := _rare_combinations(known, candidates):
-        # Access is checked for the best alone.
-        yield f"{_matching(rare)} ORDER BY score DESC, passage_id LIMIT {4 * scope.depth}"
-    if rare := _rare_combinations(known, 4 * candidates):
-        yield _matching(rare)
-    yield _matching(any_word)
+    # A user who may find less gets more candidates, of which only their own are scored.
+    candidates = max(CANDIDATES, 10 * scope.depth, 2 * scope.depth / scope.share)
+    for wanted in (candidates, 4 * candidates):
+        if rare := _rare_combinations(known, wanted):
+            # Where most pass, it is quicker to check the access of the best alone.
+            best = f" ORDER BY score DESC, passage_id LIMIT {8 * scope.depth}"
+            yield _matching(rare) + (best if scope.share > 0.5 and wanted == candidates else "")
+    yield _matching(_any([each.word for each in known.words]))
 
 
 def _languages(index: Index) -> list[str]:
@@ -104,8 +104,7 @@ def _languages(index: Index) -> list[str]:
 
 
 def _statistics(index: Index, words: list[Word]) -> Statistics:
-    sample = f"SELECT * FROM {KEYWORDS} WHERE index_id = {index.pk} ORDER BY draw LIMIT {SAMPLE}"
-    rows = run(f"SELECT draw, length, {', '.join(map(_count, words))} FROM ({sample}) drawn")
+    rows = run(f"SELECT draw, length, {', '.join(map(_count, words))} FROM ({sample(index.pk, SAMPLE)}) drawn")
     if not rows:
         return Statistics([], 0, 0, 0)
     draws, lengths, *samples = zip(*rows, strict=True)
@@ -121,16 +120,19 @@ def _statistics(index: Index, words: list[Word]) -> Statistics:
     return Statistics(weighted[:MAX_SEARCHED], total, max(sum(lengths) / len(rows), 1), sum(weights))
 
 
-def _rare_combinations(known: Statistics, wanted: int) -> str | None:
+def _rare_combinations(known: Statistics, wanted: float) -> str | None:
     """Matches about `wanted` passages, whose words weigh most together. None if no more than that match at all."""
-    words = known.words[:MAX_COMBINED]
-    present = ([each.weight if count else 0 for count in each.sample] for each in words)
-    sums = sorted(map(sum, zip(*present, strict=True)), reverse=True)
-    place = max(round(wanted * len(sums) / known.passages), 3)
-    if place >= len(sums) or not sums[place]:
-        return None
-    # Less a little, since the same weights are added in another order.
-    return _weighing(words, sums[place] - 1e-9)
+    for start in range(0, len(known.words), MAX_COMBINED):
+        words = known.words[start : start + MAX_COMBINED]
+        present = ([each.weight if count else 0 for count in each.sample] for each in words)
+        sums = sorted(map(sum, zip(*present, strict=True)), reverse=True)
+        place = max(round(wanted * len(sums) / known.passages), 3)
+        if place < len(sums) and sums[place]:
+            # So few passages have the earlier words that each is a candidate.
+            rarer = [_any([each.word]) for each in known.words[:start]]
+            # Less a little, since the same weights are added in another order.
+            return _either([*rarer, _weighing(words, sums[place] - 1e-9)])
+    return None
 
 
 def _weighing(words: list[Weighted], least: float) -> str:

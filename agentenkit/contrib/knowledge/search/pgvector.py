@@ -27,8 +27,8 @@ MIN_VECTORS = 5000
 # The first version with `halfvec`, and what it can index.
 MIN_VERSION = (0, 7)
 MAX_DIMENSIONS = 4000
-# How many neighbours are asked for, in turn. pgvector allows no more than 1,000.
-NEIGHBOURS = (300, 1000)
+# How many neighbours are asked for. pgvector allows no more than 1,000.
+MIN_NEIGHBOURS, MAX_NEIGHBOURS = 300, 1000
 MAX_BUILD_MB = 1024
 BATCH = 1000
 PREFIX = "agentenkit_hnsw_"
@@ -66,15 +66,22 @@ class Hnsw:
         def best(order: str) -> list[Match]:
             return scope.best(f"SELECT passage_id, document_id, -distance AS score FROM ({select} {order}) near")
 
-        for count in () if scope.is_small else NEIGHBOURS:
+        for count in _neighbours(scope):
             # PostgreSQL takes a set that is newer than its statistics for empty, and would sort it.
             set_local({"hnsw.ef_search": count, "enable_sort": "off"})
             found = best(f"ORDER BY distance LIMIT {count}")
-            if len(found) >= (scope.enough if count < NEIGHBOURS[-1] else 2 * scope.limit):
+            if len(found) >= (scope.depth if count < MAX_NEIGHBOURS else scope.enough):
                 return found
         # The user may find too few of the neighbours, so all that they may find are compared.
         set_local({"enable_sort": "on"})
         return best("")
+
+
+def _neighbours(scope: Scope) -> list[int]:
+    """How many to ask for, in turn. None if too few of them would be the user's."""
+    if scope.is_small or (needed := round(1.5 * scope.depth / scope.share)) > MAX_NEIGHBOURS:
+        return []
+    return sorted({max(needed, MIN_NEIGHBOURS), MAX_NEIGHBOURS})
 
 
 def find(vector_set: VectorSet, dimensions: int) -> Hnsw | None:

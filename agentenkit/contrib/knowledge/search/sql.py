@@ -30,6 +30,11 @@ def one_of(column: str, numbers: Iterable[int]) -> str:
     return f"{column} IN (SELECT value FROM json_each('{listed}'))"
 
 
+def sample(index_id: int, size: int) -> str:
+    """Selects the keywords of passages that are spread evenly over the index."""
+    return f"SELECT * FROM {KEYWORDS} WHERE index_id = {index_id} ORDER BY draw LIMIT {size}"
+
+
 def set_local(settings: dict[str, object]) -> None:
     run("; ".join(f"SET LOCAL {name} = '{value}'" for name, value in settings.items()))
 
