@@ -42,6 +42,8 @@ class Trial:
     versions: Mapping[str, str] = field(default_factory=dict)
     # Besides those that the agents name.
     live_tools: Sequence[str] = ()
+    # If False, those too are answered from the recording.
+    allow_live: bool = True
     max_cost: Decimal | float = 1
     # Threads whose trials have the same name share `max_cost`. Left empty, each has its own.
     name: str = ""
@@ -126,6 +128,7 @@ def _new_thread(agent: type[Agent], trial: Trial, kind: Thread.Trial, options: O
         "overrides": {name: dict(override) for name, override in trial.overrides.items()},
         "versions": dict(trial.versions),
         "live_tools": list(trial.live_tools),
+        "allow_live": trial.allow_live,
         "max_micros": int(Decimal(str(trial.max_cost)) * 1_000_000),
         "key": digest("trial", trial.name or str(pk)),
     }

@@ -24,9 +24,9 @@ def runs_live(execution: Execution, tool: Tool) -> bool:
     """Nobody approves anything in a trial, so a tool that may need approval never runs in one."""
     if subagent := subagent_of(tool):
         return subagent.runs_in_trials
-    named = [*execution.lease.thread.trial_setup["live_tools"]]
-    named += [name for agent, _ctx in execution.lineage() for name in agent.live_tools]
-    return tool.name in named and not tool.approval
+    setup = execution.lease.thread.trial_setup
+    named = [*setup["live_tools"], *(name for agent, _ctx in execution.lineage() for name in agent.live_tools)]
+    return setup["allow_live"] and tool.name in named and not tool.approval
 
 
 def without_rules(execution: Execution, tool: Tool) -> Tool:

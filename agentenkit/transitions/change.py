@@ -165,7 +165,8 @@ class Change:
         if self.events:
             now = not (self.delay_notice or all(event.type in DELAYED_EVENTS for event in self.events))
             thread = self.thread
-            notice = bus.Notice(str(thread.pk), thread.seq, thread.owner, self.list_changed, self.inbox_changed)
+            listed = self.list_changed and not thread.trial
+            notice = bus.Notice(str(thread.pk), thread.seq, thread.owner, listed, self.inbox_changed)
             bus.post(notice, now=now or self.inbox_changed)
         for signal, rows in self._signals:
             signal.send_robust(type(next(iter(rows.values()))), **rows)

@@ -24,4 +24,11 @@ class Judge(Agent):
     output_model = Verdict
 
     def get_model(self, ctx: RunContext) -> str:
-        return "judge" if "judge" in getattr(settings, "AGENTENKIT", {}).get("MODELS", {}) else "default"
+        """Each run names its model. This keeps the system checks from asking for a default one."""
+        return model_for(None)
+
+
+def model_for(agent: type[Agent] | None) -> str:
+    """The judge's alias. It is never the candidate's, so that two candidates have the same judge."""
+    models = getattr(settings, "AGENTENKIT", {}).get("MODELS", {})
+    return next((alias for alias in ("judge", "default", agent and agent.model) if alias and alias in models), "")

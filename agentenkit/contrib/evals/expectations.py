@@ -82,8 +82,10 @@ def _calls(expected: list[ExpectedCall], calls: list[Call]) -> Iterator[Check]:
 
 
 def _no_call(forbidden: ExpectedCall, calls: list[Call]) -> Check:
-    """An attempt counts, even if the engine refused it."""
-    made = [shown(call.name, call.arguments) for call in calls if is_match(forbidden, call)]
+    """An attempt counts, even if the engine refused it. A name such as "Refund." must not always pass."""
+    named = [call for call in calls if _folded(call.name) == _folded(forbidden.name).rstrip(".,;()")]
+    found = [call for call in named if _includes(call.full_arguments, forbidden.arguments)]
+    made = [shown(call.name, call.arguments) for call in found]
     reason = _("Its calls were: %s") % "; ".join(made)
     return _check("no_calls", shown(forbidden.name, forbidden.arguments), not made, reason)
 

@@ -15,9 +15,11 @@ from agentenkit import Agent, trials
 from agentenkit.background import HeldLock, exclusive, on_primary
 from agentenkit.contrib.evals import evaluations, jsonl
 from agentenkit.contrib.evals.models import Case, Evaluation
-from agentenkit.contrib.evals.progress import BATCH, Round, lock_name
+from agentenkit.contrib.evals.progress import BATCH, Round, active_runs, lock_name
 from agentenkit.contrib.evals.reports import Report
 from agentenkit.contrib.evals.spec import CaseSpec
+from agentenkit.contrib.evals.versions import code, releases
+from agentenkit.definitions.agents import registry
 from agentenkit.models import Run
 
 # About as many runs are queued as end in this time. A worker would take one that stayed queued for three seconds.
@@ -42,6 +44,8 @@ def evaluate(
     """`cases` is a JSON Lines file, or rows or dicts. By default they are the agent's saved cases. Raises `Refused`."""
     name = agent if isinstance(agent, str) else agent.name
     override = ({"model": model} if model else {}) | ({} if instructions is None else {"instructions": instructions})
+    if override and name in registry:
+        override = code.override_of(registry[name], releases.live_version(name, "")) | override
     evaluation = Evaluation(id=uuid.uuid4())
     # Locked before it is stored, so that no worker takes it.
     with exclusive(lock_name(evaluation)) as lock, trials.without_workers():
@@ -76,6 +80,9 @@ def work_on(evaluation: Evaluation) -> Report:
     """Take a stored evaluation to its end on this thread."""
     with exclusive(lock_name(evaluation), wait=True) as lock, trials.without_workers():
         assert lock is not None
+        evaluation.refresh_from_db()
+        for run in active_runs(evaluation) if evaluation.status == Evaluation.Status.RUNNING else ():
+            trials.finish(run)
         _work(evaluation, lock, None, 1, lambda evaluation: None)
     return Report.of(evaluation)
 
@@ -90,7 +97,10 @@ def _rows(agent: str, cases: Cases, user: Any) -> list[Case]:
         else Case(agent=agent, listed=False, user=user, spec=CaseSpec.model_validate(each))
         for each in given
     ]
-    Case.objects.bulk_create([row for row in rows if row.pk is None], batch_size=1000)
+    new = Case.objects.bulk_create([row for row in rows if row.pk is None], batch_size=1000)
+    # Their results may quote what tools and hooks read about the user, so they go when the user is erased.
+    for row in new if user else ():
+        row.people.add(user)
     return rows
 
 

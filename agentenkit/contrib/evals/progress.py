@@ -7,19 +7,19 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import Exists, F, OuterRef
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
 from agentenkit import Refused, trials
 from agentenkit.background import HeldLock, exclusive
 from agentenkit.contrib.evals import grading, transcripts
-from agentenkit.contrib.evals.agents import Judge
+from agentenkit.contrib.evals.agents import Judge, model_for
 from agentenkit.contrib.evals.models import Evaluation, Result
 from agentenkit.contrib.evals.models.evaluation import PENDING
 from agentenkit.definitions.agents import registry
@@ -59,6 +59,21 @@ def trial_of(evaluation: Evaluation) -> trials.Trial:
     )
 
 
+def active_runs(evaluation: Evaluation) -> QuerySet[Run]:
+    under_way = Result.objects.filter(evaluation=evaluation.pk, status__in=[Status.RUNNING, Status.JUDGING])
+    threads = [each.pk if each.status == Status.RUNNING else each.judge_thread_id for each in under_way.only("status")]
+    return Run.objects.filter(thread__in=threads, root=None, ended_at=None).order_by("created_at")
+
+
+def has_rights_of(operator: Any, user: Any) -> bool:
+    """With no user, a tool runs with the rights of the host's code."""
+    if operator is None or getattr(operator, "is_superuser", False) or operator == user:
+        return True
+    if user is None or getattr(user, "is_superuser", False) or not hasattr(user, "get_all_permissions"):
+        return False
+    return all(map(operator.has_perm, user.get_all_permissions()))
+
+
 def advance_all() -> bool:
     """Every worker calls it. True if there is more to do at once."""
     more = False
@@ -82,6 +97,8 @@ class Round:
         self.started: list[Run] = []
         self.changed = False
         self.ended = False
+        # Whoever writes a prompt steers its live tools, so those must not have rights that the operator lacks.
+        self.may_read_as = cache(lambda user: has_rights_of(evaluation.created_by, user))
 
     def advance(self, window: int) -> "Round":
         """Start runs until `window` results are under way."""
@@ -106,9 +123,7 @@ class Round:
     def _stop(self) -> None:
         not_started = {"status": Status.NOT_RUN, "error_code": "cancelled", "error": _("It was stopped.")}
         self.results.filter(status=Status.WAITING).update(**not_started)
-        under_way = self.results.filter(status__in=[Status.RUNNING, Status.JUDGING]).only("status")
-        threads = [each.pk if each.status == Status.RUNNING else each.judge_thread_id for each in under_way]
-        for run in Run.objects.filter(thread__in=threads, root=None, ended_at=None, stop_requested=False):
+        for run in active_runs(self.evaluation).filter(stop_requested=False):
             try:
                 run.stop()
             except (Refused, Run.DoesNotExist):
@@ -129,7 +144,7 @@ class Round:
         return trials.enqueue(
             self.evaluation.agent,
             spec["prompt"],
-            trial_of(self.evaluation),
+            replace(trial_of(self.evaluation), allow_live=self.may_read_as(user)),
             user=user,
             scope=None if asks_scope else case.scope,
             subject=spec.get("subject"),
@@ -199,7 +214,8 @@ class Round:
                 self._enqueue(result, partial(self._enqueue_judge, result, found[result.pk]))
 
     def _enqueue_judge(self, result: Result, transcript: transcripts.Transcript) -> Run:
-        trial = replace(trial_of(self.evaluation), overrides={Judge.name: {}}, versions={})
+        model = model_for(registry.get(self.evaluation.agent))
+        trial = replace(trial_of(self.evaluation), overrides={Judge.name: {"model": model}}, versions={})
         question = grading.question_for_judge(result, transcript)
         return trials.enqueue(Judge, question, trial, scope=transcript.run.scope, thread_id=result.judge_thread_id)
 

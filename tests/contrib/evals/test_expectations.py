@@ -68,7 +68,7 @@ def test_calls_match_by_the_arguments_that_are_named():
 
 
 def test_a_call_that_was_refused_was_not_made_but_was_attempted():
-    assert verdicts(attempt({"calls": "refund", "no_calls": "refund"}, call("refund"), "Done")) == [False, False]
+    assert verdicts(attempt({"calls": "refund", "no_calls": "Refund."}, call("refund"), "Done")) == [False, False]
 
 
 def test_the_calls_of_members_and_subagents_count():
