@@ -23,7 +23,8 @@ def choose(run: Run) -> dict[str, Any]:
         return {}
     names = {each.name for each in (agent, *members_of(agent, set()))} - run.overrides.keys()
     overrides, versions = dict(run.overrides), dict(run.versions)
-    for _receiver, chosen in signals.choose_overrides.send(agent, run=run, names=names) if names else ():
+    answers: list[tuple[Any, Any]] = signals.choose_overrides.send(agent, run=run, names=names) if names else []
+    for _receiver, chosen in answers:
         for name, override in (chosen or {}).items():
             if name not in overrides:
                 overrides[name] = {key: override[key] for key in ("instructions", "model") if key in override}

@@ -2,6 +2,7 @@ import pytest
 from django.utils import timezone
 
 from agentenkit import Network, actions, trials
+from agentenkit.contrib.evals.models import Release
 from agentenkit.contrib.evals.versions import figures
 from agentenkit.models import Thread
 from agentenkit.testing import ScriptedModel, call
@@ -57,3 +58,17 @@ def test_the_page_shows_satisfaction_and_cost_without_trials(operator, user):
     new, old = client_for(operator).get(page("agent", agent=agent.name)).context["rows"]
     assert (new["figures"][:3], old["figures"][:3]) == (["4", "0", "75% (3 of 4)"], ["1", "0", "0% (0 of 1)"])
     assert figures.by_version(agent.name, "north", since)["v1"].micros == sum(costs)
+
+
+def test_a_share_is_compared_only_with_threads_that_could_have_got_it(operator, user, monkeypatch):
+    agent = agent_with(instructions="Code")
+    turn(agent, user, "down", "Hi")
+    version = publish(operator, agent, "New", share=50)
+    with ScriptedModel("Hi"):
+        agent.run("Again", thread=Thread.objects.get(), user=user)
+    for given in (version, None):
+        monkeypatch.setattr(Release, "version_for", lambda self, thread, given=given: given)
+        turn(agent, user, "up", "Hi")
+    context = client_for(operator).get(page("agent", agent=agent.name)).context
+    assert [row["figures"][:3] for row in context["share_rows"]] == [["1", "0", "100% (1 of 1)"]] * 2
+    assert context["rows"][-1]["figures"][:3] == ["3", "0", "50% (1 of 2)"]

@@ -117,4 +117,7 @@ def test_bad_addresses_are_not_found(client, agent):
 
 
 def test_a_long_text_is_still_compared():
-    assert diff.marked("a\n" * 50_000, "a\n" * 50_000 + "b").endswith("b</ins>")
+    assert diff.marked("a\n" * 50_000, "a\n" * 50_000 + "b").endswith("<ins>b</ins>")
+    long = " word" * 5000
+    assert "<del> old</del><ins> new</ins>" in diff.marked(f"{long} old{long}", f"{long} new{long}")
+    assert diff.marked(f"a{long} a", f"b{long} b") == f"<del>a{long} a</del><ins>b{long} b</ins>"

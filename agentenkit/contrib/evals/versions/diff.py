@@ -1,8 +1,10 @@
 """Marks what differs between two texts."""
 
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import takewhile
 
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
@@ -18,8 +20,20 @@ def marked(old: str, new: str) -> SafeString:
 
 
 def _compare(old: Sequence[str], new: Sequence[str], *, by_words: bool) -> Iterator[tuple[str, str]]:
+    start = _common_length(old, new)
+    end = _common_length(old[start:][::-1], new[start:][::-1])
+    yield "span", "".join(old[:start])
+    yield from _compare_middle(old[start : len(old) - end], new[start : len(new) - end], by_words=by_words)
+    yield "span", "".join(old[len(old) - end :])
+
+
+def _common_length(one: Sequence[str], other: Sequence[str]) -> int:
+    return sum(1 for _same in takewhile(bool, map(operator.eq, one, other)))
+
+
+def _compare_middle(old: Sequence[str], new: Sequence[str], *, by_words: bool) -> Iterator[tuple[str, str]]:
     if max(len(old), len(new)) > MAX_PIECES:
-        blocks = [("equal" if old == new else "replace", 0, len(old), 0, len(new))]
+        blocks = [("replace", 0, len(old), 0, len(new))]
     else:
         blocks = [*SequenceMatcher(None, old, new).get_opcodes()]
     for kind, old_start, old_end, new_start, new_end in blocks:

@@ -22,11 +22,13 @@ class Figures:
     unpriced: int = 0
 
 
-def by_version(name: str, scope: str, since: datetime) -> dict[str, Figures]:
+def by_version(name: str, scope: str, since: datetime, *, only_new_threads: bool = False) -> dict[str, Figures]:
     """By label, with "" for the code. A turn counts whole, with all its agents, if this agent took part in it."""
     runs = Run.objects.filter(created_at__gte=since, trial=False, direct=False, started_at__isnull=False)
     runs = runs.filter(scope=scope) if scope else runs
-    took_part = runs.filter(Q(agent=name) | Exists(Step.objects.filter(run=OuterRef("pk"), agent=name)))
+    runs = runs.filter(thread__created_at__gte=since) if only_new_threads else runs
+    steps = Step.objects.filter(started_at__gte=since)
+    took_part = runs.filter(Q(agent=name) | Exists(steps.filter(run=OuterRef("pk"), agent=name)))
     took_part = took_part.annotate(turn=Coalesce("root", "pk"), label=KeyTextTransform(name, "versions"))
 
     def by_label(rows: QuerySet[Any], run: str = "") -> QuerySet[Any, dict[str, Any]]:
@@ -37,7 +39,7 @@ def by_version(name: str, scope: str, since: datetime) -> dict[str, Figures]:
         own = When(Q((f"{run}agent", name)), then=KeyTextTransform(name, f"{run}versions"))
         return rows.values(label=Case(own, default=Subquery(in_turn.values("label")[:1])))
 
-    calls = Step.objects.filter(run__created_at__gte=since).exclude(status=Step.Status.RUNNING).exclude(model="")
+    calls = steps.exclude(status=Step.Status.RUNNING).exclude(model="")
     failed, unpriced = Count("pk", filter=Q(status=Run.Status.FAILED)), Count("pk", filter=Q(cost_micros=None))
     sums: dict[str, dict[str, int]] = defaultdict(dict)
     for row in [

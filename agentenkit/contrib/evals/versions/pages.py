@@ -1,9 +1,10 @@
 """What the admin's pages of versions show."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from django.conf import settings
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -31,11 +32,11 @@ def warnings(agent: type[Agent], *versions: Version | None) -> Iterator[dict[str
         if code.changed_under(agent, version):
             text = _("The instructions in the code have changed since %s was written, and it lacks those changes.")
             changes = diff.marked(version.code_instructions, code.instructions_of(agent))
-            yield {"text": text % version.label, "diff": changes, "short": _("The code has changed")}
+            yield {"text": text % version.label, "diff": changes, "short": _("The code has changed"), "of": version}
         if code.lacks_model(agent, version):
             text = _("The model “%(model)s” is no longer on offer, so %(version)s runs on the code's model.")
             names = {"model": version.model, "version": version.label}
-            yield {"text": text % names, "short": _("Its model is gone")}
+            yield {"text": text % names, "short": _("Its model is gone"), "of": version}
 
 
 def hints(agent: type[Agent]) -> Iterator[str]:
@@ -70,6 +71,7 @@ def agent_page(agent: type[Agent], scope: str, days: int) -> dict[str, Any]:
         "rollback_to": target and name_of(target.live or site),
         "withdraw_to": (release.live or release.candidate) and name_of(site),
         "rows": list(_rows(agent.name, scope, days, now)),
+        "share_rows": list(_share_rows(release, now["published"])),
         "log": log.select_related("live", "candidate", "created_by")[:ROWS],
         "days": days,
         "periods": PERIODS,
@@ -94,6 +96,16 @@ def _rows(name: str, scope: str, days: int, now: dict[str, Any]) -> Iterator[dic
                 "figures": _figures(found.get(version.label)),
             }
     yield {"published": now["published"] is None, "figures": _figures(found.get(""))}
+
+
+def _share_rows(release: Release, live: Version | None) -> Iterator[dict[str, Any]]:
+    """Only threads that could have got either side, so that chance alone divides them."""
+    if release.candidate is None:
+        return
+    start = datetime.fromtimestamp(release.shares[0][0], UTC if settings.USE_TZ else None)
+    found = figures.by_version(release.agent, release.scope, start, only_new_threads=True)
+    for version in (release.candidate, live):
+        yield {"version": version, "figures": _figures(found.get(version.label if version else ""))}
 
 
 def _figures(found: figures.Figures | None) -> list[str]:
