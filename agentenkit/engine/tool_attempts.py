@@ -43,12 +43,23 @@ class Abandoned(BaseException):
 
 class Attempt:
     def __init__(
-        self, execution: Execution, tool: Tool, call: ToolCall, arguments: dict[str, Any], delay: float
+        self,
+        execution: Execution,
+        tool: Tool,
+        call: ToolCall,
+        arguments: dict[str, Any],
+        delay: float,
+        others: list["Attempt"],
     ) -> None:
         self.execution, self.tool, self.call, self.arguments = execution, tool, call, arguments
         self.number, self.delay, self.atomic = call.attempt, delay, tool.guarantee == "atomic"
         self.ctx = self._new_context(load_approver(call))
+        # Tools that run side by side get one instance, or the `save()` of each would undo the others'.
+        # Look before reading the user, since one of them may save and finish in between.
+        sharing = [other for other in others if other.shares_user and not other.done]
         self._reload()
+        if sharing and self.shares_user:
+            self.ctx.user = sharing[0].ctx.user
         self.borrower = Borrower(execution.run.groups, expires=time.monotonic() + delay + tool.timeout)
         self.files = ToolFiles(execution.lease.thread)
         self.reported = ""
@@ -81,11 +92,10 @@ class Attempt:
         if self.tool.takes_context and not self.atomic:
             self.ctx.reload()
 
-    def share_user_with(self, others: list["Attempt"]) -> None:
-        """Tools that run side by side get one instance, or the `save()` of each would undo the others'."""
-        for other in others:
-            if other.tool.takes_context and not (other.atomic or other.delay or other.done):
-                self.ctx.user = other.ctx.user
+    @property
+    def shares_user(self) -> bool:
+        """A browser or MCP tool runs beside tools that take turns, so its instance would pass from one to the next."""
+        return self.tool.takes_context and not (self.atomic or self.delay or self.tool.source)
 
     def start(self) -> None:
         if self.atomic:

@@ -83,11 +83,15 @@ class ToolRound:
         return max(min(attempt.deadline for attempt in self.attempts) - time.monotonic(), 0.01)
 
     def _start_pending(self) -> None:
+        # The tools of calls that wait for their turn, which later calls must not overtake.
+        passed: list[Tool] = []
         for call in list(self.todo):
             tool = self.execution.agents[-1].get_tool_for(self.execution.ctx, call.asked) or self.tools.get(call.name)
             if call.status == Status.READY and (self.execution.draining or self.execution.lease.interrupted):
                 continue
-            if tool and any(must_run_serially(self.execution, tool, each.tool) for each in self.attempts):
+            earlier = [*(each.tool for each in self.attempts), *passed]
+            if tool and any(must_run_serially(self.execution, tool, each) for each in earlier):
+                passed.append(tool)
                 continue
             self.todo.remove(call)
             if tool and self.execution.run.trial and not replay.runs_live(self.execution, tool):
@@ -104,9 +108,7 @@ class ToolRound:
         """`recheck` is false only for a call that was just checked and stored as running. Others may be days old."""
         arguments = self._recheck_and_start(tool, call) if recheck else call.arguments
         if arguments is not None:
-            attempt = retry_on_db_error(Attempt, self.execution, tool, call, arguments, delay)
-            if not delay:
-                attempt.share_user_with(self.attempts)
+            attempt = retry_on_db_error(Attempt, self.execution, tool, call, arguments, delay, self.attempts)
             self.attempts.append(attempt)
             attempt.start()
 

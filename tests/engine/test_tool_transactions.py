@@ -3,12 +3,14 @@
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from django.contrib.auth import get_user_model
 from django.db import OperationalError, connection, transaction
 
 from agentenkit import RunContext, RunFailed, ToolError, actions, testing, tool
+from agentenkit.engine.tool_attempts import Attempt
 from agentenkit.models import Run, Thread
 from agentenkit.testing import ScriptedModel, call
 from tests.support.databases import TEST_DB
@@ -271,3 +273,64 @@ def test_a_plain_tool_does_not_undo_an_atomic_tools_write_to_the_user(user):
         agent_with(credit, rename).run("Go", user=user)
     user.refresh_from_db()
     assert (user.first_name, user.last_name) == ("x", "Sam")
+
+
+@pytest.mark.parametrize("first", [{"atomic": True}, {}], ids=["saved", "failed"])
+def test_a_slow_remote_tool_does_not_carry_a_user_from_one_tool_to_the_next(user, account, first):
+    saved = threading.Event()
+
+    def remote(ctx: RunContext):
+        saved.wait(30)
+
+    def rename(ctx: RunContext):
+        ctx.user.first_name = "x"
+        if not first:
+            raise ToolError("No.")
+        ctx.user.save()
+
+    def touch(ctx: RunContext):
+        ctx.user.save()
+        saved.set()
+
+    agent = agent_with(replace(tool(remote), source="mcp"), tool(rename, **first), tool(touch))
+    with ScriptedModel([call("remote"), call("rename"), call("touch")], "Done"):
+        agent.run("Go", user=user, subject=account)
+    user.refresh_from_db()
+    assert user.first_name == ("x" if first else "")
+
+
+def test_a_tool_does_not_overtake_an_atomic_tool_that_waits_for_its_turn(user):
+    @tool(idempotent=True)
+    def read(ctx: RunContext):
+        return f"<{ctx.user.first_name}>"
+
+    @tool(atomic=True)
+    def rename(ctx: RunContext):
+        ctx.user.first_name = "x"
+        ctx.user.save()
+
+    with ScriptedModel([call("read"), call("rename"), call("read")], "Done") as model:
+        agent_with(read, rename).run("Go", user=user)
+    assert [result.text for result in results(model.requests[1])][::2] == ["<>", "<x>"]
+
+
+def test_a_tool_that_ends_while_the_next_reads_its_user_keeps_its_write(user, monkeypatch):
+    has_read, attempts, reload = threading.Event(), [], Attempt._reload
+
+    def reload_slowly(attempt):
+        reload(attempt)
+        attempts.append(attempt)
+        if len(attempts) == 2:
+            has_read.set()
+            eventually(lambda: attempts[0].done)
+
+    def rename(ctx: RunContext, field: str):
+        has_read.wait(30)
+        setattr(ctx.user, field, "new")
+        ctx.user.save()
+
+    monkeypatch.setattr(Attempt, "_reload", reload_slowly)
+    fields = ["first_name", "last_name"]
+    with ScriptedModel([call("rename", field=field) for field in fields], "Done"):
+        agent_with(tool(rename)).run("Go", user=user)
+    assert get_user_model().objects.values_list(*fields).get(pk=user.pk) == ("new", "new")
