@@ -53,6 +53,16 @@ def chat_among_hostile_defaults(version):
 
 
 @each_version
+def test_a_thumb_posts_its_own_rating(open_chat, version):
+    chat = open_chat(chat_among_hostile_defaults(version))
+    chat.ask(script("Hello"))
+    chat.button("Bad answer").click()
+    expect(chat.root.get_by_role("textbox", name="What could be better?")).to_be_visible()
+    chat.button("Bad answer").click()
+    expect(chat.button("Bad answer")).to_have_attribute("aria-pressed", "false")
+
+
+@each_version
 def test_search_and_paging_ignore_the_hosts_defaults(open_chat, version):
     chat = open_chat(chat_among_hostile_defaults(version), user_with_threads())
     url, search = chat.page.url, chat.root.get_by_role("searchbox")

@@ -5,11 +5,13 @@ import uuid
 from decimal import Decimal
 
 import pytest
+from ag_ui.core import RunAgentInput
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentenkit import Agent, Policy, actions, feed, testing
 from agentenkit.actions import data, moderation
+from agentenkit.agui.server.renderer import Events
 from agentenkit.api.renderer import ThreadRenderer
 from agentenkit.errors import Refused
 from agentenkit.models import Feedback, Score, Thread
@@ -119,6 +121,20 @@ def test_each_person_is_shown_only_their_own_rating(user, configure):
     pages = [client_for(each).get("/chat/", {"thread": answer.thread_id}).text for each in (user, other)]
     assert ["Private" in page for page in pages] == [False, True]
     assert ["Private" in "".join(data.export_user(each, "json")) for each in (user, other)] == [False, True]
+
+
+def test_a_rating_during_a_later_run_does_not_repeat_the_answer_over_ag_ui(user):
+    first = answered(user, "Earlier")
+    run = actions.send(user, "More", thread_id=first.thread_id)
+    follower = feed.Follower(user, run.thread_id, feed.Cursor(run.turn_seq))
+    given = RunAgentInput(thread_id="t", run_id="r", state={}, messages=[], tools=[], context=[], forwarded_props={})
+    events = Events(given, run, run.turn_seq, "")
+    assert "Earlier" in events.render(follower.catch_up())
+    actions.rate(user, first.thread_id, first.pk, "up")
+    with ScriptedModel("Later"):
+        testing.finish(run)
+    text = events.render(follower.catch_up())
+    assert ("Earlier" in text, "Later" in text) == (False, True)
 
 
 def test_the_form_works_without_a_script_and_a_comment_stays_text(user):

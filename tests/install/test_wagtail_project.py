@@ -48,5 +48,8 @@ def test_a_shadowed_chat_fails_the_checks_and_works_once_it_is_moved_up(tmp_path
         chat.send(script(call("change_name", first_name="Sam"), "Done, Sam."))
         chat.button("Approve").click()
         expect(chat.answers.last).to_contain_text("Done, Sam.")
+        chat.button("Good answer").click()
+        expect(chat.button("Good answer")).to_have_attribute("aria-pressed", "true")
+        assert "100% (1 of 1)" in page.request.get("/django-admin/agentenkit/overview/").text()
         assert page.request.get("/").ok
         assert "Traceback" not in project.logs()
