@@ -1,13 +1,14 @@
 """An answer's text as HTML, with a numbered link wherever it cites a source."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from django.utils.html import escape, format_html
 
 from agentenkit.parts import Source
 from agentenkit.ui import markdown
+from agentenkit.ui.markdown_limits import HTML_PER_CHAR
 from agentenkit.utils import citation_markers
 from agentenkit.utils.citation_markers import MARK, MARKS, Marker
 
@@ -17,6 +18,8 @@ CLOSED_TAG = re.compile(r"<(/?)(?:a|code|button)\b")
 CLOSING_EMPHASIS = re.compile(r"[*_~]+(?!\w)|")
 FORMULA = re.compile(r"<math\b.*?</math>", re.DOTALL)
 DIGITS = re.compile(r"([0-9]+)")
+# Characters for repeated links, besides those in proportion to the text.
+SPARE_HTML = 100_000
 
 
 class Citation(NamedTuple):
@@ -51,13 +54,22 @@ def _citations(text: str, sources: Sequence[Source], entry_id: str) -> list[Cita
         return []
     markers = {each.end: each for each in [*citation_markers.find(text), *citation_markers.find(text, is_json=True)]}
     cited: dict[Marker, dict[int, Source]] = {}
-    for source in sources:
-        for at in source.positions:
-            marker = markers.get(at) or markers.get(end := _end_of_words(text, at))
-            if not (marker and source.number in marker.numbers):
-                marker = Marker(end := _end_of_words(text, at), end, ())
-            cited.setdefault(marker, {})[source.number] = source
+    for source, at in _places_to_link(text, sources, entry_id):
+        marker = markers.get(at) or markers.get(end := _end_of_words(text, at))
+        if not (marker and source.number in marker.numbers):
+            marker = Marker(end := _end_of_words(text, at), end, ())
+        cited.setdefault(marker, {})[source.number] = source
     return [_citation(marker, text[marker.start : marker.end], found, entry_id) for marker, found in cited.items()]
+
+
+def _places_to_link(text: str, sources: Sequence[Source], entry_id: str) -> Iterator[tuple[Source, int]]:
+    """Each link repeats its source's address and passage, so all but a source's first share a budget."""
+    left = HTML_PER_CHAR * len(text) + SPARE_HTML
+    for source in sources:
+        size = len(_link(source, "", entry_id))
+        places = source.positions[: 1 + left // size]
+        left -= size * len(places[1:])
+        yield from ((source, at) for at in places)
 
 
 def _citation(marker: Marker, written: str, sources: dict[int, Source], entry_id: str) -> Citation:

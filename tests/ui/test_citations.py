@@ -69,3 +69,14 @@ def test_the_numbers_that_a_model_writes(text, shown):
 def test_a_formula_keeps_its_index(formula):
     assert not citation_markers.find(formula)
     assert linked(f"So [2]\n\n{formula}") == re.sub(r"<[^>]*>", "", markdown.render(f"So {{[2]}}\n\n{formula}"))
+
+
+@pytest.mark.parametrize("written", [True, False], ids=["numbers", "a web search"])
+def test_links_do_not_multiply_a_source_s_address_and_passage(written):
+    text = "".join(f"[{number}] " if written else "word " for _ in range(100) for number in range(1, 21))
+    positions = citation_markers.positions(text) if written else dict.fromkeys(range(1, 21), range(4, 1000, 5))
+    sources = [Source(number, '"' * 300, "/" + "&" * 1999, '"' * 300, list(at)) for number, at in positions.items()]
+    html = citations.render(text, sources)
+    assert len(html) < 100 * len(text)
+    assert re.sub(r"<[^>]*>" if written else r"(?s)<a .*?</a>|</?p>", "", html).split() == text.split()
+    assert all(f">[{number}]</a>" in html for number in positions)
