@@ -45,7 +45,7 @@ def _serve(request: HttpRequest, caller: Caller, agent: str) -> HttpResponseBase
 
     if not (served := _served(agent)):
         raise Refused(_("There is no assistant of that name."), reason="not_found")
-    token = request.GET.get("subject")
+    token = request.headers.get("Agentenkit-Subject")
     subject = subject_for(request, caller.user, agent, token)[1] if token else None
     if served.subject_model and subject is None:
         name = served.subject_model._meta.verbose_name

@@ -44,12 +44,13 @@ def request_for(user, method, params, *, capabilities=None, revision=NEW):
 class Local:
     """A client of the pytest process, where no worker runs. Set MCP_WAIT_SECONDS to 0."""
 
-    def __init__(self, user, agent="served", *, query="", **options):
-        self.user, self.url, self.options = user, f"/mcp/{agent}/{query}", options
+    def __init__(self, user, agent="served", *, headers=None, **options):
+        self.user, self.url, self.options, self.headers = user, f"/mcp/{agent}/", options, headers or {}
 
     def post(self, method, headers=None, **params):
         body, own = request_for(self.user, method, params, **self.options)
-        return DjangoClient().post(self.url, body, content_type="application/json", headers=own | (headers or {}))
+        headers = own | self.headers | (headers or {})
+        return DjangoClient().post(self.url, body, content_type="application/json", headers=headers)
 
     def request(self, method, **params):
         """The result or the error."""

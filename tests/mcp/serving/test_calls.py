@@ -21,8 +21,8 @@ from tests.support.users import client_for, make_user
 from tests.testapp.models import Effect
 
 
-def served(user, *tools, query="", **attributes):
-    return Local(user, agent_with(*tools, serve_mcp=True, **attributes).name, query=query)
+def served(user, *tools, **attributes):
+    return Local(user, agent_with(*tools, serve_mcp=True, **attributes).name)
 
 
 def test_the_hints_follow_from_the_declarations(local):
@@ -199,10 +199,13 @@ def test_a_subject_comes_from_a_signed_token(local):
         return ctx.subject.key
 
     agent, subject = agent_with(which, serve_mcp=True, subject_model=Effect), Effect.objects.create(key="this one")
-    query = f"?subject={sign_subject(agent.name, subject, local.user)}"
-    assert text_of(Local(local.user, agent.name, query=query).call("which")) == "this one"
+    headers = {"Agentenkit-Subject": sign_subject(agent.name, subject, local.user)}
+    assert text_of(Local(local.user, agent.name, headers=headers).call("which")) == "this one"
     assert Local(local.user, agent.name).post("tools/list").status_code == 400
-    assert Local(make_user(), agent.name, query=query).post("tools/list").status_code == 403
+    assert Local(make_user(), agent.name, headers=headers).post("tools/list").status_code == 403
+    in_the_url = Local(local.user, agent.name)
+    in_the_url.url += f"?subject={headers['Agentenkit-Subject']}"
+    assert in_the_url.post("tools/list").status_code == 400
 
 
 def test_a_key_makes_a_repeated_request_count_once(local):
