@@ -79,3 +79,18 @@ def test_a_message_sent_before_the_last_one_is_acknowledged_follows_it(chat):
     eventually(lambda: chat.page.title() and held)[0].continue_()
     expect(chat.answers).to_have_text(["First", "Second"])
     expect(chat.box).to_be_empty()
+
+
+def test_a_queue_that_changes_by_itself_takes_no_click_meant_for_another_message_or_run(chat):
+    key = uuid.uuid4().hex
+    chat.ask(script(call("gated", key=key), "Through"), "tool")
+    for count, amount in enumerate((6, 7), 1):
+        chat.send(script(call("pay_back", key="k", amount=amount)))
+        expect(queued(chat)).to_have_count(count)
+    expect(chat.button("Stop")).to_have_css("pointer-events", "auto")
+    expect(chat.button("Remove").last).to_have_css("pointer-events", "auto")
+    chat.page.context.new_cdp_session(chat.page).send("Animation.setPlaybackRate", {"playbackRate": 0})
+    open_gate(key)
+    expect(queued(chat)).to_have_count(1)
+    for name in ("Remove", "Stop"):
+        expect(chat.button(name)).to_have_css("pointer-events", "none")

@@ -7,9 +7,10 @@ const { closest } = await import(document.querySelector("[data-ak-module=dom]").
 const HOLD_MS = 1000;
 const HOLD_KEYFRAMES = { pointerEvents: ["none", "none"], filter: ["opacity(0.45)", "opacity(0.45)"] };
 const BUTTONS = `.ak-decisions button, [data-status="waiting"] .ak-rendered button, .ak-send, .ak-stop, .ak-status button,
-  .ak-selection button, .ak-answer:nth-last-child(-n + 2) .ak-regenerate button`;
-// After a click on one of these, the next queued message takes the place of what was removed or stopped. They are not
-// held when they move, since they do so with each line of an answer.
+  .ak-selection button, .ak-answer:nth-last-child(-n + 2) .ak-regenerate button,
+  .ak-queue:has(> * + *) button`;
+// When the queue changes, the next message takes the place of the one that was removed, stopped or answered. A queue's
+// only button is not held when it just moves, since it does so with each line of an answer.
 const QUEUE_BUTTONS = ".ak-stop, .ak-queue button";
 
 export class ClickGuard {
@@ -19,11 +20,13 @@ export class ClickGuard {
   #heights = new Map();
   #heightLocks = new Map();
   #holds = new WeakMap();
+  #queued = [];
 
   /** Make it after anything else that scrolls on a resize, so that it measures last. */
   constructor(root) {
     this.root = root;
     this.#measure();
+    this.#holdIfQueueAdvanced();
     // After a click on this page's own link, the second half of a double click may follow.
     if (root.hasAttribute("data-hold")) this.#rects.clear();
     this.observer = new ResizeObserver(() => this.check());
@@ -44,6 +47,7 @@ export class ClickGuard {
 
   /** Call after changing the DOM. It forces no layout. */
   changed() {
+    this.#holdIfQueueAdvanced();
     for (const [card, height] of this.#heights) {
       if (card.querySelector(".ak-decisions") || this.#heightLocks.has(card)) continue;
       // As an animation, since a morph would remove a style attribute.
@@ -79,6 +83,16 @@ export class ClickGuard {
     this.#holds.set(button, button.animate(HOLD_KEYFRAMES, HOLD_MS));
   }
 
+  #holdIfQueueAdvanced() {
+    const before = this.#queued;
+    this.#queued = [...this.root.querySelectorAll(".ak-queue [data-queued]")].map((each) => each.id);
+    if (before.some((id) => !this.#queued.includes(id))) this.#holdQueue();
+  }
+
+  #holdQueue() {
+    this.root.querySelectorAll(QUEUE_BUTTONS).forEach((each) => this.#hold(each));
+  }
+
   // A conversation closes its gaps once no other card could slide into them, and the inbox once the mouse has left it.
   #keepsHeight(card) {
     if (!card.matches(".ak-request")) return this.root.querySelector(".ak-decisions");
@@ -104,7 +118,7 @@ export class ClickGuard {
       event.preventDefault();
       event.stopImmediatePropagation();
     } else if (event.detail && this.root.querySelector(".ak-queue") && closest(event.target, QUEUE_BUTTONS)) {
-      this.root.querySelectorAll(QUEUE_BUTTONS).forEach((each) => this.#hold(each));
+      this.#holdQueue();
     }
   }
 }
