@@ -24,11 +24,22 @@ MAX_LOSSLESS_BYTES = 1_000_000
 IMAGE_FORMATS = ["PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF"]
 # Metadata that says nothing about a person or a place.
 PLAIN_INFO = {"dpi", "gamma", "srgb", "chromaticity", "aspect", "jfif", "jfif_version", "jfif_unit", "jfif_density"}
-# A run of Word or PowerPoint that is set in superscript, up to its text; and the number that this begins with.
-SUPERSCRIPT_RUN = (
-    rb'((?:<w:vertAlign w:val="superscript"|<a:rPr [^<>]{0,300}baseline="[1-9])(?:(?!</[wa]:r>).){0,600}?'
-    rb"<[wa]:t(?: [^<>]{0,40})?>)((?:[0-9+-]|\xe2\x88\x92)+)"
+# By format, what comes before text that is set in superscript. OpenDocument's span must also have such a style.
+OFFICE_SUPERSCRIPT = (
+    rb'(?:<(?:w:)?vertAlign (?:w:)?val="superscript"|<a:rPr [^<>]{0,300}baseline="[1-9])'
+    rb"(?:(?!</(?:[wa]:)?r>).){0,600}?<(?:[wa]:)?t(?: [^<>]{0,40})?>"
 )
+SUPERSCRIPTS = {
+    **dict.fromkeys(["docx", "pptx", "xlsx"], OFFICE_SUPERSCRIPT),
+    **dict.fromkeys(["odt", "odp", "ods"], rb'<text:span text:style-name="(?P<style>[^"]{1,100})">'),
+    "epub": rb"<sup(?: [^<>]{0,300})?>(?:<[a-z][^<>]{0,300}>){0,3}",
+    "rtf": rb"\\super\b(?:\s*+\\(?!nosupersub|plain|sub|par|cell|bin|u-?\d)[a-z]++(?:-?\d++)?+){0,40}+\s*+",
+}
+SUPERSCRIPT_STYLE = (
+    rb'<style:style style:name="([^"]{1,100})"[^<>]{0,300}>\s*+'
+    rb'<style:text-properties [^<>]{0,2000}?text-position="(?:super|[1-9])'
+)
+NUMBER = rb"(?P<number>(?:[0-9+-]|\xe2\x88\x92)+)"
 RAISED = str.maketrans("0123456789+-\u2212", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 DOCUMENT_TYPES = {
     "doc": "application/msword",
@@ -79,7 +90,9 @@ def _with_raised_digits(data: bytes, kind: str) -> bytes:
     """anydoc ignores superscript, so that 10² would read as 102."""
     from zipfile import ZipFile
 
-    if kind not in ("docx", "pptx"):
+    if kind == "rtf":
+        return _raised(data, kind)
+    if kind not in SUPERSCRIPTS or not data.startswith(b"PK"):
         return data
     with ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
@@ -87,13 +100,22 @@ def _with_raised_digits(data: bytes, kind: str) -> bytes:
             raise Problem("unpacked")
         with ZipFile(output := io.BytesIO(), "w") as copy:
             for member in members:
-                content = archive.read(member)
-                copy.writestr(member.filename, re.sub(SUPERSCRIPT_RUN, _raised, content, flags=re.DOTALL))
+                copy.writestr(member.filename, _raised(archive.read(member), kind))
     return output.getvalue()
 
 
-def _raised(match: re.Match[bytes]) -> bytes:
-    return match[1] + match[2].decode().translate(RAISED).encode()
+def _raised(content: bytes, kind: str) -> bytes:
+    styles = set(re.findall(SUPERSCRIPT_STYLE, content))
+
+    def raise_number(match: re.Match[bytes]) -> bytes:
+        if (style := match.groupdict().get("style")) and style not in styles:
+            return match[0]
+        number = match["number"].decode().translate(RAISED)
+        if kind == "rtf":
+            number = "".join(rf"{{\uc0\u{ord(char)}}}" for char in number)
+        return match[0].removesuffix(match["number"]) + number.encode()
+
+    return re.sub(SUPERSCRIPTS[kind] + NUMBER, raise_number, content, flags=re.DOTALL)
 
 
 def _sheet_name(data: bytes, kind: str) -> str:

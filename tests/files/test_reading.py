@@ -10,6 +10,8 @@ import pillow_heif
 import pytest
 from django.core.files.base import ContentFile
 from django.utils import translation
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from PIL import ExifTags, Image
 
 from agentenkit.files import Unreadable, reading, to_text
@@ -173,6 +175,53 @@ def test_a_number_in_superscript_does_not_join_the_one_before():
     run = '</w:t></w:r><w:r><w:rPr><w:vertAlign w:val="{}"/></w:rPr><w:t xml:space="preserve">'
     raised, plain = run.format("superscript"), run.format("baseline")
     assert to_text(docx(f"10{raised}-2{plain}3 on the 1{raised}st")).strip() == "10⁻²3 on the 1st"
+
+
+def odt_with_superscript():
+    names = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "text", "style")
+    )
+    style = '<style:style style:name="{}" style:family="text"><style:text-properties style:text-position="{}"/>'
+    styles = "".join(style.format(*each) + "</style:style>" for each in [("T1", "super 58%"), ("T2", "0% 100%")])
+    text = '10<text:span text:style-name="T1">-2</text:span><text:span text:style-name="T2">3</text:span>'
+    content = (
+        f"<office:document-content {names}><office:automatic-styles>{styles}</office:automatic-styles>"
+        f"<office:body><office:text><text:p>{text}</text:p></office:text></office:body></office:document-content>"
+    )
+    return zipped({"mimetype": "application/vnd.oasis.opendocument.text", "content.xml": content})
+
+
+def epub_with_superscript():
+    return zipped(
+        {
+            "mimetype": "application/epub+zip",
+            "META-INF/container.xml": '<container xmlns="urn:oasis:names:tc:opendocument:xmlns:container">'
+            '<rootfiles><rootfile full-path="a.opf"/></rootfiles></container>',
+            "a.opf": '<package xmlns="http://www.idpf.org/2007/opf"><manifest><item id="a" href="a.xhtml" '
+            'media-type="application/xhtml+xml"/></manifest><spine><itemref idref="a"/></spine></package>',
+            "a.xhtml": '<html xmlns="http://www.w3.org/1999/xhtml"><body><p>10<sup>-2</sup>3</p></body></html>',
+        }
+    )
+
+
+def xlsx_with_superscript():
+    book = openpyxl.Workbook()
+    book.active["A1"] = CellRichText("10", TextBlock(InlineFont(vertAlign="superscript"), "-2"), "3")
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+SUPERSCRIPTS = {
+    "odt": odt_with_superscript,
+    "epub": epub_with_superscript,
+    "xlsx": xlsx_with_superscript,
+    "rtf": lambda: b"{\\rtf1\\ansi 10{\\super\\fs20 \\insrsid12\n-2}\\super\\nosupersub 3\\par}",
+}
+
+
+@pytest.mark.parametrize("kind", SUPERSCRIPTS)
+def test_a_number_stays_raised_in_other_formats(kind):
+    assert "10⁻²3" in to_text(SUPERSCRIPTS[kind]())
 
 
 @pytest.mark.parametrize(
