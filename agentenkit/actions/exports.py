@@ -95,6 +95,7 @@ def _messages(messages: QuerySet[Message], runs: QuerySet[Run], owner: str | Non
             "agent": message.agent,
             "createdAt": message.created_at.isoformat(),
             "parentToolCallId": str(message.parent_call_id or ""),
+            "ending": message.ending,
             "superseded": message.superseded,
             "redacted": message.redacted,
             "queued": message._state.adding,
@@ -186,6 +187,7 @@ def _message_markdown(message: Record, level: str) -> str:
     }
     heading = [str(Message.Role(message["role"]).label), message["createdAt"]]
     heading += [label for name, label in marks.items() if message[name]]
+    heading += [str(Message.Ending(message["ending"]).label)] if message["ending"] else []
     labelled = [(_("Reasoning"), message["reasoning"])] if message["reasoning"] else []
     labelled += [(_("File"), file["url"] or file["name"]) for file in message["files"]]
     labelled += [(_("Sources"), message["sources"])] if message["sources"] else []

@@ -13,6 +13,7 @@ from agentenkit.context.run_context import Context
 from agentenkit.db.clock import database_time
 from agentenkit.db.routers import on_primary
 from agentenkit.engine.execution import running, single_threaded
+from agentenkit.engine.history import marked_text
 from agentenkit.feed.entries import Entry, entries_of, entry_of
 from agentenkit.llm import backoff
 from agentenkit.models import Delivery, Message, Run, Thread, ToolCall
@@ -116,7 +117,9 @@ def _text(message: Message) -> Entry:
         calls = ToolCall.objects.filter(message__in=earlier.filter(seq__gte=since)).order_by("seq")
         message.content = [*message.content, *(file for call in calls for file in entry_of(call, message).files)]
     empty = Entry(str(message.pk), "text", message.role, "", message.agent, str(message.run_id), message=message)
-    return next((entry for entry in entries_of(message) if entry.kind == "text"), empty)
+    entry = next((entry for entry in entries_of(message) if entry.kind == "text"), empty)
+    is_cut_off = message.ending == Message.Ending.TRUNCATED and not message.redacted
+    return replace(entry, text=marked_text(message)) if is_cut_off else entry
 
 
 def _card(call: ToolCall, message: Message) -> Entry:

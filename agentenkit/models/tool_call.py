@@ -189,6 +189,11 @@ class ToolCall(models.Model):
         """Whether the thread's user answers it, rather than an approver or, in a background thread, an operator."""
         return not self.permission and bool(self.thread.owner)
 
+    @property
+    def version(self) -> int:
+        """It changes whenever the call's card does."""
+        return self.seq
+
     def respond(
         self,
         user: Any,
@@ -197,9 +202,11 @@ class ToolCall(models.Model):
         arguments: dict[str, Any] | None = None,
         reason: str = "",
         payload: Any = None,
+        version: int | None = None,
     ) -> None:
-        """Answer its card as `user`, or raise `Refused`, also if the call has changed since this instance was read."""
+        """Answer its card as `user`. Raises `Refused`, also if its `version` (by default this instance's) is old."""
+        seen = self.version if version is None else version
         lazy_imports.actions.respond(
-            user, self.pk, approved=approved, arguments=arguments, reason=reason, payload=payload, seen=self.seq
+            user, self.pk, approved=approved, arguments=arguments, reason=reason, payload=payload, seen=seen
         )
         self.refresh_from_db()

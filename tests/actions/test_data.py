@@ -264,3 +264,11 @@ def test_a_thread_that_wakes_while_it_is_being_pruned_is_kept(user):
     finally:
         post_delete.disconnect(wake, Thread)
     assert Thread.objects.get() == second
+
+
+@pytest.mark.parametrize(("kind", "mark"), [("json", '"ending":"truncated"'), ("markdown", ", Cut off at")])
+def test_an_export_marks_an_answer_that_was_cut_off(user, kind, mark):
+    run = talk(user, "It is safe to")
+    assert mark not in command("agentenkit_export", "--thread", str(run.thread_id), "--format", kind)
+    run.messages.filter(role="assistant").update(ending="truncated")
+    assert mark in command("agentenkit_export", "--thread", str(run.thread_id), "--format", kind)

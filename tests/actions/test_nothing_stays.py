@@ -1,6 +1,6 @@
 """A marker is planted in every column and file that can hold content, and then looked for everywhere.
 
-A new text or JSON column fails the first test. Plant the marker in it, or list it in `models.content.CONTENT_FREE`.
+A new text or JSON column fails the first test. Plant the marker in it, or list it in `content_columns.CONTENT_FREE`.
 """
 
 import random
@@ -16,7 +16,7 @@ from django.utils import timezone
 from pydantic import BaseModel
 
 from agentenkit import Agent, Ask, Preview, RunContext, ToolResult, Wait, actions, memory, send_event, testing, tool
-from agentenkit.actions import Upload, data
+from agentenkit.actions import Upload, data, text_removal
 from agentenkit.memory import Memories
 from agentenkit.models import Message, Run, SentEvent, Step, Thread, ToolCall
 from agentenkit.models.content_columns import CONTENT_FREE
@@ -183,3 +183,24 @@ def test_pruning_can_leave_nothing(thread, user, found):
     call_command("agentenkit_prune", "--days=0", "--audit-days=0", verbosity=0)
     assert found() == set()
     assert not apps.get_model("agentenkit.DeletedThread").objects.exists()
+
+
+@pytest.mark.parametrize("how", ["removed by its sender", "text removed", "erased"])
+def test_nothing_stays_of_a_queued_message(user, marker, found, how):
+    agent = agent_with(tool(lambda: Wait("never"), name="wait"), browser_tools=True)
+    thread = talk(user, call("wait"), agent=agent.name).thread
+    given = {
+        "uploads": [Upload(f"{marker}.txt", marker.encode())],
+        "extra": {"card": marker},
+        "page": {"tab": "a", "context": [{"value": marker}]},
+    }
+    queued = actions.send(user, marker, thread_id=thread.pk, if_busy="queue", **given)
+    assert found() >= {"Run.scheduled", "file"}
+    if how == "erased":
+        Thread.objects.update(user=make_user())
+        data.erase_user(user)
+    elif how == "text removed":
+        text_removal.remove_text(make_operator(), thread.pk, marker)
+    else:
+        actions.remove_queued(user, thread.pk, queued.pk)
+    assert found() == set()

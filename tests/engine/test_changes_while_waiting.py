@@ -343,3 +343,16 @@ def test_a_scheduled_run_does_nothing_for_someone_who_has_since_lost_the_agent()
     get_user_model().objects.filter(pk=staff.pk).update(is_staff=False)
     testing.finish(run)
     assert ran == []
+
+
+def test_an_answer_from_code_that_names_its_version_runs_the_call_once(user):
+    def ship(order: int):
+        ran.append(order)
+        raise OutcomeUnknown
+
+    run = sent(agent_with(tool(ship, approval=True)), user)
+    version = testing.pending(run).version
+    testing.pending(run).respond(user, version=version)
+    with pytest.raises(Refused, match="changed in the meantime"):
+        testing.pending(testing.finish(run)).respond(user, version=version)
+    assert (testing.finish(run).status, ran) == ("WAITING_FOR_INPUT", [1])

@@ -273,3 +273,10 @@ def test_a_hook_keeps_its_lease_only_until_its_time_is_up(user, monkeypatch, con
     release.set()
     eventually(lambda: not any(thread.name == "agentenkit-deliver" for thread in threading.enumerate()))
     assert len(got) > len(set(got)) == 1
+
+
+def test_a_cut_off_answer_is_delivered_with_its_note(user):
+    agent, got = recording()
+    with ScriptedModel(testing.say("It is safe to", truncated=True)):
+        agent.run("Go", user=user)
+    assert got == [("It is safe to\n\n[This answer was cut off before its end.]",)]
