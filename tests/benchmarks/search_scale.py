@@ -4,14 +4,17 @@ python -m tests.benchmarks.search_scale CRANFIELD_FOLDER --passages 100000 --dat
 """
 
 import argparse
+import re
 import statistics
 import time
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
+from agentenkit.contrib.knowledge.search.stop_words import STOP_WORDS
 from tests.benchmarks.search_collections import beir, database, minilm
 
 SENTENCES, SOURCES, RELATED = 6, 3, 30
@@ -51,8 +54,19 @@ class Corpus:
 
     @cached_property
     def questions(self):
-        questions = [question.strip() for question, _ in self.collection.questions]
-        return dict(zip(questions, minilm(questions), strict=True))
+        return [question.strip() for question, _ in self.collection.questions]
+
+    @cached_property
+    def common_words(self):
+        """The hardest queries for keywords: those that most passages match."""
+        texts = (set(re.findall(r"[a-z]{4,}", text)) for _, text in self.collection.documents.values())
+        counts = Counter(word for text in texts for word in sorted(text - STOP_WORDS["en"]))
+        return [word for word, _ in counts.most_common(min(len(self.questions), 100))]
+
+    @cached_property
+    def query_vectors(self):
+        queries = [*self.questions, *self.common_words]
+        return dict(zip(queries, minilm(queries), strict=True))
 
     @cached_property
     def knowledge(self):
@@ -61,7 +75,7 @@ class Corpus:
 
         def instant(texts, kind):
             if kind == "query":
-                return [self.questions[text] for text in texts]
+                return [self.query_vectors[text] for text in texts]
             return [self.passages[1][int(text.split()[0][1:])] for text in texts]
 
         def get_queryset(self, user):
@@ -91,12 +105,13 @@ def top(knowledge, question):
 
 def measure(corpus, *, checked):
     """The first `checked` questions are also searched with every passage scored."""
-    knowledge, asked, vectors, owners = corpus.knowledge, corpus.questions, corpus.passages[1], corpus.owners
-    top(knowledge, next(iter(asked)))
+    knowledge, vectors, owners, count = corpus.knowledge, corpus.passages[1], corpus.owners, corpus.count
+    top(knowledge, next(iter(corpus.query_vectors)))
+    trials = [("questions", corpus.questions, each) for each in (count, count // 5, count // 20, count // 100, 10)]
     search = "agentenkit.contrib.knowledge.search"
-    print("| rows the user may find | median, ms | 95%, ms | of the exact ten, vectors | fused |")
-    print("| --- " * 5 + "|")
-    for visible in (len(vectors), len(vectors) // 5, len(vectors) // 20, len(vectors) // 100, 10):
+    print("| queries | rows the user may find | median, ms | 95%, ms | of the exact ten, vectors | fused |")
+    print("| --- " * 6 + "|")
+    for name, asked, visible in [*trials, ("a common word", corpus.common_words, count)]:
         knowledge.visible = visible
         times, found = [], {}
         for question in asked:
@@ -107,16 +122,16 @@ def measure(corpus, *, checked):
         with patch(f"{search}.keywords.rank", return_value=[]):
             by_vectors = [
                 len(top(knowledge, question) & set(allowed[np.argsort(-(vectors @ vector)[allowed])[:10]] + 1))
-                for question, vector in list(asked.items())[:checked]
+                for question, vector in zip(asked[:checked], minilm(asked[:checked]), strict=True)
             ]
         with (
             patch(f"{search}.keywords._rare_combinations", return_value=None),
             patch(f"{search}.pgvector._neighbours", return_value=[]),
         ):
-            fused = [len(top(knowledge, question) & found[question]) for question in list(asked)[:checked]]
+            fused = [len(top(knowledge, question) & found[question]) for question in asked[:checked]]
         speed = f"{statistics.median(times):.0f} | {statistics.quantiles(times, n=20)[-1]:.0f}"
         recall = f"{np.mean(by_vectors) / 10:.1%} | {np.mean(fused) / 10:.1%}" if checked else " | "
-        print(f"| {visible:,} | {speed} | {recall} |", flush=True)
+        print(f"| {name} | {visible:,} | {speed} | {recall} |", flush=True)
 
 
 def main():

@@ -120,6 +120,24 @@ def test_a_large_index_finds_what_scoring_every_passage_finds(monkeypatch):
     assert pruned[0][0] == "unique"
 
 
+def test_few_passages_are_scored_for_a_common_word_or_a_long_query(monkeypatch):
+    rare = [f"r{n}" for n in range(keywords.MAX_COMBINED)]
+    texts = [f"{'order ' * (1 if n % 3 else 4)}{'late ' * (n % 2)}{'word ' * 30}" for n in range(1800)]
+    knowledge = indexed(*texts, *rare)
+    monkeypatch.setattr(scope, "FEW_ROWS", 1)
+    monkeypatch.setattr(keywords, "CANDIDATES", 10)
+    matched, matching = [], keywords._matching
+
+    def counting(expression):
+        matched.append(Keywords.objects.extra(where=[matching(expression)]).count())
+        return matching(expression)
+
+    monkeypatch.setattr(keywords, "_matching", counting)
+    assert {text.count("order") for text in found(knowledge, "order")} == {4}
+    assert found(knowledge, " ".join([*rare, "late order"]))[: len(rare)] == rare
+    assert max(matched) < 1000
+
+
 def test_a_removed_row_leaves_no_terms():
     knowledge = indexed("needle")
     assert "needl" not in Keywords.objects.get().terms

@@ -8,7 +8,7 @@ from itertools import chain, compress
 from agentenkit.contrib.knowledge.models import Index, Passage
 from agentenkit.contrib.knowledge.search.scope import Match, Scope
 from agentenkit.contrib.knowledge.search.sql import FULL_TEXT, KEYWORDS, insert, on_postgres, one_of, run, sample
-from agentenkit.contrib.knowledge.search.terms import TERM_CHARS, Word, analyze, query_words
+from agentenkit.contrib.knowledge.search.terms import TERM_CHARS, Word, analyze, prominent, prominent_count, query_words
 
 # BM25's constants, as in the bm25s and rank_bm25 packages.
 K1, B = 1.5, 0.75
@@ -23,6 +23,8 @@ DRAW_STEP = 1_327_217_885
 CANDIDATES = 1000
 # The combinations grow exponentially with this.
 MAX_COMBINED = 7
+# Too many passages may have all of so few words, so those in which they are prominent come first.
+FEW_WORDS = 4
 
 COLUMNS = {
     "passage_id": "int8",
@@ -48,9 +50,14 @@ class Statistics:
     # The rarest first.
     words: list[Weighted]
     passages: float
-    mean_length: float
+    # Of the sample's passages.
+    lengths: Sequence[int]
     # Of all the query's words, also those that no passage has.
     weight: float
+
+    @property
+    def mean_length(self) -> float:
+        return max(sum(self.lengths) / len(self.lengths), 1)
 
 
 def add(index: Index, passages: Sequence[Passage]) -> None:
@@ -106,7 +113,7 @@ def _languages(index: Index) -> list[str]:
 def _statistics(index: Index, words: list[Word]) -> Statistics:
     rows = run(f"SELECT draw, length, {', '.join(map(_count, words))} FROM ({sample(index.pk, SAMPLE)}) drawn")
     if not rows:
-        return Statistics([], 0, 0, 0)
+        return Statistics([], 0, (), 0)
     draws, lengths, *samples = zip(*rows, strict=True)
     total = len(rows) if len(rows) < SAMPLE else SAMPLE * DRAWS / max(draws)
     seen = [len(rows) - each.count(0) for each in samples]
@@ -117,13 +124,15 @@ def _statistics(index: Index, words: list[Word]) -> Statistics:
             counts[at] = min(count, total)
     weights = [math.log(1 + (total - count + 0.5) / (count + 0.5)) for count in counts]
     weighted = sorted(compress(map(Weighted, words, weights, samples), counts), key=lambda each: -each.weight)
-    return Statistics(weighted[:MAX_SEARCHED], total, max(sum(lengths) / len(rows), 1), sum(weights))
+    return Statistics(weighted[:MAX_SEARCHED], total, lengths, sum(weights))
 
 
 def _rare_combinations(known: Statistics, wanted: float) -> str | None:
     """Matches about `wanted` passages, whose words weigh most together. None if no more than that match at all."""
     for start in range(0, len(known.words), MAX_COMBINED):
         words = known.words[start : start + MAX_COMBINED]
+        if len(known.words) <= FEW_WORDS:
+            words += [_where_prominent(each, known) for each in words]
         present = ([each.weight if count else 0 for count in each.sample] for each in words)
         sums = sorted(map(sum, zip(*present, strict=True)), reverse=True)
         place = max(round(wanted * len(sums) / known.passages), 3)
@@ -133,6 +142,13 @@ def _rare_combinations(known: Statistics, wanted: float) -> str | None:
             # Less a little, since the same weights are added in another order.
             return _either([*rarer, _weighing(words, sums[place] - 1e-9)])
     return None
+
+
+def _where_prominent(plain: Weighted, known: Statistics) -> Weighted:
+    word = {language: tuple(map(prominent, terms)) for language, terms in plain.word.items()}
+    counts = [count >= prominent_count(length) for count, length in zip(plain.sample, known.lengths, strict=True)]
+    # What BM25 adds to the score of a single mention.
+    return Weighted(word, plain.weight * 2 / 3, counts)
 
 
 def _weighing(words: list[Weighted], least: float) -> str:

@@ -157,9 +157,9 @@ def _install() -> str | None:
 
 
 def _build(vector_set: VectorSet, hnsw: Hnsw) -> None:
-    missing = [pk for (pk,) in run(f"SELECT passage_id FROM {VECTORS} WHERE {hnsw.rows} AND indexed IS NULL")]
-    for start in range(0, len(missing), BATCH):
-        chosen = f"vector_set_id = {vector_set.pk} AND {one_of('passage_id', missing[start : start + BATCH])}"
+    missing, last = f"SELECT passage_id FROM {VECTORS} WHERE {hnsw.rows} AND indexed IS NULL", 0
+    while ids := [pk for (pk,) in run(f"{missing} AND passage_id > {last} ORDER BY passage_id LIMIT {BATCH}")]:
+        chosen, last = f"vector_set_id = {vector_set.pk} AND {one_of('passage_id', ids)}", ids[-1]
         # An UPDATE would need each number as text.
         with transaction.atomic():
             rows = run(f"DELETE FROM {VECTORS} WHERE {chosen} RETURNING passage_id, document_id, data")

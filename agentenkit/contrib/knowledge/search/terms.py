@@ -63,7 +63,19 @@ def analyze(index_id: int, text: str, language: str) -> Analysis:
         for term in _terms(index_id, language, word[:MAX_WORD_CHARS]):
             terms[term] = terms.get(term, 0) + count
     listed = [f"{term}:{min(MAX_COUNT, count)}" for term, count in terms.items()]
+    least = prominent_count(len(words))
+    listed += [f"{prominent(term)}:1" for term, count in terms.items() if count >= least]
     return Analysis(language, len(words), " ".join(listed))
+
+
+def prominent(term: str) -> str:
+    """A second term for a word that is frequent in its passage, so that a common word's best passages can be found."""
+    return term[::-1]
+
+
+def prominent_count(length: int) -> float:
+    """The count at which BM25 gives two thirds of a word's weight, if the mean length is 150 words."""
+    return min(0.75 + length / 67, MAX_COUNT)
 
 
 def query_words(index_id: int, query: str, languages: list[str]) -> list[Word]:
