@@ -1,16 +1,20 @@
 """Real workers are killed, frozen and replaced."""
 
+import json
+
 import psutil
 import pytest
 from django.utils import timezone
 
-from agentenkit.models import Delivery, Event, Outage, Pause, Run, Step, Thread, Worker
+from agentenkit.contrib.evals.models import Evaluation, Result
+from agentenkit.models import Delivery, Event, Outage, Pause, Run, Step, Thread, ToolCall, Worker
 from tests.agents.courier import Courier
 from tests.agents.faults import Saver, Trace
 from tests.faults.fleets import FLOWS, LEASE, STALLS, Fleet
 from tests.faults.plans import plan, use
 from tests.faults.promises import check_promises, check_ran_as_planned
-from tests.support.models import script
+from tests.support.models import call, script
+from tests.support.processes import Process
 from tests.support.users import make_user
 from tests.support.waiting import eventually
 from tests.testapp.models import Effect
@@ -256,3 +260,23 @@ def test_queued_messages_and_deliveries_outlast_a_killed_worker(site, workers):
     assert [each.name.removeprefix("delivered ") for each in delivered] == ["One", "One", "Two more", "Three"]
     assert len({each.key for each in delivered}) == 3
     check_promises(runs[0].thread_id)
+
+
+def test_an_evaluation_outlives_its_command_and_then_a_worker(site, workers, tmp_path):
+    workers(0)
+    prompt = script(call("noop", n=1), {"text": "Done", "delay": 2})
+    case = {"prompt": prompt, "tools": [{"name": "noop"}], "expect": {"calls": "noop", "contains": "Done"}}
+    (file := tmp_path / "cases.jsonl").write_text("\n".join(json.dumps(case | {"name": str(n)}) for n in range(6)))
+    command = site.spawn(Process, "eval", ["django", "agentenkit_eval", "plain", f"--cases={file}", "--concurrency=2"])
+    eventually(Result.objects.filter(status="passed").exists)
+    command.kill()
+    evaluation = Evaluation.objects.get()
+    assert evaluation.counts().pending
+
+    (worker,) = workers(1)
+    eventually(held_by(worker).exists)
+    worker.kill()
+    workers(1)
+    eventually(Evaluation.objects.exclude(ended_at=None).exists)
+    assert evaluation.counts().passed == Run.objects.filter(trial=True).count() == 6
+    assert list(ToolCall.objects.filter(run__trial=True).values_list("replay", flat=True)) == ["recorded"] * 6
