@@ -26,7 +26,7 @@ def test_a_run_becomes_a_case_and_the_page_shows_the_verdict_when_it_is_there(li
     page.get_by_label("Cost limit").fill("1")
     page.get_by_role("button", name="Start the evaluation").click()
     expect(page.locator(".ak-verdict strong")).to_have_text("No clear difference")
-    page.locator(".ak-pair summary").click()
+    page.locator(".ak-pair > summary").click()
     expect(page.get_by_text("Answered from the recording")).to_have_count(2)
     page.get_by_role("link", name="Open this result").last.click()
     expect(page.get_by_text("The answer contains it.")).to_be_visible()
