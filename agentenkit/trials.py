@@ -19,8 +19,9 @@ from agentenkit.definitions.agents import Agent, registry
 from agentenkit.definitions.context import User
 from agentenkit.definitions.tool_results import DEFAULT_WAIT
 from agentenkit.engine import inline, replay
+from agentenkit.engine.runner import advance
 from agentenkit.errors import Refused
-from agentenkit.models import Event, Message, Run, Thread, ToolCall
+from agentenkit.models import Event, Message, Run, Thread, ToolCall, queries
 from agentenkit.models.event import digest
 from agentenkit.models.thread import load_subject
 from agentenkit.parts import Call, Part, Text
@@ -111,10 +112,14 @@ def without_workers() -> AbstractContextManager[None]:
     return inline.driving_here()
 
 
-def finish(started: Run) -> Run:
-    """Execute a queued run and its subagents on this thread."""
+def finish(started: Run, *, refresh: bool = True) -> Run:
+    """Execute a queued run and its subagents on this thread. Without `refresh`, the instance may be left as it was."""
     inline.refuse_transaction()
-    inline.drive(started)
+    if not refresh:
+        with without_workers():
+            advance(started.thread_id, started.pk, release_on_shutdown=False, hold_for=())
+    if refresh or not queries.run_has_ended(pk=started.pk):
+        inline.drive(started)
     return started
 
 

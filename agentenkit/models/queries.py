@@ -45,6 +45,7 @@ queued_run = CompiledQuerySet(
 history = CompiledQuerySet(
     lambda: Message.objects.filter(thread=THREAD, superseded=False, parent_call=None, seq__gt=AFTER).order_by("seq")
 )
+run_has_ended = CompiledQuerySet(lambda: Run.objects.filter(pk=PK, ended_at__isnull=False).values_list("pk"))
 recording = CompiledQuerySet(lambda: Thread.objects.filter(pk=PK).values_list("recording"))
 hold_keys = CompiledQuerySet(lambda: Run.objects.exclude(hold_keys="").values_list("hold_keys").distinct())
 runs_of_worker = CompiledQuerySet(

@@ -6,6 +6,7 @@ python -m tests.benchmarks.evals [--sqlite] [--cases N] [--rounds N]
 import argparse
 import io
 import json
+import logging
 import os
 import statistics
 import sys
@@ -122,6 +123,8 @@ def main():
         os.environ.update(DJANGO_SETTINGS_MODULE="tests.settings", TEST_DATABASE_URL=url)
         settings.DATABASE_ROUTERS = []
         django.setup()
+        # The worker's threads outlive the database.
+        stack.callback(logging.disable)
         call_command("migrate", "--run-syncdb", verbosity=0)
         return 0 if measure(options, folder / "cases.jsonl") else 1
 

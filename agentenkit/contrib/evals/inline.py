@@ -3,6 +3,7 @@
 import os
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from decimal import Decimal
@@ -111,30 +112,46 @@ def _work(
     concurrency: int,
     on_progress: Callable[[Evaluation], None],
 ) -> None:
-    window, under_way = concurrency, set[Future[None]]()
-    while not (last := Round(evaluation, lock).advance(window)).ended:
-        began, ended = time.monotonic(), len(last.started)
-        if pool:
-            under_way |= {pool.submit(_finish_on_thread, run) for run in last.started}
-            connection.close()
-            done, under_way = wait(under_way, ROUND_SECONDS)
-            ended = len([future.result() for future in done])
-        else:
-            for run in last.started:
-                trials.finish(run)
-        if not (last.changed or ended or under_way):
-            # A worker has taken one of its runs, or is stopping it.
-            time.sleep(ROUND_SECONDS / 10)
-        rate = ended / max(time.monotonic() - began, 0.001)
-        # One at a time has a fixed order, which a scripted model needs.
-        if concurrency > 1:
-            window = min(concurrency + round(rate * ROUND_SECONDS), max(BATCH, concurrency))
-        on_progress(evaluation)
+    window, todo, threads = concurrency, deque[Run](), set[Future[None]]()
+    try:
+        while not (last := Round(evaluation, lock).advance(window)).ended:
+            todo.extend(last.started)
+            began, queued = time.monotonic(), len(todo)
+            if pool:
+                threads |= {
+                    pool.submit(_finish_on_thread, todo) for _ in range(min(concurrency - len(threads), queued))
+                }
+                connection.close()
+                done, threads = wait(threads, ROUND_SECONDS)
+                for future in done:
+                    future.result()
+            else:
+                _finish_all(todo)
+            if not (last.changed or queued or threads):
+                # A worker has taken one of its runs, or is stopping it.
+                time.sleep(ROUND_SECONDS / 10)
+            # One at a time has a fixed order, which a scripted model needs.
+            if concurrency > 1:
+                rate = (queued - len(todo)) / max(time.monotonic() - began, 0.001)
+                window = min(concurrency + round(rate * ROUND_SECONDS), max(BATCH, concurrency))
+            on_progress(evaluation)
+    finally:
+        todo.clear()
+
+
+def _finish_all(todo: deque[Run]) -> None:
+    while True:
+        try:
+            run = todo.popleft()
+        except IndexError:
+            return
+        trials.finish(run, refresh=False)
 
 
 @on_primary()
-def _finish_on_thread(run: Run) -> None:
+def _finish_on_thread(todo: deque[Run]) -> None:
+    """It takes many runs, since connecting to the database can take as long as one."""
     try:
-        trials.finish(run)
+        _finish_all(todo)
     finally:
         connections.close_all()

@@ -80,7 +80,7 @@ def advance_all() -> bool:
     for evaluation in Evaluation.objects.filter(ended_at=None).order_by("created_at"):
         try:
             with exclusive(lock_name(evaluation)) as lock:
-                more |= bool(lock and Round(evaluation, lock).advance(WINDOW).changed)
+                more |= bool(lock and Round(evaluation, lock).advance(WINDOW).has_more)
         except (OperationalError, InterfaceError):
             raise
         except Exception:
@@ -96,6 +96,8 @@ class Round:
         # The runs that it has queued.
         self.started: list[Run] = []
         self.changed = False
+        # A batch was full. Otherwise waiting makes the next batch larger, and so cheaper for each result.
+        self.has_more = False
         self.ended = False
         # Whoever writes a prompt steers its live tools, so those must not have rights that the operator lacks.
         self.may_read_as = cache(lambda user: has_rights_of(evaluation.created_by, user))
@@ -192,6 +194,8 @@ class Round:
 
     def _read_judgements(self) -> None:
         judging = {each.judge_thread_id: each for each in self.results.filter(status=Status.JUDGING)}
+        if not judging:
+            return
         judges = {run.thread_id: run for run in Run.objects.filter(thread__in=judging).select_related("thread")}
         ended = [pk for pk in judging if pk not in judges or not judges[pk].active][:BATCH]
         for pk in ended:
@@ -242,3 +246,4 @@ class Round:
                 results, update_conflicts=True, update_fields=GRADED_FIELDS, unique_fields=["id"]
             )
         self.changed = True
+        self.has_more |= len(results) >= BATCH

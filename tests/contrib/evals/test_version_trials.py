@@ -8,7 +8,7 @@ from django.urls import path
 from django.utils import timezone
 
 from agentenkit import actions, testing, tool, trials
-from agentenkit.contrib.evals import progress
+from agentenkit.contrib.evals import inline
 from agentenkit.contrib.evals.models import Case, Evaluation
 from agentenkit.contrib.evals.versions import access, publishing
 from agentenkit.models import AuditRecord, Run, Thread
@@ -50,9 +50,8 @@ def press(operator, version, button, **fields):
 def evaluated(answer=lambda request: request.instructions):
     """Does a worker's job, and returns the baseline and the candidate."""
     with FunctionModel(answer):
-        while progress.advance_all():
-            for run in Run.objects.filter(trial=True, status="QUEUED", root=None):
-                trials.finish(run)
+        for evaluation in Evaluation.objects.order_by("created_at"):
+            inline.work_on(evaluation)
     candidate = Evaluation.objects.exclude(baseline=None).get()
     return candidate.baseline, candidate
 
