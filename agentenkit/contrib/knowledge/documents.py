@@ -47,7 +47,7 @@ def index_rows(knowledge: Knowledge, index: Index, lock: HeldLock, rows: Mapping
     for key, instance in rows.items():
         old = stored.get(key)
         number = instance.pk if isinstance(instance.pk, int) else None
-        new = Document(pk=old and old.pk, index_id=index.pk, key=key, number=number, language="")
+        new = Document(pk=old.pk if old else None, index_id=index.pk, key=key, number=number, language="")
         try:
             source = Source(knowledge, instance)
             if old and _is_current(old, source, thorough=thorough):
@@ -115,7 +115,7 @@ def _read(source: Source, document: Document, earlier: list[Passage]) -> list[Pa
     passages: list[Passage] = []
     for section in source.sections():
         place = {"section": section.path, "page": section.page}
-        for text in split(section.text, source.knowledge.passage_chars, earlier_texts[*place.values()]):
+        for text in split(section.text, source.knowledge.passage_chars, earlier_texts[section.path, section.page]):
             passage = Passage(index_id=document.index_id, document=document, position=len(passages), text=text, **place)
             passage.digest = digest(passage.content)
             passages.append(passage)

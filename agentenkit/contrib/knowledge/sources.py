@@ -53,7 +53,8 @@ def value_of(instance: Any, path: str) -> Any:
 def with_relations(knowledge: Knowledge, rows: QuerySet[Any]) -> QuerySet[Any]:
     """Load what `fields` reach with one query for each relation, and not one for each row."""
     for path in knowledge.fields:
-        model, relations = knowledge.model, []
+        model = knowledge.model
+        relations: list[str] = []
         for name in path.split("__"):
             related = getattr(related_field(model, name), "related_model", None)
             if not related:

@@ -17,7 +17,7 @@ from django.utils import timezone
 from django.utils.translation import get_language
 
 from agentenkit.contrib.knowledge import base, changes, indexing, storage
-from agentenkit.contrib.knowledge.models import Change, Document, Index
+from agentenkit.contrib.knowledge.models import Change, Document, Index, Keywords, Passage, Vector
 from tests.contrib.knowledge.support import catch_up, make_knowledge, passages, scan
 from tests.contrib.library.models import Article, Memo, Shelf
 from tests.support.waiting import eventually
@@ -109,6 +109,17 @@ def test_it_holds_the_text_of_the_rows_that_anybody_may_find(access):
     make_knowledge(get_queryset=lambda self, user: ACCESS[access][0](user))
     scan()
     assert "".join(passages()) == ACCESS[access][1]
+
+
+@pytest.mark.parametrize("withdraw", [ROWS.all().delete, lambda: ROWS.update(published=False)])
+def test_nothing_of_a_withdrawn_row_stays(withdraw):
+    tables = [Document, Passage, Keywords, Vector]
+    Article.objects.create(title="Secret", text="# Secret\n\nSecret")
+    make_knowledge(embedder=lambda texts: [[1, 2]] * len(texts)).update_index()
+    assert [each.objects.count() for each in tables] == [1] * 4
+    withdraw()
+    scan()
+    assert [each.objects.count() for each in tables] == [0] * 4
 
 
 def test_the_indexed_rows_can_be_named(committing):

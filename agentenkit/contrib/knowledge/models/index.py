@@ -7,6 +7,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 PLAIN: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}
+INDEXED: dict[str, Any] = PLAIN | {"db_index": True}
 
 
 class Index(models.Model):
@@ -75,7 +76,7 @@ class Passage(models.Model):
     """Its content never changes. Changed text is a new passage, with a higher id."""
 
     index = models.ForeignKey(Index, related_name="passages", **PLAIN)
-    document = models.ForeignKey(Document, related_name="passages", **PLAIN | {"db_index": True})
+    document = models.ForeignKey(Document, related_name="passages", **INDEXED)
     position = models.IntegerField()
     section = models.TextField(default="")
     page = models.IntegerField(null=True)
