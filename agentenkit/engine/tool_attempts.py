@@ -63,7 +63,7 @@ class Attempt:
         self.borrower = Borrower(execution.run.groups, expires=time.monotonic() + delay + tool.timeout)
         self.files = ToolFiles(execution.lease.thread)
         self.reported = ""
-        self.done = False
+        self.done: bool = False
         self.outcome: Outcome | None = None
         # An atomic tool's outcome was committed in the tool's own transaction.
         self.committed = False

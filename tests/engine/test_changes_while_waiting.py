@@ -356,3 +356,19 @@ def test_an_answer_from_code_that_names_its_version_runs_the_call_once(user):
     with pytest.raises(Refused, match="changed in the meantime"):
         testing.pending(testing.finish(run)).respond(user, version=version)
     assert (testing.finish(run).status, ran) == ("WAITING_FOR_INPUT", [1])
+
+
+@pytest.mark.parametrize("lost", [{"is_active": False}, {"is_staff": False}], ids=str)
+@pytest.mark.parametrize("after", ["a stop", "a hand-back"])
+def test_a_queued_message_is_not_answered_for_a_sender_who_lost_access(lost, after):
+    user, agent = make_user(is_staff=True), agent_with(ship(), access="staff")
+    first = sent(agent, user)
+    run = agent.send("And another", user=user, thread=first.thread)
+    assert run.is_queued_message
+    change(user, **lost)
+    if after == "a stop":
+        first.stop()
+    else:
+        first.thread.hand_over()
+        run = first.thread.hand_back()
+    assert (testing.finish(run).error_code, run.steps.count()) == ("forbidden", 0)
