@@ -118,6 +118,8 @@ class Config(Section):
     mcp_wait_seconds: NonNegativeFloat = 20
     # Replaces fields of the document that tells an MCP client where to sign in.
     mcp_resource_metadata: dict[str, Any] = {}
+    # Whether a user's token may approve what they began over MCP. Only for a site that tells its tokens apart.
+    mcp_approve_by_token: bool = False
     # How many proxies in front of the site add to X-Forwarded-For.
     proxies: NonNegativeInt = 0
     site_url: str = ""

@@ -1,6 +1,7 @@
 from .answer_and_send import answer_and_send as answer_and_send
 from .attachments import Upload as Upload
 from .attachments import open_attachment as open_attachment
+from .direct_calls import ask as ask
 from .direct_calls import call_tool as call_tool
 from .direct_calls import callable_tools as callable_tools
 from .direct_calls import own_run as own_run

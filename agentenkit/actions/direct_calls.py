@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.actions import run_checks, send_limits
+from agentenkit.actions.sending import send
 from agentenkit.context import browser_tools, tool_checks
 from agentenkit.context.available_tools import available_tools
 from agentenkit.context.run_context import Context
@@ -18,8 +19,9 @@ from agentenkit.definitions.context import User
 from agentenkit.definitions.spellings import respelled
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
-from agentenkit.models import Message, Pause, Run, ToolCall, queries
+from agentenkit.models import Message, Pause, Run, Thread, ToolCall, queries
 from agentenkit.models.event import digest
+from agentenkit.models.run import OVER_MCP
 from agentenkit.models.thread import subject_key
 from agentenkit.parts import Call, Text
 from agentenkit.transitions import calls, runs, threads
@@ -76,6 +78,24 @@ def call_tool(
 
 
 @on_primary()
+def ask(user: User, agent: type[Agent], prompt: str, *, subject: Any, thread_id: object, key: str) -> Run:
+    """Send a message from an MCP client."""
+    if thread_id:
+        _check_subject(access.readable_thread(user, thread_id), subject)
+    once = key and digest(agent.name, key, prompt, thread_id or "", subject_key(subject))
+    return send(
+        user,
+        prompt,
+        agent=agent.name,
+        subject=subject,
+        thread_id=thread_id,
+        if_busy="queue",
+        client_message_id=once,
+        extra={OVER_MCP: True},
+    )
+
+
+@on_primary()
 def own_run(user: User, agent: type[Agent], run_id: object) -> Run:
     """A run that this user started. It may hold a tool's private result, so reading its thread is not enough."""
     found = Run.objects.filter(user=user, agent=agent.name, root=None, background=False)
@@ -92,13 +112,17 @@ def _new_run(user: User, agent: type[Agent], subject: Any, thread_id: object) ->
         thread = access.writable_thread(user, thread_id)
         if run_checks.agent_if_allowed(user, thread) is not agent:
             raise Refused(_("This conversation is with another assistant."), reason="invalid")
-        if subject is not None and subject_key(subject) != thread.subject:
-            raise Refused(_("This conversation is about something else."), reason="invalid")
+        _check_subject(thread, subject)
     elif user.is_authenticated and access.can_start(user, agent, subject):
         thread = run_checks.new_thread(agent, user, subject)
     else:
         raise access.forbidden()
-    return run_checks.new_run(agent, thread, user, direct=True)
+    return run_checks.new_run(agent, thread, user, direct=True, extra={OVER_MCP: True})
+
+
+def _check_subject(thread: Thread, subject: Any) -> None:
+    if subject is not None and subject_key(subject) != thread.subject:
+        raise Refused(_("This conversation is about something else."), reason="invalid")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 
 from agentenkit import access
 from agentenkit.actions import questions, run_checks
+from agentenkit.conf import config
 from agentenkit.context import approval_review, lineage, previews, tool_checks
 from agentenkit.context.approval_review import Review
 from agentenkit.context.available_tools import available_tools
@@ -21,6 +22,7 @@ from agentenkit.definitions.spellings import has_inexact_number, with_exact_deci
 from agentenkit.definitions.tools import Tool
 from agentenkit.errors import Refused
 from agentenkit.models import AuditRecord, Thread, ToolCall
+from agentenkit.models.run import OVER_MCP
 from agentenkit.telemetry import logs
 from agentenkit.transitions import calls, flags, runs
 from agentenkit.transitions.audit import audit
@@ -40,6 +42,7 @@ def respond(
     thread_id: object = None,
     seen: int | None = None,
     operator: bool = False,
+    by_token: bool = False,
 ) -> ToolCall:
     """Answer a call and return it. It still waits if, after an edit or a deploy, it needs another approval.
 
@@ -51,6 +54,8 @@ def respond(
     answer = review = edited = preview = None
     has_new_preview = False
     if approved:
+        if by_token:
+            _refuse_the_clients_word(user, call)
         tool_checks.check_requester(call.run, call.thread, load_requester(call.run))
         if seen is None:
             _require_version_if_ambiguous(user, call, arguments)
@@ -114,6 +119,12 @@ def answerable_call(
     if seen is not None and seen != call.seq:
         raise _changed_error()
     return call
+
+
+def _refuse_the_clients_word(user: User, call: ToolCall) -> None:
+    """An MCP client holds a token of its user, which `AUTHENTICATE` may accept on the other routes too."""
+    if call.run.extra.get(OVER_MCP) and call.run.user_id == user.pk and not config().mcp_approve_by_token:
+        raise Refused(_("This call came from another app. Log in to the site to answer it."), reason="forbidden")
 
 
 def _read_arguments(call: ToolCall, arguments: Any) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class Caller:
     user: User
     # Loads the user again, for a stream, which can outlive a logout or a revoked token.
     reload_user: Callable[[], User]
+    by_token: bool = False
 
 
 def identify(request: HttpRequest) -> Caller:
@@ -42,7 +43,7 @@ def identify_by_token(request: HttpRequest) -> Caller | None:
         authenticate, cookieless = import_string(path), _without_cookies(request)
         user = authenticate(cookieless)
         if user and user.is_authenticated and user.is_active:
-            return Caller(user, lambda: authenticate(copy(cookieless)) or access.Visitor())
+            return Caller(user, lambda: authenticate(copy(cookieless)) or access.Visitor(), by_token=True)
     return None
 
 

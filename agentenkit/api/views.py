@@ -77,6 +77,7 @@ def respond(request: HttpRequest, caller: Caller) -> JsonResponse:
         reason=given.reason or "",
         payload=given.payload,
         seen=given.version,
+        by_token=caller.by_token,
     )
     return JsonResponse({"delivered": True, "pending": True} if call.waits_for_person else {"delivered": True})
 

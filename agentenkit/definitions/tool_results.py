@@ -49,6 +49,7 @@ class ToolResult:
 
     A source is a URL, or a dict with any of "title", "url" and "passage". The model gets them numbered, to cite.
     With `final`, the run ends without another model call. Its answer is `display`, or without that `content`.
+    An MCP client is in a person's hands, so it gets `display`, unless `serve_mcp` gives it `content`.
     """
 
     # Not a dataclass: nested in another result, a dataclass would be serialised, which would expose `content`.
@@ -60,9 +61,12 @@ class ToolResult:
         sources: Iterable[Source] | Source = (),
         files: "Iterable[File[Any]] | File[Any]" = (),
         final: bool = False,
+        serve_mcp: bool = False,
     ) -> None:
         self.content, self.display, self.final = content, display, bool(final)
         self.files = [_kept_open(file) for file in ([files] if isinstance(files, File | str | bytes) else files)]
+        # Files and a final answer need a ToolResult, so without a `display` it was not chosen to hide anything.
+        self.serve_mcp = bool(serve_mcp or (display is None and (final or self.files)))
         self.sources: list[Source] = [sources] if isinstance(sources, str | Mapping) else list(sources)
 
     def __str__(self) -> str:

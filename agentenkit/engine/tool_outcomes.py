@@ -109,6 +109,7 @@ def _from_result(result: ToolResult, call: ToolCall, ctx: Context, files: ToolFi
     content = _storable(result.content, call)
     display = content if result.display is result.content else _storable(result.display, call)
     fields = {"private": True, "display": display, "sources": stored_sources(result.sources), "final": result.final}
+    fields["served"] = result.serve_mcp
     changes = ctx.state_changes()
     parts, rows = files.store(result.files, call.name)
     return Outcome(

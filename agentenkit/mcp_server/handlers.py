@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.core import signing
@@ -16,7 +17,7 @@ from agentenkit.api.parsers import parse
 from agentenkit.conf import config
 from agentenkit.definitions.agents import Agent
 from agentenkit.errors import Refused
-from agentenkit.mcp_server import outcomes, results, tasks, tools
+from agentenkit.mcp_server import older_tasks, outcomes, results, tasks, tools
 from agentenkit.mcp_server.outcomes import Outcome
 from agentenkit.mcp_server.transport import Exchange
 from agentenkit.models import Run
@@ -51,6 +52,8 @@ class Handlers:
         server.add_method(tasks.GET, self._handler(self.get_task))
         server.add_method(tasks.UPDATE, self._handler(self.update_task))
         server.add_method(tasks.CANCEL, self._handler(self.cancel_task))
+        server.add_method(older_tasks.RESULT, self._handler(self.task_result))
+        server.middleware.append(partial(older_tasks.middleware, self._handler(self.create_older_task)))
         return server
 
     def _handler(self, method: Callable[[Context, Any], Any]) -> Any:
@@ -76,15 +79,14 @@ class Handlers:
         return types.ListToolsResult(tools=tools.listing(self.agent, found))
 
     def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Any:
-        # Parsed again, since the SDK's floats lose a decimal's digits.
-        arguments = values.loads(self.exchange.body)["params"].get("arguments") or {}
+        arguments = self._arguments()
         if params.name == tools.CHECK:
             run = actions.own_run(self.user, self.agent, parse(tools.Check, arguments).id)
             return self.renderer.result(self._wait(run, config().mcp_wait_seconds))
         signer = signing.Signer(salt=digest(__name__, self.user.pk, params.name, values.dumps(arguments)))
         if params.request_state is not None:
             return self.renderer.result(self._after_elicitation(signer, params))
-        run = self._start(params.name, arguments, str((ctx.meta or {}).get(IDEMPOTENCY_KEY) or ""))
+        run = self._start(ctx, params.name, arguments)
         has_tasks = _has_tasks(ctx)
         outcome = self._wait(run, min(config().mcp_wait_seconds, TASK_SECONDS if has_tasks else float("inf")))
         if outcome.is_open and has_tasks:
@@ -93,13 +95,20 @@ class Handlers:
             return types.InputRequiredResult(input_requests=dict(requests), request_state=signer.sign(str(run.pk)))
         return self.renderer.result(outcome)
 
-    def _start(self, name: str, arguments: dict[str, Any], key: str) -> Run:
+    def create_older_task(self, ctx: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
+        run = self._start(ctx, params.name, self._arguments())
+        return older_tasks.created(self._wait(run, min(config().mcp_wait_seconds, TASK_SECONDS)), self.renderer)
+
+    def _arguments(self) -> dict[str, Any]:
+        # Parsed again, since the SDK's floats lose a decimal's digits.
+        return values.loads(self.exchange.body)["params"].get("arguments") or {}
+
+    def _start(self, ctx: Context, name: str, arguments: dict[str, Any]) -> Run:
+        key = str((ctx.meta or {}).get(IDEMPOTENCY_KEY) or "")
         if name == tools.ASK:
             asked = parse(tools.Ask, arguments)
-            thread = access.readable_thread(self.user, asked.thread_id) if asked.thread_id else None
-            key = key and digest(key, values.dumps(arguments))
-            return self.agent.send(
-                asked.prompt, user=self.user, subject=self.subject, thread=thread, idempotency_key=key
+            return actions.ask(
+                self.user, self.agent, asked.prompt, subject=self.subject, thread_id=asked.thread_id, key=key
             )
         name, thread_id = tools.own_name(name), None
         if "threadId" in arguments:
@@ -145,13 +154,15 @@ class Handlers:
         }
 
     def _task(self, ctx: Context, params: tasks.Params) -> Outcome:
-        if not _has_tasks(ctx):
+        if not (_has_tasks(ctx) or older_tasks.applies(ctx)):
             required: dict[str, Any] = {"requiredCapabilities": {"extensions": {tasks.EXTENSION: {}}}}
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, "The client did not declare tasks.", required)
         return outcomes.read(self.user, self.agent, params.task_id)
 
     def get_task(self, ctx: Context, params: tasks.Params) -> tasks.Result:
         outcome = self._task(ctx, params)
+        if older_tasks.applies(ctx):
+            return older_tasks.details(outcome, self.renderer)
         return tasks.details(outcome, self.renderer, self._elicitations(ctx, outcome))
 
     def update_task(self, ctx: Context, params: tasks.Params) -> tasks.Result:
@@ -160,11 +171,23 @@ class Handlers:
         return tasks.Result()
 
     def cancel_task(self, ctx: Context, params: tasks.Params) -> tasks.Result:
-        run = self._task(ctx, params).run
+        outcome = self._task(ctx, params)
+        run = outcome.run
         if run.active:
             access.writable_thread(self.user, run.thread_id)
             actions.stop_run(run)
-        return tasks.Result()
+        if not older_tasks.applies(ctx):
+            return tasks.Result()
+        if not outcome.is_open:
+            raise MCPError(types.INVALID_PARAMS, "The task has already ended.")
+        return older_tasks.details(self._wait(run, config().mcp_wait_seconds), self.renderer)
+
+    def task_result(self, ctx: Context, params: tasks.Params) -> tasks.Result:
+        """A card can wait for days, so this gives what the call would have: after a while, the id and the link."""
+        if not older_tasks.applies(ctx):
+            raise MCPError(types.METHOD_NOT_FOUND, "Method not found", ctx.method)
+        outcome = self._wait(self._task(ctx, params).run, config().mcp_wait_seconds, for_cards=True)
+        return older_tasks.result(outcome, self.renderer)
 
 
 def _has_tasks(ctx: Context) -> bool:

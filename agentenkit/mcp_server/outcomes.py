@@ -10,7 +10,7 @@ from agentenkit.api.authentication import Caller
 from agentenkit.definitions.agents import Agent
 from agentenkit.definitions.context import User
 from agentenkit.feed.status import status_of
-from agentenkit.models import Message, Run, ToolCall
+from agentenkit.models import Message, Run, ToolCall, Worker
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import Takeover
 from agentenkit.transitions.hand_overs import RESULT as HANDED_OVER
@@ -31,10 +31,17 @@ class Outcome:
     pending: list[feed.Pending] = field(default_factory=list)
     # After a hand-over, what people and the agent have replied since.
     replies: list[Message] | None = None
+    lacks_worker: bool = False
 
     @property
     def is_open(self) -> bool:
         return self.state in ("working", "waiting")
+
+    @property
+    def is_error(self) -> bool:
+        if self.is_open or self.replies is not None:
+            return False
+        return self.call.status != ToolCall.Status.DONE if self.call else self.state != "completed"
 
 
 def read(user: User, agent: type[Agent], run_id: object) -> Outcome:
@@ -60,7 +67,9 @@ def _active(run: Run, user: User) -> Outcome:
     latest = run.thread.run
     waits = latest is not None and latest.status == Run.Status.WAITING
     pending = status_of(run.thread, user, thorough=False).pending if waits else []
-    return Outcome(run, "waiting" if pending else "working", pending=pending)
+    if pending:
+        return Outcome(run, "waiting", pending=pending)
+    return Outcome(run, "working", lacks_worker=not Worker.alive().exists())
 
 
 def _replies_after_hand_over(run: Run, call: ToolCall | None) -> list[Message] | None:

@@ -27,6 +27,8 @@ ADVICE = {
     "waiting": f"This has not finished. Show the user any url: only there can it be answered. {NOT_AGAIN}",
     "handed_over": "A person was asked to take over. Call `check` with the id for their replies, and `ask` to write.",
 }
+NO_WORKER = f"This is saved, but the site has no worker running. It goes on when one starts. {NOT_AGAIN}"
+WITHHELD = "The call succeeded. Its result is private to the site."
 
 
 def refusal(refused: Refused) -> types.CallToolResult:
@@ -50,7 +52,8 @@ class Renderer:
         elif call and (outcome.state == "completed" or call.status == ToolCall.Status.UNKNOWN):
             details = call.result if isinstance(call.result, dict) else {}
             text = " ".join(str(details[key]) for key in ("error", "message", "reason") if key in details)
-            result = _error(text or "The call failed.", about | {"status": details.get("status", "failed")})
+            about["status"] = details.get("status", "failed")
+            result = _error(text or "The call failed.", about)
         elif outcome.state == "completed":
             result = self._answer(outcome, about)
         else:
@@ -72,7 +75,7 @@ class Renderer:
     def _unfinished(self, outcome: Outcome, about: dict[str, Any]) -> types.CallToolResult:
         data = dict(about)
         if outcome.state in ADVICE:
-            data["message"] = ADVICE[outcome.state]
+            data["message"] = NO_WORKER if outcome.lacks_worker else ADVICE[outcome.state]
         if outcome.pending:
             data["pending"] = [self._pending(each) for each in outcome.pending]
             data |= next(({"url": each["url"]} for each in data["pending"] if "url" in each), {})
@@ -89,9 +92,12 @@ class Renderer:
         return {name: value for name, value in data.items() if value}
 
     def _returned(self, outcome: Outcome, call: ToolCall) -> types.CallToolResult:
-        """The client has the model's place, so it gets what a model would."""
-        data = dict(call.result) if isinstance(call.result, dict) else {"result": call.result}
-        content: list[types.ContentBlock] = [] if call.private and call.result == "" else [_text(call.result)]
+        # Whoever holds the token reads this, so a private result stays private.
+        value = call.result if call.served else call.shown_result
+        if call.private and not call.served and value is None:
+            value = WITHHELD
+        data = dict(value) if isinstance(value, dict) else {"result": value}
+        content: list[types.ContentBlock] = [] if call.private and value == "" else [_text(value)]
         if call.sources:
             sources = [self._source(each) for each in call.sources]
             data.setdefault("sources", sources)

@@ -45,11 +45,11 @@ def summary(outcome: Outcome, renderer: Renderer) -> dict[str, Any]:
 def details(outcome: Outcome, renderer: Renderer, requests: dict[str, types.ElicitRequest]) -> Result:
     task = summary(outcome, renderer)
     if requests:
-        task |= {"status": "input_required", "inputRequests": {key: _dump(each) for key, each in requests.items()}}
+        task |= {"status": "input_required", "inputRequests": {key: dump(each) for key, each in requests.items()}}
     elif task["status"] == "completed":
-        task["result"] = _dump(renderer.result(outcome))
+        task["result"] = dump(renderer.result(outcome))
     return Result.model_validate(task)
 
 
-def _dump(model: Any) -> dict[str, Any]:
+def dump(model: Any) -> dict[str, Any]:
     return dict(model.model_dump(mode="json", by_alias=True, exclude_none=True))

@@ -13,6 +13,8 @@ ASK, CHECK = "ask", "check"
 # Put before the name of an agent's own tool that is called as one of those.
 PREFIX = "tool_"
 THREAD_ID = {"type": "string", "description": "From an earlier result, to go on with the state that it left."}
+# The SDK sends this only in 2025-11-25, where the client chooses whether a call is a task.
+AS_TASK = types.ToolExecution(task_support="optional")
 
 
 class Ask(BaseModel):
@@ -53,7 +55,7 @@ def listing(agent: type[Agent], tools: list[Tool]) -> list[types.Tool]:
     check = "Get the outcome of an earlier call that had not finished. Use it in place of repeating that call."
     return [
         *(_described(agent, tool) for tool in tools),
-        types.Tool(name=ASK, description=about, input_schema=Ask.model_json_schema()),
+        types.Tool(name=ASK, description=about, input_schema=Ask.model_json_schema(), execution=AS_TASK),
         types.Tool(
             name=CHECK,
             description=check,
@@ -82,4 +84,5 @@ def _described(agent: type[Agent], tool: Tool) -> types.Tool:
         description=tool.description,
         input_schema=schema,
         annotations=hints,
+        execution=AS_TASK,
     )

@@ -68,6 +68,7 @@ class Memories:
         return ToolResult(
             [{"id": memory.pk, "text": memory.text, "date": memory.created_at.date()} for memory in found],
             display=ngettext("Found %s memory.", "Found %s memories.", len(found)) % len(found),
+            serve_mcp=True,
         )
 
     def forget(self, ctx: RunContext, memory_id: uuid.UUID) -> str:

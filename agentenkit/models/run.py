@@ -18,6 +18,9 @@ NO_AGENT = Q(status="COMPLETED", started_at=None)
 # Appended to a truncated answer wherever it is passed as plain text. Models and code read it, so it is not translated.
 CUT_OFF = "\n\n[This answer was cut off before its end.]"
 
+# The key of `Run.extra` that marks what an MCP client began. Subagents and retries inherit it.
+OVER_MCP = "agentenkit/mcp"
+
 
 class Run(models.Model):
     """An agent's work on one message: a root run, or a subagent's child run."""

@@ -100,6 +100,8 @@ class ToolCall(models.Model):
     # The result is for the model and operators; people see `display`.
     private = models.BooleanField(default=False)
     display = OrderedJSONField(null=True)
+    # An MCP client that made the call gets the result although it is private.
+    served = models.BooleanField(default=False, db_default=False)
     sources = OrderedJSONField(default=list)
     # The result's files, as message parts. One that could not be stored has no attachment.
     files = models.JSONField(default=list, db_default=[])

@@ -54,7 +54,7 @@ def post_letter(key: str) -> str:
 @tool(idempotent=True)
 def report() -> ToolResult:
     files = [picture(), ContentFile("city,sales\nKöln,12\n", name="sales.csv"), ContentFile(b"\0\1", name="raw.bin")]
-    return ToolResult({"rows": 1}, display="One row", files=files, sources=[{"title": "Sales", "url": "/sales/"}])
+    return ToolResult({"rows": 1}, files=files, sources=[{"title": "Sales", "url": "/sales/"}])
 
 
 @tool

@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tests.docs.blocks import MCP_RECIPE
 from tests.install.projects import QUICKSTART, Project, log_in, require
-from tests.mcp.serving.clients import NEW, OLD, request_for, text_of, typescript
+from tests.mcp.serving.clients import OLD, request_for, text_of, typescript
 from tests.support.processes import Server
 from tests.support.users import PASSWORD
 
@@ -93,12 +93,12 @@ def test_the_python_client_signs_in_and_its_token_is_good_for_no_other_agent(pro
 
 
 @pytest.mark.usefixtures("node_modules")
-@pytest.mark.parametrize(("revision", "path"), [(NEW, "/mcp/account/"), (OLD, "/mcp/account")])
-def test_the_typescript_client_signs_in_and_its_user_approves_in_the_browser(project, browser, revision, path):
-    with typescript(url=project.url + path, revision=revision, redirectUrl=f"{project.url}/callback") as client:
+def test_the_typescript_client_signs_in_and_its_user_approves_in_the_browser(project, browser):
+    """In the other revision than the Python client, and at the address without its slash."""
+    with typescript(url=f"{project.url}/mcp/account", revision=OLD, redirectUrl=f"{project.url}/callback") as client:
         page = agree(browser, project, client.read()["open"])
         assert [tool["name"] for tool in client.send(page.url)["tools"]] == ["change_name", "ask", "check"]
-        waiting = client.call("change_name", first_name=revision)["structuredContent"]
+        waiting = client.call("change_name", first_name="Ty")["structuredContent"]
         page.goto(waiting["url"])
         with page.expect_response("**/respond/"):
             page.get_by_role("button", name="Approve", exact=True).click()

@@ -30,7 +30,9 @@ TAB = "ag-ui"
 TOOL_SECONDS = 600
 
 
-def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAgentInput) -> tuple[Run, int]:
+def act(
+    request: HttpRequest, user: User, agent: type[Agent], given: core.RunAgentInput, *, by_token: bool
+) -> tuple[Run, int]:
     """Return the run to follow, and the sequence number after which the client needs its events."""
     thread_id, thread = _thread(user, agent, given.thread_id)
     user_message = next((each for each in reversed(given.messages) if isinstance(each, core.UserMessage)), None)
@@ -42,7 +44,7 @@ def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAge
             subject = subject_for(request, user, agent.name, token)[1] if isinstance(token, str) else None
             send = partial(actions.send, create=True, subject=subject)
         elif thread.status == Run.Status.WAITING and (given.resume or _results(thread, given)):
-            send = partial(actions.answer_and_send, answer=partial(_answer, user, thread, given))
+            send = partial(actions.answer_and_send, answer=partial(_answer, user, thread, given, by_token))
         run = send(
             user,
             text_in(user_message.content),
@@ -63,7 +65,7 @@ def act(request: HttpRequest, user: User, agent: type[Agent], given: core.RunAge
                 actions.set_state(user, thread.pk, value=state)
         if agent.browser_tools:
             browser_tools.offer(user, thread.pk, _page(given))
-    _answer(user, thread, given)
+    _answer(user, thread, given, by_token)
     return thread.run, thread.seq
 
 
@@ -88,13 +90,13 @@ def _props(given: core.RunAgentInput) -> dict[str, Any]:
     return given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
 
 
-def _answer(user: User, thread: Thread, given: core.RunAgentInput) -> None:
+def _answer(user: User, thread: Thread, given: core.RunAgentInput, by_token: bool) -> None:
     for call, result in _results(thread, given):
         with _ignore_conflict():
             browser_tools.deliver(user, thread.pk, call.pk, TAB, result=text_in(result.content), error=result.error)
     for call, entry in interrupts.answered(thread, given.resume or []):
         with _ignore_conflict():
-            interrupts.resume(user, call, entry)
+            interrupts.resume(user, call, entry, by_token=by_token)
 
 
 @contextmanager

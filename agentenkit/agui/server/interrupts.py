@@ -59,7 +59,7 @@ def answered(thread: Thread, entries: list[core.ResumeEntry]) -> list[tuple[Tool
     return [(call, by_id[interrupt_id(call)]) for call in cards if interrupt_id(call) in by_id]
 
 
-def resume(user: User, call: ToolCall, entry: core.ResumeEntry) -> None:
+def resume(user: User, call: ToolCall, entry: core.ResumeEntry, *, by_token: bool) -> None:
     answer: dict[str, Any]
     if not access.can_respond(user, call):
         # For someone else's card, "resolved" changes nothing and "cancelled" stops the run.
@@ -73,4 +73,4 @@ def resume(user: User, call: ToolCall, entry: core.ResumeEntry) -> None:
     else:
         given = parse(Approval, entry.payload)
         answer = {"approved": given.approved, "arguments": given.edited_args, "reason": given.reason or ""}
-    actions.respond(user, call.pk, thread_id=call.thread_id, seen=call.seq, **answer)
+    actions.respond(user, call.pk, thread_id=call.thread_id, seen=call.seq, by_token=by_token, **answer)

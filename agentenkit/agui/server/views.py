@@ -21,6 +21,6 @@ def run(request: HttpRequest, caller: Caller, agent: str) -> HttpResponseBase:
         raise Refused(_("There is no assistant of that name."), reason="not_found")
     given = read_input(request, caller.user, registry[agent])
     with web.identified_sender(request, caller.user) as user:
-        followed, seq = inputs.act(request, user, registry[agent], given)
+        followed, seq = inputs.act(request, user, registry[agent], given, by_token=caller.by_token)
     follower = Follower(user, followed.thread_id, Cursor(seq), reload_user=caller.reload_user)
     return event_stream(request, follower, Events(given, followed, seq, request.build_absolute_uri("../attachments/")))

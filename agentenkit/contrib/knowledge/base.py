@@ -117,4 +117,4 @@ class Knowledge:
         """
         hits = self.search(query, user=ctx.user, limit=self.max_hits)
         sources = [{"title": hit.label, "url": hit.url, "passage": hit.text} for hit in hits]
-        return ToolResult(f"Passages found: {len(hits)}.", sources=sources)
+        return ToolResult(f"Passages found: {len(hits)}.", sources=sources, serve_mcp=True)

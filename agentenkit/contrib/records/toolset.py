@@ -170,4 +170,4 @@ class Records:
 
 
 def _tool_result(table: Table, result: Result, content: dict[str, Any]) -> ToolResult:
-    return ToolResult(content, display=content | {"card": card(table, result, len(content["rows"]))})
+    return ToolResult(content, display=content | {"card": card(table, result, len(content["rows"]))}, serve_mcp=True)

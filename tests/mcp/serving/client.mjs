@@ -57,9 +57,9 @@ async function rawDispatch(request) {
 
 async function callAsTask(name, args) {
   const v2RequestFraming = { protocolVersion: revision, clientInfo: info, clientCapabilities: capabilities };
-  const options = { endpointId: "test", rawDispatch, v2RequestFraming, onInputRequest: elicit };
-  const session = createTaskSessionFromClient(client, options);
-  const execution = await session.callTool(name, args);
+  const framing = revision === "2026-07-28" ? { rawDispatch, v2RequestFraming } : {};
+  const session = createTaskSessionFromClient(client, { endpointId: "test", onInputRequest: elicit, ...framing });
+  const execution = await session.callTool(name, args, { task: { preference: "prefer" } });
   const { outcome } = await execution.settle();
   await session.close();
   return { ...resultFromTaskOutcome(outcome), kind: execution.kind };
@@ -69,5 +69,5 @@ const client = await connect();
 write({ revision: client.getNegotiatedProtocolVersion(), ...(await client.listTools()) });
 for (;;) {
   const call = await read();
-  write(await (capabilities.extensions ? callAsTask(call.name, call.arguments) : client.callTool(call)));
+  write(await (capabilities.extensions || capabilities.tasks ? callAsTask(call.name, call.arguments) : client.callTool(call)));
 }

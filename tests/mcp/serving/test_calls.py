@@ -8,7 +8,7 @@ from django.db import OperationalError
 from django.test import Client
 from pydantic import BaseModel
 
-from agentenkit import Network, RunContext, actions, send_event, testing, tool
+from agentenkit import Network, RunContext, ToolResult, actions, send_event, testing, tool
 from agentenkit.mcp_server import outcomes
 from agentenkit.models import AuditRecord, Pause, Run, Step, Thread
 from agentenkit.testing import ScriptedModel, call
@@ -111,6 +111,25 @@ def test_files_and_sources_come_with_the_result(local, configure):
     configure(MAX_UPLOAD_BYTES=10)
     kinds = [block["type"] for block in local.finish(result)["content"][2:]]
     assert kinds == ["resource_link", "resource_link", "resource", "resource_link"]
+
+
+@pytest.mark.parametrize(
+    ("options", "given"),
+    [
+        ({"display": "In stock"}, "In stock"),
+        ({"display": "In stock", "final": True}, "In stock"),
+        ({"sources": ["https://example.com/"]}, "The call succeeded. Its result is private to the site."),
+        ({"display": "In stock", "serve_mcp": True}, "We paid 3"),
+        ({"final": True}, "We paid 3"),
+    ],
+)
+def test_a_private_result_stays_private(local, options, given):
+    result = served(local.user, tool(lambda: ToolResult("We paid 3", **options), name="stock")).call("stock")
+    assert (text_of(result), "We paid" in json.dumps(result)) == (given, given == "We paid 3")
+
+
+def test_a_call_that_no_worker_takes_says_so(local):
+    assert "no worker" in local.start("add", a=1)["structuredContent"]["message"]
 
 
 def test_a_question_is_answered_on_its_card(local):

@@ -102,3 +102,11 @@ def test_the_typescript_client_opens_the_card(site, capabilities, kind):
         approve_at(client.call("pay_back", key=user.username, amount=5)["open"], site, user)
         result = client.send("opened")
     assert (text_of(result), result.get("kind")) == ("Paid back 5", kind)
+
+
+@pytest.mark.usefixtures("node_modules")
+def test_the_typescript_client_has_tasks_in_the_older_revision(site):
+    with typescript(url=site.mcp, token=make_user().username, revision=OLD, capabilities={"tasks": {}}) as client:
+        client.read()
+        result = client.call("add", a=2)
+    assert (result["structuredContent"], result["kind"]) == ({"sum": 3}, "task")

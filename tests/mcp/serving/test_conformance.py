@@ -45,7 +45,9 @@ def test_every_check_that_applies_passes(make_site, node_modules, tmp_path):
     def checks(revision):
         command = [NODE, node_modules / "@modelcontextprotocol/conformance/dist/index.js", "server"]
         options = ["--url", f"{site.url}/mcp/served_conforming/", "--requirements", revision, "-o", tmp_path / revision]
-        subprocess.run([*command, *options], capture_output=True, timeout=240, check=False)
+        # It exits with 1 for the checks that do not apply.
+        done = subprocess.run([*command, *options], capture_output=True, text=True, timeout=240, check=False)
+        assert (tmp_path / revision).exists(), done.stderr
         return [
             # A folder is named server-<scenario>-<time>.
             (f"{file.parent.name[7:].rsplit('-', 6)[0]}:{check['id']}", check)

@@ -20,6 +20,7 @@ def test_records_are_read_and_changed_as_the_caller(local):
     hints = {name: tool.get("annotations", {}).get("readOnlyHint") for name, tool in client.tools().items()}
     assert (hints["find_records"], hints["summarize_records"], hints["change_records"]) == (True, True, False)
     found = client.call("find_records", model=JOB)["structuredContent"]
+    assert "card" not in found
     assert (found["total"], [row["id"] for row in found["rows"]]) == (1, [mine.pk])
     assert client.call("change_records", model=JOB, ids=[other.pk], values={"title": "New"})["isError"]
     assert client.call("change_records", model=JOB, ids=[mine.pk], values={"secret": "New"})["isError"]
