@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser
 from django.core.exceptions import EmptyResultSet
-from django.db.models import Exists, Expression, Field, OuterRef, Q, QuerySet
+from django.db.models import Expression, Field, OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 from django.utils import translation
 
 from agentenkit.contrib.knowledge.base import Knowledge
@@ -109,4 +110,6 @@ def findable_rows(knowledge: Knowledge) -> QuerySet[Any]:
         return everything
     if depends_on_language or not found:
         return everything
-    return everything.filter(reduce(or_, (Q(Exists(rows.filter(pk=OuterRef("pk")))) for rows in found.values())))
+    # Not EXISTS, for which PostgreSQL may read the whole table for each page of it.
+    same = (rows.filter(pk=OuterRef("pk")).order_by().values("pk")[:1] for rows in found.values())
+    return everything.filter(reduce(or_, (Q(IsNull(Subquery(each), False)) for each in same)))

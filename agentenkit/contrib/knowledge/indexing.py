@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agentenkit.background import HeldLock
+from agentenkit.contrib.knowledge import storage
 from agentenkit.contrib.knowledge.base import Knowledge
 from agentenkit.contrib.knowledge.changes import key_of
 from agentenkit.contrib.knowledge.documents import index_rows, remove_documents
@@ -61,6 +62,8 @@ class Indexer:
         # Only comparing counts towards the pause, since the next scan will not have to index the same rows.
         if changed == self.changed + self.removed:
             index.scan_seconds += time.monotonic() - began
+        else:
+            storage.update_statistics()
         if not more:
             index.scanned_at, index.error = timezone.now(), ""
             pause = max(SCAN_SECONDS, index.scan_seconds * SCAN_PAUSE_FACTOR)

@@ -6,6 +6,9 @@ from agentenkit.contrib.knowledge.models import Document, Index, Passage
 from agentenkit.contrib.knowledge.search import keywords, pgvector, vectors
 from agentenkit.contrib.knowledge.search.sql import FULL_TEXT, KEYWORDS, VECTORS, on_postgres, run
 
+INDEXED_TABLES = [Document._meta.db_table, Passage._meta.db_table]
+OWNED = "SELECT relname FROM pg_class WHERE oid = ANY(%s::regclass[]) AND pg_has_role(relowner, 'USAGE')"
+
 add_passages = keywords.add
 add_vectors = vectors.add
 get_vectors = vectors.get
@@ -24,9 +27,18 @@ def optimize(index: Index) -> None:
         return
     pgvector.update_indexes(index.pk)
     # Autovacuum would do both, but only after the first searches.
-    owned = "SELECT relname FROM pg_class WHERE oid = ANY(%s::regclass[]) AND pg_has_role(relowner, 'USAGE')"
-    grown = "pg_relation_size(oid) > (relpages * 1.5 + 10) * current_setting('block_size')::int"
-    for (table,) in run(f"{owned} AND {grown}", [[Document._meta.db_table, Passage._meta.db_table, KEYWORDS, VECTORS]]):
-        run(f"ANALYZE {table}")
-    if run(owned, [[KEYWORDS]]):
+    _analyze_grown([*INDEXED_TABLES, KEYWORDS, VECTORS])
+    if run(OWNED, [[KEYWORDS]]):
         run(f"SELECT gin_clean_pending_list('{FULL_TEXT}')")
+
+
+def update_statistics() -> None:
+    """While PostgreSQL takes a growing table for small, it reads all of it for each batch of the indexer's."""
+    if on_postgres():
+        _analyze_grown(INDEXED_TABLES)
+
+
+def _analyze_grown(tables: list[str]) -> None:
+    grown = "pg_relation_size(oid) > (relpages * 1.5 + 10) * current_setting('block_size')::int"
+    for (table,) in run(f"{OWNED} AND {grown}", [tables]):
+        run(f"ANALYZE {table}")

@@ -20,6 +20,7 @@ from agentenkit.contrib.knowledge import base, changes, indexing, storage
 from agentenkit.contrib.knowledge.models import Change, Document, Index, Keywords, Passage, Vector
 from tests.contrib.knowledge.support import catch_up, make_knowledge, passages, scan
 from tests.contrib.library.models import Article, Memo, Shelf
+from tests.support.databases import TEST_DB
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.django_db
@@ -210,3 +211,22 @@ def test_a_save_succeeds_when_its_note_cannot_be_written(caplog):
     with patch.object(Change._meta, "db_table", "missing"):
         Article.objects.create()
     assert "could not be noted" in caplog.text
+
+
+@pytest.mark.skipif(TEST_DB != "postgres", reason="It reads PostgreSQL's counters")
+def test_a_first_indexing_does_not_read_whole_tables_for_each_batch(monkeypatch):
+    def rows_read():
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname ~ %s",
+                ["^library_article"],
+            )
+            return cursor.fetchone()[0]
+
+    monkeypatch.setattr(indexing, "BATCH", 50)
+    Article.objects.bulk_create(Article(text=str(number)) for number in range(1500))
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE library_article")
+    before = rows_read()
+    make_knowledge().update_index()
+    assert rows_read() - before < 10 * 1500

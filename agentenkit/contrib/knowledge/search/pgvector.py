@@ -157,6 +157,8 @@ def _install() -> str | None:
 
 
 def _build(vector_set: VectorSet, hnsw: Hnsw) -> None:
+    # Without statistics, each batch would read the whole set.
+    run(f"ANALYZE {VECTORS}")
     missing, last = f"SELECT passage_id FROM {VECTORS} WHERE {hnsw.rows} AND indexed IS NULL", 0
     while ids := [pk for (pk,) in run(f"{missing} AND passage_id > {last} ORDER BY passage_id LIMIT {BATCH}")]:
         chosen, last = f"vector_set_id = {vector_set.pk} AND {one_of('passage_id', ids)}", ids[-1]
