@@ -5,7 +5,6 @@ python -m tests.benchmarks.search_scale CRANFIELD_FOLDER --passages 100000 --dat
 
 import argparse
 import re
-import statistics
 import time
 from collections import Counter
 from functools import cached_property
@@ -103,21 +102,34 @@ def top(knowledge, question):
     return {hit.instance.pk for hit in knowledge.search(question, user=None)}
 
 
+def cpu_clock():
+    """Seconds of CPU in this process and its PostgreSQL backend, which other work on the machine changes less."""
+    from django.db import connection
+
+    if connection.vendor != "postgresql":
+        return time.process_time()
+    backend = Path(f"/proc/{connection.connection.info.backend_pid}/schedstat").read_text()
+    return time.process_time() + int(backend.split()[0]) / 1e9
+
+
 def measure(corpus, *, checked):
     """The first `checked` questions are also searched with every passage scored."""
     knowledge, vectors, owners, count = corpus.knowledge, corpus.passages[1], corpus.owners, corpus.count
     top(knowledge, next(iter(corpus.query_vectors)))
     trials = [("questions", corpus.questions, each) for each in (count, count // 5, count // 20, count // 100, 10)]
     search = "agentenkit.contrib.knowledge.search"
-    print("| queries | rows the user may find | median, ms | 95%, ms | of the exact ten, vectors | fused |")
-    print("| --- " * 6 + "|")
+    print(
+        "| queries | rows the user may find | median, ms | 95%, ms | 95%, CPU ms | of the exact ten, vectors | fused |"
+    )
+    print("| --- " * 7 + "|")
     for name, asked, visible in [*trials, ("a common word", corpus.common_words, count)]:
         knowledge.visible = visible
-        times, found = [], {}
+        times, cpu, found = [], [], {}
         for question in asked:
-            began = time.perf_counter()
+            used, began = cpu_clock(), time.perf_counter()
             found[question] = top(knowledge, question)
             times.append((time.perf_counter() - began) * 1000)
+            cpu.append((cpu_clock() - used) * 1000)
         allowed = np.flatnonzero(owners < visible)
         with patch(f"{search}.keywords.rank", return_value=[]):
             by_vectors = [
@@ -129,7 +141,7 @@ def measure(corpus, *, checked):
             patch(f"{search}.pgvector._neighbours", return_value=[]),
         ):
             fused = [len(top(knowledge, question) & found[question]) for question in asked[:checked]]
-        speed = f"{statistics.median(times):.0f} | {statistics.quantiles(times, n=20)[-1]:.0f}"
+        speed = f"{np.median(times):.0f} | {np.percentile(times, 95):.0f} | {np.percentile(cpu, 95):.0f}"
         recall = f"{np.mean(by_vectors) / 10:.1%} | {np.mean(fused) / 10:.1%}" if checked else " | "
         print(f"| {name} | {visible:,} | {speed} | {recall} |", flush=True)
 

@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from typing import Any
+
 import django.db.models.deletion
 from django.db import migrations, models
 
@@ -25,8 +28,8 @@ CREATE = {
 DROP = {"sqlite": [*(f"DROP TRIGGER {FULL_TEXT}_{on}" for on in TRIGGERS), f"DROP TABLE {FULL_TEXT}"]}
 
 
-def running(statements):
-    def run(apps, schema_editor):
+def running(statements: dict[str, list[str]]) -> Callable[..., None]:
+    def run(apps: object, schema_editor: Any) -> None:
         for sql in statements.get(schema_editor.connection.vendor, []):
             schema_editor.execute(sql)
 

@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from agentenkit.contrib.knowledge.models.index import PLAIN, Document, Index, Passage, VectorSet
+from agentenkit.contrib.knowledge.models.index import INDEXED, PLAIN, Document, Index, Passage, VectorSet
 
 
 class Keywords(models.Model):
@@ -33,7 +33,7 @@ class Vector(models.Model):
     pk = models.CompositePrimaryKey("vector_set", "passage")
     vector_set = models.ForeignKey(VectorSet, related_name="+", **PLAIN)
     passage = models.ForeignKey(Passage, related_name="+", **PLAIN)
-    document = models.ForeignKey(Document, related_name="+", **PLAIN | {"db_index": True})
+    document = models.ForeignKey(Document, related_name="+", **INDEXED)
     # Little-endian 16-bit floats, scaled to a length of 1.
     data = models.BinaryField()
 
