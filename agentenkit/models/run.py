@@ -253,9 +253,9 @@ class Run(models.Model):
         lazy_imports.actions.score_run(self, name, value, comment)
 
 
-def not_in_trial(run: str = "run") -> models.Exists:
+def not_in_trial(run: str = "run") -> models.Q:
     """A filter for rows that belong to a run. Unlike a join, it reads only the small index of trials."""
-    return ~models.Exists(Run.objects.filter(pk=models.OuterRef(run), trial=True))
+    return Q(~models.Exists(Run.objects.filter(pk=models.OuterRef(run), trial=True)))
 
 
 def groups_of(kind: Run.Priority, scope: str = "", account: str = "") -> list[str]:

@@ -92,17 +92,18 @@ def _rows(agent: str, cases: Cases, user: Any) -> list[Case]:
     if cases is None:
         return list(Case.objects.filter(agent=agent, listed=True).order_by("scope", "name"))
     given = jsonl.read(Path(cases).read_bytes()) if isinstance(cases, str | os.PathLike) else cases
-    rows = [
-        each
-        if isinstance(each, Case)
-        else Case(agent=agent, listed=False, user=user, spec=CaseSpec.model_validate(each))
-        for each in given
-    ]
+    rows = [each if isinstance(each, Case) else _unlisted(agent, each, user) for each in given]
     new = Case.objects.bulk_create([row for row in rows if row.pk is None], batch_size=1000)
     # Their results may quote what tools and hooks read about the user, so they go when the user is erased.
     for row in new if user else ():
         row.people.add(user)
     return rows
+
+
+def _unlisted(agent: str, given: CaseSpec | Mapping[str, Any], user: Any) -> Case:
+    case = Case(agent=agent, listed=False, user=user)
+    case.spec = CaseSpec.model_validate(given)
+    return case
 
 
 def _work(
