@@ -25,14 +25,15 @@ numbers = count(1)
 
 
 class WebAPI(BaseHTTPRequestHandler):
-    """auth.test and chat.postMessage. An error is a 200 with `ok: false`, and a rate limit a 429 with Retry-After."""
+    """Only chat.postMessage works. An error is a 200 with `ok: false`, and a rate limit a 429 with Retry-After."""
 
     def do_POST(self):
         body, status = self.rfile.read(int(self.headers.get("Content-Length", 0))), 200
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             answer = {"ok": False, "error": "invalid_auth"}
-        elif self.path == "/auth.test":
-            answer = {"ok": True, "team_id": "T1", "user_id": BOT, "bot_id": "B1"}
+        elif self.path != "/chat.postMessage":
+            # Bolt acknowledges and drops an event when its auth.test fails, so the recipe must not need that.
+            answer = {"ok": False, "error": "service_unavailable"}
         elif errors := self.server.errors.get((message := json.loads(body))["channel"]):
             answer = {"ok": False, "error": errors.pop(0)}
             status = 429 if answer["error"] == "ratelimited" else 200
@@ -86,7 +87,8 @@ def timestamp():
 
 
 def callback(event):
-    return {"type": "event_callback", "team_id": "T1", "api_app_id": "A1", "event_id": event["ts"], "event": event}
+    about = {"team_id": "T1", "api_app_id": "A1", "authorizations": [{"team_id": "T1", "user_id": BOT, "is_bot": True}]}
+    return {"type": "event_callback", "event_id": event["ts"], "event": event, **about}
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +97,7 @@ def slack(tmp_path_factory, mock_model):
     with Slack() as slack, Project(directory, model_url=mock_model.url) as project:
         threading.Thread(target=slack.serve_forever, daemon=True).start()
         project.callback(slack.shutdown)
-        project.env |= {"SLACK_BOT_TOKEN": TOKEN, "SLACK_SIGNING_SECRET": SECRET}
+        project.env |= {"SLACK_TOKEN": TOKEN, "SLACK_SIGNING_SECRET": SECRET}
         (directory / "slackbot").mkdir()
         call_command("startapp", "slackbot", str(directory / "slackbot"))
         project.follow(QUICKSTART)
