@@ -29,6 +29,8 @@ MIN_VERSION = (0, 7)
 MAX_DIMENSIONS = 4000
 # How many neighbours are asked for. pgvector allows no more than 1,000.
 MIN_NEIGHBOURS, MAX_NEIGHBOURS = 300, 1000
+# How many the index considers. With fewer, it misses some for a query that is far from every passage.
+MIN_CONSIDERED = 750
 MAX_BUILD_MB = 1024
 BATCH = 1000
 PREFIX = "agentenkit_hnsw_"
@@ -68,7 +70,7 @@ class Hnsw:
 
         for count in _neighbours(scope):
             # PostgreSQL takes a set that is newer than its statistics for empty, and would sort it.
-            set_local({"hnsw.ef_search": count, "enable_sort": "off"})
+            set_local({"hnsw.ef_search": max(count, MIN_CONSIDERED), "enable_sort": "off"})
             found = best(f"ORDER BY distance LIMIT {count}")
             if len(found) >= (scope.depth if count < MAX_NEIGHBOURS else scope.enough):
                 return found
