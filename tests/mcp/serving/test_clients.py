@@ -78,6 +78,7 @@ def test_the_python_client_opens_the_card(site):
     assert asyncio.run(use()).content[0].text == "Paid back 5"
 
 
+@pytest.mark.once
 @pytest.mark.usefixtures("node_modules")
 @pytest.mark.parametrize("revision", MODES)
 def test_the_typescript_client(site, revision):
@@ -93,6 +94,7 @@ def test_the_typescript_client(site, revision):
         assert text_of(client.call("ask", prompt=script("Hello"))) == "Hello"
 
 
+@pytest.mark.once
 @pytest.mark.usefixtures("node_modules")
 @pytest.mark.parametrize(("capabilities", "kind"), [(URLS, None), (URLS | TASKS, "task")], ids=["elicitation", "task"])
 def test_the_typescript_client_opens_the_card(site, capabilities, kind):
@@ -104,6 +106,7 @@ def test_the_typescript_client_opens_the_card(site, capabilities, kind):
     assert (text_of(result), result.get("kind")) == ("Paid back 5", kind)
 
 
+@pytest.mark.once
 @pytest.mark.usefixtures("node_modules")
 def test_the_typescript_client_has_tasks_in_the_older_revision(site):
     with typescript(url=site.mcp, token=make_user().username, revision=OLD, capabilities={"tasks": {}}) as client:
