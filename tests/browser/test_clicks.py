@@ -215,6 +215,9 @@ def test_of_two_cards_in_a_step_the_second_stays_where_it_is(open_chat, device, 
     chat.reaches("waiting")
     expect(approve_in(chat.cards)).to_have_count(2)
     pointer = Pointer(chat.page, device)
+    # At the bottom, the cards would move down when the buttons for several cards go.
+    approve_in(chat.cards.first).click(trial=True)
+    chat.root.locator("[data-ak=scroller]").evaluate("scroller => scroller.scrollTo(0, scroller.scrollHeight)")
     pointer.aim(approve_in(chat.cards.first))
     other = middle(approve_in(chat.cards.last))
     pointer.press()

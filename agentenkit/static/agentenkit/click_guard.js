@@ -49,7 +49,7 @@ export class ClickGuard {
   changed() {
     this.#holdIfQueueAdvanced();
     for (const [card, height] of this.#heights) {
-      if (card.querySelector(".ak-decisions") || this.#heightLocks.has(card)) continue;
+      if (card.querySelector(".ak-decisions, .ak-selection") || this.#heightLocks.has(card)) continue;
       // As an animation, since a morph would remove a style attribute.
       this.#heightLocks.set(card, card.animate({ minHeight: [`${height}px`, `${height}px`] }, { fill: "forwards" }));
     }
@@ -109,6 +109,9 @@ export class ClickGuard {
       const card = element.matches(".ak-decisions") && element.closest(".ak-card, .ak-request");
       if (card) this.#heights.set(card, card.getBoundingClientRect().height);
     }
+    // It loses its buttons when one card is left, which would then move down in a chat that is scrolled to its end.
+    const status = this.root.querySelector(".ak-status:has(.ak-selection)");
+    if (status) this.#heights.set(status, status.getBoundingClientRect().height);
   }
 
   // Also blocks a button that appeared since the last frame. A key press has `detail` 0, and is never blocked.
