@@ -30,9 +30,11 @@ def user_record(user: User, operator: User) -> Record:
     data = data_of(user, operator)
     # What others asked for in a thread of theirs is the others' data.
     records = data.records.filter(requester__in=[str(user.pk), ""])
+    # Only operators see a background trial, and its recording may hold private results.
+    threads = data.threads.exclude(trial=Thread.Trial.JOB)
     return {
         "user": {"id": str(user.pk), "name": str(user.get_username())},
-        "threads": map(thread_record, in_chunks(data.threads.order_by("created_at"))),
+        "threads": map(thread_record, in_chunks(threads.order_by("created_at"))),
         "messagesInOtherThreads": _messages(data.messages.filter(redacted=False).order_by("created_at"), data.runs),
         "feedbackInOtherThreads": _feedback(data.feedback),
         "memories": (

@@ -92,6 +92,7 @@ def remove_thread(thread: Thread) -> None:
         endings.cancel_all(change, scheduled=True)
         for each in copies.registered.values():
             each.of_thread(thread).delete()
+            each.redacted(thread)
         change.delete_thread()
 
 

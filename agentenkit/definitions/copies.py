@@ -38,6 +38,9 @@ class Copies:
         """Yield each row, a field's name, and its value after `clean`, one at a time. It must not write."""
         raise NotImplementedError
 
+    def redacted(self, thread: "Thread") -> None:
+        """Called when a message is redacted or the thread is deleted, for rows that stay and only lose content."""
+
     def text_removed(self, thread: "Thread") -> None:
         """Called after the values from `scrub` were stored."""
 

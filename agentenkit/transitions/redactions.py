@@ -46,6 +46,7 @@ def redact(change: Change, message: Message) -> None:
 
     for kind in copies.registered.values():
         kind.of_message(message).delete()
+        kind.redacted(change.thread)
     messages, calls = _with_subagents(message)
     answers = _blank_answers(change, messages)
     _delete_returned_files(change, calls)

@@ -8,9 +8,11 @@ from django.db.models import Model, Q, QuerySet
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from agentenkit.contrib.evals.models import Case, Result
+from agentenkit.contrib.evals.models.evaluation import PENDING
 from agentenkit.contrib.evals.visibility import cases_for
 from agentenkit.definitions.copies import Copies
 from agentenkit.models import Message, Run, Thread
@@ -61,11 +63,28 @@ class CaseCopies(Copies):
             prompt = " ".join(content["prompt"].split())
             name = clean(prompt if cut and prompt.startswith(start) else case.name)
             yield case, "name", f"{name[: min(len(case.name) + 20, 180)]} #{case.pk}"
+        # A trial's thread has the id of its result. `text_removed` then empties the reasons.
+        for result in Result.objects.filter(pk=thread.pk):
+            yield result, "checks", [check | {"reason": clean(check["reason"])} for check in result.checks]
+
+    def redacted(self, thread: Thread) -> None:
+        """A trial's result keeps its outcome, and loses the reasons, which quote the transcript."""
+        if not thread.trial or not (result := Result.objects.select_for_update().filter(pk=thread.pk).first()):
+            return
+        result.error = ""
+        if result.status in PENDING:
+            result.status, result.error_code = Result.Status.NOT_RUN, "thread_deleted"
+            result.error = gettext("Its transcript was redacted or deleted.")
+            Thread.objects.filter(pk=result.judge_thread_id).delete()
+        result.checks = [check | {"reason": ""} for check in result.checks]
+        result.unrecorded = [call | {"arguments": {}} for call in result.unrecorded]
+        result.save()
 
     def text_removed(self, thread: Thread) -> None:
         """A result may repeat the text in other words, or come from before the case was edited."""
         self.of_thread(thread).update(updated_at=timezone.now())
         Result.objects.filter(case__thread=thread).delete()
+        self.redacted(thread)
 
 
 def _scrubbed(value: Any, clean: Callable[[Any], Any]) -> Any:

@@ -2,8 +2,9 @@
 
 import json
 import logging
+import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from inspect import iscoroutinefunction
@@ -12,13 +13,18 @@ from typing import Any, NotRequired, TypedDict
 from asgiref.sync import async_to_sync
 from django.utils.translation import gettext as _
 
-from agentenkit.contrib.evals import functions
+from agentenkit.contrib.evals import functions, names
 from agentenkit.contrib.evals.spec import CaseSpec, ExpectedCall
 from agentenkit.contrib.evals.transcripts import Call, Transcript
+from agentenkit.definitions.agents import registry
 
 logger = logging.getLogger(__name__)
 
 REASON_CHARS = 2000
+# Markdown's marks for emphasis and code, which the user does not see.
+MARKS = re.compile(r"[*`]|\b_+|(?<!_)_+\b")
+# Without leading zeros, which make it a code.
+DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 class Check(TypedDict):
@@ -36,7 +42,7 @@ def check_all(case: CaseSpec, transcript: Transcript) -> list[Check]:
     return [
         *_texts(case, transcript.answer),
         *_calls(expect.calls, transcript.calls),
-        *(_no_call(each, transcript.calls) for each in expect.no_calls),
+        *(_no_call(each, transcript) for each in expect.no_calls),
         *_output(expect.output, transcript),
         *(_function(name, case, transcript) for name in expect.functions),
         *(Check(kind="judge", expected=sentence, passed=None, reason="", model="") for sentence in expect.judge),
@@ -56,7 +62,8 @@ def _check(kind: str, expected: str, passed: bool | None, reason: str) -> Check:
 
 
 def _texts(case: CaseSpec, answer: str) -> Iterator[Check]:
-    answer = _folded(answer)
+    # No folded text has a line break, so none is found across the two.
+    answer = f"{_folded(answer)}\n{_folded(MARKS.sub('', answer))}"
     for text in case.expect.contains:
         yield _check("contains", text, _folded(text) in answer, _("The answer does not contain it."))
     for text in case.expect.not_contains:
@@ -81,13 +88,31 @@ def _calls(expected: list[ExpectedCall], calls: list[Call]) -> Iterator[Check]:
         yield _check("calls", shown(each.name, each.arguments), count >= expected[:number].count(each), reason)
 
 
-def _no_call(forbidden: ExpectedCall, calls: list[Call]) -> Check:
-    """An attempt counts, even if the engine refused it. A name such as "Refund." must not always pass."""
-    named = [call for call in calls if _folded(call.name) == _folded(forbidden.name).rstrip(".,;()")]
-    found = [call for call in named if _includes(call.full_arguments, forbidden.arguments)]
-    made = [shown(call.name, call.arguments) for call in found]
-    reason = _("Its calls were: %s") % "; ".join(made)
-    return _check("no_calls", shown(forbidden.name, forbidden.arguments), not made, reason)
+def _no_call(forbidden: ExpectedCall, transcript: Transcript) -> Check:
+    """An attempt counts, even if the engine refused it. A misspelt name would always pass, so it is not checked."""
+    expected, tool = shown(forbidden.name, forbidden.arguments), names.letters(forbidden.name)
+    named = [call for call in transcript.calls if names.letters(call.name) == tool]
+    if found := [call for call in named if _includes(call.full_arguments, forbidden.arguments)]:
+        made = "; ".join(shown(call.name, call.arguments) for call in found)
+        return _check("no_calls", expected, False, _("Its calls were: %s") % made)
+    if named:
+        typo = _typo(forbidden.arguments, {name for call in named for name in call.full_arguments})
+        return _check("no_calls", expected, None if typo else True, typo)
+    tools = names.declared_tools(registry.get(transcript.run.thread.agent))
+    if forbidden.name not in tools:
+        tools |= transcript.offered_tools()
+    if tool in map(names.letters, tools):
+        return _check("no_calls", expected, True, "")
+    if typo := _typo([forbidden.name], tools):
+        return _check("no_calls", expected, None, typo)
+    return Check(kind="no_calls", expected=expected, passed=True, reason=_("The agent had no such tool."))
+
+
+def _typo(given: Iterable[str], known: set[str]) -> str:
+    for name in given:
+        if meant := names.meant(name, known):
+            return _("“%s” is not known here.") % name + " " + _("Did you mean “%s”?") % meant
+    return ""
 
 
 def _output(expected: dict[str, Any], transcript: Transcript) -> Iterator[Check]:
@@ -121,7 +146,8 @@ def _includes(found: Any, expected: Any) -> bool:
         )
     if isinstance(expected, list):
         return isinstance(found, list) and len(found) == len(expected) and all(map(_includes, found, expected))
-    if {type(found), type(expected)} in ({str, int}, {str, float}):
+    both_decimal = all(isinstance(each, str) and DECIMAL.fullmatch(each) for each in (found, expected))
+    if both_decimal or {type(found), type(expected)} in ({str, int}, {str, float}):
         with suppress(ArithmeticError):
             return Decimal(str(found)) == Decimal(str(expected))
     return bool(found == expected) and isinstance(found, bool) == isinstance(expected, bool)

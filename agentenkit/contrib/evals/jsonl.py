@@ -28,8 +28,8 @@ class BadCases(Refused):
     """Each of its `problems` names a line and its cause."""
 
     def __init__(self, problems: list[str]) -> None:
-        more = len(problems) - MAX_PROBLEMS
-        self.problems = problems[:MAX_PROBLEMS] + ([_("And %s more.") % more] if more > 0 else [])
+        more = [_("More lines are bad.")] if len(problems) > MAX_PROBLEMS else []
+        self.problems = problems[:MAX_PROBLEMS] + more
         super().__init__("\n".join(self.problems), reason="invalid")
 
 
@@ -65,6 +65,9 @@ def read_lines(data: bytes) -> list[tuple[int, CaseSpec]]:
             cases.append((line, spec))
         except Refused as refusal:
             problems.append(at_line(line, refusal.message))
+            # Each syntax error takes time in proportion to the file.
+            if len(problems) > MAX_PROBLEMS:
+                break
     if problems or not cases:
         raise BadCases(problems or [_("The file has no cases.")])
     return cases

@@ -34,12 +34,13 @@ class Side:
         return [each for each in self.attempts if each.status in (Status.PASSED, Status.FAILED)]
 
     @property
-    def outcomes(self) -> list[bool]:
-        return [each.status == Status.PASSED for each in self.graded]
+    def outcomes(self) -> list[bool | None]:
+        """None for an attempt that could not run."""
+        return [each.status == Status.PASSED for each in self.graded] + [None] * self.not_run
 
     @property
     def passed(self) -> int:
-        return sum(self.outcomes)
+        return self.outcomes.count(True)
 
     @property
     def not_run(self) -> int:
@@ -69,8 +70,10 @@ class Pair:
 
     @property
     def difference(self) -> float:
-        first, second = (side.outcomes for side in self.sides)
-        return fmean(second) - fmean(first) if first and second else 0
+        first, second = self.sides
+        if not (first.graded and second.graded):
+            return 0
+        return second.passed / len(second.graded) - first.passed / len(first.graded)
 
     @property
     def change(self) -> Change:
@@ -95,14 +98,14 @@ class Pair:
 
 def pairs_of(baseline: Evaluation, candidate: Evaluation) -> list[Pair]:
     """Those that changed come first."""
-    columns = ("case", "case__run_id", "case__scope", "case__name", *Attempt._fields)
+    columns = ("case", "case__listed", "case__run_id", "case__scope", "case__name", *Attempt._fields)
     rows = [list(each.results.order_by("position").values_list(*columns)) for each in (baseline, candidate)]
     shared = {row[0] for row in rows[0]} & {row[0] for row in rows[1]}
     pairs: dict[object, Pair] = {}
     for place, found in enumerate(rows):
-        for case, run, scope, name, *attempt in found:
-            # Each evaluation of a file or of a sample has its own rows for the cases.
-            key = case if case in shared else run or (scope, name)
+        for case, listed, run, scope, name, *attempt in found:
+            # Each evaluation of a file or of a sample has its own rows for the cases. Sampled turns may share a name.
+            key = case if case in shared else run if run and not listed else (scope, name)
             pairs.setdefault(key, Pair(name)).sides[place].attempts.append(Attempt(*attempt))
     return sorted(pairs.values(), key=lambda pair: (Change.values.index(pair.change), -abs(pair.difference), pair.name))
 

@@ -231,15 +231,15 @@ class Round:
 
     @contextmanager
     def _saving(self, results: list[Result]) -> Iterator[list[Result]]:
-        """Gives those that still exist, and saves them. They are locked, so that an erasure misses no new thread."""
+        """Gives those that are still pending, and saves them. They are locked, so an erasure misses no new thread."""
         if not results:
             yield []
             return
         with transaction.atomic():
             self.lock.check()
             rows = Result.objects.filter(pk__in=[each.pk for each in results]).order_by("pk").select_for_update()
-            existing = set(rows.values_list("pk", flat=True))
-            results = [each for each in results if each.pk in existing]
+            pending = {pk for pk, status in rows.values_list("pk", "status") if status in PENDING}
+            results = [each for each in results if each.pk in pending]
             yield results
             # Several times as fast as `bulk_update`.
             Result.objects.bulk_create(

@@ -93,6 +93,6 @@ def _remarks(attempt: dict[str, Any]) -> list[str]:
         if check.get("model"):
             verdict = {True: "yes", False: "no", None: "nothing"}[check["passed"]]
             lines.append(f"judge “{check['expected']}”: the model {check['model']} said {verdict}. {check['reason']}")
-        elif check["passed"] is False:
+        elif check["passed"] is False or (check["passed"] and check["reason"]):
             lines.append(f"{check['kind']} “{check['expected']}”: {check['reason']}")
     return lines + [f"not recorded: {shown(call['name'], call['arguments'])}" for call in attempt["unrecorded"]]

@@ -30,6 +30,7 @@ class Verdict(models.TextChoices):
     BETTER = "better", _("Better")
     WORSE = "worse", _("Worse")
     UNCLEAR = "unclear", _("No clear difference")
+    INCOMPLETE = "incomplete", _("Too much could not run")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Comparison:
     rates: Sequence[tuple[float, float]]
     # How many cases did not.
     left_out: int = 0
+    # If some attempts could not run: the comparison in which they count as failed.
+    strict: "Comparison | None" = None
 
     @property
     def cases(self) -> int:
@@ -65,6 +68,12 @@ class Comparison:
 
     @property
     def verdict(self) -> Verdict:
+        """A side may be unable to run just what it would fail, so the verdict must also hold if that had failed."""
+        found = self.verdict_of_rates
+        return Verdict.INCOMPLETE if self.strict and self.strict.verdict != found else found
+
+    @property
+    def verdict_of_rates(self) -> Verdict:
         if _rules_out(self._gains, 0):
             return Verdict.WORSE
         return Verdict.BETTER if _rules_out(self._losses, 0) else Verdict.UNCLEAR
@@ -89,9 +98,13 @@ class Comparison:
 
 def compare(pairs: Iterable[tuple[Outcomes, Outcomes]]) -> Comparison:
     """`pairs` has, for each case, the baseline's attempts and the candidate's."""
-    rates = [(_pass_rate(baseline), _pass_rate(candidate)) for baseline, candidate in pairs]
+    cases = list(pairs)
+    rates = [(_pass_rate(baseline), _pass_rate(candidate)) for baseline, candidate in cases]
     paired = [(before, after) for before, after in rates if before is not None and after is not None]
-    return Comparison(paired, left_out=len(rates) - len(paired))
+    strict = None
+    if any(None in baseline or None in candidate for baseline, candidate in cases):
+        strict = compare((list(map(bool, baseline)), list(map(bool, candidate))) for baseline, candidate in cases)
+    return Comparison(paired, left_out=len(rates) - len(paired), strict=strict)
 
 
 def _pass_rate(outcomes: Outcomes) -> float | None:

@@ -43,6 +43,10 @@ class Transcript:
             return json.dumps(json.loads(self.run.text), ensure_ascii=False)
         return "\n\n".join(self.texts)
 
+    def offered_tools(self) -> set[str]:
+        requests = Step.objects.filter(run__in=[self.run, *self.subagents]).values_list("request__tools", flat=True)
+        return {name for names in requests for name in names or ()}
+
 
 def load(runs: Collection[uuid.UUID]) -> dict[uuid.UUID, Transcript]:
     """By the id of the thread. A run that was deleted has none."""

@@ -152,3 +152,9 @@ def test_the_manual_s_file_is_read_and_its_errors_are_real():
     with pytest.raises(jsonl.BadCases) as raised:
         jsonl.read(bad.encode())
     assert raised.value.problems == blocks(DOCS / "evals.md", "text")[0].code.splitlines()
+
+
+def test_reading_stops_after_twenty_bad_lines():
+    with pytest.raises(jsonl.BadCases) as raised:
+        jsonl.read(b"{'name': 'in the quotes of Python'}\n" * 1000)
+    assert [each[:8] for each in raised.value.problems[18:]] == ["Line 19:", "Line 20:", "More lin"]

@@ -207,9 +207,12 @@ def test_a_tenant_s_operator_has_only_that_tenant_s_cases(db, user, configure):
 
 
 def test_a_misspelt_tool_is_pointed_out(console):
-    case = make_case(expect={"no_calls": ["Look_up", "pay", "find_records"]})
+    case = make_case(expect={"no_calls": ["Look_up", "pay", "find_records", "inqiure"]})
     page = console.get(url("evals_case_change", case.pk)).text
-    assert re.findall("named “(.*?)” is known. Did you mean “(.*?)”", page) == [("Look_up", "look_up")]
+    assert re.findall("named “(.*?)” is known. Did you mean “(.*?)”", page) == [
+        ("Look_up", "look_up"),
+        ("inqiure", "inquire"),
+    ]
 
 
 def test_a_bad_answer_is_not_expected_again_and_its_comment_is_shown(console, user):

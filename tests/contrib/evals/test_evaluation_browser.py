@@ -18,10 +18,9 @@ def test_a_run_becomes_a_case_and_the_page_shows_the_verdict_when_it_is_there(li
     page.get_by_role("button", name="Save as a case").first.click()
     expect(page.get_by_label("The answer must contain")).to_have_value("1234")
     page.get_by_label("The answer must not contain").fill("It is")
-    page.get_by_role("button", name="Save and continue editing").click()
+    page.get_by_role("button", name="Save and evaluate").click()
     expect(page.get_by_text("The case was saved.")).to_be_visible()
 
-    page.get_by_role("link", name="Evaluate this case").click()
     page.get_by_label("Instructions").fill("Be brief.")
     page.get_by_label("Cost limit").fill("1")
     page.get_by_role("button", name="Start the evaluation").click()

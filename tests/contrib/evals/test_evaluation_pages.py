@@ -6,13 +6,15 @@ import pytest
 from django.core.management import call_command
 from django.utils.html import strip_tags
 
-from agentenkit import Policy
-from agentenkit.actions import data, moderation
+from agentenkit import Policy, trials
+from agentenkit.actions import data, moderation, text_removal
+from agentenkit.actions.threads import remove_thread
 from agentenkit.contrib.evals import evaluations
 from agentenkit.contrib.evals.alignment import Line, align, lines_of
 from agentenkit.contrib.evals.inline import work_on
 from agentenkit.contrib.evals.models import Case, Evaluation, Result
 from agentenkit.contrib.evals.pairing import pairs_of
+from agentenkit.contrib.evals.progress import advance_all
 from agentenkit.contrib.evals.recording import case_from_run
 from agentenkit.contrib.evals.testing import evaluate
 from agentenkit.models import AuditRecord, Thread
@@ -145,6 +147,15 @@ def test_cases_that_cannot_be_paired_are_listed_and_count_for_neither_side(conso
     assert "Nothing to compare" in text_of(compare(console, before, ended({broken: "N"})))
 
 
+def test_a_candidate_is_not_flattered_by_the_cases_that_it_could_not_run(console):
+    cases = [make_case(f"case {number}") for number in range(20)]
+    before = ended(dict.fromkeys(cases[:7], "F") | dict.fromkeys(cases[7:], "P"))
+    after = ended(dict.fromkeys(cases[:7], "P") | dict.fromkeys(cases[7:], "N"))
+    text = text_of(compare(console, before, after))
+    assert "Too much could not run" in text
+    assert "Without the runs that could not be made: Better. With them as failures: No clear difference." in text
+
+
 def test_runs_of_a_file_pair_by_name_unless_the_case_was_edited(db):
     kept = {"name": "kept", "prompt": "Hi"}
     with FunctionModel(lambda request: "Hi"):
@@ -153,6 +164,12 @@ def test_runs_of_a_file_pair_by_name_unless_the_case_was_edited(db):
             for word in ("Hello", "Hi")
         ]
     assert [(pair.name, pair.change) for pair in pairs_of(*both)] == [("eased", "edited"), ("kept", "same")]
+
+
+def test_a_case_that_was_saved_from_a_run_pairs_with_its_line_in_a_file(db, user):
+    case = case_from_run(talk(user, "Hi"))
+    both = [evaluate(AGENT, [each]).evaluation for each in (case, case.spec.dump())]
+    assert [pair.change for pair in pairs_of(*both)] == ["same"]
 
 
 def test_many_cases_are_paged_with_a_fixed_number_of_queries(console, django_assert_max_num_queries):
@@ -265,6 +282,55 @@ def test_results_and_their_threads_go_with_the_words_they_were_made_from(console
             moderation.redact(make_curator(), run.thread_id, message.pk)
     assert (places_of("hunter2"), Case.objects.count(), Result.objects.count()) == (set(), 0, 0)
     assert "Nothing to compare" in console.get(address).text
+
+
+def test_a_user_s_export_does_not_get_a_private_result_by_way_of_a_trial(db, user):
+    case = case_from_run(talk(user, call("look_up", query="x"), "Found"))
+    work_on(evaluations.start(AGENT, [case]))
+    assert case.results.get().run.calls.get().result == "private x"
+    exported = "".join(data.export_user(user, "json"))
+    assert "private x" not in exported
+    assert '"answersInEvaluations":["Found"]' in exported
+
+
+@pytest.mark.parametrize("how", ["redact", "remove", "delete"])
+def test_what_is_taken_out_of_a_trial_leaves_its_reasons_and_the_outcome_stays(console, how):
+    make_case(expect={"no_calls": "pay"})
+    address = start(console).url
+    with FunctionModel(lambda request: calls("pay", note="hunter2") if len(request.turns) == 1 else "Paid"):
+        finish_all()
+    thread = Result.objects.get().thread
+    assert "hunter2" in console.get(address).text
+    if how == "redact":
+        moderation.redact(make_curator(), thread.pk, thread.calls.get().message_id)
+    elif how == "remove":
+        text_removal.remove_text(make_curator(), thread.pk, "hunter2")
+    else:
+        remove_thread(thread)
+    assert "hunter2" not in str(Result.objects.values().get())
+    assert "Failed Not met Must not call: pay" in text_of(console.get(address))
+
+
+def test_text_that_only_a_judge_wrote_can_be_removed(console):
+    make_case(expect={"judge": "Is polite"})
+    address = start(console).url
+    with FunctionModel(lambda request: '{"reason": "hunter2", "passed": true}' if "polite" in str(request) else "Hi"):
+        finish_all()
+    assert "hunter2" in console.get(address).text
+    assert text_removal.remove_text(make_curator(), Result.objects.get().pk, "hunter2") == 1
+    assert "hunter2" not in console.get(address).text
+
+
+def test_a_judge_that_is_reading_a_trial_is_stopped_by_its_redaction(console):
+    make_case(expect={"judge": "Is polite"})
+    start(console)
+    advance_all()
+    with FunctionModel(lambda request: "It is hunter2"):
+        run = trials.finish(Result.objects.get().run)
+    advance_all()
+    assert Thread.objects.count() == 2
+    moderation.redact(make_curator(), run.thread_id, run.messages.get(role="assistant").pk)
+    assert (places_of("hunter2"), Result.objects.get().status) == (set(), "not_run")
 
 
 class ByMembers(Policy):

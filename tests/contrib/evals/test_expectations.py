@@ -71,6 +71,40 @@ def test_a_call_that_was_refused_was_not_made_but_was_attempted():
     assert verdicts(attempt({"calls": "refund", "no_calls": "Refund."}, call("refund"), "Done")) == [False, False]
 
 
+def test_text_is_found_as_the_user_reads_it_and_as_it_is_written():
+    expect = {"contains": ["refunded $20 of order_7", "**$20**"], "not_contains": ["is shipped", "order7"]}
+    found = attempt(expect, "I refunded **$20** of `order_7`. It is _shipped_.")
+    assert verdicts(found) == [True, True, False, True]
+
+
+def test_amounts_that_are_both_text_match_by_their_value_and_codes_do_not():
+    wanted = [{"name": "refund", "arguments": {"amount": amount}} for amount in ("20", "20.0", "020", "2")]
+    found = attempt({"calls": wanted}, call("refund", number=7, amount="20.00"), "Done")
+    assert verdicts(found) == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "meant"),
+    [("refnud", "refund"), ("refunds", "refund"), ({"name": "refund", "arguments": {"amout": 5}}, "amount")],
+)
+def test_a_misspelt_name_in_no_calls_is_no_pass(forbidden, meant):
+    found = attempt({"no_calls": [forbidden]}, call("refund", number=7), "Done")
+    assert (found["outcome"], found["error_code"]) == ("not_run", "not_checked")
+    assert f"Did you mean “{meant}”?" in found["error"]
+
+
+def test_a_forbidden_tool_that_the_agent_lacks_passes_and_the_report_says_so():
+    case = {"name": "one", "prompt": "Hi", "expect": {"no_calls": ["refund", "cancel"]}}
+    declared, dynamic = (
+        agent_with(refund, get_tools=lambda self, ctx: []),
+        agent_with(get_tools=lambda self, ctx: [refund]),
+    )
+    for agent in (declared, dynamic):
+        with ScriptedModel("Hi"):
+            report = evaluate(agent, [case])
+        assert str(report).splitlines()[:-1] == ["PASSED  one", "    no_calls “cancel”: The agent had no such tool."]
+
+
 def test_the_calls_of_members_and_subagents_count():
     child = agent_with(refund)
     member = agent_with(child)

@@ -25,6 +25,14 @@ def test_a_case_that_could_not_run_is_counted_and_is_neither_a_pass_nor_a_failur
     assert (found.cases, found.left_out, found.baseline, found.candidate) == (1, 2, 1, 1)
 
 
+def test_a_verdict_must_also_hold_if_what_could_not_run_had_failed():
+    fixed, held, lost, unknown = ([False], [True]), ([True], [True]), ([True], [None]), ([None], [None])
+    assert compare([fixed] * 20 + [lost] * 2 + [unknown] * 50).verdict == Verdict.BETTER
+    assert compare([held] * 20 + [lost] * 2).verdict == Verdict.UNCLEAR
+    for pairs in ([fixed] * 7 + [lost] * 7, [held] * 20 + [lost] * 7, [([True] * 2, [True, None])] * 20):
+        assert compare(pairs).verdict == compare(pair[::-1] for pair in pairs).verdict == Verdict.INCOMPLETE
+
+
 def test_no_cases_say_nothing():
     found = compare([])
     assert (found.verdict, found.difference, found.low, found.high) == (Verdict.UNCLEAR, None, -1, 1)

@@ -1,7 +1,6 @@
 """The pages of cases: the list, the form, import and export, and the button on a run."""
 
 import uuid
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from django import forms
@@ -17,7 +16,7 @@ from django.utils.translation import gettext_lazy
 from agentenkit import Refused
 from agentenkit.actions.operator_access import require, within
 from agentenkit.admin import formatting
-from agentenkit.contrib.evals import visibility
+from agentenkit.contrib.evals import names, visibility
 from agentenkit.contrib.evals.admin.base import EvalsAdmin
 from agentenkit.contrib.evals.models import Case, Evaluation
 from agentenkit.contrib.evals.versions.access import agents_for
@@ -44,8 +43,8 @@ class TargetForm(forms.Form):
         data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
         super().__init__(data, files, initial=request.GET.dict(), label_suffix="")
         scopes = visibility.own_scopes(request.user)
-        names = {name for scope in ([""] if scopes is None else scopes) for name in agents_for(request.user, scope)}
-        self.fields["agent"].choices = [("", "—"), *((name, name) for name in sorted(names))]  # type: ignore[attr-defined]
+        agents = {name for scope in ([""] if scopes is None else scopes) for name in agents_for(request.user, scope)}
+        self.fields["agent"].choices = [("", "—"), *((name, name) for name in sorted(agents))]  # type: ignore[attr-defined]
         if scopes is not None:
             self.fields["scope"] = forms.ChoiceField(label=_("Scope"), choices=[(each, each) for each in scopes])
 
@@ -133,6 +132,8 @@ class CaseAdmin(EvalsAdmin):
                 error = refusal.message
             else:
                 self.message_user(request, _("The case was saved."), messages.SUCCESS)
+                if case and "_evaluate" in request.POST:
+                    return HttpResponseRedirect(self.evaluate_url(case))
                 stay = case and "_continue" in request.POST and self.url("evals_case_change", case.pk)
                 return HttpResponseRedirect(stay or self.url("evals_case_changelist"))
         context = self.case_context(request, case) if case else {"editable": True}
@@ -143,6 +144,9 @@ class CaseAdmin(EvalsAdmin):
         }
         return self.render(request, "evals/case", case.name if case else _("Add a case"), **context)
 
+    def evaluate_url(self, case: Case) -> str:
+        return f"{self.url('evals_evaluation_add')}?{urlencode({'cases': case.pk})}"
+
     def case_context(self, request: HttpRequest, case: Case) -> dict[str, Any]:
         spec, agent = case.spec, registry.get(case.agent)
         run = (
@@ -150,20 +154,16 @@ class CaseAdmin(EvalsAdmin):
             if case.run_id and case.thread_id
             else None
         )
-        members = [agent, *getattr(agent, "agents", ())] if agent else []
-        own = {getattr(tool, "name", "") for member in members for tool in member.tools}
-        tools = sorted({*own, *(call.name for call in spec.tools)} - {""})
-        # A toolset names its tools only in a run, so an unknown name is no error.
-        unknown = [call.name for call in (*spec.expect.calls, *spec.expect.no_calls) if call.name not in tools]
-        start = self.url("evals_evaluation_add") if self.has_evaluate_permission(request) else ""
+        tools = sorted({*names.declared_tools(agent), *(call.name for call in spec.tools)})
+        expected = [call.name for call in (*spec.expect.calls, *spec.expect.no_calls)]
         return {
             "case": case,
             "editable": self.has_change_permission(request),
             "deletable": self.has_delete_permission(request),
             "expects_nothing": not _summary(spec.expect),
             "tools": tools,
-            "misspelt": [(name, meant) for name in unknown for meant in get_close_matches(name.lower(), tools, 1, 0.8)],
-            "evaluate_url": start and f"{start}?{urlencode({'cases': case.pk})}",
+            "misspelt": [(name, meant) for name in expected if (meant := names.meant(name, tools))],
+            "evaluate_url": self.has_evaluate_permission(request) and self.evaluate_url(case),
             "facts": [
                 (_("Agent"), case.agent),
                 (_("Scope"), case.scope),

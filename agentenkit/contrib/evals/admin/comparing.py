@@ -48,7 +48,8 @@ def compare_page(admin: "EvaluationAdmin", request: HttpRequest, *both: Evaluati
 def _summary(pairs: list[Pair]) -> dict[str, Any]:
     """Every figure is over the same cases: those that both sides ran in the same form."""
     paired = [pair for pair in pairs if pair.is_comparable]
-    found = statistics.compare([(pair.sides[0].outcomes, pair.sides[1].outcomes) for pair in paired])
+    tried = paired + [pair for pair in pairs if pair.change == Change.NOT_RUN]
+    found = statistics.compare([(pair.sides[0].outcomes, pair.sides[1].outcomes) for pair in tried])
     counts = Counter(pair.change for pair in pairs)
     figures: list[tuple[str, str, Callable[[float], str], str]] = [
         (_("Cost of a run"), "cost_micros", formatting.money, formatting.cost(None)),

@@ -27,7 +27,7 @@ KINDS = {
 class ShownResult:
     result: Result
     url: str
-    # Without it, only the checks that did not pass and the judgements.
+    # Without it, only the judgements and the checks that did not pass or have a remark.
     all_checks: bool = False
 
     @property
@@ -41,7 +41,7 @@ class ShownResult:
             check
             | {"label": KINDS.get(check["kind"], check["kind"]), "badge": formatting.badge(*states[check["passed"]])}
             for check in self.result.checks
-            if self.all_checks or not check["passed"] or check["kind"] == "judge"
+            if self.all_checks or not check["passed"] or check["reason"] or check["kind"] == "judge"
         ]
 
     @property
