@@ -96,7 +96,7 @@ class Round:
         # The runs that it has queued.
         self.started: list[Run] = []
         self.changed = False
-        # A batch was full. Otherwise waiting makes the next batch larger, and so cheaper for each result.
+        # A batch was full, or the end is near. Otherwise waiting makes the next batch larger, and so cheaper.
         self.has_more = False
         self.ended = False
         # Whoever writes a prompt steers its live tools, so those must not have rights that the operator lacks.
@@ -113,6 +113,7 @@ class Round:
             self._grade()
             self._read_judgements()
             under_way = self.results.filter(status__in=[Status.RUNNING, Status.JUDGING]).count()
+            self.has_more |= self.changed and under_way < BATCH
             if not self.cancelled and under_way < window:
                 self._start(min(window - under_way, BATCH))
         if not (under_way or self.started or self.results.filter(status__in=PENDING).exists()):
