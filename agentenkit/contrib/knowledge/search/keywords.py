@@ -91,11 +91,13 @@ def _attempts(known: Statistics, scope: Scope) -> Iterator[str]:
     """Ever wider conditions, for as long as the user may find too few of the passages. The last has every match."""
     # A user who may find less gets more candidates, of which only their own are scored.
     candidates = max(CANDIDATES, 10 * scope.depth, 2 * scope.depth / scope.share)
+    # Where most pass, it is quicker to check the access of the best alone.
+    best = f" ORDER BY score DESC, passage_id LIMIT {8 * scope.depth}" if scope.share > 0.5 else ""
+    if len(known.words) == 1 and _rare_combinations(known, candidates):
+        yield _matching(_any([_where_prominent(known.words[0], known).word])) + best
     for wanted in (candidates, 4 * candidates):
         if rare := _rare_combinations(known, wanted):
-            # Where most pass, it is quicker to check the access of the best alone.
-            best = f" ORDER BY score DESC, passage_id LIMIT {8 * scope.depth}"
-            yield _matching(rare) + (best if scope.share > 0.5 and wanted == candidates else "")
+            yield _matching(rare) + (best if wanted == candidates else "")
     yield _matching(_any([each.word for each in known.words]))
 
 
