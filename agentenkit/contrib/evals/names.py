@@ -4,13 +4,15 @@ from collections.abc import Collection
 from difflib import SequenceMatcher
 from typing import Any
 
+from agentenkit import Agent
 
-def declared_tools(agent: Any) -> set[str]:
+
+def declared_tools(agent: type[Agent] | None) -> set[str]:
     """With those of its members and subagents. A toolset names its tools only in a run."""
-    found = [agent] if agent else []
+    found: list[Any] = [agent] if agent else []
     for each in found:
-        parts = (*each.tools, *getattr(each, "agents", ())) if isinstance(each, type) else ()
-        found += [part for part in parts if part not in found]
+        if isinstance(each, type) and issubclass(each, Agent):
+            found += [part for part in (*each.tools, *getattr(each, "agents", ())) if part not in found]
     return {getattr(each, "name", "") for each in found[1:]} - {""}
 
 

@@ -34,18 +34,28 @@ def case_from_run(run: Run, *, listed: bool = True, operator: Any = None) -> Cas
         if found is None:
             raise Refused(_("The conversation was deleted."), reason="not_found")
         run, thread = found, found.thread
-        if listed and (saved := Case.objects.filter(run_id=run.pk, listed=True).first()):
+        saved = Case.objects.select_for_update().filter(run_id=run.pk, listed=True).first() if listed else None
+        if saved and not _is_outdated(saved, run):
             return saved
         turn = _Turn(run)
-        case = Case(agent=thread.agent, scope=thread.scope, listed=listed, thread=thread, run_id=run.pk)
+        case = saved or Case(agent=thread.agent, scope=thread.scope, listed=listed, thread=thread, run_id=run.pk)
         case.spec, case.user_id = turn.spec(), run.user_id
         if listed:
             case.name = _free_name(case)
         case.save()
+        if listed and not saved:
+            # Equal times tell that nobody has edited it.
+            case.updated_at = case.created_at
+            Case.objects.filter(pk=case.pk).update(updated_at=case.updated_at)
         case.people.set(turn.people())
         if listed:
             audit("case_saved", operator, run=run, target=f"case {case.pk}")
     return case
+
+
+def _is_outdated(case: Case, run: Run) -> bool:
+    """It was saved while the run waited, as for an approver, and has not been edited."""
+    return run.ended_at is not None and case.updated_at == case.created_at < run.ended_at
 
 
 def spec_from_run(run: Run) -> CaseSpec:
@@ -54,7 +64,7 @@ def spec_from_run(run: Run) -> CaseSpec:
 
 def _free_name(case: Case) -> str:
     similar = Case.objects.filter(agent=case.agent, scope=case.scope, listed=True, name__startswith=case.name)
-    taken = set(similar.values_list("name", flat=True))
+    taken = set(similar.exclude(pk=case.pk).values_list("name", flat=True))
     names = [case.name, *(f"{case.name} ({number})" for number in range(2, len(taken) + 2))]
     return next(name for name in names if name not in taken)
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from agentenkit import Refused, RunContext, ToolResult, actions, testing, tool
 from agentenkit.actions import Upload, data, moderation, text_removal
+from agentenkit.contrib.evals.editing import change_case
 from agentenkit.contrib.evals.models import Case, Evaluation, Result
 from agentenkit.contrib.evals.recording import case_from_run, spec_from_run
 from agentenkit.contrib.evals.testing import evaluate
@@ -74,6 +75,18 @@ def test_it_forbids_what_the_approver_rejected_and_no_more(user, manager):
         "calls": [{"name": "pay_much", "arguments": {"amount": 5}}],
         "no_calls": [{"name": "pay_much", "arguments": {"amount": 90}}],
     }
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_case_that_was_saved_before_the_approver_decided_is_filled_in_again_unless_edited(user, manager, edited):
+    run = talk(user, call("pay_much", amount=500), "Done")
+    case = case_from_run(run)
+    if edited:
+        change_case(make_curator(), case, case.spec.model_copy(update={"prompt": "Pay"}), seen=case.updated_at)
+    actions.respond(manager, run.calls.get().pk, approved=False)
+    testing.finish(run)
+    again = case_from_run(run)
+    assert (again, len(again.spec.expect.calls), len(again.spec.expect.no_calls)) == (case, edited, not edited)
 
 
 def test_it_expects_the_exact_fields_of_an_output_and_records_changes_to_the_state(user):
