@@ -61,7 +61,7 @@ def forms_outlast_a_refresh(chat, site):
     rows, address = page.locator(".rows tbody tr"), page.get_by_label("New address")
     chat.connected()
     chat.ask("Refund $150 of order 1002", "waiting")
-    expect(chat.cards.last).to_contain_text("Waiting for Morgan")
+    expect(chat.cards.last).to_contain_text("Waiting for Sample Manager")
     address.fill("Half a str")
     wire.hold()
     ToolCall.objects.get(name="refund").respond(site.user("manager"))

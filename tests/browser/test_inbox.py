@@ -23,7 +23,7 @@ def test_a_customers_large_refund_is_edited_and_approved_by_the_manager(demo_sit
 
     chat = Chat(browser.open(demo_site, "/orders/1002/", demo_site.user("customer")))
     chat.ask("Refund $150 of order 1002", "waiting")
-    expect(chat.cards).to_contain_text("Waiting for Morgan")
+    expect(chat.cards).to_contain_text("Waiting for Sample Manager")
     expect(chat.button("Approve")).to_have_count(0)
 
     request = manager.get_by_role("article", name="Refund")
@@ -50,7 +50,7 @@ def test_a_customers_large_refund_is_edited_and_approved_by_the_manager(demo_sit
     expect(request).to_contain_text("It ran.")
     expect(manager.get_by_text("Nothing waits for you.")).to_be_visible()
     expect(chat.answers.last).to_contain_text("I have refunded $120.00 of order 1002")
-    expect(chat.cards).to_contain_text("Approved by Morgan. The arguments were edited.")
+    expect(chat.cards).to_contain_text("Approved by Sample Manager. The arguments were edited.")
     chat.page.screenshot(path=tmp_path / "customer.png")
     assert refunds() == [*seeded, (1002, 120)]
 

@@ -35,7 +35,7 @@ USERS = {
     "operator": "Operators",
 }
 # What customers are told.
-NAMES = {"manager": "Morgan", "operator": "Olivia"}
+NAMES = {"manager": "Sample Manager", "operator": "Sample Operator"}
 # Number, customer, item, total, status, and days since it was placed.
 ORDERS = [
     (1001, "customer", "Sample teapot", "48.00", Order.Status.DELIVERED, 21),
