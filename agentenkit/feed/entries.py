@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from django.db.models import Min, QuerySet
@@ -13,6 +13,8 @@ from agentenkit.definitions.policy import policy
 from agentenkit.models import Feedback, Message, Thread, ToolCall
 from agentenkit.models.thread import owner_key
 from agentenkit.parts import Call, Effect, File, Source, reasoning_of
+from agentenkit.transitions import sources
+from agentenkit.utils import lazy_imports
 
 PAGE_MESSAGES = 40
 
@@ -36,6 +38,8 @@ class Entry:
     author: str = ""
     # How the viewer has rated it.
     feedback: Feedback | None = None
+    # While it streams, if `with_cited` has looked.
+    cited: list[Source] = field(default_factory=list)
 
     @property
     def streaming(self) -> bool:
@@ -56,7 +60,7 @@ class Entry:
 
     @property
     def sources(self) -> list[Source]:
-        return self.message.sources if self.message and self.kind == "text" else []
+        return self.message.sources if self.message and self.kind == "text" else self.cited
 
     @property
     def state(self) -> Literal["running", "done", "error"]:
@@ -101,6 +105,14 @@ def with_feedback(entries: list[Entry], user: User) -> list[Entry]:
     for given in Feedback.objects.filter(rater=owner_key(user), message__in=rated) if rated else ():
         rated[given.message_id].feedback = given
     return entries
+
+
+def with_cited(entry: Entry, thread: Thread) -> Entry:
+    """Give an answer that streams the sources that it has cited so far."""
+    if entry.kind == "text" and thread.source_count:
+        is_json = bool(getattr(lazy_imports.agent_class(entry.agent), "output_model", None))
+        entry.cited = sources.cited(thread, entry.parent_id or None, entry.text, is_json=is_json)
+    return entry
 
 
 def _author(message: Message) -> str:

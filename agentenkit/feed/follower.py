@@ -14,7 +14,7 @@ from agentenkit.db.routers import on_primary
 from agentenkit.definitions.context import User
 from agentenkit.feed.cursor import Cursor, stamp_of
 from agentenkit.feed.drafts import Draft
-from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of, with_feedback
+from agentenkit.feed.entries import Entry, entries_of, entry_of, page_of, with_cited, with_feedback
 from agentenkit.feed.status import Status, status_of, still_running
 from agentenkit.feed.updates import Delta, Gone, Happened, Snapshot, Update
 from agentenkit.models import Event, Message, Step, Thread, ToolCall, queries
@@ -250,7 +250,7 @@ class Follower:
             self._sync_drafts(thread, self._read_drafts(thread))
         for draft in self.drafts.values():
             draft.sent = draft.length if seq == thread.seq else 0
-            page.entries += draft.entries() if draft.sent else []
+            page.entries += [with_cited(entry, thread) for entry in draft.entries() if draft.sent]
         self.seq = seq
         return Snapshot(page, status, self.cursor)
 

@@ -22,21 +22,22 @@ def numbered(change: Change, sources: list[Stored]) -> list[Stored]:
     return [source | {"number": number} for number, source in enumerate(sources, first)]
 
 
-def cited(thread: Thread, run: Run, text: str, *, is_json: bool = False) -> list[Source]:
-    """The sources that the text cites, of those that the run's model was given."""
+def cited(thread: Thread, parent_call: Any, text: str, *, is_json: bool = False) -> list[Source]:
+    """The sources that the text cites, of those that its model was given. `parent_call` is an id, for a subagent."""
     if not thread.source_count:
         return []
     positions = citation_markers.positions(text, is_json=is_json)
+    given = _given_to(thread.pk, parent_call, [each for each in positions if each <= thread.source_count])
     return [
         Source(number, each["title"], each["url"], each.get("passage", ""), positions[number][:MAX_POSITIONS])
-        for number, each in sorted(_given_to(run, [each for each in positions if each <= thread.source_count]).items())
+        for number, each in sorted(given.items())
     ]
 
 
 def passed_up(thread: Thread, subagent: Run) -> list[Stored]:
     """What a subagent's answer cites, for its parent to cite by the same numbers."""
     answered = subagent.sources if thread.source_count else []
-    given = _given_to(subagent, [source.number for source in answered])
+    given = _given_to(thread.pk, subagent.parent_call_id, [source.number for source in answered])
     # As the answer has them, since a guard may have changed them. A page from a provider's search has no marker.
     written = _written(subagent.text) if given else ()
     return [
@@ -73,7 +74,7 @@ def _without(answer: Message, numbers: Collection[int]) -> list[dict[str, Any]]:
 def drop_redacted(run: Run, answer: Message) -> None:
     """For an answer that is about to be stored. A moderator may have redacted a call since its sources were read."""
     numbers = {source.number for source in answer.sources}
-    answer.parts = _without(answer, numbers - _given_to(run, numbers).keys())
+    answer.parts = _without(answer, numbers - _given_to(run.thread_id, run.parent_call_id, numbers).keys())
     vars(answer).pop("content", None)
 
 
@@ -88,12 +89,12 @@ def _written(text: str) -> set[int]:
     return {*citation_markers.positions(text), *citation_markers.positions(text, is_json=True)}
 
 
-def _given_to(run: Run, numbers: Collection[int]) -> dict[int, Stored]:
+def _given_to(thread: Any, parent_call: Any, numbers: Collection[int]) -> dict[int, Stored]:
     """Read from the database, since the calls that a summary replaced are not in memory."""
     found: dict[int, Stored] = {}
     if numbers:
-        calls = ToolCall.objects.filter(thread=run.thread_id, message__superseded=False)
-        for source in _sources_of(calls.filter(message__parent_call=run.parent_call_id).order_by("-seq")):
+        calls = ToolCall.objects.filter(thread=thread, message__superseded=False)
+        for source in _sources_of(calls.filter(message__parent_call=parent_call).order_by("-seq")):
             if source["number"] in numbers:
                 found[source["number"]] = source
                 if len(found) == len(numbers):

@@ -107,7 +107,7 @@ def record_decision(change: Change, step: Step, decision: str) -> None:
 def stop(change: Change, step: Step, reasoning: str, text: str, usage: StepUsage | None = None, **fields: Any) -> None:
     """End a stopped step, and keep the text that was already streamed as a message."""
     shown: list[Part] = [part for part in (Reasoning(reasoning), Text(text)) if part.text]
-    shown += sources.cited(change.thread, step.run, text)
+    shown += sources.cited(change.thread, step.run.parent_call_id, text)
     message = Message.of(shown, role=Message.Role.ASSISTANT, ending=Message.Ending.STOPPED, **fields) if shown else None
     end(change, step, Step.Status.STOPPED, usage or estimate(step, reasoning + text), message)
 

@@ -49,6 +49,22 @@ def render(text: str, sources: Sequence[Source], entry_id: str = "") -> str:
     return _with_links(html, citations)
 
 
+def linked(html: str, sources: Sequence[Source], entry_id: str) -> str:
+    """For a piece of an answer that streams, which is already HTML."""
+    if not sources or MARK[0] in html:
+        return html
+    by_number, left = {source.number: source for source in sources}, HTML_PER_CHAR * len(html) + SPARE_HTML
+    formulas = [range(*each.span()) for each in FORMULA.finditer(html)]
+    citations = []
+    for marker in citation_markers.anywhere(html):
+        written = html[marker.start : marker.end]
+        found = {number: by_number[number] for number in marker.numbers if number in by_number}
+        if found and left > 0 and escape(written) == written and not any(marker.start in each for each in formulas):
+            citations.append(_citation(marker, written, found, entry_id))
+            left -= len(citations[-1].html)
+    return _with_links(_with_marks(html, citations), citations)
+
+
 def _citations(text: str, sources: Sequence[Source], entry_id: str) -> list[Citation]:
     if not any(source.positions for source in sources):
         return []
@@ -82,8 +98,11 @@ def _citation(marker: Marker, written: str, sources: dict[int, Source], entry_id
 
 
 def _marked(text: str, citations: list[Citation]) -> str:
-    marks = {each.marker: MARK % index for index, each in enumerate(citations)}
-    return markdown.render(citation_markers.replace(text, marks))
+    return markdown.render(_with_marks(text, citations))
+
+
+def _with_marks(text: str, citations: list[Citation]) -> str:
+    return citation_markers.replace(text, {each.marker: MARK % index for index, each in enumerate(citations)})
 
 
 def _end_of_words(text: str, at: int) -> int:

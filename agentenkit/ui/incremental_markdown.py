@@ -76,6 +76,10 @@ class IncrementalMarkdown:
         # Set by Markdown that is too costly to render. The rest of the stream is plain text.
         self.plain = False
 
+    @property
+    def in_code(self) -> bool:
+        return self.block is not None and self.block.opening == "<code>"
+
     def grow(self, text: str) -> list[Patch]:
         seen, self.seen = self.seen, len(text)
         too_soon = self.rendered and (len(text) - self.rendered) * THROTTLE_RATIO < len(text) - self.start
@@ -112,7 +116,7 @@ class IncrementalMarkdown:
 
         # The window must not enter a formula that is still open, whose lines may look like blocks.
         limit = stable_end
-        if not (self.block and self.block.opening == "<code>"):
+        if not self.in_code:
             limit = self.start + formulas.open_from(text[self.start : stable_end])
 
         patches, finished = self._advance_to_last_block(text, limit)

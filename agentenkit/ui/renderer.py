@@ -8,8 +8,8 @@ from agentenkit.models import Event
 from agentenkit.ui import fragments, ratings
 from agentenkit.ui.entries import Transcript
 from agentenkit.ui.fragments import Viewer, swap
-from agentenkit.ui.incremental_markdown import IncrementalMarkdown
 from agentenkit.ui.status_regions import StatusRegions
+from agentenkit.ui.streaming_entry import StreamingEntry
 
 
 class PageRenderer:
@@ -18,11 +18,13 @@ class PageRenderer:
     def __init__(self, follower: Follower, usage_token: str = "") -> None:
         self.follower = follower
         self.regions = StatusRegions(usage_token)
-        self.streaming: dict[str, IncrementalMarkdown] = {}
+        self.streaming: dict[str, StreamingEntry] = {}
 
     def queries(self, update: Update) -> bool:
-        """Only an entry's first delta renders a template, which may query."""
-        return isinstance(update, Delta) and update.entry.id not in self.streaming
+        """An entry's first delta renders a template, which may query, and a new citation is looked up."""
+        if not isinstance(update, Delta):
+            return False
+        return not (stream := self.streaming.get(update.entry.id)) or stream.may_cite_more(update.entry)
 
     def render(self, updates: list[Update]) -> str:
         match updates:
@@ -61,13 +63,15 @@ class PageRenderer:
         return Viewer(self.follower.user)
 
     def _delta(self, entry: Entry) -> str:
-        if stream := self.streaming.get(entry.id):
-            return "".join(swap("stream", f"#ak-{entry.id}", html, mark=mark) for mark, html in stream.grow(entry.text))
-        stream = self.streaming[entry.id] = IncrementalMarkdown()
-        (whole,) = stream.grow(entry.text)
+        earlier = self.streaming.get(entry.id)
+        if earlier and not earlier.cites_more(entry):
+            return "".join(swap("stream", f"#ak-{entry.id}", html, mark=mark) for mark, html in earlier.grow(entry))
+        # The whole entry, since its list of sources changes too.
         assert self.follower.status is not None
+        stream = self.streaming[entry.id] = StreamingEntry(entry, self.follower.status.thread)
+        (whole,) = stream.grow(entry)
         html = _upsert(entry, Transcript(self.viewer, self.follower.status).entry(entry, body=whole.html))
-        if entry.kind == "text":
+        if entry.kind == "text" and not earlier:
             html += swap("collapse", f"#ak-{reasoning_id(entry.id)}")
         return fragments.event("TEXT_DELTA", html, entryId=entry.id)
 

@@ -1,7 +1,9 @@
 """Finds the citations that a model wrote in its Markdown: [2], [1, 2], [1-3], [^2] and the like."""
 
 import re
+import sys
 from dataclasses import dataclass
+from itertools import islice
 
 import comrak
 
@@ -32,11 +34,15 @@ class Marker:
     numbers: tuple[int, ...]
 
 
+def anywhere(text: str, start: int = 0, end: int = sys.maxsize) -> list[Marker]:
+    matches = islice(MARKER.finditer(text, start, end), MAX_MARKERS)
+    return [Marker(*match.span(), _numbers(match["numbers"])) for match in matches]
+
+
 def find(text: str, *, is_json: bool = False) -> list[Marker]:
     """Those outside code and formulas. In JSON, those inside strings, since any other is an array."""
     spans = [each.span() for each in JSON_STRING.finditer(text)] if is_json else [(0, len(text))]
-    matches = [match for span in spans for match in MARKER.finditer(text, *span)][:MAX_MARKERS]
-    markers = [Marker(*match.span(), _numbers(match["numbers"])) for match in matches]
+    markers = [marker for span in spans for marker in anywhere(text, *span)][:MAX_MARKERS]
     if is_json or not markers:
         return markers
     extensions, rendering = comrak.ExtensionOptions(), comrak.RenderOptions()

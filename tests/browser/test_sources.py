@@ -42,3 +42,22 @@ def test_a_cited_number_shows_its_passage(open_chat):
     answer.get_by_role("link", name="3", exact=True).click()
     expect(chat.page.get_by_role("dialog", name="Unsafe")).to_contain_text("No address.")
     assert "javascript:" not in answer.inner_html()
+
+
+def test_a_number_shows_its_passage_while_the_answer_streams(open_chat):
+    chat = open_chat("/chat/?agent=citing_librarian")
+    text = "Mugs [2] break, not [9], and tea [1] is hot. " + "More. " * 10
+    chat.send(
+        script(call("find_passages", topics=["tea", "mugs", "pots"]), {"text": text, "rate": 50, "fault": "stall"})
+    )
+    answer = chat.log.locator(".ak-answer[data-streaming]")
+    for _ in ("live", "reloaded"):
+        expect(answer.locator(".ak-prose a")).to_have_text(["[2]", "[1]"])
+        expect(answer.locator(".ak-prose")).to_contain_text("Mugs [2] break, not [9], and tea [1] is hot.")
+        expect(answer.locator(".ak-cited a")).to_have_text(["On tea", "On mugs"])
+        answer.get_by_role("link", name="[2]").click()
+        expect(chat.page.get_by_role("dialog", name="On mugs")).to_contain_text("All about mugs.")
+        chat.reload()
+    chat.button("Stop").click()
+    chat.reaches("stopped")
+    chat.is_the_same_after_a_reload()

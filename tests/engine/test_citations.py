@@ -1,12 +1,13 @@
 """A tool's sources, from their numbers to the answer that cites them."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 from pydantic import BaseModel
 
-from agentenkit import Agent, actions, testing
+from agentenkit import Agent, actions, feed, testing
 from agentenkit.actions import moderation, text_removal
 from agentenkit.llm.types import Reply
 from agentenkit.models import Message, Step, ToolCall
@@ -14,6 +15,7 @@ from agentenkit.parts import Source, Text, text_of
 from agentenkit.testing import FunctionModel, ScriptedModel, call
 from agentenkit.transitions import redactions, steps
 from agentenkit.transitions.change import lock_thread
+from agentenkit.ui.renderer import PageRenderer
 from tests.agents.citing import Librarian, find_passages, give_sources
 
 pytestmark = pytest.mark.django_db
@@ -92,6 +94,38 @@ def test_a_stopped_answer_keeps_its_citations(user):
         steps.begin(change, step := Step(run=run, agent=run.agent))
         steps.stop(change, step, "", "Tea [1], and [")
     assert cited(run) == {1: "All about tea."}
+
+
+def test_a_number_is_a_link_while_the_answer_streams(user, django_assert_num_queries):
+    run = ask(user, find("tea", "mugs", "pots"), "Mugs [2].")
+    follower = feed.Follower(user, run.thread_id)
+    page, written = PageRenderer(follower), []
+    page.render(follower.catch_up())
+
+    def more(text):
+        written.append(text)
+        entry = feed.Entry("draft", "text", "assistant", "".join(written), run.agent, str(run.pk))
+        delta = feed.Delta(entry, text, follower.cursor)
+        with nullcontext() if page.queries(delta) else django_assert_num_queries(0):
+            html = page.render([delta])
+        return re.findall(r'class="ak-cite"[^>]*>([^<]*)', html), re.findall(r"<blockquote[^>]*>([^<]*)", html)
+
+    assert more("Mugs [") == ([], [])
+    assert more("2]") == (["[2]"], ["All about mugs."])
+    assert more(" and `rows[3]` and `rows[2]` or [9], so [2]") == (["[2]", "[2]"], [])
+    assert more(" [1, 2]") == (["[2]", "[2]", "1", "2"], ["All about tea.", "All about mugs."])
+    more("\n\n```\nfirst = rows\nsecond = rows\nthird = rows[0]\n")
+    assert more("fourth = rows[2]\n") == ([], [])
+
+
+def test_a_reload_while_the_answer_streams_has_its_sources(user):
+    run = ask(user, find("tea", "mugs"), "Yes.")
+    with lock_thread(run.thread_id) as change:
+        steps.begin(change, step := Step(run=run, agent=run.agent), streams=True)
+    Step.objects.filter(pk=step.pk).update(draft_text="Mugs [2], not [7], and")
+    entry = feed.snapshot(user, run.thread_id).page.entries[-1]
+    assert entry.streaming
+    assert entry.sources == [Source(2, "On mugs", "/help/mugs/", "All about mugs.", [8])]
 
 
 @pytest.fixture
