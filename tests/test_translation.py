@@ -1,4 +1,4 @@
-"""The German catalogue is complete, and the pages use it. `make messages` brings it up to date."""
+"""The German catalogues are complete, and the pages use them. `make messages` brings them up to date."""
 
 import gettext
 import os
@@ -22,7 +22,8 @@ from tests.support.users import client_for
 
 PACKAGE = Path(agentenkit.__file__).parent
 CATALOGUE = Path("locale/de/LC_MESSAGES/django.po")
-PO, MO = PACKAGE / CATALOGUE, PACKAGE / CATALOGUE.with_suffix(".mo")
+MO = PACKAGE / CATALOGUE.with_suffix(".mo")
+APPS = [Path(), *(each.parent.relative_to(PACKAGE) for each in sorted(PACKAGE.glob("contrib/*/apps.py")))]
 
 GERMAN_BROWSER = {"Accept-Language": "de"}
 GERMAN_PAGE = {"Agentenkit": "de"}
@@ -54,21 +55,24 @@ def send(user, prompt):
     return client_for(user).post("/chat/send/", form, headers=GERMAN_PAGE)
 
 
-def test_the_catalogue_translates_exactly_the_strings_of_the_source(tmp_path):
+def test_each_catalogue_translates_exactly_the_strings_of_the_source(tmp_path):
     msgcmp = gettext_tool("msgcmp")
     copy = shutil.copytree(PACKAGE, tmp_path / "agentenkit", ignore=shutil.ignore_patterns("*.po", "__pycache__"))
     without_settings = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
     succeeds(sys.executable, "-P", "-m", "django", "makemessages", "--locale=de", cwd=copy, env=without_settings)
     # To msgcmp, an empty or fuzzy translation is a missing one.
-    succeeds(msgcmp, "--no-fuzzy-matching", PO, copy / CATALOGUE)
-    succeeds(msgcmp, "--no-fuzzy-matching", "--use-untranslated", copy / CATALOGUE, PO)
+    for app in APPS:
+        ours, extracted = PACKAGE / app / CATALOGUE, copy / app / CATALOGUE
+        succeeds(msgcmp, "--no-fuzzy-matching", ours, extracted)
+        succeeds(msgcmp, "--no-fuzzy-matching", "--use-untranslated", extracted, ours)
 
 
-def test_the_placeholders_match_and_the_compiled_catalogue_is_current(tmp_path):
-    compiled = tmp_path / "django.mo"
-    succeeds(gettext_tool("msgfmt"), "--check", "--output-file", compiled, PO)
-    assert messages_in(MO) == messages_in(compiled)
-    assert all(messages_in(MO).values())
+@pytest.mark.parametrize("app", APPS, ids=str)
+def test_the_placeholders_match_and_the_compiled_catalogue_is_current(tmp_path, app):
+    compiled, source = tmp_path / "django.mo", PACKAGE / app / CATALOGUE
+    succeeds(gettext_tool("msgfmt"), "--check", "--output-file", compiled, source)
+    assert messages_in(source.with_suffix(".mo")) == messages_in(compiled)
+    assert all(messages_in(compiled).values())
 
 
 def test_the_chat_page_is_german(user):
