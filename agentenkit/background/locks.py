@@ -15,6 +15,7 @@ from django.db import Error, connection
 from agentenkit import db
 from agentenkit.conf import config
 from agentenkit.db.clock import database_time
+from agentenkit.db.sqlite import giving_way
 from agentenkit.telemetry.outages import OutageLog
 from agentenkit.utils.background import start_thread
 
@@ -56,7 +57,7 @@ def _acquire(lock: HeldLock) -> bool:
 def _renew(lock: HeldLock, released: threading.Event) -> None:
     outage = OutageLog(logger, f"The lock {lock.name} cannot be renewed")
     while not released.wait(config().lease_seconds / 3):
-        with outage, suppress(LockLost), db.own_connection():
+        with outage, suppress(LockLost), db.own_connection(), giving_way():
             lock.check()
 
 

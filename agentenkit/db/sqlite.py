@@ -2,6 +2,7 @@
 
 With Django's default settings, a transaction that has read fails at once if it then writes while another connection
 is writing or waiting to commit. So ours begin only when no other is open, and hold no lock while they wait.
+In WAL mode no lock keeps readers out, so there only the host's own `transaction_mode` helps.
 """
 
 import time
@@ -15,9 +16,14 @@ PAUSE_SECONDS = 0.1
 WAIT_SECONDS = 60
 
 
+def defers_locks() -> bool:
+    mode = connection.settings_dict["OPTIONS"].get("transaction_mode") or "DEFERRED"
+    return connection.vendor == "sqlite" and mode.upper() == "DEFERRED"
+
+
 @contextmanager
 def giving_way() -> Iterator[None]:
-    if connection.vendor != "sqlite" or connection.settings_dict["OPTIONS"].get("transaction_mode"):
+    if not defers_locks():
         yield
         return
     with connection.execute_wrapper(_execute):
@@ -25,9 +31,10 @@ def giving_way() -> Iterator[None]:
 
 
 def _execute(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
-    if sql == "BEGIN":
+    if sql in ("BEGIN", "BEGIN DEFERRED"):
         return _begin(lambda: execute("BEGIN EXCLUSIVE", *rest))
-    if sql.startswith(("UPDATE", "DELETE")) and connection.get_autocommit():
+    # A statement whose rows have not been read cannot be committed.
+    if sql.startswith(("INSERT", "UPDATE", "DELETE")) and " RETURNING " not in sql and connection.get_autocommit():
         with transaction.atomic():
             return execute(sql, *rest)
     return execute(sql, *rest)

@@ -6,7 +6,7 @@ from django.utils.translation import gettext_lazy as _
 from agentenkit.background import periodic
 from agentenkit.contrib.knowledge import changes
 from agentenkit.contrib.knowledge.base import declared
-from agentenkit.contrib.knowledge.checks import check_knowledge
+from agentenkit.contrib.knowledge.checks import check_knowledge, check_sqlite
 
 
 class KnowledgeConfig(AppConfig):
@@ -21,4 +21,5 @@ class KnowledgeConfig(AppConfig):
         for knowledge in declared:
             changes.watch(knowledge)
         checks.register(check_knowledge)
+        checks.register(check_sqlite)
         periodic("agentenkit.contrib.knowledge.updating.work")

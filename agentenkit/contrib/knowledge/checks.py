@@ -1,15 +1,17 @@
 """System checks of the `Knowledge` classes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from inspect import iscoroutinefunction
 from typing import Any, get_args
 
 from django.apps import apps
-from django.core.checks import Error
+from django.core.checks import Error, Warning
+from django.db import connection
 
 from agentenkit.contrib.knowledge.base import Format, Knowledge, declared, registry
+from agentenkit.db.sqlite import defers_locks
 
 LIBRARIES = ("markdown_it", "markdownify", "semantic_text_splitter")
 HOOKS = ("get_queryset", "get_indexed_queryset", "get_title", "get_url", "get_language", "rerank")
@@ -26,6 +28,22 @@ def check_knowledge(**kwargs: Any) -> list[Error]:
         for kind in declared
         for number, message, hint in _problems(kind)
     ]
+
+
+def check_sqlite(databases: Sequence[str] | None = None, **kwargs: Any) -> list[Warning]:
+    if not (declared and defers_locks()):
+        return []
+    commands = connection.settings_dict["OPTIONS"].get("init_command", "").lower()
+    in_wal = bool(re.search(r"journal_mode\W+wal", commands))
+    # The file remembers the mode. A check may ask it only if it is given the database, as by `migrate`.
+    if not in_wal and "default" in (databases or ()):
+        with connection.cursor() as cursor:
+            in_wal = cursor.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+    message = (
+        "In SQLite's WAL mode, a write of the indexer's can fail a transaction of yours that reads and then writes."
+    )
+    hint = 'Set "transaction_mode": "IMMEDIATE" in the OPTIONS of the default database.'
+    return [Warning(message, hint=hint, id="agentenkit.W307")] if in_wal else []
 
 
 def _problems(kind: type[Knowledge]) -> Iterator[Problem]:

@@ -143,6 +143,7 @@ def unused(indexes: Iterable[Index]) -> list[Index]:
     return [index for index in indexes if (index.name, index.model) not in used]
 
 
+@giving_way()
 def remove_index(index: Index, *, wait: bool = True) -> None:
     with _lock(index.name, wait=wait) as lock:
         if not lock:
