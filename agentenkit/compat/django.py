@@ -91,15 +91,20 @@ def is_plain(queryset: QuerySet[Any]) -> bool:
 def without_conditions(queryset: QuerySet[Any], raising: type[BaseException]) -> QuerySet[Any]:
     """At least the same rows, without the conditions whose compiling raises that exception.
 
-    A queryset is left as it is if one row's place in it depends on other rows, as in a slice.
+    A slice goes with them. A queryset is left as it is if it groups or subtracts rows.
     """
     wider = queryset.all()
-    query: Any = wider.query
-    if query.combinator or query.is_sliced or query.group_by or query.distinct_fields:
-        return wider
-    if query.where.contains_over_clause:
-        return wider
+    _drop_conditions(wider.query, raising)
+    return wider
+
+
+def _drop_conditions(query: Any, raising: type[BaseException]) -> bool:
+    """Whether it dropped any."""
+    if query.combinator == "difference" or query.group_by or query.distinct_fields or query.where.contains_over_clause:
+        return False
     compiler = query.get_compiler(DEFAULT_DB_ALIAS)
+    # Cloning a query clones these too.
+    dropped = [each for each in query.combined_queries if _drop_conditions(each, raising)]
 
     def widened(node: Any) -> Any:
         if isinstance(node, WhereNode) and node.connector in ("AND", "OR") and not node.negated:
@@ -107,6 +112,7 @@ def without_conditions(queryset: QuerySet[Any], raising: type[BaseException]) ->
         try:
             compiler.compile(node)
         except raising:
+            dropped.append(node)
             # An empty node is true.
             return WhereNode()
         except (EmptyResultSet, FullResultSet):
@@ -114,7 +120,9 @@ def without_conditions(queryset: QuerySet[Any], raising: type[BaseException]) ->
         return node
 
     query.where = WhereNode([widened(query.where)])
-    return wider
+    if dropped:
+        query.clear_limits()
+    return bool(dropped)
 
 
 def copy_select_related(source: QuerySet[Any], target: QuerySet[Any]) -> None:

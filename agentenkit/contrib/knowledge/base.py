@@ -10,6 +10,7 @@ from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model, QuerySet
+from django.utils.functional import Promise
 from django.utils.translation import gettext_lazy
 
 from agentenkit import RunContext, ToolResult, tool
@@ -71,7 +72,7 @@ class Knowledge:
     def get_url(self, instance: Any) -> str:
         # Wagtail's pages and documents have `url`.
         url = instance.get_absolute_url() if hasattr(instance, "get_absolute_url") else getattr(instance, "url", "")
-        return url if isinstance(url, str) else ""
+        return str(url) if isinstance(url, str | Promise) else ""
 
     def get_language(self, instance: Any) -> str:
         return self.language or settings.LANGUAGE_CODE

@@ -9,10 +9,11 @@ import pytest
 from django.contrib.auth.models import User
 from django.core import mail
 from django.core.management import CommandError, call_command
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.db.models import Exists, Q
 from django.db.models.functions import Now
 from django.test.utils import CaptureQueriesContext
+from django.urls import reverse_lazy
 from django.utils import timezone
 from django.utils.translation import get_language
 
@@ -76,6 +77,15 @@ def test_old_text_is_not_returned_while_the_index_is_behind(user):
 
 ROWS = Article.objects.all()
 LIVE = ROWS.filter(published=True)
+
+
+def all_without_a_shelf(user):
+    try:
+        return LIVE.filter(shelf=user.profile.shelf)
+    except Shelf.DoesNotExist:
+        return ROWS
+
+
 ACCESS = {
     "the same for all": (lambda user: LIVE, "ac"),
     "by flags": (lambda user: LIVE if user.is_staff else LIVE.filter(owner=""), "ac"),
@@ -93,23 +103,65 @@ ACCESS = {
     "for visitors": (lambda user: ROWS if user and user.pk is None else LIVE, "abc"),
     "by a name in Python": (lambda user: ROWS if user.username == "root" else LIVE, "abc"),
     "by what may be None": (lambda user: ROWS if user.last_login is None and user.is_staff else LIVE, "abc"),
-    "a slice of the user's own": (lambda user: LIVE.filter(owner=user.username).order_by("pk")[:1], "abc"),
-    "by the active language": (lambda user: LIVE.filter(language=get_language()), "abc"),
+    "a slice of the user's own": (lambda user: LIVE.filter(owner=user.username).order_by("pk")[:1], "ac"),
+    "a union": (lambda user: LIVE.filter(owner=user.username).union(LIVE.filter(owner="")), "ac"),
+    "a difference": (lambda user: ROWS.difference(ROWS.filter(owner=user.username)), "abc"),
+    "by a profile": (lambda user: LIVE.filter(owner=user.profile.team.name, language=user.profile.language), "ac"),
+    "by a relation's values": (lambda user: LIVE.filter(owner__in=user.teams.values_list("name", flat=True)), "ac"),
+    "by a group's name": (lambda user: LIVE if user.groups.filter(name="a").exists() else LIVE.filter(owner=""), "ac"),
+    "by two groups": (
+        lambda user: ROWS if user.groups.filter(name="a") and not user.groups.filter(name="b") else LIVE,
+        "abc",
+    ),
+    "by a role": (lambda user: LIVE if user.role in ("editor", "admin") else LIVE.filter(owner=""), "ac"),
+    "by a role that sees drafts": (lambda user: ROWS if user.profile.role == "editor" else LIVE, "abc"),
+    "by an order in Python": (lambda user: ROWS if user.profile.level > 3 else LIVE, "abc"),
+    "by an order after None": (lambda user: ROWS if user.team is None and user.level > 3 else LIVE, "abc"),
+    "by a missing profile": (lambda user: ROWS if user.is_staff and not hasattr(user, "customer") else LIVE, "abc"),
+    "by a profile that does not exist": (all_without_a_shelf, "abc"),
+    "by a profile's flag": (lambda user: ROWS if user.profile.is_active is True else LIVE, "abc"),
+    "in one of the languages": (lambda user: ROWS if get_language() == "fr" else LIVE, "abc"),
+    "by a loop": (lambda user: ROWS.filter(owner__in=[each.name for each in user.groups.all()]), "abc"),
+    "by the active language": (lambda user: LIVE.filter(language=get_language()), "ac"),
     "by the time": (lambda user: LIVE.alias(now=Now()).filter(now__gt=timezone.now() - timedelta(days=2)), "ac"),
     "by the user as a value": (lambda user: ROWS.filter(owner=f"{user}"), "abc"),
-    "by the current request": (lambda user: ROWS.none(), "abc"),
+    "nothing is public any more": (lambda user: ROWS.filter(pk__in=[]), ""),
     "only in a request": (lambda user: {}["tenant"], "abc"),
 }
 
 
 @pytest.mark.parametrize("access", ACCESS)
-def test_it_holds_the_text_of_the_rows_that_anybody_may_find(access):
-    Article.objects.bulk_create([Article(text="a"), Article(text="b"), Article(text="c", owner="ann")])
+def test_it_holds_the_text_of_the_rows_that_anybody_may_find(access, settings):
+    settings.LANGUAGES = [("de", "German"), ("en", "English"), ("fr", "French")]
+    Article.objects.bulk_create([Article(text="a"), Article(text="b"), Article(text="c", owner="ann", language="fr")])
     make_knowledge(get_queryset=lambda self, user: ROWS.all()).update_index()
     Article.objects.filter(text="b").update(published=False)
     make_knowledge(get_queryset=lambda self, user: ACCESS[access][0](user))
     scan()
     assert "".join(passages()) == ACCESS[access][1]
+
+
+def test_a_failure_of_the_database_sends_no_private_row_to_the_embedder():
+    def get_queryset(self, user):
+        raise OperationalError("It is away")
+
+    Article.objects.create(text="Secret", published=False)
+    sent = []
+    make_knowledge(get_queryset=get_queryset, embedder=lambda texts: sent.extend(texts) or [[1, 2]] * len(texts))
+    catch_up()
+    assert (passages(), sent) == ([], [])
+
+
+def test_it_warns_if_it_has_to_index_every_row(caplog):
+    make_knowledge("untold", get_queryset=lambda self, user: LIVE.filter(owner=f"{user}")).update_index()
+    assert caplog.text.count("Every row of 'untold' is indexed") == 1
+
+
+def test_a_lazy_address_is_kept(user, monkeypatch):
+    monkeypatch.setattr(Article, "get_absolute_url", lambda self: reverse_lazy("admin:index"))
+    Article.objects.create(text="Returns")
+    (knowledge := make_knowledge()).update_index()
+    assert knowledge.search("returns", user=user)[0].url == "/admin/"
 
 
 @pytest.mark.parametrize("withdraw", [ROWS.all().delete, lambda: ROWS.update(published=False)])
