@@ -18,7 +18,7 @@ CONTENT_FREE = {
     "DeletedThread": {"user", "scope", "event_keys"},
     "Event": {"type"},
     "Feedback": {"rater"},
-    "LedgerEntry": {"scope", "thread_agent", "agent", "model"},
+    "LedgerEntry": {"scope", "thread_agent", "agent", "model", "versions"},
     "Lock": {"name"},
     "Memory": {"scope", "store"},
     "Message": {"agent", "client_key"},

@@ -26,12 +26,15 @@ class LedgerEntry(models.Model):
     scope = models.CharField(max_length=200, blank=True)
     thread_agent = models.CharField(max_length=100)
     thread_user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    thread_created_at = models.DateTimeField(null=True)
 
     # The root run, and the requester.
     run_id = models.UUIDField(null=True)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
     agent = models.CharField(max_length=100)
     model = models.CharField(max_length=200, blank=True)
+    # For a run: each agent that took part in its turn, with the name of its version, or "" for its code.
+    versions = models.JSONField(default=dict, db_default={})
     # For a rating, a thumbs down.
     failed = models.BooleanField(default=False)
 

@@ -1,5 +1,6 @@
 """Writes the rows that outlive a thread. It happens at the deletion, so that a chat makes no extra queries."""
 
+import uuid
 from typing import Any
 
 from django.db.models import F
@@ -31,6 +32,7 @@ def record(change: Change) -> None:
         "scope": thread.scope,
         "thread_agent": thread.agent,
         "thread_user_id": thread.user_id,
+        "thread_created_at": thread.created_at,
     }
     roots = runs.filter(~NO_AGENT, root=None).values(
         "id", "agent", "user_id", "ended_at", "status", root_run=F("id"), began=F("created_at")
@@ -45,11 +47,12 @@ def record(change: Change) -> None:
             began=F("started_at"),
         )
     )
-    entries = []
+    entries, versions = [], _versions_by_turn(thread)
     for kind, rows in [(LedgerEntry.Kind.RUN, roots), (LedgerEntry.Kind.MODEL_CALL, calls)]:
         for found in rows:
             row: dict[str, Any] = dict(found)
             row["failed"] = row.pop("status") in (Run.Status.FAILED, Step.Status.FAILED)
+            row["versions"] = versions.get(row["id"], {})
             entries.append(
                 LedgerEntry(kind=kind, run_id=row.pop("root_run"), started_at=row.pop("began"), **row, **about)
             )
@@ -59,6 +62,16 @@ def record(change: Change) -> None:
     # A cascade can reach one thread twice before its rows are gone.
     LedgerEntry.objects.bulk_create(entries, BATCH, ignore_conflicts=True)
     _record_users(thread)
+
+
+def _versions_by_turn(thread: Thread) -> dict[uuid.UUID, dict[str, str]]:
+    """A network's members have no runs of their own, so steps tell who took part."""
+    runs = Run.objects.filter(thread=thread, direct=False, started_at__isnull=False)
+    found: dict[uuid.UUID, dict[str, str]] = {}
+    for turn, versions, *agents in runs.values_list(Coalesce("root", "pk"), "versions", "agent", "steps__agent"):
+        took_part = found.setdefault(turn, {})
+        took_part |= {agent: took_part.get(agent) or versions.get(agent, "") for agent in agents if agent}
+    return found
 
 
 def _record_users(thread: Thread) -> None:

@@ -40,12 +40,17 @@ def test_a_turn_counts_whole_under_the_version_of_each_agent_that_took_part(oper
     publish(operator, helper, "New")
     after = turn(parent, user, "up", *helping, *helping, *ending)
     turn(parent, user, "down", *ending)
-    assert figures.by_version(helper.name, "", since) == {
+    expected = {
         "": figures.Figures(runs=1, thumbs_down=1, micros=before),
         "v1": figures.Figures(runs=1, thumbs_up=1, micros=after),
     }
     assert after > before > 0
-    assert figures.by_version(helper.name, "south", since) == {}
+    for thread in [*Thread.objects.all(), None]:
+        assert [figures.by_version(helper.name, scope, since) for scope in ("", "north")] == [expected] * 2
+        assert figures.by_version(helper.name, "south", since) == {}
+        assert figures.by_version(helper.name, "", timezone.now()) == {}
+        if thread:
+            thread.delete()
 
 
 def test_the_page_shows_satisfaction_and_cost_without_trials(operator, user):
@@ -60,7 +65,8 @@ def test_the_page_shows_satisfaction_and_cost_without_trials(operator, user):
     assert figures.by_version(agent.name, "north", since)["v1"].micros == sum(costs)
 
 
-def test_a_share_is_compared_only_with_threads_that_could_have_got_it(operator, user, monkeypatch):
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_share_is_compared_only_with_threads_that_could_have_got_it(operator, user, monkeypatch, deleted):
     agent = agent_with(instructions="Code")
     turn(agent, user, "down", "Hi")
     version = publish(operator, agent, "New", share=50)
@@ -69,6 +75,8 @@ def test_a_share_is_compared_only_with_threads_that_could_have_got_it(operator, 
     for given in (version, None):
         monkeypatch.setattr(Release, "version_for", lambda self, thread, given=given: given)
         turn(agent, user, "up", "Hi")
+    if deleted:
+        Thread.objects.all().delete()
     context = client_for(operator).get(page("agent", agent=agent.name)).context
     assert [row["figures"][:3] for row in context["share_rows"]] == [["1", "0", "100% (1 of 1)"]] * 2
     assert context["rows"][-1]["figures"][:3] == ["3", "0", "50% (1 of 2)"]

@@ -101,7 +101,7 @@ def test_a_network_and_its_members_cost_one_query_and_a_subagent_one_more(operat
     with ScriptedModel(*steps) as model, CaptureQueriesContext(connection) as queries:
         network.run("Go")
     assert [request.instructions for request in model.requests] == ["Member", "Helper", "Member"]
-    assert sum("agentenkit_evals" in query["sql"] for query in queries) == 2
+    assert sum("_evals_" in query["sql"] for query in queries) == 2
 
 
 def test_a_model_that_left_the_settings_falls_back_to_the_codes(operator, agent, configure):

@@ -1,19 +1,21 @@
 """Reads what is published."""
 
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import CharField, QuerySet
 
 from agentenkit.contrib.evals.models import Evaluation, Release, Version
 from agentenkit.contrib.evals.versions import code
+from agentenkit.db.compiled_querysets import CompiledQuerySet, Parameter
 from agentenkit.definitions.agents import registry
 from agentenkit.models import Run
 
 
-def in_force(names: Collection[str], scope: str) -> QuerySet[Release]:
+def in_force(names: Collection[str], scope: str | Parameter) -> QuerySet[Release]:
     """A tenant's releases, and then the site's."""
-    current = Release.objects.filter(current=True, agent__in=names, scope__in={scope, ""})
+    current = Release.objects.filter(current=True, agent__in=names, scope__in=[scope, ""])
     return current.select_related("live", "candidate").order_by("-scope")
 
 
@@ -36,7 +38,13 @@ def tried_in(evaluation: Evaluation) -> Version | None:
 def overrides_for(run: Run, names: Collection[str], **kwargs: Any) -> dict[str, dict[str, Any]]:
     """The receiver of `choose_overrides`."""
     chosen: dict[str, dict[str, Any]] = {}
-    for release in in_force(names, run.thread.scope):
+    for release in _compiled(frozenset(names))(scope=run.thread.scope):
         if release.agent not in chosen and (version := release.version_for(run.thread)):
             chosen[release.agent] = {"version": version.label} | code.override_of(registry[release.agent], version)
     return chosen
+
+
+@cache
+def _compiled(names: frozenset[str]) -> CompiledQuerySet[Release]:
+    """Only the SQL is kept. Each run reads the rows, so none starts on a version that was rolled back."""
+    return CompiledQuerySet(lambda: in_force(names, Parameter("scope", CharField())))
