@@ -8,6 +8,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from agentenkit import bus
+from agentenkit.actions import run_checks
 from agentenkit.context.run_context import clean_event
 from agentenkit.errors import Refused
 from agentenkit.models import LedgerEntry, Run, SentEvent, Thread
@@ -19,6 +20,8 @@ from agentenkit.utils import values
 
 
 def send_event(name: str, *, key: object, data: Any, scope: str | None = None) -> bool:
+    if run_checks.current_trial():
+        return False
     run_id = logs.current_run_id() or None
     thread_id, thread_scope = _thread_of(run_id) if run_id else (None, "")
     scope = thread_scope if scope is None else str(scope)

@@ -16,6 +16,7 @@ from agentenkit.errors import Refused
 from agentenkit.llm.types import Usage
 from agentenkit.models import Pause, Run, Thread, queries
 from agentenkit.models.thread import load_subject, owner_key, subject_key
+from agentenkit.telemetry import logs
 from agentenkit.transitions import budgets
 from agentenkit.utils.values import clean_text
 
@@ -47,7 +48,19 @@ def new_thread(
     )
 
 
+def current_trial() -> dict[str, Any]:
+    """Inside a trial's hook or live tool, the fields that make a new thread part of that trial. Otherwise empty."""
+    if not (run_id := logs.current_run_id()):
+        return {}
+    found = (
+        Thread.objects.filter(runs=access.as_uuid(run_id)).exclude(trial="").values("trial_setup", "recording").first()
+    )
+    return {"trial": Thread.Trial.JOB.value, **found} if found else {}
+
+
 def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Run:
+    if not thread.trial and current_trial():
+        raise Refused(_("A trial cannot add to a real conversation."), reason="conflict")
     if user is None:
         account = ""
     else:
@@ -64,7 +77,7 @@ def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Ru
         setup, visitor = thread.trial_setup, "address:" if account.startswith("address:") else ""
         # An account of its own keeps it out of the user's limits, and gives it a turn of its own among queued runs.
         fields |= {"trial": True, "account": f"{visitor}trial:{setup['key']}"}
-        fields |= {"overrides": setup["overrides"], "versions": setup["versions"]}
+        fields |= {"overrides": setup["overrides"], "versions": setup["versions"], "batch": ""}
     # Open a span, so that the whole run is one trace even if the request is not traced.
     # Imported here, to keep OpenTelemetry out of `django.setup()`.
     from agentenkit.telemetry import tracing

@@ -49,14 +49,16 @@ def enqueue(agent: type[Agent], prompt: str, caller_waits: bool = False, /, **op
     prompt = run_checks.checked_text(str(prompt), required=not uploads, limit=MAX_PROMPT_CHARS)
     title = threads.title_from(prompt.strip() or clean_text(uploads[0].name))
     user, given, run_at = options.get("user"), options.get("state"), options.get("run_at")
+    trial = run_checks.current_trial()
     thread = options.get("thread") or run_checks.new_thread(
-        agent, user, options.get("subject"), options.get("scope"), given, title=title
+        agent, user, options.get("subject"), options.get("scope"), given, title=title, **trial
     )
     if thread.agent != agent.name:
         raise Refused(_("This conversation is with another assistant."), reason="invalid")
     if len(batch := clean_text(str(options.get("batch") or ""))) > MAX_BATCH_CHARS:
         raise Refused(_("A batch's name may have %s characters at most.") % MAX_BATCH_CHARS, reason="invalid")
-    key = options.get("idempotency_key") or ""
+    # A trial must neither find a real run by its key, nor use the key up.
+    key = "" if trial else options.get("idempotency_key") or ""
     key = key and digest(agent.name, thread.scope, key)
     if existing := _existing_run(key):
         return existing

@@ -10,12 +10,14 @@ from itertools import count
 from typing import Any
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from agentenkit import bus, llm
 from agentenkit.conf import ModelConfig, config
 from agentenkit.db import retry_on_db_error
+from agentenkit.definitions.agents import Agent
 from agentenkit.engine import fault_points, left_out, outages, search_limits, spans
-from agentenkit.engine.exceptions import Held, Interrupted, ModelGaveUp
+from agentenkit.engine.exceptions import Failure, Held, Interrupted, ModelGaveUp
 from agentenkit.engine.execution import Execution
 from agentenkit.engine.history import size_of
 from agentenkit.engine.lease_renewer import draining, lease_renewer
@@ -116,6 +118,7 @@ def call_model(
 
 
 def _attempt(execution: Execution, kind: Step.Kind, request: Request, number: int, shown: bool) -> ModelCall:
+    had_cap = {**request.model.options, **request.options}.get("max_tokens")
     step = _begin(execution, kind, request, number, shown)
     stream, meter = Stream(step, shown=shown), llm.Meter()
     try:
@@ -136,7 +139,22 @@ def _attempt(execution: Execution, kind: Step.Kind, request: Request, number: in
     fault_points.point("model_answered", execution.run)
     texts = (part.arguments if isinstance(part, Call) else part.text for part in reply.parts)
     output = meter.output if meter.cut_off else "".join(texts)
-    return ModelCall(step, reply, _step_usage(step, request, reply.usage or meter.usage, output), stream, request.model)
+    made = ModelCall(step, reply, _step_usage(step, request, reply.usage or meter.usage, output), stream, request.model)
+    if (
+        reply.truncated
+        and not had_cap
+        and budgets.only_as_trial(execution.lease.thread, execution.run, _agents(execution))
+    ):
+        # Production would have let it go on, so this says nothing about the agent.
+        error = _("The answer is longer than the %s tokens that a trial reserves. Give the model a higher max_tokens.")
+        error %= request.options["max_tokens"]
+        made.fail(execution, error)
+        raise Failure("cost_limit", error)
+    return made
+
+
+def _agents(execution: Execution) -> list[type[Agent]]:
+    return [type(agent) for agent, _ctx in execution.lineage()]
 
 
 def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int, shown: bool) -> Step:
@@ -159,11 +177,9 @@ def _begin(execution: Execution, kind: Step.Kind, request: Request, number: int,
     if kind == Step.Kind.ANSWER and model.web_search:
         request.max_searches = model.web_search.max_uses
     max_tokens, max_micros = 0, None
-    agents = [type(agent) for agent, _ctx in execution.lineage()]
-    if limits := budgets.limits(execution.lease.thread, execution.run, agents):
+    if limits := budgets.limits(execution.lease.thread, execution.run, _agents(execution)):
         cap = llm.output_cap(model, request.options)
-        if budgets.caps_output(execution.lease.thread, execution.run, agents):
-            request.options = request.options | {"max_tokens": cap}
+        request.options = request.options | {"max_tokens": cap}
         # Reserve for the worst case: one token for each byte.
         size += TOOLS_PREAMBLE if request.tools else 0
         size += SEARCH_PREAMBLE if request.max_searches else 0

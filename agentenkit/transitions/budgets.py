@@ -65,9 +65,9 @@ def _in_order(found: list[Limit]) -> list[Limit]:
     return sorted({limit.key: limit for limit in sorted(found, reverse=True)}.values())
 
 
-def caps_output(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> bool:
-    """For a run that has limits. A trial's answers must be cut off only where those of production would be."""
-    return not thread.trial or bool(_declared_limits(thread, run, agents))
+def only_as_trial(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> bool:
+    """Whether it has a limit, and would have none in production."""
+    return bool(thread.trial) and not _declared_limits(thread, run, agents)
 
 
 def _declared_limits(thread: Thread, run: Run, agents: Iterable[type[Agent]]) -> list[Limit]:

@@ -7,11 +7,25 @@ import pytest
 from django.dispatch import Signal
 from pydantic import BaseModel
 
-from agentenkit import Ask, HandOver, Network, Policy, Refused, Wait, access, actions, signals, testing, tool, trials
+from agentenkit import (
+    Ask,
+    HandOver,
+    Network,
+    Policy,
+    Refused,
+    Wait,
+    access,
+    actions,
+    send_event,
+    signals,
+    testing,
+    tool,
+    trials,
+)
 from agentenkit.actions import overview
 from agentenkit.agui import RemoteAgent
 from agentenkit.memory import Memories
-from agentenkit.models import AuditRecord, Delivery, LedgerEntry, Memory, Pause, Run, Thread, ToolCall
+from agentenkit.models import AuditRecord, Delivery, LedgerEntry, Memory, Pause, Run, SentEvent, Thread, ToolCall
 from agentenkit.testing import FunctionModel, ScriptedModel, call
 from agentenkit.transitions.hand_overs import RESULT
 from agentenkit.trials import Trial
@@ -206,14 +220,55 @@ def test_it_stays_out_of_lists_limits_budgets_and_figures(user, configure):
 
 
 @pytest.mark.parametrize("models", [PRICED, {"default": "openai-chat:unknown"}], ids=["priced", "unpriced"])
-def test_threads_share_a_cost_limit_that_cuts_no_answer_short(configure, models):
+def test_threads_share_a_cost_limit(configure, models):
     configure(MODELS=models)
     agent, requests = agent_with(), []
     with FunctionModel(lambda request: requests.append(request) or "word" * 3000):
         codes = [trials.run(agent, "Go", Trial(max_cost=0.01, name="one")).error_code for _ in range(3)]
         assert codes == ["", "", "cost_limit"]
         assert trials.run(agent, "Go", Trial(max_cost=0.01, name="two")).status == "COMPLETED"
-    assert "max_tokens" not in requests[0].options
+    assert requests[0].options["max_tokens"] == 4096
+
+
+@pytest.mark.parametrize(
+    ("options", "budgets", "code"),
+    [({}, [], "cost_limit"), ({"max_tokens": 9}, [], ""), ({}, [{"PER": "site", "TOKENS": 9}], "")],
+)
+def test_an_answer_that_only_the_trial_cut_off_is_not_taken_for_the_agents(configure, options, budgets, code):
+    configure(MODELS={"default": PRICED["default"] | {"OPTIONS": options}}, BUDGETS=budgets)
+    with ScriptedModel(testing.say("Well, ", truncated=True)):
+        run = trials.run(agent_with(), "Go", Trial())
+    assert (run.error_code, "max_tokens" in run.error) == (code, bool(code))
+    assert Thread.objects.get().cost_micros > 0
+
+
+def test_an_agent_that_a_hook_runs_is_tried_too():
+    inner, made = agent_with(refund, on_output=forbidden), []
+
+    def get_instructions(self, ctx):
+        made.append(inner.run("Check", batch="january", idempotency_key="once"))
+        return made[0].text
+
+    with ScriptedModel(call("refund", number=1), "Checked", "Done"):
+        run = trials.run(agent_with(get_instructions=get_instructions), "Go", Trial(), tools=[{"name": "refund"}])
+    assert (run.text, made[0].text, replays(made[0])) == ("Done", "Checked", [("refund", "recorded")])
+    assert set(Run.objects.values_list("trial", "account", "batch", "idempotency_key")) == {(True, run.account, "", "")}
+
+
+def test_a_live_tool_reaches_no_real_conversation(user):
+    real = agent_with()
+    with ScriptedModel("Hi"):
+        thread = real.run("Hello", user=user).thread
+    effects = {
+        "event": lambda: send_event("paid"),
+        "job": lambda: str(real.enqueue("More", thread=thread)),
+        "message": lambda: str(real.send("More", user=user, key="slack")),
+    }
+    agent = agent_with(*(tool(each, name=name) for name, each in effects.items()), live_tools=list(effects))
+    with ScriptedModel(*map(call, effects), "Done") as model:
+        trials.run(agent, "Go", Trial(), user=user)
+    assert ["trial" in each.text for each in results(model.requests[-1])] == [False, True, True]
+    assert (Run.objects.filter(trial=False).count(), SentEvent.objects.count()) == (1, 0)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ All state is in the rows, and a run is stored in one transaction with its result
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -28,8 +28,9 @@ from agentenkit.models import Run, Thread
 logger = logging.getLogger(__name__)
 
 Status = Result.Status
-# How many of an evaluation's runs a worker keeps queued or running.
-WINDOW = 500
+# How many of an evaluation's runs a worker keeps queued or running. Most wait three seconds for a sweeper, so with
+# fewer, fast runs would leave the worker idle.
+WINDOW = 1000
 # How many results a round grades, and how many it starts. It bounds how long SQLite's write lock is held.
 BATCH = 100
 GRADED_FIELDS = [
@@ -67,6 +68,8 @@ def active_runs(evaluation: Evaluation) -> QuerySet[Run]:
 
 def has_rights_of(operator: Any, user: Any) -> bool:
     """With no user, a tool runs with the rights of the host's code."""
+    if operator and not operator.is_active:
+        return False
     if operator is None or getattr(operator, "is_superuser", False) or operator == user:
         return True
     if user is None or getattr(user, "is_superuser", False) or not hasattr(user, "get_all_permissions"):
@@ -133,7 +136,9 @@ class Round:
                 continue
 
     def _start(self, count: int) -> None:
-        waiting = list(self.results.filter(status=Status.WAITING).prefetch_related("case__user")[:count])
+        waiting = list(
+            self.results.filter(status=Status.WAITING).select_related("case").prefetch_related("case__user")[:count]
+        )
         with self._saving(waiting) as results:
             for result in results:
                 if run := self._enqueue(result, partial(self._enqueue_case, result)):
@@ -144,23 +149,24 @@ class Round:
         user = case.user or (AnonymousUser() if agent and agent.access == "anyone" else None)
         # A case from a file names no tenant, so the agent is asked.
         asks_scope = not (case.scope or case.run_id) and (case.user or spec.get("subject"))
-        return trials.enqueue(
-            self.evaluation.agent,
-            spec["prompt"],
-            replace(trial_of(self.evaluation), allow_live=self.may_read_as(user)),
-            user=user,
-            scope=None if asks_scope else case.scope,
-            subject=spec.get("subject"),
-            state=spec.get("state"),
-            history=spec.get("history", ()),
-            tools=spec.get("tools", ()),
-            thread_id=result.pk,
-        )
+        # A failed query of the host's must not undo the batch. A savepoint for every case would cost too much.
+        with transaction.atomic() if asks_scope or spec.get("subject") else nullcontext():
+            return trials.enqueue(
+                self.evaluation.agent,
+                spec["prompt"],
+                replace(trial_of(self.evaluation), allow_live=self.may_read_as(user)),
+                user=user,
+                scope=None if asks_scope else case.scope,
+                subject=spec.get("subject"),
+                state=spec.get("state"),
+                history=spec.get("history", ()),
+                tools=spec.get("tools", ()),
+                thread_id=result.pk,
+            )
 
     def _enqueue(self, result: Result, enqueue: Callable[[], Run]) -> Run | None:
         try:
-            with transaction.atomic():
-                run = enqueue()
+            run = enqueue()
         except (OperationalError, InterfaceError):
             raise
         except Refused as refusal:

@@ -206,10 +206,12 @@ def test_it_ends_if_a_deploy_removes_its_agent():
         (None, "operator", "Recorded"),
         ("manager", "root", "Live"),
         (None, None, "Live"),
+        ("customer", "former", "Recorded"),
     ],
 )
 def test_a_live_tool_has_no_rights_that_the_operator_lacks(sender, starter, result):
     users = {"customer": make_user(), "operator": make_user(is_staff=True), "root": make_user(is_superuser=True)}
+    users["former"] = make_user(is_superuser=True, is_active=False)
     users |= {"manager": make_user("testapp.approve_refund"), None: None}
     agent = agent_with(tool(lambda: "Live", name="look"), live_tools=["look"])
     case = make_case(agent=agent.name, tools=[{"name": "look", "result": "Recorded"}])
