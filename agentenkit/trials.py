@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, TypedDict, Unpack
 
 from django.core.exceptions import ValidationError
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.utils.translation import gettext as _
 
 from agentenkit.actions import run_checks, starting
@@ -29,7 +29,7 @@ from agentenkit.transitions import runs, sources, threads
 from agentenkit.transitions.change import Change, create_thread
 from agentenkit.utils import values
 
-__all__ = ["Trial", "chat", "check", "enqueue", "finish", "run", "without_workers"]
+__all__ = ["Trial", "chat", "check", "enqueue", "finish", "run", "threads_of", "without_workers"]
 
 MAX_COST = 10**6
 
@@ -105,6 +105,12 @@ def run(agent: type[Agent] | str, prompt: str, trial: Trial, **options: Unpack[O
     """Run here and now. A run that fails is returned too."""
     with without_workers():
         return finish(enqueue(agent, prompt, trial, **options))
+
+
+def threads_of(name: str) -> QuerySet[Thread]:
+    """Those in which trials of this name have run, with those that their hooks and live tools started."""
+    accounts = run_checks.trial_accounts(digest("trial", name))
+    return Thread.objects.filter(pk__in=Run.objects.filter(account__in=accounts).values("thread"))
 
 
 def without_workers() -> AbstractContextManager[None]:

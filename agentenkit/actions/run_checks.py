@@ -58,6 +58,11 @@ def current_trial() -> dict[str, Any]:
     return {"trial": Thread.Trial.JOB.value, **found} if found else {}
 
 
+def trial_accounts(key: str) -> tuple[str, str]:
+    """The account of a trial's runs, and that of its visitors' runs."""
+    return f"trial:{key}", f"address:trial:{key}"
+
+
 def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Run:
     if not thread.trial and current_trial():
         raise Refused(_("A trial cannot add to a real conversation."), reason="conflict")
@@ -74,9 +79,9 @@ def new_run(agent: type[Agent], thread: Thread, user: User, **fields: Any) -> Ru
         **locale,
     } | fields
     if thread.trial:
-        setup, visitor = thread.trial_setup, "address:" if account.startswith("address:") else ""
+        setup, (own, visitors) = thread.trial_setup, trial_accounts(thread.trial_setup["key"])
         # An account of its own keeps it out of the user's limits, and gives it a turn of its own among queued runs.
-        fields |= {"trial": True, "account": f"{visitor}trial:{setup['key']}"}
+        fields |= {"trial": True, "account": visitors if account.startswith("address:") else own}
         fields |= {"overrides": setup["overrides"], "versions": setup["versions"], "batch": ""}
     # Open a span, so that the whole run is one trace even if the request is not traced.
     # Imported here, to keep OpenTelemetry out of `django.setup()`.

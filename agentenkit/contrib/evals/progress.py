@@ -121,10 +121,17 @@ class Round:
                 self._start(min(window - under_way, BATCH))
         if not (under_way or self.started or self.results.filter(status__in=PENDING).exists()):
             with transaction.atomic():
+                self._close_other_threads()
                 row.filter(status=Evaluation.Status.RUNNING).update(status=Evaluation.Status.DONE)
                 row.filter(ended_at=None).update(ended_at=timezone.now())
             self.ended = True
         return self
+
+    def _close_other_threads(self) -> None:
+        """A hook or a live tool may have run an agent. Its thread may quote a case, and would outlive its erasure."""
+        others = trials.threads_of(lock_name(self.evaluation)).exclude(pk__in=self.results.values("pk"))
+        self._add_cost(list(others.only("cost_micros", "unpriced")))
+        others.delete()
 
     def _stop(self) -> None:
         not_started = {"status": Status.NOT_RUN, "error_code": "cancelled", "error": _("It was stopped.")}

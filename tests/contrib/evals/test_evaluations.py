@@ -221,6 +221,20 @@ def test_a_live_tool_has_no_rights_that_the_operator_lacks(sender, starter, resu
     assert results(model.requests[1])[0].text == result
 
 
+def test_an_agent_that_a_hook_runs_is_paid_for_and_leaves_no_thread(configure):
+    configure(MODELS=PRICED)
+    inner, costs = agent_with(), []
+
+    def get_instructions(self, ctx):
+        costs.append(Thread.objects.get(pk=inner.run("Check").thread_id).cost_micros)
+        return "Answer."
+
+    with ScriptedModel("Checked", "Hi"):
+        evaluation = evaluate(agent_with(get_instructions=get_instructions), [{"name": "a", "prompt": "?"}]).evaluation
+    evaluation.refresh_from_db()
+    assert evaluation.cost_micros - Thread.objects.get().cost_micros == sum(costs) > 0
+
+
 def test_cases_from_a_file_go_when_their_user_is_erased(user):
     with ScriptedModel("Hi"):
         report = evaluate(agent_with(), [{"name": "a", "prompt": "?"}], user=user)
