@@ -101,7 +101,7 @@ def test_the_overview_shows_a_new_wait_by_itself(live_site, browser):
     before, runs = waiting.inner_text(), page.locator("#chart-runs").text_content()
     run = actions.send(make_user(), script(call("pay", note="rent")), agent=Clerk.name)
     expect(waiting).not_to_have_text(before)
-    expect(page.locator(".ak-chart")).to_have_count(4)
+    expect(page.locator(".ak-chart")).to_have_count(5)
     expect(page.locator("#chart-runs")).not_to_have_text(runs)
     run.stop()
 

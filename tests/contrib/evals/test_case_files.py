@@ -26,7 +26,7 @@ TEXT = "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in (REFUND, 
 
 
 @expectation
-def is_short(run, case):
+def fits_a_line(run, case):
     return len(run.text) < 100
 
 
@@ -51,7 +51,10 @@ def test_a_file_reads_the_same_however_it_was_saved(data):
 
 
 def test_what_is_written_reads_back_the_same():
-    odd = HELLO | {"prompt": 'a\u2028b\x85"\n😀', "expect": {"functions": ["is_short"], "output": {"b": None, "a": 1}}}
+    odd = HELLO | {
+        "prompt": 'a\u2028b\x85"\n😀',
+        "expect": {"functions": ["fits_a_line"], "output": {"b": None, "a": 1}},
+    }
     specs = jsonl.read((json.dumps(REFUND) + json.dumps(odd)).encode())
     text = "".join(jsonl.write(specs))
     assert len(text.splitlines()) == 2
