@@ -8,10 +8,12 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
+from django.db import connection
 from django.db.models import QuerySet, Value
 
 from agentenkit import db
 from agentenkit.actions import hand_overs
+from agentenkit.compat.django import sql_of
 from agentenkit.conf import config
 from agentenkit.db.clock import database_time
 from agentenkit.db.sqlite import giving_way
@@ -96,9 +98,20 @@ def overdue(queues: Collection[str] | None, kind: Kind, turns: Turns, room: int)
     if kind != Kind.BACKGROUND:
         found = found.filter(root__isnull=kind == Kind.PERSON).order_by("-crashes", "next_wake_at")
     found = found.only("thread_id", "queue", "crashes", "background", "root_id", "scope", "account")
-    later = database_time(runs.WAKE_SECONDS)
     waiting = turns.choose(found, min(room, BATCH))
-    return [run for run in waiting if due().filter(pk=run.pk, status=Status.QUEUED).update(next_wake_at=later)]
+    moved = _postpone(due().filter(pk__in=[run.pk for run in waiting], status=Status.QUEUED)) if waiting else set()
+    return [run for run in waiting if run.pk in moved]
+
+
+def _postpone(queued: QuerySet[Run]) -> set[uuid.UUID]:
+    """In one statement, since most runs of a large batch are woken here. Whoever has a row locked is handling it."""
+    keys, params = sql_of(queued.order_by().values("pk"))
+    later, seconds = database_time(runs.WAKE_SECONDS).as_sql(None, connection)
+    lock = " FOR NO KEY UPDATE SKIP LOCKED" if connection.vendor == "postgresql" else ""
+    with connection.cursor() as cursor:
+        sql = f"UPDATE agentenkit_run SET next_wake_at = {later} WHERE id IN ({keys}{lock}) RETURNING id"  # noqa: S608
+        cursor.execute(sql, [*seconds, *params])
+        return {uuid.UUID(str(pk)) for (pk,) in cursor.fetchall()}
 
 
 def room_for(kind: Kind, scope: str = "", account: str = "") -> int:
