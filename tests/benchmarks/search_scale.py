@@ -116,7 +116,8 @@ def measure(corpus, *, checked):
     """The first `checked` questions are also searched with every passage scored."""
     knowledge, vectors, owners, count = corpus.knowledge, corpus.passages[1], corpus.owners, corpus.count
     top(knowledge, next(iter(corpus.query_vectors)))
-    trials = [("questions", corpus.questions, each) for each in (count, count // 5, count // 20, count // 100, 10)]
+    visible_rows = (count, count // 5, count // 20, count * 3 // 100, count // 100, 10)
+    trials = [("questions", corpus.questions, each) for each in visible_rows]
     search = "agentenkit.contrib.knowledge.search"
     print(
         "| queries | rows the user may find | median, ms | 95%, ms | 95%, CPU ms | of the exact ten, vectors | fused |"
