@@ -61,6 +61,7 @@ def start(agent: str, cases: Iterable[Case], **options: Unpack[Options]) -> Eval
             max_cost=max_cost,
             language=translation.get_language() or "",
             created_by=operator,
+            started_by_code=operator is None,
         )
         # Each case once before any twice, in case the cost limit is reached.
         order = enumerate(product(range(1, repeat + 1), cases))

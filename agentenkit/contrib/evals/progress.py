@@ -68,9 +68,9 @@ def active_runs(evaluation: Evaluation) -> QuerySet[Run]:
 
 def has_rights_of(operator: Any, user: Any) -> bool:
     """With no user, a tool runs with the rights of the host's code."""
-    if operator and not operator.is_active:
+    if not (operator and operator.is_active):
         return False
-    if operator is None or getattr(operator, "is_superuser", False) or operator == user:
+    if getattr(operator, "is_superuser", False) or operator == user:
         return True
     if user is None or getattr(user, "is_superuser", False) or not hasattr(user, "get_all_permissions"):
         return False
@@ -103,7 +103,7 @@ class Round:
         self.has_more = False
         self.ended = False
         # Whoever writes a prompt steers its live tools, so those must not have rights that the operator lacks.
-        self.may_read_as = cache(lambda user: has_rights_of(evaluation.created_by, user))
+        self.may_read_as = cache(lambda user: evaluation.started_by_code or has_rights_of(evaluation.created_by, user))
 
     def advance(self, window: int) -> "Round":
         """Start runs until `window` results are under way."""

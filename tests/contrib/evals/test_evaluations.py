@@ -207,17 +207,21 @@ def test_it_ends_if_a_deploy_removes_its_agent():
         ("manager", "root", "Live"),
         (None, None, "Live"),
         ("customer", "former", "Recorded"),
+        ("manager", "deleted", "Recorded"),
     ],
 )
 def test_a_live_tool_has_no_rights_that_the_operator_lacks(sender, starter, result):
     users = {"customer": make_user(), "operator": make_user(is_staff=True), "root": make_user(is_superuser=True)}
     users["former"] = make_user(is_superuser=True, is_active=False)
-    users |= {"manager": make_user("testapp.approve_refund"), None: None}
+    users |= {"manager": make_user("testapp.approve_refund"), "deleted": make_user(is_staff=True), None: None}
     agent = agent_with(tool(lambda: "Live", name="look"), live_tools=["look"])
     case = make_case(agent=agent.name, tools=[{"name": "look", "result": "Recorded"}])
     Case.objects.update(user=users[sender])
     with ScriptedModel(call("look"), "Done") as model:
-        inline.work_on(evaluations.start(agent.name, [case], operator=users[starter])).assert_passed()
+        evaluation = evaluations.start(agent.name, [case], operator=users[starter])
+        users["deleted"].delete()
+        evaluation.refresh_from_db()
+        inline.work_on(evaluation).assert_passed()
     assert results(model.requests[1])[0].text == result
 
 

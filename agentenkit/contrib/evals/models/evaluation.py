@@ -60,6 +60,8 @@ class Evaluation(models.Model):
     created_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("started by")
     )
+    # `created_by` is also empty once its user is deleted.
+    started_by_code = models.BooleanField(default=False, db_default=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     # A cancelled one has none until its runs have stopped.
     ended_at = models.DateTimeField(_("ended"), null=True, db_index=True)
