@@ -84,7 +84,7 @@ def minilm(texts):
 
 
 @contextmanager
-def database(kind, fill=lambda: None, *, keep=""):
+def database(kind, fill=lambda: None, *, keep="", shared_buffers=""):
     """Sets Django up on a "sqlite", "postgres" or "pgvector" database.
 
     With a name to `keep` it under, a copy is made after `fill`, and used until a migration changes.
@@ -119,5 +119,9 @@ def database(kind, fill=lambda: None, *, keep=""):
             if keep:
                 copy(data, partial := kept.with_suffix(".partial"))
                 partial.rename(kept)
+        if shared_buffers:
+            connection.cursor().execute(f"ALTER SYSTEM SET shared_buffers = '{shared_buffers}'")
+            connection.close()
+            server.restart()
         yield
         connection.close()

@@ -154,11 +154,13 @@ def main():
     parser.add_argument("--database", choices=["sqlite", "postgres", "pgvector"], default="pgvector")
     parser.add_argument("--questions", type=int, default=225)
     parser.add_argument("--checked", type=int, default=50, help="how many to compare with an exact search")
+    parser.add_argument("--shared-buffers", default="", help="PostgreSQL's cache, such as 1GB")
     options = parser.parse_args()
     collection = beir(options.beir)
     del collection.questions[options.questions :]
     corpus = Corpus(collection, options.passages)
-    with database(options.database, corpus.index, keep=f"{options.beir.name}-{options.passages}"):
+    name = f"{options.beir.name}-{options.passages}"
+    with database(options.database, corpus.index, keep=name, shared_buffers=options.shared_buffers):
         measure(corpus, checked=options.checked)
 
 

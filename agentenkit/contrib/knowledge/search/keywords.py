@@ -192,7 +192,8 @@ def _count(word: Word) -> str:
 
     def digit(term: str) -> str:
         if on_postgres():
-            return f"ascii(split_part(terms, '{term}:', 2))"
+            # Most passages lack the term, and the sorted `lexemes` tell that sooner than a scan of `terms`.
+            return f"CASE WHEN lexemes @@ '{term}'::tsquery THEN ascii(split_part(terms, '{term}:', 2)) END"
         return f"unicode(substr(terms, nullif(instr(terms, '{term}:'), 0) + {TERM_CHARS + 1}, 1))"
 
     def highest(terms: tuple[str, ...]) -> str:
