@@ -143,12 +143,17 @@ def result_of(call: ToolCall) -> Result:
 
 def shortened(turns: Iterable[Turn]) -> list[Turn]:
     """Truncate each tool result to MAX_RESULT_CHARS_FOR_MODEL."""
-    return [
-        replace(turn, parts=[shortened_result(part) if isinstance(part, Result) else part for part in turn.parts])
-        if turn.role == "tool"
-        else turn
-        for turn in turns
-    ]
+    limit = config().max_result_chars_for_model
+    return [_shortened_turn(turn, limit) if turn.role == "tool" else turn for turn in turns]
+
+
+def _shortened_turn(turn: Turn, limit: int) -> Turn:
+    """Every step passes the whole conversation through here, so a turn is copied only if it may change."""
+    for each in turn.parts:
+        if isinstance(each, Result) and len(each.text) > limit:
+            parts = [shortened_result(part) if isinstance(part, Result) else part for part in turn.parts]
+            return replace(turn, parts=parts)
+    return turn
 
 
 def shortened_result(result: Result) -> Result:

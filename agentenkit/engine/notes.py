@@ -4,6 +4,7 @@ A provider's cache holds only up to the first change in a request. So a note is 
 before, in `Message.context`, and keeps its place in later requests. A new one is added only when its text has changed.
 """
 
+import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -25,15 +26,15 @@ class Notes:
     def __init__(self, execution: Execution, guards: Guards, prompt: str) -> None:
         agent, ctx = execution.agents[-1], execution.ctx
         self.execution, self.guards, self.user = execution, guards, str(execution.run.user_id or "")
-        self.by_message: dict[Message, Context] = {}
+        self.by_message: dict[uuid.UUID, Context] = {}
         told: Context = {}
         for message in execution.history.messages:
             if message.agent == agent.name and message.context.get("user") == self.user:
                 told = told | {"prompt": ""} | message.context
-                self.by_message[message] = told
+                self.by_message[message.id] = told
             elif told and message.role == Message.Role.ASSISTANT:
                 # Needed if a guard drops the earlier turns.
-                self.by_message[message] = told | {"prompt": ""}
+                self.by_message[message.id] = told | {"prompt": ""}
         subject = agent.describe_subject(ctx) if ctx.subject is not None else ""
         self.now: Context = {
             "subject": values.clean_text(str(subject or "")),
@@ -54,8 +55,11 @@ class Notes:
         """The conversation after `get_history`, with the notes."""
         turns: list[Turn] = []
         told: Context = {}
+        # Most answers have the context of the one before.
+        unchanged: Context = {}
         for turn in tagged_history(self.execution, self.guards, self._tag):
-            if turn.context:
+            if turn.context and turn.context != unchanged:
+                unchanged = {} if _changes(told, turn.context) else turn.context
                 self._add(turns, told, turn.context)
             turns.append(turn)
         if turns and turns[-1].role == "assistant" and not self.now["prompt"]:
@@ -66,7 +70,7 @@ class Notes:
         return turns
 
     def _tag(self, message: Message, turns: list[Turn]) -> Iterable[Turn]:
-        context = self.by_message.get(message)
+        context = self.by_message.get(message.id)
         return [replace(turns[0], context=context), *turns[1:]] if context and turns else turns
 
     def _add(self, turns: list[Turn], told: Context, context: Context) -> None:

@@ -33,6 +33,8 @@ def of_request(request: Request) -> str:
 
 
 def _asked_for(model_name: str, options: Mapping[str, Any]) -> str:
+    if not options:
+        return STANDARD
     if model_name.removeprefix("gateway/").startswith("anthropic:"):
         return at_anthropic(options.get("anthropic_speed"), options.get("anthropic_inference_geo"))
     body = options.get("extra_body")
