@@ -20,18 +20,23 @@ from tests.support.sites import ForkingSite, Site
 DATABASE_FIXTURES = {"db", "transactional_db"}
 # Each test of these sets up a whole project, or waits for real processes to recover.
 SLOW = (
-    "tests/install/",
     "tests/admin/test_host.py",
+    "tests/browser/test_demo_loop.py",
     "tests/contrib/knowledge/test_pgvector.py",
     "tests/docs/test_mcp_sign_in_recipe.py",
-    "tests/browser/test_demo_loop.py",
+    "tests/docs/test_recipes.py",
     "tests/docs/test_slack_recipe.py",
-    "tests/mcp/serving/test_clients.py",
-    "tests/mcp/serving/test_conformance.py",
-    "tests/operations/test_deployment.py",
     "tests/faults/test_chaos.py",
     "tests/faults/test_services.py",
     "tests/faults/test_workers.py",
+    "tests/install/",
+    "tests/mcp/serving/test_clients.py",
+    "tests/mcp/serving/test_conformance.py",
+    "tests/operations/test_deployment.py",
+    "tests/project/test_demo.py",
+    "tests/worker/test_fairness.py",
+    "tests/worker/test_neighbours.py",
+    "tests/worker/test_sites.py",
 )
 
 
