@@ -78,9 +78,10 @@ def check(agent: type[Agent] | str, trial: Trial) -> type[Agent]:
 
 
 @on_primary()
-def chat(agent: type[Agent] | str, trial: Trial, **options: Unpack[Options]) -> Thread:
-    """A thread in which `user` goes on as in any other. It opens by its id, and is not in their list."""
+def chat(agent: type[Agent] | str, trial: Trial, *, permission: str = "", **options: Unpack[Options]) -> Thread:
+    """A thread in which `user` goes on while they have `permission`. It opens by its id, and is not in their list."""
     thread = _new_thread(check(agent, trial), trial, Thread.Trial.CHAT, options)
+    thread.trial_setup["permission"] = permission
     if thread.user_id is None:
         raise TypeError("A trial's chat needs a user who is logged in.")
     with create_thread(thread) as change:

@@ -63,10 +63,16 @@ def thread_finder(user: User, thread_id: object) -> Callable[[], Thread | None]:
 
     def find() -> Thread | None:
         thread = queries.thread_with_run.first(allowed, pk=pk)
-        is_hidden = thread and thread.trial and not (thread.trial == Thread.Trial.CHAT and thread.belongs_to(user))
-        return None if is_hidden else thread
+        return None if thread and thread.trial and not _can_open_trial(user, thread) else thread
 
     return find
+
+
+@on_primary()
+def _can_open_trial(user: User, thread: Thread) -> bool:
+    permission = thread.trial_setup.get("permission")
+    is_own_chat = thread.trial == Thread.Trial.CHAT and thread.belongs_to(user)
+    return is_own_chat and (not permission or user.has_perm(permission))
 
 
 def find_thread(user: User, thread_id: object) -> Thread | None:

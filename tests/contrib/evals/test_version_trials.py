@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.urls import path
 from django.utils import timezone
 
-from agentenkit import actions, testing, tool, trials
+from agentenkit import Refused, actions, testing, tool, trials
 from agentenkit.contrib.evals import inline
 from agentenkit.contrib.evals.models import Case, Evaluation
 from agentenkit.contrib.evals.versions import access, publishing
@@ -72,6 +72,19 @@ def test_a_chat_gets_the_draft_and_has_no_effects(operator, agent, configure):
     assert (model.requests[0].instructions, model.requests[0].model.options["user"]) == ("Draft", "smart")
     assert not Effect.objects.exists()
     assert AuditRecord.objects.filter(action="version_tried", target=f"{agent.name} v2").exists()
+
+
+def test_a_chat_closes_for_someone_who_may_no_longer_publish(operator, agent):
+    address = press(operator, publishing.save_draft(operator, agent.name, "", "Draft"), "chat").url
+    thread = Thread.objects.get()
+    queued = actions.send(operator, "What are your instructions?", thread_id=thread.pk)
+    assert "has no effects" in client_for(operator).get(address).text
+    operator.user_permissions.remove(*operator.user_permissions.filter(codename="publish_version"))
+    operator = type(operator).objects.get(pk=operator.pk)
+    assert "has no effects" not in client_for(operator).get(address).text
+    with pytest.raises(Refused, match="not yours to see"):
+        actions.send(operator, "And now?", thread_id=thread.pk)
+    assert list(thread.runs.all()) == [queued]
 
 
 def test_a_chat_that_cannot_be_had_says_why(operator, settings):

@@ -38,7 +38,9 @@ def chat(operator: Any, version: Version, through: str) -> Thread:
     if not (allowed := [each for each in subjects if can_start(operator, agent, each)]):
         raise Refused(_("You have no access to this agent, so you cannot chat with it."), reason="invalid")
     with transaction.atomic():
-        thread = trials.chat(agent, trial, user=operator, subject=allowed[0], scope=version.scope or None)
+        thread = trials.chat(
+            agent, trial, user=operator, permission=access.PUBLISH, subject=allowed[0], scope=version.scope or None
+        )
         audit("version_tried", operator, thread=thread, target=f"{version.agent} v{version.number}")
     return thread
 
