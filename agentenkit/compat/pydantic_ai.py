@@ -10,4 +10,4 @@ ModelClass = Literal["OpenAIChatModel", "OpenAIResponsesModel", "AnthropicModel"
 
 def is_a(model: object, class_name: ModelClass) -> bool:
     """`isinstance` by name, since importing the class would load its provider's SDK."""
-    return any(base.__name__ == class_name for base in type(model).__mro__)
+    return class_name in [base.__name__ for base in type(model).__mro__]

@@ -39,6 +39,8 @@ def prepare(connection: BaseDatabaseWrapper, sql: str) -> str:
         return sql
     driver = connection.connection
     name, definition, call = _statements(sql)
+    if name in (_prepared.get(driver) or ()):
+        return call
     with connection.wrap_database_errors:
         if driver not in _prepared:
             # A pooler such as PgBouncer gives a process id of its own, and may change the server's session at any time.

@@ -20,7 +20,9 @@ BY_WORD = {
 
 
 def named(name: object) -> str:
-    given = str(name or STANDARD).lower()
+    if not name:
+        return STANDARD
+    given = str(name).lower()
     return next((tier for word, tier in BY_WORD.items() if word in given), given)
 
 

@@ -61,5 +61,9 @@ def queue_name(queue: str) -> str:
 
 def site_queue(name: str) -> Queue:
     """Where the wake-ups for the queue `name` go. It holds no task of the host's, and none of another site's."""
-    name = f"{name}.{site_id()}"
-    return as_declared(celery_app(), Queue(name, Exchange(name), routing_key=name))
+    return _queue(celery_app(), f"{name}.{site_id()}")
+
+
+@cache
+def _queue(app: Celery, name: str) -> Queue:
+    return as_declared(app, Queue(name, Exchange(name), routing_key=name))
