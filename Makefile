@@ -1,6 +1,6 @@
 # make demo [PORT=8000]      the demo site; with DATABASE_URL and REDIS_URL it runs as in production
 # make test [DB=postgres] [ARGS="-k stop"]
-# make test-slow             installs in other projects, and kills real workers and services
+# make test-slow             most browser tests, installs in other projects, and killed workers and services
 # make bench [ARGS="--peers"]
 # make rabbitmq              runs on a real RabbitMQ; needs Debian's rabbitmq-server
 # make llama                 runs the chat against a real model; needs llama.cpp's llama-server

@@ -1,5 +1,6 @@
 """The fixtures that all tests share. tests/README.md says how to use them."""
 
+import gc
 from contextlib import ExitStack
 
 import pytest
@@ -21,7 +22,6 @@ DATABASE_FIXTURES = {"db", "transactional_db"}
 # Each test of these sets up a whole project, or waits for real processes to recover.
 SLOW = (
     "tests/admin/test_host.py",
-    "tests/browser/test_demo_loop.py",
     "tests/contrib/knowledge/test_pgvector.py",
     "tests/docs/test_mcp_sign_in_recipe.py",
     "tests/docs/test_recipes.py",
@@ -38,6 +38,12 @@ SLOW = (
     "tests/worker/test_neighbours.py",
     "tests/worker/test_sites.py",
 )
+# A test in the browser takes seconds, so only these are not slow.
+MAIN_PATH = ("tests/browser/test_cards.py", "tests/browser/test_conversation.py", "tests/browser/test_demo.py")
+
+
+def is_slow(item):
+    return item.nodeid.startswith(SLOW) or ("browser" in item.fixturenames and not item.nodeid.startswith(MAIN_PATH))
 
 
 def uses_own_database(item):
@@ -56,12 +62,18 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not runs_in_both_passes(item):
             item.add_marker("once")
-        if item.nodeid.startswith(SLOW):
+        if is_slow(item):
             item.add_marker("slow")
     yield
     # The slow files go first, so that no process is left with one at the end.
     slow = {item.path for item in items if "attach" in item.fixturenames}
     items.sort(key=lambda item: (item.path not in slow, item.path.parent.name != "faults", item.path))
+
+
+def pytest_sessionstart():
+    # Full collections of the suite's large heap would take a tenth of its time.
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, old * 20)
 
 
 @pytest.hookimpl(wrapper=True)

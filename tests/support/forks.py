@@ -1,5 +1,6 @@
 """Processes forked from one that has loaded the libraries, since that is most of the time that a start takes."""
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -33,6 +34,7 @@ context.set_forkserver_preload(LIBRARIES)
 
 
 def run_module(arguments, log_path, env):
+    gc.freeze()  # A collection would copy every page of the libraries.
     with log_path.open("ab") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
