@@ -33,7 +33,7 @@ SUPERSCRIPTS = {
     **dict.fromkeys(["docx", "pptx", "xlsx"], OFFICE_SUPERSCRIPT),
     **dict.fromkeys(["odt", "odp", "ods"], rb'<text:span text:style-name="(?P<style>[^"]{1,100})">'),
     "epub": rb"<sup(?: [^<>]{0,300})?>(?:<[a-z][^<>]{0,300}>){0,3}",
-    "rtf": rb"\\super\b(?:\s*+\\(?!nosupersub|plain|sub|par|cell|bin|u-?\d)[a-z]++(?:-?\d++)?+){0,40}+\s*+",
+    "rtf": rb"\\super\b(?>(?:\s*+\\(?!nosupersub|plain|sub|par|cell|bin|u-?\d)[a-z]++(?:-?\d++)?){0,40})\s*+",
 }
 SUPERSCRIPT_STYLE = (
     rb'<style:style style:name="([^"]{1,100})"[^<>]{0,300}>\s*+'

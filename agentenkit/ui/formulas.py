@@ -12,12 +12,13 @@ FORMULA = re.compile(
     r"""
     ^[ \t>]*+(?:(?:[-*+]|\d+[.)])[ ]+)?(?P<fence>`{3,}+(?=[^`\n]*$)|~{3,}+) .*? (?:^[ \t>]*+(?P=fence)|\Z)
     | ://[!-~]*+
-    | (?<!\$)\$\$(?!\$) (?P<dollars>(?:[^$`\\]|\\.)++) (?:\$\$(?!\$)|(?P<open_dollars>\$?\\?\Z))
-    | \\\[ (?P<brackets>(?:[^`\\]|\\[^][])++) (?:\\\]|(?P<open_brackets>\\?\Z))
-    | \\\( (?P<parentheses>(?:[^`\\]|\\[^()])++) (?:\\\)|(?P<open_parentheses>\\?\Z))
+    | (?<!\$)\$\$(?!\$) (?P<dollars>(?>(?:[^$`\\]++|\\.)+)) (?:\$\$(?!\$)|(?P<open_dollars>\$?\\?\Z))
+    | \\\[ (?P<brackets>(?>(?:[^`\\]++|\\[^][])+)) (?:\\\]|(?P<open_brackets>\\?\Z))
+    | \\\( (?P<parentheses>(?>(?:[^`\\]++|\\[^()])+)) (?:\\\)|(?P<open_parentheses>\\?\Z))
     | ^[ >]*+(?P<environment>\\begin\{(?P<name>(?:align|equation|gather)\*?)\}
-        (?:[^`\\]|\\(?!(?:begin|end)\{(?:align|equation|gather)\*?\}).)++ (?:\\end\{(?P=name)\}|(?P<open_name>\Z)))
-    | (?<![$0-9A-Za-z])\$ (?P<dollar>(?:[^$`\\\n]|\\[^\n])++) \$(?:(?![$0-9A-Za-z{(])|(?=th\b))
+        (?>(?:[^`\\]++|\\(?!(?:begin|end)\{(?:align|equation|gather)\*?\}).)+)
+        (?:\\end\{(?P=name)\}|(?P<open_name>\Z)))
+    | (?<![$0-9A-Za-z])\$ (?P<dollar>(?>(?:[^$`\\\n]++|\\[^\n])+)) \$(?:(?![$0-9A-Za-z{(])|(?=th\b))
     | \\[\\$]
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,

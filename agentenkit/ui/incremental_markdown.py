@@ -32,7 +32,7 @@ FENCE = re.compile(r"\s*(```|~~~)")
 HALF_LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()]*$")
 POWER = re.compile(r"\*\*(?<=[0-9A-Za-z)/]\*\*)[0-9A-Za-z(/]")
 # Words that cannot change how the text before them is read, and the HTML that may follow them.
-PLAIN_WORDS = re.compile(r"(?:[^\W_]++|[,.](?![^ ])| (?! )|[\u3001\u3002\uff0c])++")
+PLAIN_WORDS = re.compile(r"(?>(?:[^\W_]++|[,.](?![^ ])| (?! )|[\u3001\u3002\uff0c])+)")
 CLOSING_TAGS = re.compile(r"(?:</(?:p|li|[uo]l|h[1-6]|blockquote)>)*")
 HALF_TABLE = re.compile(r"(?:\A|\n)\|[^\n]*(?:\n[-|: ]*)?\Z")
 

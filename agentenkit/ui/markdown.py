@@ -31,7 +31,7 @@ LOCATING.escape = LOCATING.sourcepos = True
 SAFE_URL = re.compile(r"https?://|mailto:|tel:|[^:/?#]*(?:[/?#]|$)", re.IGNORECASE)
 IMAGE = re.compile(r'<img src="([^"]*)" alt="([^"]*)"[^>]*>')
 # A link's label may hold another link, written as <scheme:address>.
-LINK = re.compile(r'<a href="([^"]*)"( title="[^"]*")?[^>]*>((?:[^<]+|<a [^>]*>[^<]*</a>|<(?!/a>))*+)</a>')
+LINK = re.compile(r'<a href="([^"]*)"( title="[^"]*")?[^>]*>((?>(?:[^<]++|<a [^>]*>[^<]*</a>|<(?!/a>))*))</a>')
 LINK_TAG = re.compile(r"</?a\b[^>]*>")
 # The order of the two attributes varies.
 CODE = re.compile(r'<pre><code(?: class="language-([^"]*)"| data-meta="([^"]*)")*>([^<]*)</code></pre>')

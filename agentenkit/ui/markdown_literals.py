@@ -13,10 +13,10 @@ from agentenkit.ui.placeholders import LOOKALIKE, Piece, Placeholders
 QUOTE_MARKS, INDENT = re.compile(r"[ \t>]*"), re.compile(r"[ \t]*")
 
 # A character of a bare URL: no CJK, Arabic or typographic punctuation, no "**", and no CJK word after a Latin one.
-URL_BODY = r"""(?:www\.)?+(?:
-    [^\s<>:*w\u060c\u061b\u061f\u2014\u2018-\u201f\u2026\u3000-\ud7ff\uff00-\uffef] | w(?!ww\.) | :(?!//) | \*(?!\*)
+URL_BODY = r"""(?>(?:www\.)?)(?>(?:
+    [^\s<>:*w\u060c\u061b\u061f\u2014\u2018-\u201f\u2026\u3000-\ud7ff\uff00-\uffef]++ | w(?!ww\.) | :(?!//) | \*(?!\*)
     | (?<![A-Za-z])[\u3005\u3040-\u30fa\u30fc-\ud7ff]
-)++(?=[^\s>:w])"""
+)+)(?=[^\s>:w])"""
 BARE_URL = re.compile(r"://(?<!\]\(https://)(?<!\]\(http://)(?<!<https://)(?<!<http://)" + URL_BODY, re.VERBOSE)
 BARE_HOST = re.compile(r"www\.(?<!/www\.)(?<!\]\(www\.)" + URL_BODY, re.VERBOSE)
 
@@ -37,10 +37,11 @@ COMPARISON = re.compile(r">(?<![^\s]>)(?:(?=[=0-9$])|>>(?= ))")
 # A single tilde, or two between digits.
 TILDE = re.compile(r"~(?:(?<![~\\]~)(?!~)|(?<=\d~)~(?=\d))")
 # As in a crontab's line, which would be lists in lists.
-SPACED_ASTERISKS = re.compile(r"\*(?<!\S\*)(?: \*){1,4}+(?= ++[^\s*])")
+SPACED_ASTERISKS = re.compile(r"\*(?<!\S\*)(?>(?: \*){1,4})(?= ++[^\s*])")
 # A name such as __init__, a blank to fill in, or a face such as ^_^.
 UNDERSCORES = re.compile(
-    r"_(?<![_\\]_)(?:_[0-9A-Za-z]++(?:_[0-9A-Za-z]++)*+__(?!_)|__++(?=[^\n])|(?<=[^\n]_)__++|(?<=[-)}^>;]_)(?=[-/{^<;]))"
+    r"_(?<![_\\]_)(?:_[0-9A-Za-z]++(?>(?:_[0-9A-Za-z]++)*)__(?!_)"
+    r"|__++(?=[^\n])|(?<=[^\n]_)__++|(?<=[-)}^>;]_)(?=[-/{^<;]))"
 )
 
 # Asterisks that are not plainly at the start or the end of a phrase.
@@ -48,7 +49,7 @@ UNCLEAR_ASTERISKS = re.compile(
     r"\*(?:(?<=[^\s*]\*)(?:(?<=\w\*)\*{0,2}+[^\s.,:;!?)]|(?<!\w\*)\*{0,2}+\S|(?<=/\*))|(?<![^\s]\*)[./])"
 )
 STAR_ARGUMENTS = re.compile(r"\*\*?(?=(?:kw)?args[,)])")
-CODE_SPAN = r"(?<!`)(?P<ticks>`{1,3}+)(?!`)(?:[^`\n]|(?!(?P=ticks)(?!`))`++)++(?P=ticks)(?!`)"
+CODE_SPAN = r"(?<!`)(?P<ticks>`{1,3}+)(?!`)(?>(?:[^`\n]++|(?!(?P=ticks)(?!`))`++)+)(?P=ticks)(?!`)"
 ASTERISKS = re.compile(rf"\\.|{CODE_SPAN}|(?P<run>\*+)|\n\n")
 CODE_IN_ROW = re.compile(CODE_SPAN)
 PIPE = re.compile(r"\|(?<!\\\|)")

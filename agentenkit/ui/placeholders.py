@@ -21,7 +21,7 @@ ENCODED = re.compile(r"%F0%B[4-9A-F]%[89AB][0-9A-F]%[89AB][0-9A-F]")
 URL = re.compile(r'(?:href|src)="[^"]*"')
 PLACEHOLDER = re.compile(ANY)
 PLACE = re.compile(rf"<code[^>]*>[^<]*|<(?:a|img) [^>]*>|</?table>|(<br />\n?)?({ANY})")
-AFTER_DISPLAY = re.compile(r'(<span class="ak-math-block"(?:[^<]++|<(?!/span>))*+</span>)<br />\n?')
+AFTER_DISPLAY = re.compile(r'(<span class="ak-math-block"(?>(?:[^<]++|<(?!/span>))*)</span>)<br />\n?')
 # CPU time for all the formulas of one answer. Later ones are shown as their source.
 MAX_MATH_SECONDS = 1
 

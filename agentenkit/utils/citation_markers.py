@@ -24,7 +24,7 @@ MARKS = re.compile(MARK % "([0-9]{1,6})")
 CODE_OR_FORMULA = re.compile(r"<(?:code|span data-math-style)[^<]*<[^>]*>")
 # Markdown takes these formulas' brackets for escaped characters.
 LATEX = re.compile(r"\\\([^\n]{1,500}?\\\)|\\\[.{1,2000}?\\\]", re.DOTALL)
-JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+JSON_STRING = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"?')
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,8 @@ from agentenkit.utils import values
 
 # Strings come first, so that nothing in them is changed.
 TOKEN = re.compile(
-    r""" "(?:[^"\\]|\\.)*+"? | '(?P<quoted>(?:[^'\\]|\\.)*+)(?P<closed>')? | (?P<comma>,)(?=(?:\s|//[^\n]*+)*+[}\]])
+    r""" "(?>(?:[^"\\]++|\\.)*)"? | '(?P<quoted>(?>(?:[^'\\]++|\\.)*))(?P<closed>')?
+    | (?P<comma>,)(?=(?>(?:\s++|//[^\n]*+)*)[}\]])
     | (?P<comment>//[^\n]*+) | (?<![\w.])(?P<word>[A-Za-z_]\w*+)(?P<is_key>(?=\s*+:))? | [{}\[\]] """,
     re.VERBOSE | re.DOTALL,
 )
