@@ -153,8 +153,8 @@ def test_memories_are_deleted_without_javascript(live_site, browser):
     expect(page.get_by_text("Nothing is remembered about you.")).to_be_visible()
 
 
-@each_version
-def test_the_inbox_turns_its_pages_in_place_and_follows_the_new_one(live_site, open_page):
+def approver_with_two_pages(live_site):
+    """Also gives the one call on the second page."""
     # The site is shared, so this inbox has a permission of its own.
     like = Permission.objects.get(codename="approve_refund", content_type__app_label="testapp")
     own = Permission.objects.create(codename=f"p{uuid.uuid4().hex}", content_type=like.content_type)
@@ -165,14 +165,20 @@ def test_the_inbox_turns_its_pages_in_place_and_follows_the_new_one(live_site, o
         thread = live_site.http(make_user()).post("/api/agent/run", json=body).json()["threadId"]
         waiting = ToolCall.objects.filter(thread=thread, status="waiting")
         eventually(lambda waiting=waiting, count=count: waiting.count() == count)
-    page = open_page("/chat/inbox/", make_user(name))
+    return make_user(name), waiting.get()
+
+
+@each_version
+def test_the_inbox_turns_its_pages_in_place_and_follows_the_new_one(live_site, open_page):
+    approver, last = approver_with_two_pages(live_site)
+    page = open_page("/chat/inbox/", approver)
     inbox, cards = page.locator("agent-inbox"), page.get_by_role("article")
     expect(inbox).to_have_attribute("data-connection", "live")
     page.get_by_role("link", name="Next page").click()
     expect(cards).to_have_count(1)
     expect(page.get_by_role("heading", name="Approvals")).to_be_focused()
     expect(inbox).to_have_attribute("data-hold", "")
-    waiting.get().run.stop()
+    last.run.stop()
     expect(cards).to_contain_text("It was withdrawn.")
     assert page.evaluate("window.samePage")
     assert "ak-request" not in page.evaluate("JSON.stringify(sessionStorage)")
@@ -185,3 +191,25 @@ def test_the_inbox_turns_its_pages_in_place_and_follows_the_new_one(live_site, o
     page.context.clear_cookies()
     page.get_by_role("link", name="All approvals").click()
     page.wait_for_url("**/accounts/login/**")
+
+
+def test_back_and_forward_are_followed_while_the_inbox_still_loads(live_site, browser):
+    page = browser.context(live_site, approver_with_two_pages(live_site)[0]).new_page()
+    cards, held = page.get_by_role("article"), []
+    page.route("**/endless.png", lambda route, _request: None)
+    page.add_init_script(
+        "addEventListener('DOMContentLoaded', () => (window.picture = new Image()).src = '/endless.png')"
+    )
+    page.goto("/chat/inbox/", wait_until="commit")
+    expect(page.locator("agent-inbox")).to_have_attribute("data-connection", "live")
+    assert page.evaluate("document.readyState") == "interactive"
+    page.get_by_role("link", name="Next page").click()
+    expect(cards).to_have_count(1)
+
+    page.route("**/htmx-2.min.js", lambda route, _request: held.append(route), times=1)
+    with page.expect_request("**/htmx-2.min.js"):
+        page.evaluate("history.back()")
+    expect(cards).to_have_count(PAGE_CALLS)
+    page.evaluate("new Promise(done => { addEventListener('popstate', () => done()); history.forward() })")
+    held[0].continue_()
+    expect(cards).to_have_count(1)

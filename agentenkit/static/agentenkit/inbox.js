@@ -36,3 +36,8 @@ class AgentInbox extends LiveElement {
 }
 
 customElements.get("agent-inbox") ?? customElements.define("agent-inbox", AgentInbox);
+
+// Back or Forward may have been pressed before htmx listened.
+await (await import(document.querySelector("[data-ak-module=requests]").href)).loaded;
+const served = new URL(performance.getEntriesByType("navigation")[0]?.name ?? location.href, location.href);
+if (served.pathname === location.pathname && served.search !== location.search) location.reload();

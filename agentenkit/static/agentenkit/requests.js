@@ -32,10 +32,13 @@ async function loadHtmx() {
     document.head.append(Object.assign(document.createElement("meta"), { name: "htmx-config", content }));
   }
   const src = document.querySelector("[data-ak-module=requests]").dataset.htmx;
+  const script = Object.assign(document.createElement("script"), { src });
   const restoreForms = shieldForms();
-  await new Promise((onload) => {
-    document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror: onload }));
-  });
+  // htmx never starts if it comes after DOMContentLoaded while images still load, so it alone is told that all is loaded.
+  const get = () => (document.currentScript === script ? "complete" : Reflect.get(Document.prototype, "readyState", document));
+  Object.defineProperty(document, "readyState", { get, configurable: true });
+  await new Promise((onload) => document.head.append(Object.assign(script, { onload, onerror: onload })));
+  delete document.readyState;
   restoreForms();
 }
 
