@@ -228,3 +228,20 @@ def test_a_send_that_fails_after_its_thread_was_left_keeps_all_that_was_typed(ch
         expect(chat.box).to_have_value("")
         chat.root.evaluate("(chat, id) => chat.open(id)", thread)
     expect(chat.box).to_have_value("Sent\n\nTyped")
+
+
+def test_a_list_that_loads_meanwhile_does_not_clear_a_failed_sends_message(chat):
+    chat.ask("Hello")
+    held = []
+    chat.page.route(lambda url: "=Hel" in url, lambda route, request: held.append(route))
+    with chat.page.expect_request(lambda request: "=Hel" in request.url):
+        chat.root.get_by_role("searchbox").fill("Hel")
+    chat.page.route("**/send/", lambda route, request: route.abort())
+    # The page's clock stands still, since the message also goes with time.
+    chat.page.evaluate("(now => (Date.now = () => now, 0))(Date.now())")
+    chat.send("Sent")
+    expect(chat.error).to_contain_text("could not be reached")
+    chat.root.evaluate("chat => chat.on('load', () => (window.hasLoaded = true))")
+    held[0].continue_()
+    chat.page.wait_for_function("() => window.hasLoaded")
+    assert "could not be reached" in chat.error.inner_text()

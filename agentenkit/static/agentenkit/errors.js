@@ -12,7 +12,7 @@ export const isRefusal = ({ kind }) => REFUSALS.includes(kind);
 const causeOf = (outcome) => (outcome.kind === "logged_out" ? "expired" : isRefusal(outcome) ? outcome.reason : (STRINGS[outcome.status] ?? "failed"));
 
 export class Errors {
-  // By the element that shows it: each problem's cause and time.
+  // By the element that shows it: each problem's cause, its time, and whether a form met it.
   #shown = new Map();
 
   constructor(root) {
@@ -26,7 +26,8 @@ export class Errors {
       if (wasOffline && ["live", "polling"].includes(state)) this.#end("unreachable");
       if (state !== "connecting") wasOffline = state === "offline";
     });
-    root.on("load", ({ ok }) => ok && this.#end("unreachable"));
+    // A list may load by itself just after a form failed, before anyone has read that.
+    root.on("load", ({ ok }) => ok && this.#end("unreachable", ({ ofForm }) => !ofForm));
     root.on("response", ({ ok }) => ok && this.#end("unreachable"));
     root.on("painted", () => this.#painted());
   }
@@ -41,9 +42,9 @@ export class Errors {
     this.#shown.delete(place);
   }
 
-  showFailure(place, outcome) {
+  showFailure(place, outcome, ofForm) {
     this.show(place, this.message(outcome));
-    const problem = { cause: causeOf(outcome), time: Date.now() };
+    const problem = { cause: causeOf(outcome), time: Date.now(), ofForm };
     this.#shown.set(place, problem);
     const isShown = () => this.#shown.get(place) === problem && place.isConnected;
     if (problem.cause === "expired") place.append(" ", this.#keptNote(), this.#loginLink());
@@ -51,15 +52,15 @@ export class Errors {
     else if (outcome.retryAfter) setTimeout(() => isShown() && this.show(place, ""), Math.max(outcome.retryAfter * 1000, READ_MS));
   }
 
-  #end(cause, age = 0) {
+  #end(cause, isOver = () => true) {
     for (const [place, problem] of this.#shown) {
-      if (problem.cause === cause && Date.now() - problem.time >= age) this.show(place, "");
+      if (problem.cause === cause && isOver(problem)) this.show(place, "");
     }
   }
 
   // Anything that is painted came from the server, if only a heartbeat.
   #painted() {
-    this.#end("unreachable", READ_MS);
+    this.#end("unreachable", ({ time }) => Date.now() - time >= READ_MS);
     if (!this.root.hasAttribute("data-active")) ["active_run", "queue_full"].forEach((cause) => this.#end(cause));
     if (!this.root.hasAttribute("data-readonly")) this.#end("locked");
   }

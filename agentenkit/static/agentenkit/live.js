@@ -183,7 +183,7 @@ export class LiveElement extends HTMLElement {
 
   /** As `showError`, for a request's outcome. The message goes when its cause does. */
   showFailure(outcome = {}, near) {
-    this.#errors.showFailure(this.errorPlace(near), outcome);
+    this.#errors.showFailure(this.errorPlace(near), outcome, Boolean(near));
   }
 
   errorPlace(near) {
